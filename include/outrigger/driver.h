@@ -1,0 +1,284 @@
+// The interface between Outrigger and a device. A driver is one `rig_driver` table: it describes
+// its device, accepts or declines nodes, and runs the regions that it is given.
+//
+// A driver lives in someone else's process. It never aborts, exits or writes to stdout.
+//
+// Structs here grow only at their ends and reach a driver only through pointers, so a driver
+// keeps working with later releases that have the same RIG_DRIVER_VERSION.
+#ifndef OUTRIGGER_DRIVER_H
+#define OUTRIGGER_DRIVER_H
+
+#include "core.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define RIG_DRIVER_VERSION 1
+
+#define RIG_MAX_SOURCES 10
+#define RIG_MAX_ARGS 8
+#define RIG_MAX_TERMS 32
+
+// ---- Nodes ------------------------------------------------------------------------------------
+
+// A place in a device's own memory: `offset` bytes into a block that the driver's alloc() made.
+typedef struct rig_address {
+    void *block;
+    size_t offset;
+} rig_address;
+
+struct rig_tensor {
+    rig_type type;
+    bool constant;            // no graph writes it, so a packed copy stays good
+    int64_t shape[RIG_RANK];  // elements
+    int64_t stride[RIG_RANK]; // bytes; stride[0] steps over one block of a quantised type
+
+    // Where the first element is; set from bind() on. A device with its own memory uses `device`,
+    // any other uses `host`.
+    char *host;
+    rig_address device;
+
+    // The rest is Outrigger's own.
+    struct rig_value *value;
+    size_t offset;
+    int id;
+    const char *name;
+};
+
+// Sources are listed in order; those marked ? may be NULL. "Repeats" means that a shorter axis is
+// indexed modulo its length; "grouped" means that index i of the longer axis uses i / ratio.
+// A driver declines any op that it does not know, since later releases add more.
+typedef enum rig_op {
+    // No sources: the expression alone gives the result.
+    RIG_OP_MAP,
+    // x -> x. With the store, this is every copy, cast and scatter. Floats become integers by
+    // truncation; bytes that keep their type are not touched.
+    RIG_OP_COPY,
+    // w [K,N,a,b], x [K,M,A,B] -> [N,M,A,B]. The matrices of w are grouped.
+    RIG_OP_MATMUL,
+    // w [K,N,experts], x [K,u,T], ids I32 [U,T] -> [N,U,T]. x repeats; an id of -1 gives zeros.
+    RIG_OP_MATMUL_ID,
+    // q [D,T,H,B], k [D,S,h,b], v [E,S,h,b], mask? [S,>=T,..], sinks? [H], cells? I32 [S',B]
+    // -> [E,H,T,B]. k and v are grouped and the mask repeats. With cells, key j is row cells[j] of
+    // k and v (none if negative), and the mask is S' long. A query that sees no key gives zeros.
+    RIG_OP_ATTENTION,
+    // x -> the same shape, row by row.
+    RIG_OP_NORM,
+    // x [S,T,H,B], mask? [S,>=T,..], sinks? [H] -> the same shape. A sink joins the sum only.
+    RIG_OP_SOFTMAX,
+    // x [n,..] -> [1,..].
+    RIG_OP_REDUCE,
+    // x [D,H,T,B], positions I32 [T] or [4T], divisors? F32 [>=dims/2] -> the same shape.
+    RIG_OP_ROPE,
+    // table [n,R,A,B], ids I32 [M,A,B] -> [n,M,A,B].
+    RIG_OP_GATHER,
+    // x [n,..] -> I32 [k<=n,..]: where each row's first k elements are, in sorted order. Ties keep
+    // their order.
+    RIG_OP_ARGSORT,
+    // Known to the host alone, and never offered to a device.
+    RIG_OP_OPAQUE,
+    RIG_OP_COUNT,
+} rig_op;
+
+typedef union rig_params {
+    rig_matmul_params matmul; // also RIG_OP_MATMUL_ID
+    rig_score_params score;   // RIG_OP_ATTENTION and RIG_OP_SOFTMAX
+    rig_norm_params norm;
+    rig_reduce_params reduce;
+    rig_rope_params rope;
+    rig_argsort_params argsort;
+    struct {
+        int32_t index;          // the host's own number for the node
+        int32_t writes_sources; // nonzero if it also changes its sources
+    } opaque;
+    int32_t words[16];
+} rig_params;
+
+typedef enum rig_term_kind {
+    RIG_TERM_RESULT, // what the node's op computed for this element
+    RIG_TERM_ARG,    // the node's arg[a], which repeats to the result's shape
+    RIG_TERM_NUMBER,
+    RIG_TERM_CALL, // fn of the earlier terms a and b; b equals a if fn takes one operand
+} rig_term_kind;
+
+typedef struct rig_term {
+    uint8_t kind; // a rig_term_kind
+    uint8_t fn;   // a rig_fn
+    uint8_t a, b;
+    float number;
+} rig_term;
+
+// A node works in three steps:
+//  1. `op` computes an array of result->shape from `src`.
+//  2. If there are terms, each element becomes the value of the last term, in F32 or better.
+//  3. The elements are stored to `dst` in row-major order, converted to its type. dst holds as
+//     many elements, but may have another shape. If `rows` (I32 or I64) is set, the store is a
+//     scatter: what would be row [i,j,k] goes to row [rows[i,j,k],j,k], where `rows` repeats along
+//     j and k, and the other rows of dst keep their contents.
+//
+// dst may be exactly the bytes of something that a MAP, COPY, NORM, SOFTMAX or ROPE reads, with
+// the same strides. An index that is out of range is an error, never a stray access.
+typedef struct rig_node {
+    rig_op op;
+    const char *name;
+    rig_params params;
+    rig_tensor *src[RIG_MAX_SOURCES];
+    const rig_tensor *result; // only its shape has meaning
+
+    int n_terms;
+    const rig_term *terms;
+    int n_args;
+    rig_tensor *arg[RIG_MAX_ARGS];
+
+    rig_tensor *dst;
+    rig_tensor *rows;
+
+    // Set if this node may run as one kernel with the node before it; see `joins_matmuls`.
+    bool joined;
+    // What pack() made of src[0], if accept() asked for a layout; set from bind() on.
+    void *packed;
+
+    struct rig_node_notes *notes; // Outrigger's own
+} rig_node;
+
+// Nodes to run in order. Nobody else touches their memory meanwhile.
+typedef struct rig_region {
+    int n_nodes;
+    rig_node *const *nodes;
+} rig_region;
+
+// ---- What Outrigger offers a driver -----------------------------------------------------------
+
+typedef struct rig_type_info {
+    const char *name;
+    int block_length; // elements
+    int block_size;   // bytes
+} rig_type_info;
+
+// Good for the life of the process, from any thread.
+typedef struct rig_services {
+    const rig_type_info *(*type_info)(rig_type type);
+    // Converts `count` packed elements, a whole number of blocks, to floats.
+    void (*decode)(rig_type type, const void *source, float *out, int64_t count);
+    // Adds to a counter in the report. `name` must stay valid; a literal is best.
+    void (*count)(const char *name, uint64_t amount);
+    void (*warn)(const char *sentence);
+} rig_services;
+
+// `thread` is below n_threads, and no two tasks with the same `thread` run at once.
+typedef void rig_task_fn(void *data, int64_t task, int thread);
+
+// Good during the one call that receives it.
+typedef struct rig_context {
+    int n_threads;
+    // Runs tasks 0 to n_tasks - 1 (fewer than 2^31) and returns when all are done. A thread tends
+    // to get consecutive tasks. Tasks must not call back into the context.
+    void (*parallel)(struct rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data);
+    // Host memory, aligned to 64 bytes, that lasts until the next call. NULL if there is none.
+    void *(*workspace)(struct rig_context *context, size_t size);
+    // A long run asks between nodes, and returns RIG_STOPPED if so.
+    bool (*should_stop)(struct rig_context *context);
+} rig_context;
+
+// ---- What a driver offers Outrigger -----------------------------------------------------------
+
+typedef struct rig_device_info {
+    char description[128];
+    // The device cannot read host memory, and has alloc, free, upload and download.
+    bool own_memory;
+    size_t max_block_size; // the most that one alloc() can give; 0 for no limit
+    // Real hardware that beats the CPU, which `auto` may choose.
+    bool automatic;
+    // Any call may come from several threads at once. Otherwise they come one at a time, except
+    // for accept() and memory().
+    bool concurrent;
+    // The driver gains from running as one kernel: a NORM that gives the activations, then
+    // MATMULs that share them. Each of these reads no other's result, except that a MATMUL may
+    // have the result of the one before as an argument, element for element.
+    bool joins_matmuls;
+    // For placement: the time to start a region, and to move a byte to or from own memory.
+    double launch_seconds;
+    double seconds_per_byte;
+} rig_device_info;
+
+// Arrives zeroed.
+typedef struct rig_offer {
+    double seconds;  // how long the node would take; 0 asks for it whatever the CPU could do
+    uint32_t layout; // nonzero asks for a constant src[0] to be packed; the meaning is yours
+} rig_offer;
+
+// `device` is whatever open() gave. Entries marked optional may be NULL.
+typedef struct rig_driver {
+    int version; // RIG_DRIVER_VERSION
+    size_t size; // sizeof(rig_driver)
+    const char *name;
+
+    // Opens device number `index` and fills the zeroed *info. RIG_NOT_FOUND if there is none.
+    rig_status (*open)(const rig_services *services, int index, void **out_device,
+                       rig_device_info *info, rig_why *why);
+    void (*close)(void *device);
+    // Optional; without it the figures are the host's.
+    void (*memory)(void *device, size_t *out_free, size_t *out_total);
+
+    // Says whether the device computes all three steps of `node` correctly at these sizes, or why
+    // not. Addresses are not known yet. It is asked again whenever sizes change, so it must be
+    // cheap and give the same answer every time.
+    bool (*accept)(void *device, const rig_node *node, rig_offer *offer, rig_why *why);
+
+    // Only with own_memory. Transfers finish before they return.
+    rig_status (*alloc)(void *device, size_t size, void **out_block, rig_why *why);
+    void (*free)(void *device, void *block);
+    rig_status (*upload)(void *device, rig_address to, const void *from, size_t size, rig_why *why);
+    rig_status (*download)(void *device, void *to, rig_address from, size_t size, rig_why *why);
+
+    // Optional. Packs node->src[0], read at its `host` address, or gives NULL to use it as it is.
+    // The result serves every node with that weight and layout until the weight is rewritten or
+    // freed. A packed weight gets no plain copy on the device.
+    rig_status (*pack)(void *device, rig_context *context, const rig_node *node, uint32_t layout,
+                       void **out_packed, rig_why *why);
+    void (*free_packed)(void *packed);
+
+    // Optional, once a plan: does the work that depends on neither sizes nor addresses. `region`
+    // and its nodes stay in place until release().
+    rig_status (*prepare)(void *device, const rig_region *region, void **out_program, rig_why *why);
+    // Optional. Sizes, strides or addresses in the region's tensors have been set or changed.
+    rig_status (*bind)(void *device, const rig_region *region, void *program, rig_why *why);
+    // Runs the region to completion. Some of its nodes may have no elements.
+    rig_status (*run)(void *device, const rig_region *region, void *program, rig_context *context,
+                      rig_why *why);
+    void (*release)(void *device, void *program); // optional
+} rig_driver;
+
+// ---- Helpers ----------------------------------------------------------------------------------
+
+static inline int64_t rig_elements(const rig_tensor *tensor) {
+    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+}
+
+// Bytes from the first element to the start of a row.
+static inline int64_t rig_row_offset(const rig_tensor *tensor, int64_t i, int64_t j, int64_t k) {
+    return i * tensor->stride[1] + j * tensor->stride[2] + k * tensor->stride[3];
+}
+
+__attribute__((format(printf, 2, 3))) static inline void rig_say(rig_why *why, const char *format,
+                                                                 ...) {
+    if (!why)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why->text, sizeof why->text, format, arguments);
+    va_end(arguments);
+}
+
+// Both write the reason, as printf would, and yield the value to return.
+#define rig_fail(why, status, ...) (rig_say(why, __VA_ARGS__), (status))
+#define rig_decline(why, ...) (rig_say(why, __VA_ARGS__), false)
+
+#define RIG_TRY(call)                                                                              \
+    do {                                                                                           \
+        rig_status tried_ = (call);                                                                \
+        if (tried_ != RIG_OK)                                                                      \
+            return tried_;                                                                         \
+    } while (0)
+
+#endif

@@ -1,0 +1,15 @@
+// From a graph to a plan that is ready to run: the step that both the plugin and programs take.
+#ifndef RIG_API_EVALUATE_H
+#define RIG_API_EVALUATE_H
+
+#include "runtime/session.h"
+
+// Binds a cached plan to `graph`, compiling one first if none fits. The session owns the plan.
+// `uid` is as for rig_plan_bind().
+rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t uid,
+                        rig_plan **out_plan, rig_why *why);
+
+// The plan's text form, with reasons, for free(). NULL if memory ran out.
+char *rig_plan_print(const rig_plan *plan, const rig_target *target);
+
+#endif

@@ -1,0 +1,33 @@
+// Totals for the whole process, which the report prints. Safe from any thread.
+#ifndef RIG_BASE_COUNTERS_H
+#define RIG_BASE_COUNTERS_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+typedef enum rig_counter_group {
+    RIG_COUNT_TOTALS, // "graphs" and "compiles"
+    RIG_COUNT_NODES,  // the application's nodes, by who ran them
+    RIG_COUNT_OTHER,
+} rig_counter_group;
+
+typedef struct rig_counter {
+    rig_counter_group group;
+    char name[44];
+    _Atomic uint64_t value;
+} rig_counter;
+
+// Finds or makes a counter, which lasts as long as the process. Never NULL.
+rig_counter *rig_counter_named(rig_counter_group group, const char *name);
+
+// Counters in the order they were made; NULL after the last.
+const rig_counter *rig_counter_at(int index);
+
+static inline void rig_counter_add(rig_counter *counter, uint64_t amount) {
+    atomic_fetch_add_explicit(&counter->value, amount, memory_order_relaxed);
+}
+
+// Adds to a counter in RIG_COUNT_OTHER.
+void rig_count(const char *name, uint64_t amount);
+
+#endif

@@ -1,0 +1,64 @@
+// Questions about a tensor's shape and strides.
+#ifndef RIG_BASE_SHAPES_H
+#define RIG_BASE_SHAPES_H
+
+#include "base/types.h"
+
+static inline bool rig_same_shape(const rig_tensor *a, const rig_tensor *b) {
+    return a->shape[0] == b->shape[0] && a->shape[1] == b->shape[1] && a->shape[2] == b->shape[2] &&
+           a->shape[3] == b->shape[3];
+}
+
+static inline int64_t rig_row_count(const rig_tensor *tensor) {
+    return tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+}
+
+// True if each row's elements are next to one another.
+static inline bool rig_has_packed_rows(const rig_tensor *tensor) {
+    return tensor->stride[0] == rig_types[tensor->type].block_size ||
+           tensor->shape[0] <= rig_types[tensor->type].block_length;
+}
+
+// True if the elements lie in row-major order with no gaps.
+static inline bool rig_is_packed(const rig_tensor *tensor) {
+    int64_t expected = rig_row_size(tensor->type, tensor->shape[0]);
+    for (int axis = 1; axis < RIG_RANK; axis++) {
+        if (tensor->shape[axis] != 1 && tensor->stride[axis] != expected)
+            return false;
+        expected *= tensor->shape[axis];
+    }
+    return rig_has_packed_rows(tensor);
+}
+
+static inline void rig_pack_strides(rig_tensor *tensor) {
+    tensor->stride[0] = rig_types[tensor->type].block_size;
+    tensor->stride[1] = rig_row_size(tensor->type, tensor->shape[0]);
+    for (int axis = 2; axis < RIG_RANK; axis++)
+        tensor->stride[axis] = tensor->stride[axis - 1] * tensor->shape[axis - 1];
+}
+
+// Bytes from the first element to the end of the last.
+static inline size_t rig_extent(const rig_tensor *tensor) {
+    if (rig_elements(tensor) == 0)
+        return 0;
+    return rig_types[tensor->type].block_size +
+           (rig_blocks(tensor->type, tensor->shape[0]) - 1) * tensor->stride[0] +
+           rig_row_offset(tensor, tensor->shape[1] - 1, tensor->shape[2] - 1, tensor->shape[3] - 1);
+}
+
+// A row's place along axes 1, 2 and 3.
+typedef struct rig_row {
+    int64_t i, j, k;
+} rig_row;
+
+static inline rig_row rig_row_numbered(const rig_tensor *tensor, int64_t number) {
+    int64_t matrix = number / tensor->shape[1];
+    return (rig_row){number % tensor->shape[1], matrix % tensor->shape[2],
+                     matrix / tensor->shape[2]};
+}
+
+static inline int64_t rig_row_number(const rig_tensor *tensor, rig_row row) {
+    return row.i + tensor->shape[1] * (row.j + tensor->shape[2] * row.k);
+}
+
+#endif

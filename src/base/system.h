@@ -1,0 +1,39 @@
+// What we ask of the operating system.
+#ifndef RIG_BASE_SYSTEM_H
+#define RIG_BASE_SYSTEM_H
+
+#include "outrigger/driver.h"
+
+#include <pthread.h>
+
+double rig_seconds_now(void);
+
+// How many processors this process may run on.
+int rig_processor_count(void);
+
+// Starts a thread that takes no signals, since those are for the host's own threads.
+bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument);
+
+// Host memory, within the limit of the process's control group if it has one.
+void rig_host_memory(size_t *out_free, size_t *out_total);
+
+// Zeroed pages, which take up memory only once they are touched. NULL if they cannot be had.
+void *rig_pages_alloc(size_t size);
+void rig_pages_free(void *pages, size_t size);
+
+// Pages that grow on demand and keep no contents when they do. Start from a zeroed one.
+typedef struct rig_scratch {
+    char *bytes;
+    size_t size;
+} rig_scratch;
+
+bool rig_scratch_reserve(rig_scratch *scratch, size_t size);
+void rig_scratch_free(rig_scratch *scratch);
+
+// `path` need not exist.
+void rig_absolute_path(const char *path, char *out, size_t size);
+
+// A reader of `path` sees the old contents or the new, never a part.
+rig_status rig_write_file(const char *path, const char *text, rig_why *why);
+
+#endif

@@ -1,0 +1,22 @@
+// A growing string. A zeroed rig_text is empty and ready.
+#ifndef RIG_BASE_TEXT_H
+#define RIG_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct rig_text {
+    char *chars;
+    size_t length, capacity;
+    bool failed;
+} rig_text;
+
+__attribute__((format(printf, 2, 3))) void rig_text_add(rig_text *text, const char *format, ...);
+
+// Adds `string` as a JSON string, quotes included.
+void rig_text_add_json(rig_text *text, const char *string);
+
+// Hands over the string, for free(). NULL if memory ran out at any point.
+char *rig_text_finish(rig_text *text);
+
+#endif

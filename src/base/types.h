@@ -1,0 +1,48 @@
+// Element types: their sizes, and plain conversions to and from floats.
+#ifndef RIG_BASE_TYPES_H
+#define RIG_BASE_TYPES_H
+
+#include "outrigger/driver.h"
+
+extern const rig_type_info rig_types[RIG_TYPE_COUNT];
+
+// The longest block of any type.
+#define RIG_MAX_BLOCK_LENGTH 256
+
+static inline bool rig_is_quantised(rig_type type) {
+    return rig_types[type].block_length > 1;
+}
+
+static inline bool rig_is_float(rig_type type) {
+    return type == RIG_TYPE_F32 || type == RIG_TYPE_F16 || type == RIG_TYPE_BF16;
+}
+
+static inline bool rig_is_integer(rig_type type) {
+    return type == RIG_TYPE_I32 || type == RIG_TYPE_I64;
+}
+
+// How many blocks hold `count` elements. Avoids dividing for the types that need no division.
+static inline int64_t rig_blocks(rig_type type, int64_t count) {
+    return rig_is_quantised(type) ? count / rig_types[type].block_length : count;
+}
+
+static inline int64_t rig_row_size(rig_type type, int64_t count) {
+    return rig_blocks(type, count) * rig_types[type].block_size;
+}
+
+// RIG_TYPE_OPAQUE if no type has that name, in either letter case.
+rig_type rig_type_named(const char *name);
+
+// `count` is a whole number of blocks in both. Every type but RIG_TYPE_OPAQUE can be decoded.
+void rig_decode(rig_type type, const void *source, float *out, int64_t count);
+void rig_encode(rig_type type, const float *values, void *out, int64_t count);
+
+// False for the types whose encoding is a search rather than a formula.
+bool rig_can_encode(rig_type type);
+
+// Reads one element of an I32 or I64 tensor.
+static inline int64_t rig_index_at(rig_type type, const void *element) {
+    return type == RIG_TYPE_I64 ? *(const int64_t *)element : *(const int32_t *)element;
+}
+
+#endif

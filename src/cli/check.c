@@ -1,0 +1,70 @@
+// `outrigger check`.
+#include "base/log.h"
+#include "base/settings.h"
+#include "cli/cli.h"
+#include "conformance/suite.h"
+
+#include <string.h>
+
+enum { MAX_FAMILIES = 64 };
+
+typedef struct tally {
+    const char *name;
+    int counts[RIG_VERDICT_COUNT];
+    rig_why first_declined;
+} tally;
+
+static void count_outcome(void *data, const rig_outcome *outcome) {
+    tally *family = data;
+    for (int i = 1; i < MAX_FAMILIES && family->name && strcmp(family->name, outcome->family) != 0;
+         i++)
+        family++;
+    family->name = outcome->family;
+    if (family->counts[outcome->verdict]++ == 0 && outcome->verdict == RIG_DECLINED)
+        rig_say(&family->first_declined, "%s", outcome->why);
+    if (outcome->verdict == RIG_FAILED)
+        printf("FAILED (%s): %s\n%s\n", outcome->family, outcome->why, outcome->graph);
+}
+
+static void print_tally(const tally *each) {
+    printf("  %-26s %4d passed, %d declined, %d failed%s%s\n", each->name, each->counts[RIG_PASSED],
+           each->counts[RIG_DECLINED], each->counts[RIG_FAILED],
+           each->counts[RIG_DECLINED] && *each->first_declined.text ? "; " : "",
+           each->first_declined.text);
+}
+
+static bool check_device(rig_device *device) {
+    tally families[MAX_FAMILIES + 1] = {0}, total = {.name = "in all"};
+    printf("%s: %s\n", device->name, device->info.description);
+    rig_why why;
+    if (rig_run_conformance(device, count_outcome, families, &why) != RIG_OK) {
+        rig_log("%s", why.text);
+        return false;
+    }
+    for (const tally *family = families; family->name; family++) {
+        print_tally(family);
+        for (int verdict = 0; verdict < RIG_VERDICT_COUNT; verdict++)
+            total.counts[verdict] += family->counts[verdict];
+    }
+    print_tally(&total);
+    return total.counts[RIG_FAILED] == 0 && total.counts[RIG_PASSED] > 0;
+}
+
+int rig_command_check(const rig_arguments *arguments) {
+    (void)arguments;
+    rig_settings settings;
+    rig_device *devices[RIG_MAX_DEVICES];
+    int count;
+    rig_why why;
+    if (rig_settings_read(&settings, &why) != RIG_OK ||
+        rig_devices_open(settings.devices, devices, &count, &why) != RIG_OK) {
+        rig_log("%s", why.text);
+        return RIG_EXIT_USAGE;
+    }
+    bool all_pass = true;
+    for (int i = 0; i < count; i++) {
+        all_pass &= check_device(devices[i]);
+        rig_device_close(devices[i]);
+    }
+    return all_pass ? 0 : RIG_EXIT_FAILED;
+}

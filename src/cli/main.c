@@ -1,0 +1,127 @@
+#include "base/log.h"
+#include "base/util.h"
+#include "cli/cli.h"
+#include "outrigger/core.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEVICE = 1, PLACE = 2, STRICT = 4, REPORT = 8, JSON = 16 };
+
+typedef struct option {
+    unsigned bit;
+    const char *name, *value, *variable, *help; // `value` is NULL for a switch
+} option;
+
+static const option options[] = {
+    {DEVICE, "--device", "D", "OUTRIGGER_DEVICE",
+     "auto (the default), or a name from `outrigger devices`"},
+    {PLACE, "--place", "cost|all", "OUTRIGGER_PLACE",
+     "all: give D every node it can run, even if slower"},
+    {STRICT, "--strict", NULL, "OUTRIGGER_STRICT", "for op tests: claim only what D itself runs"},
+    {REPORT, "--report", "FILE", "OUTRIGGER_REPORT", "write who ran how many nodes, as JSON"},
+    {JSON, "--json", NULL, NULL, "print JSON"},
+};
+
+typedef struct command {
+    const char *name;
+    rig_command_fn *run;
+    unsigned options;
+    const char *rest, *help; // `rest` is NULL if nothing follows the options
+} command;
+
+static const command commands[] = {
+    {"run", rig_command_run, DEVICE | PLACE | STRICT | REPORT, "-- COMMAND...",
+     "Runs a llama.cpp or whisper.cpp program through Outrigger."},
+    {"devices", rig_command_devices, JSON, NULL,
+     "Lists this machine's devices, and why any is absent."},
+    {"check", rig_command_check, DEVICE, NULL,
+     "Compares a device's answers with the reference; exits 1 if any differs."},
+};
+
+static void print_synopsis(FILE *to, const command *each) {
+    fprintf(to, "outrigger %s", each->name);
+    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
+        if (each->options & o->bit)
+            fprintf(to, " [%s%s%s]", o->name, o->value ? " " : "", o->value ? o->value : "");
+    fprintf(to, "%s%s\n    %s\n", each->rest ? " " : "", each->rest ? each->rest : "", each->help);
+}
+
+// Describes one command, or with NULL all of them.
+static void print_help(FILE *to, const command *only) {
+    for (const command *each = commands; each < commands + RIG_COUNT_OF(commands); each++)
+        if (!only || each == only)
+            print_synopsis(to, each);
+    if (!only)
+        fprintf(to, "outrigger --help | --version\n");
+    fprintf(to, "\n");
+    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
+        if (!only || only->options & o->bit)
+            fprintf(to, "  %-9s %s\n", o->name, o->help);
+    if (!only || only->run == rig_command_run)
+        fprintf(to, "\nFor example: outrigger run -- llama-cli -m model.gguf\n");
+}
+
+static bool asks_for_help(const char *word) {
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+// Takes the option at **words and any value, leaving *words at the last word used.
+static bool take_option(const command *chosen, char ***words, rig_arguments *arguments) {
+    const char *word = **words;
+    size_t length = strcspn(word, "=");
+    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++) {
+        if (!(chosen->options & o->bit) || strlen(o->name) != length ||
+            strncmp(word, o->name, length) != 0)
+            continue;
+        const char *value = word[length] ? word + length + 1 : o->value ? *++*words : "1";
+        if (!value || !*value || strcmp(value, "--") == 0) {
+            rig_log("%s needs a value", o->name);
+            return false;
+        }
+        arguments->json |= o->bit == JSON;
+        return !o->variable || setenv(o->variable, value, 1) == 0;
+    }
+    rig_log("%s has no option %s; see `outrigger %s --help`", chosen->name, word, chosen->name);
+    return false;
+}
+
+static int run_command(const command *chosen, char **words) {
+    rig_arguments arguments = {0};
+    for (; *words && (*words)[0] == '-' && strcmp(*words, "--") != 0; words++) {
+        if (asks_for_help(*words)) {
+            print_help(stdout, chosen);
+            return 0;
+        }
+        if (!take_option(chosen, &words, &arguments))
+            return RIG_EXIT_USAGE;
+    }
+    arguments.rest = words + (*words && strcmp(*words, "--") == 0);
+    if (!chosen->rest && *arguments.rest) {
+        rig_log("%s does not take '%s'; see `outrigger %s --help`", chosen->name, *arguments.rest,
+                chosen->name);
+        return RIG_EXIT_USAGE;
+    }
+    return chosen->run(&arguments);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr, NULL);
+        return RIG_EXIT_USAGE;
+    }
+    if (asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0) {
+        print_help(stdout, NULL);
+        return 0;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("outrigger " RIG_VERSION);
+        return 0;
+    }
+    for (size_t i = 0; i < RIG_COUNT_OF(commands); i++)
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return run_command(&commands[i], argv + 2);
+    rig_log("there is no command '%s'; see `outrigger --help`", argv[1]);
+    return RIG_EXIT_USAGE;
+}

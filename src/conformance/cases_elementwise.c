@@ -1,0 +1,63 @@
+#include "base/util.h"
+#include "conformance/cases.h"
+#include "ir/expr.h"
+
+static const char *const float_types[] = {"f32", "f16", "bf16"};
+
+static void functions(rig_suite *suite) {
+    rig_begin_family(suite, "functions", RIG_AS_F32);
+    for (rig_fn fn = 0; fn < RIG_FN_COUNT; fn++) {
+        bool needs_positive = fn == RIG_FN_SQRT || fn == RIG_FN_LOG;
+        const char *second = rig_fn_is_binary(fn) ? "positive_b" : "";
+        for (int is_wide = 0; is_wide < 2; is_wide++) {
+            const char *name = needs_positive ? "positive" : is_wide ? "wide" : "a";
+            rig_case(suite,
+                     "%s = input f32 %s\n"
+                     "positive_b = input f32 %s\n"
+                     "y = %s %s %s\n"
+                     "output y\n",
+                     name, is_wide ? "[1024,3]" : "[37,3,2]", is_wide ? "[1024]" : "[37,3,2]",
+                     rig_fn_name(fn), name, second);
+        }
+    }
+}
+
+static void repeats(rig_suite *suite) {
+    static const char *const shapes[] = {"[1]",     "[12]",       "[4]",     "[1,6]",    "[12,3]",
+                                         "[1,1,4]", "[12,1,4,1]", "[3,2,2]", "[1,1,1,2]"};
+    rig_begin_family(suite, "repeating arguments", RIG_AS_F32);
+    for (size_t i = 0; i < RIG_COUNT_OF(shapes); i++)
+        rig_case(suite,
+                 "a = input f32 [12,6,4,2]\n"
+                 "b = const %s %s\n"
+                 "y = mul a b\n"
+                 "z = map shape=[12,6,4,2] then b\n"
+                 "output y\noutput z\n",
+                 float_types[i % 3], shapes[i]);
+    rig_case(suite, "y = map shape=[5,2] then 0.25\noutput y\n");
+    rig_case(suite, "a = input f32 [8,0]\ny = neg a\noutput y\n");
+}
+
+static void layouts(rig_suite *suite) {
+    rig_begin_family(suite, "strided expressions", RIG_AS_F16);
+    for (int i = 0; i < 2; i++)
+        rig_case(suite,
+                 "a = input %s [9,20,3]\n"
+                 "b = input f32 [64,9,3]\n"
+                 "t = permute a [1,0,2]\n"
+                 "v = view b f32 [20,9,3] strides=[4,256,2304] offset=12\n"
+                 "y = add t v as %s\n"
+                 "output y\n",
+                 float_types[i], float_types[i]);
+    rig_case(suite, "s = state f32 [700,40]\nb = input f32 [700]\ny = add s b into s\n");
+    rig_case(suite, "a = input f32 [9001,5]\n"
+                    "b = input f32 [9001,5]\n"
+                    "y = silu a, mul %%0 b, mul %%1 0.5, tanh %%2, add %%3 a, max %%4 %%0\n"
+                    "output y\n");
+}
+
+void rig_elementwise_cases(rig_suite *suite) {
+    functions(suite);
+    repeats(suite);
+    layouts(suite);
+}

@@ -1,0 +1,168 @@
+#include "conformance/samples.h"
+
+#include "base/blocks.h"
+#include "base/half.h"
+#include "base/util.h"
+
+#include <inttypes.h>
+
+static uint64_t next_bits(uint64_t *seed) {
+    *seed += 0x9e3779b97f4a7c15U;
+    return rig_mix(rig_mix(0, *seed), *seed >> 29);
+}
+
+int64_t rig_random_below(uint64_t *seed, int64_t n) {
+    return n > 0 ? (int64_t)(next_bits(seed) >> 1) % n : 0;
+}
+
+float rig_random_float(uint64_t *seed) {
+    return (float)(next_bits(seed) >> 40) * 0x1p-23F - 1;
+}
+
+typedef struct usage {
+    int64_t least, end; // of indices
+    bool is_distinct, is_mask;
+} usage;
+
+static bool is_in(const rig_tensor *tensor, const rig_value *value) {
+    return tensor && tensor->value == value;
+}
+
+static usage find_usage(const rig_graph *graph, const rig_value *value) {
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const rig_node *node = graph->nodes[i];
+        rig_op op = node->op;
+        if (is_in(node->rows, value))
+            return (usage){.end = node->dst->shape[1], .is_distinct = true};
+        if (op == RIG_OP_GATHER && is_in(node->src[1], value))
+            return (usage){.end = node->src[0]->shape[1]};
+        if (op == RIG_OP_MATMUL_ID && is_in(node->src[2], value))
+            return (usage){.least = -1, .end = node->src[0]->shape[2]};
+        if (op == RIG_OP_ATTENTION && is_in(node->src[5], value))
+            return (usage){.least = -1, .end = node->src[1]->shape[1]};
+        if ((op == RIG_OP_ATTENTION && is_in(node->src[3], value)) ||
+            (op == RIG_OP_SOFTMAX && is_in(node->src[1], value)))
+            return (usage){.is_mask = true};
+    }
+    return (usage){.end = 4096};
+}
+
+static void fill_indices(const rig_tensor *tensor, usage use, uint64_t *seed, void *bytes) {
+    // Steps of a prime larger than any length visit every index once.
+    int64_t start = rig_random_below(seed, use.end), step = 2147483659;
+    for (int64_t i = 0; i < rig_elements(tensor); i++) {
+        int64_t index = use.is_distinct
+                            ? (start + i % tensor->shape[0] * step + i / tensor->shape[0]) % use.end
+                            : use.least + rig_random_below(seed, use.end - use.least);
+        if (tensor->type == RIG_TYPE_I64)
+            ((int64_t *)bytes)[i] = index;
+        else
+            ((int32_t *)bytes)[i] = (int32_t)index;
+    }
+}
+
+// The first half of each row is clear, so that kernels meet clear, mixed and hidden blocks.
+static float mask_element(const rig_tensor *mask, int64_t flat, uint64_t *seed) {
+    int64_t n_keys = mask->shape[0], key = flat % n_keys, query = flat / n_keys % mask->shape[1];
+    if (key < n_keys / 2)
+        return 0;
+    if (key > n_keys * 5 / 8 + query || rig_random_below(seed, 8) == 0)
+        return -INFINITY;
+    return rig_random_float(seed);
+}
+
+// Any bytes are a valid block, once its scales are finite.
+static void fill_block(rig_type type, float magnitude, uint64_t *seed, char *block) {
+    for (int i = 0; i < rig_types[type].block_size; i++)
+        block[i] = (char)next_bits(seed);
+    float scale = magnitude * (0.75F + 0.25F * rig_random_float(seed));
+    if (type == RIG_TYPE_Q6_K) {
+        ((rig_q6_k *)block)->d = rig_to_f16(scale / (32 * 128));
+    } else if (type == RIG_TYPE_IQ4_NL) {
+        ((rig_q4_0 *)block)->d = rig_to_f16(scale / 127);
+    } else {
+        ((rig_q4_k *)block)->d =
+            rig_to_f16(2 * scale / (63.F * (type == RIG_TYPE_Q4_K ? 15.F : 31.F)));
+        ((rig_q4_k *)block)->m = rig_to_f16(scale / 63);
+    }
+}
+
+static bool starts_with(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magnitude,
+                     uint64_t *seed, void *bytes) {
+    const rig_tensor *tensor = value->whole;
+    const rig_type_info *type = &rig_types[tensor->type];
+    usage use = find_usage(graph, value);
+    if (rig_is_integer(tensor->type)) {
+        fill_indices(tensor, use, seed, bytes);
+        return;
+    }
+    float centre = starts_with(tensor->name, "positive") ? 1.125F : 0;
+    magnitude *= starts_with(tensor->name, "wide") ? 30 : 1;
+    char *block = bytes;
+    for (int64_t done = 0; done < rig_elements(tensor);
+         done += type->block_length, block += type->block_size) {
+        if (!rig_can_encode(tensor->type)) {
+            fill_block(tensor->type, magnitude, seed, block);
+            continue;
+        }
+        float values[RIG_MAX_BLOCK_LENGTH];
+        for (int i = 0; i < type->block_length; i++)
+            values[i] = use.is_mask ? mask_element(tensor, done + i, seed)
+                                    : magnitude * (centre + rig_random_float(seed));
+        rig_encode(tensor->type, values, block, type->block_length);
+    }
+}
+
+typedef struct errors {
+    double squared_error, squared_result;
+    double worst, worst_found, worst_expected; // `worst` is relative to the element, or `typical`
+    int64_t worst_at;
+} errors;
+
+static errors measure(const rig_tensor *tensor, const char *found, const char *expected,
+                      double typical) {
+    const rig_type_info *type = &rig_types[tensor->type];
+    errors e = {0};
+    for (int64_t block = 0; block < rig_elements(tensor) / type->block_length; block++) {
+        float a[RIG_MAX_BLOCK_LENGTH], b[RIG_MAX_BLOCK_LENGTH];
+        rig_decode(tensor->type, found + block * type->block_size, a, type->block_length);
+        rig_decode(tensor->type, expected + block * type->block_size, b, type->block_length);
+        for (int i = 0; i < type->block_length; i++) {
+            double error =
+                a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ? 0 : fabs((double)a[i] - b[i]);
+            double relative = isfinite(error) ? error / fmax(typical, fabsf(b[i])) : INFINITY;
+            e.squared_error += error * error;
+            e.squared_result += isfinite(b[i]) ? (double)b[i] * b[i] : 0;
+            if (relative > e.worst)
+                e = (errors){e.squared_error,
+                             e.squared_result,
+                             relative,
+                             a[i],
+                             b[i],
+                             block * type->block_length + i};
+        }
+    }
+    return e;
+}
+
+bool rig_agree(const rig_value *value, const void *found, const void *expected, double tolerance,
+               rig_why *why) {
+    const rig_tensor *tensor = value->whole;
+    if (value->size == 0 || memcmp(found, expected, value->size) == 0)
+        return true;
+    double mean_square =
+        measure(tensor, found, expected, 1).squared_result / (double)rig_elements(tensor);
+    errors e = measure(tensor, found, expected, sqrt(mean_square) + 1e-30);
+    if (!rig_is_integer(tensor->type) && e.squared_error <= tolerance * e.squared_result &&
+        e.worst <= 8 * sqrt(tolerance))
+        return true;
+    return rig_decline(why,
+                       "%s has a squared error of %.2g where %.2g is allowed; element %" PRId64
+                       " is %.8g, and should be %.8g",
+                       tensor->name, e.squared_error / e.squared_result, tolerance, e.worst_at,
+                       e.worst_found, e.worst_expected);
+}

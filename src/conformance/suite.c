@@ -1,0 +1,65 @@
+#include "conformance/cases.h"
+#include "conformance/compare.h"
+#include "drivers/drivers.h"
+
+// The first node that the device did not take, or NULL.
+static const rig_node *find_declined(const rig_program *program) {
+    const rig_graph *graph = program->plan->graph;
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (graph->nodes[i]->notes->place != RIG_ON_DEVICE)
+            return graph->nodes[i];
+    return NULL;
+}
+
+// The second round shows whether the device notices new weights, and has more threads.
+static rig_verdict judge(rig_suite *suite, rig_program *tested, rig_program *trusted,
+                         rig_why *why) {
+    const rig_node *declined = find_declined(tested);
+    if (declined) {
+        rig_say(why, "%s", declined->notes->why_placed);
+        return RIG_DECLINED;
+    }
+    tested->session->poison = true;
+    rig_program_set_threads(trusted, 1);
+    for (int n_threads = 1; n_threads <= 3; n_threads += 2) {
+        rig_program_set_threads(tested, n_threads);
+        if (rig_compare_programs(tested, trusted, suite->tolerance, suite->magnitude, &suite->seed,
+                                 why) != RIG_OK)
+            return RIG_FAILED;
+    }
+    return RIG_PASSED;
+}
+
+void rig_case(rig_suite *suite, const char *format, ...) {
+    char text[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    rig_why why = {""};
+    rig_outcome outcome = {suite->family, text, RIG_FAILED, why.text};
+    rig_graph *graph;
+    rig_program *tested = NULL, *trusted = NULL;
+    if (rig_graph_parse(text, &graph, &why) == RIG_OK &&
+        rig_program_compile_placed(suite->device, graph, true, &tested, &why) == RIG_OK &&
+        rig_program_compile_placed(suite->reference, graph, true, &trusted, &why) == RIG_OK)
+        outcome.verdict = judge(suite, tested, trusted, &why);
+    rig_program_free(tested);
+    rig_program_free(trusted);
+    rig_graph_free(graph);
+    suite->tell(suite->data, &outcome);
+}
+
+rig_status rig_run_conformance(rig_device *device, rig_outcome_fn *tell, void *data, rig_why *why) {
+    rig_suite suite = {.device = device, .tell = tell, .data = data};
+    const rig_driver *other = device->driver == &rig_ref_driver ? &rig_cpu_driver : &rig_ref_driver;
+    RIG_TRY(rig_device_open_driver(other, 0, &suite.reference, why));
+    rig_elementwise_cases(&suite);
+    rig_movement_cases(&suite);
+    rig_row_cases(&suite);
+    rig_matmul_cases(&suite);
+    rig_attention_cases(&suite);
+    rig_device_close(suite.reference);
+    return RIG_OK;
+}

@@ -1,0 +1,105 @@
+// The microkernels for one instruction set. Everything in kernels/ is compiled once for each, and
+// the files beside this one write the loops, threading and edge cases once for all.
+#ifndef RIG_DRIVERS_CPU_ISA_H
+#define RIG_DRIVERS_CPU_ISA_H
+
+#include "outrigger/driver.h"
+
+enum {
+    RIG_GROUP = 256,     // how much of the shared axis a matmul kernel takes at a time
+    RIG_PANEL = 16,      // weight rows, or queries, that sit side by side in vector lanes
+    RIG_TILE_PANELS = 4, // panels that one pass over the activations serves
+    RIG_TILE_WIDTH = RIG_PANEL * RIG_TILE_PANELS,
+    RIG_NARROW_QUERIES = 4 // the most that score_keys() and add_values() take
+};
+
+// Rows of floats, `pitch` apart. A pitch of 0 repeats one row.
+typedef struct rig_rows {
+    const float *first;
+    int64_t pitch;
+} rig_rows;
+
+// Weight rows as the model file has them. Nothing is repacked ahead of time.
+typedef struct rig_weights {
+    rig_type type;
+    const char *first;
+    int64_t stride;
+    int count;
+} rig_weights;
+
+// A kernel only ever sees panels from its own packer.
+typedef struct rig_matmul_kernel {
+    bool is_integer; // takes groups from quantise(), rather than floats
+    int dot_rows;    // up to this many activation rows, dot() is faster than packing
+    size_t panel_size;
+
+    // out[i] = weights[i] . x, over `length` elements; x's groups are `group_stride` bytes apart.
+    void (*dot)(rig_weights weights, const char *x, int64_t group_stride, int64_t length,
+                float *out);
+    // Unpacks the first `length` elements, at most a group, of up to RIG_PANEL rows.
+    void (*pack)(rig_weights weights, int length, void *panel);
+    // Adds the products of each group at x[r] + offset with the panels to row r of `tile`, whose
+    // rows are RIG_TILE_WIDTH long.
+    void (*multiply)(const char *const *x, int n_rows, int64_t offset, const void *panels,
+                     int n_panels, int length, float *tile);
+} rig_matmul_kernel;
+
+// The softmax of one panel of queries, over the keys seen so far.
+typedef struct rig_running_softmax {
+    float largest[RIG_PANEL], sum[RIG_PANEL];
+    float rescale[RIG_PANEL]; // by how much the last keys shrank the weight of earlier ones
+} rig_running_softmax;
+
+typedef struct rig_cpu_isa {
+    const char *name;
+
+    // As rig_decode() and rig_encode().
+    void (*decode)(rig_type type, const void *source, float *out, int64_t count);
+    void (*encode)(rig_type type, const float *values, void *out, int64_t count);
+
+    // `out` may be exactly `a` or `b`, here and wherever a kernel takes one array to another.
+    void (*apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
+                  int64_t width);
+
+    float (*sum)(const float *x, int64_t count);
+    void (*normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
+    // out = scale * x + slope * mask, where the mask may be NULL. Returns the largest.
+    float (*bias)(const float *x, float scale, const float *mask, float slope, float *out,
+                  int64_t count);
+    // x = exp(x - largest). Returns the sum.
+    float (*exponentiate)(float *x, float largest, int64_t count);
+    // From angles in whole turns, each within a half of 0.
+    void (*sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
+    void (*rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
+                   float *out, int64_t n_pairs);
+
+    // Rounds up to a group of activations, in whole blocks of 32, to `group_size` bytes.
+    void (*quantise)(const float *x, int length, void *group);
+    size_t group_size;
+    // `precise` is as in rig_matmul_params.
+    const rig_matmul_kernel *(*matmul_kernel)(rig_type weights, bool precise);
+
+    // Attention with a panel of queries in the lanes. Each array has RIG_PANEL floats a row.
+    // out[r] = out[r] * rescale + sum over i of a[r * row_step + i * step] * panel[i];
+    // a NULL `rescale` discards what `out` held.
+    void (*multiply_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,
+                           const float *panel, int length, const float *rescale, float *out);
+    // Turns more keys' scores into unnormalised weights. `mask` may be NULL.
+    void (*softmax_panel)(float *scores, const float *mask, int n_keys, rig_running_softmax *state);
+
+    // Attention with a few queries. `rows` are F32 or F16; scores[q] starts at q * pitch.
+    void (*score_keys)(rig_type type, const char *const *rows, int n_keys, const float *queries,
+                       int n_queries, int64_t length, float *scores, int64_t pitch);
+    void (*add_values)(rig_type type, const char *const *rows, int n_keys, const float *scores,
+                       int64_t pitch, int n_queries, int64_t length, float *out);
+} rig_cpu_isa;
+
+// The instruction sets that this processor has, fastest first, ending with NULL.
+#define RIG_MAX_ISAS 4
+void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]);
+
+// The fastest that gives known answers, or the one that OUTRIGGER_CPU names.
+rig_status rig_cpu_choose_isa(const rig_services *services, const rig_cpu_isa **out_isa,
+                              rig_why *why);
+
+#endif

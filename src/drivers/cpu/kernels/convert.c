@@ -1,0 +1,82 @@
+#include "base/types.h"
+#include "base/util.h"
+#include "drivers/cpu/kernels/unpack.h"
+
+INLINE void decode_floats(rig_type type, const char *source, float *out, int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        vf_store(out + i, vf_load_typed(type, source, i));
+    if (i < count)
+        rig_decode(type, source + 2 * i, out + i, count - i);
+}
+
+INLINE void scale_codes(vb codes, float scale, float offset, float *out) {
+#if defined(RIG_WITH_AVX2)
+    vi low = (vi)_mm256_cvtepi8_epi32((__m128i)codes);
+    vi high = (vi)_mm256_cvtepi8_epi32(_mm_unpackhi_epi64((__m128i)codes, (__m128i)codes));
+    vf_store(out, vf_from_ints(low) * scale + offset);
+    vf_store(out + LANES, vf_from_ints(high) * scale + offset);
+#else
+    int8_t each[16];
+    memcpy(each, &codes, sizeof each);
+    for (int i = 0; i < 16; i++)
+        out[i] = (float)each[i] * scale + offset;
+#endif
+}
+
+INLINE void decode_block(rig_type type, const char *group, int block, float *out) {
+    float offset = unpack_offset(type, group, block);
+    vb first = unpack_codes(type, group, block, 0), second = unpack_codes(type, group, block, 1);
+    float first_scale = unpack_scale(type, group, block, 0);
+    float second_scale = unpack_scale(type, group, block, 1);
+    scale_codes(first, first_scale, offset, out);
+    scale_codes(second, second_scale, offset, out + BLOCK / 2);
+}
+
+INLINE void decode_quantised(rig_type type, const char *source, float *out, int64_t count) {
+    for (int64_t done = 0; done < count && !is_k_type(type); done += BLOCK) {
+        decode_block(type, source, 0, out + done);
+        source = block_start(type, source, 1);
+    }
+    for (int64_t done = 0; done < count && is_k_type(type); done += RIG_GROUP) {
+        UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++)
+            decode_block(type, source, block, out + done + (ptrdiff_t)block * BLOCK);
+        source += group_bytes(type);
+    }
+}
+
+#define DECODE_CASE(NAME)                                                                          \
+    case RIG_TYPE_##NAME:                                                                          \
+        decode_quantised(RIG_TYPE_##NAME, source, out, count);                                     \
+        break;
+
+void ISA(decode)(rig_type type, const void *source, float *out, int64_t count) {
+    switch (type) {
+        EACH_QUANTISED_TYPE(DECODE_CASE)
+    case RIG_TYPE_F32:
+        memmove(out, source, count * sizeof(float));
+        break;
+    case RIG_TYPE_F16:
+        decode_floats(RIG_TYPE_F16, source, out, count);
+        break;
+    case RIG_TYPE_BF16:
+        decode_floats(RIG_TYPE_BF16, source, out, count);
+        break;
+    default:
+        rig_decode(type, source, out, count);
+    }
+}
+
+void ISA(encode)(rig_type type, const float *values, void *out, int64_t count) {
+    if (type == RIG_TYPE_F32) {
+        memmove(out, values, count * sizeof(float));
+        return;
+    }
+    int64_t i = 0;
+    for (; type == RIG_TYPE_F16 && i + LANES <= count; i += LANES)
+        *(unaligned_vh *)((uint16_t *)out + i) = vf_to_f16(vf_load(values + i));
+    for (; type == RIG_TYPE_BF16 && i < count; i++)
+        ((uint16_t *)out)[i] = rig_to_bf16(values[i]);
+    if (i < count)
+        rig_encode(type, values + i, (uint16_t *)out + i, count - i);
+}

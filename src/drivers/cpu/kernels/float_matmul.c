@@ -1,0 +1,120 @@
+// Matmul in floats, for float weights and for any weights whose activations must not be rounded.
+#include "base/types.h"
+#include "base/util.h"
+#include "drivers/cpu/kernels/float_tile.h"
+
+enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_ROWS = 4 };
+
+// Spare rows repeat the last, and their results are never read.
+INLINE const char *row_or_last(rig_weights weights, int row) {
+    return weights.first + rig_min(row, weights.count - 1) * weights.stride;
+}
+
+INLINE void dot_typed(rig_type type, rig_weights weights, const float *x, int64_t length,
+                      float *out) {
+    int64_t size = type == RIG_TYPE_F32 ? 4 : 2, line = 64 / size;
+    int64_t ahead = DOT_ROWS * weights.stride * (length * size < 512 ? 4 : 1);
+    for (int first = 0; first < weights.count; first += DOT_ROWS) {
+        const char *rows[DOT_ROWS];
+        vf sums[DOT_ROWS] = {{0}}, odd_sums[DOT_ROWS] = {{0}};
+        UNROLLED for (int r = 0; r < DOT_ROWS; r++) rows[r] = row_or_last(weights, first + r);
+        int64_t i = 0;
+        for (; i + line <= length; i += line) {
+            UNROLLED for (int r = 0; r < DOT_ROWS; r++) {
+                __builtin_prefetch(rows[r] + ahead + i * size);
+                UNROLLED for (int64_t at = 0; at < line; at += 2 * (int64_t)LANES) {
+                    sums[r] += vf_load_typed(type, rows[r], i + at) * vf_load(x + i + at);
+                    odd_sums[r] +=
+                        vf_load_typed(type, rows[r], i + at + LANES) * vf_load(x + i + at + LANES);
+                }
+            }
+        }
+        UNROLLED for (int r = 0; r < DOT_ROWS; r++) sums[r] += odd_sums[r];
+        for (; i < length; i += LANES) {
+            int64_t count = rig_min(LANES, length - i);
+            vf activations = vf_load_some(x + i, count, 0);
+            UNROLLED for (int r = 0; r < DOT_ROWS; r++) sums[r] +=
+                activations * (count == LANES ? vf_load_typed(type, rows[r], i)
+                                              : vf_load_typed_tail(type, rows[r], i, count));
+        }
+        float totals[DOT_ROWS];
+        vf_sum4(sums, totals);
+        for (int r = 0; r < DOT_ROWS && first + r < weights.count; r++)
+            out[first + r] = totals[r];
+    }
+}
+
+static void dot(rig_weights weights, const char *x, int64_t group_stride, int64_t length,
+                float *out) {
+    (void)group_stride;
+    if (weights.type == RIG_TYPE_F16)
+        dot_typed(RIG_TYPE_F16, weights, (const float *)x, length, out);
+    else if (weights.type == RIG_TYPE_BF16)
+        dot_typed(RIG_TYPE_BF16, weights, (const float *)x, length, out);
+    else
+        dot_typed(RIG_TYPE_F32, weights, (const float *)x, length, out);
+}
+
+// A panel has room for a whole number of vectors beyond any length.
+INLINE void pack_typed(rig_type type, rig_weights weights, int length, float *panel) {
+    for (int first = 0; first < RIG_PANEL; first += LANES) {
+        const char *rows[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) rows[r] = row_or_last(weights, first + r);
+        for (int64_t i = 0; i < length; i += LANES) {
+            vf square[LANES];
+            if (i + LANES <= length) {
+                UNROLLED for (int r = 0; r < LANES; r++) square[r] =
+                    vf_load_typed(type, rows[r], i);
+            } else {
+                UNROLLED for (int r = 0; r < LANES; r++) square[r] =
+                    vf_load_typed_tail(type, rows[r], i, length - i);
+            }
+            vf_transpose(square);
+            UNROLLED for (int r = 0; r < LANES; r++)
+                vf_store(panel + (i + r) * RIG_PANEL + first, square[r]);
+        }
+    }
+}
+
+static void pack(rig_weights weights, int length, void *panel) {
+    if (weights.type == RIG_TYPE_F16) {
+        pack_typed(RIG_TYPE_F16, weights, length, panel);
+        return;
+    }
+    float decoded[RIG_PANEL][RIG_GROUP];
+    if (weights.type != RIG_TYPE_F32) {
+        for (int r = 0; r < weights.count; r++)
+            ISA(decode)(weights.type, weights.first + r * weights.stride, decoded[r], length);
+        weights.first = (const char *)decoded;
+        weights.stride = sizeof decoded[0];
+    }
+    pack_typed(RIG_TYPE_F32, weights, length, panel);
+}
+
+static void multiply(const char *const *x, int n_rows, int64_t offset, const void *panels,
+                     int n_panels, int length, float *out) {
+    float_tile tile = {.step = 1, .length = length, .pitch = RIG_TILE_WIDTH};
+    for (int64_t first = 0; first < n_rows; first += TILE_ROWS) {
+        int height = (int)rig_min(TILE_ROWS, n_rows - first);
+        for (int r = 0; r < height; r++)
+            tile.rows[r] = (const float *)(x[first + r] + offset);
+        for (int64_t panel = 0; panel < n_panels; panel++) {
+            // The next rows start far away, where no hardware prefetcher will look.
+            for (int64_t r = first + TILE_ROWS; r < rig_min(n_rows, first + 2 * (int64_t)TILE_ROWS);
+                 r++)
+                for (int64_t line = panel; line < rig_divide_up(length, 16); line += n_panels)
+                    __builtin_prefetch(x[r] + offset + 64 * line, 0, 2);
+            tile.panel = (const float *)panels + panel * PANEL_FLOATS;
+            tile.out = out + first * RIG_TILE_WIDTH + panel * RIG_PANEL;
+            multiply_tile(&tile, FROM_OUT, height);
+        }
+    }
+}
+
+const rig_matmul_kernel *ISA(float_kernel)(rig_type weights) {
+    static const rig_matmul_kernel direct = {false, 4,    PANEL_FLOATS * sizeof(float),
+                                             dot,   pack, multiply};
+    static const rig_matmul_kernel decoding = {false, 0,    PANEL_FLOATS * sizeof(float),
+                                               NULL,  pack, multiply};
+    return rig_is_float(weights) ? &direct : &decoding;
+}

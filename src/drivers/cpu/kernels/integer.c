@@ -1,0 +1,252 @@
+// Matmul of quantised weights on 128-bit vectors: NEON with and without the dot product
+// instructions, and portable C. All three are built on one step, which adds four products of
+// signed bytes to each 32-bit lane.
+#include "base/util.h"
+#include "drivers/cpu/kernels/unpack.h"
+
+enum { HALF_STEPS = BLOCK / 8 }; // a step is four weights from each of four rows
+#if defined(RIG_WITH_NEON)
+enum { TILE_ROWS = 4 };
+#else
+enum { TILE_ROWS = 2 };
+#endif
+
+typedef enum panel_kind { CENTRED, WITH_OFFSETS, HALVED } panel_kind;
+
+typedef struct panel {
+    vb codes[GROUP_BLOCKS][2][HALF_STEPS][PANEL_VECTORS];
+    // A block's scale, then its offset or the scale of its second half.
+    float factors[GROUP_BLOCKS][2][RIG_PANEL];
+} panel;
+
+#define PANEL_SIZE(kind) sizeof(panel)
+
+// Two products fit in 16 bits, because activations are never -128.
+INLINE vi add_products(vi sums, vb weights, vb x) {
+#if defined(RIG_WITH_DOT)
+    return vdotq_s32(sums, weights, x);
+#elif defined(RIG_WITH_NEON)
+    return vpadalq_s16(sums, vpaddq_s16(vmull_s8(vget_low_s8(weights), vget_low_s8(x)),
+                                        vmull_high_s8(weights, x)));
+#else
+    typedef int16_t vs __attribute__((vector_size(16)));
+    typedef uint16_t vus __attribute__((vector_size(16)));
+    vs even = ((vs)((vus)weights << 8) >> 8) * ((vs)((vus)x << 8) >> 8);
+    vi pairs = (vi)(even + ((vs)weights >> 8) * ((vs)x >> 8));
+    return sums + ((vi)((vu)pairs << 16) >> 16) + (pairs >> 16);
+#endif
+}
+
+// As add_products(), with the same four activations in every lane.
+INLINE vi add_step(vi sums, vb weights, vb x, int step) {
+#if defined(RIG_WITH_DOT)
+    switch (step) {
+    case 0:
+        return vdotq_laneq_s32(sums, weights, x, 0);
+    case 1:
+        return vdotq_laneq_s32(sums, weights, x, 1);
+    case 2:
+        return vdotq_laneq_s32(sums, weights, x, 2);
+    default:
+        return vdotq_laneq_s32(sums, weights, x, 3);
+    }
+#else
+    return add_products(sums, weights, (vb)((vi){0} + ((vi)x)[step]));
+#endif
+}
+
+static void quantise_block(const float *x, quantised_group *group, int block) {
+    // Integer order is float order for magnitudes, and lets a NaN through to the scale.
+    uint32_t most = 0;
+    for (int i = 0; i < BLOCK; i++) {
+        uint32_t magnitude = rig_float_bits(x[i]) & INT32_MAX;
+        most = magnitude > most ? magnitude : most;
+    }
+    float largest = rig_bits_float(most), per_step = largest > 1e-35F ? 127 / largest : 0;
+    int sum = 0;
+    for (int i = 0; i < BLOCK; i++) {
+        // The addition rounds, and leaves the integer in the low bits.
+        group->codes[block][i] = (int8_t)rig_float_bits(x[i] * per_step + 0x1.8p23F);
+        sum += group->codes[block][i];
+    }
+    group->scale[block] = largest * (1.F / 127);
+    group->sum[block] = group->scale[block] * (float)sum;
+}
+
+void ISA(quantise)(const float *x, int length, void *group) {
+    if (length < RIG_GROUP)
+        memset(group, 0, sizeof(quantised_group));
+    for (int block = 0; block < length / BLOCK; block++)
+        quantise_block(x + (ptrdiff_t)block * BLOCK, group, block);
+}
+
+INLINE vb activations_of(const quantised_group *x, int block, int half) {
+    return (vb)load_bytes(&x->codes[block][half ? BLOCK / 2 : 0]);
+}
+
+// ---- One row of activations -------------------------------------------------------------------
+
+// The sum of each vector's lanes.
+INLINE vf totals(const vi lanes[LANES]) {
+#if defined(RIG_WITH_NEON)
+    return vf_from_ints(vpaddq_s32(vpaddq_s32(lanes[0], lanes[1]), vpaddq_s32(lanes[2], lanes[3])));
+#else
+    vf square[LANES] = {(vf)lanes[0], (vf)lanes[1], (vf)lanes[2], (vf)lanes[3]};
+    vf_transpose(square);
+    return vf_from_ints((vi)square[0] + (vi)square[1] + (vi)square[2] + (vi)square[3]);
+#endif
+}
+
+// The scales, or offsets, of blocks `first` to `first + 3`; zero from `n_blocks` on.
+INLINE vf four_factors(rig_type type, const char *group, int first, int n_blocks, int half,
+                       bool wants_offsets) {
+    if (type == RIG_TYPE_Q6_K) {
+        const rig_q6_k *stored = (const rig_q6_k *)group;
+        vi factors =
+            (vi)((vu)vu_from_halves(*(const unaligned_vh *)(stored->scales + (first ? 8 : 0)))
+                 << (half ? 16 : 24)) >>
+            24;
+        return vf_from_ints(factors) * from_f16(stored->d);
+    }
+    if (is_k_type(type)) {
+        const rig_q4_k *stored = (const rig_q4_k *)group;
+        uint32_t bytes = (uint32_t)(k_factors(group, wants_offsets) >> 8 * first);
+        vi factors = (vi)(((vu){0} + bytes) >> (vu){0, 8, 16, 24} & 255);
+        return vf_from_ints(factors) * (wants_offsets ? -from_f16(stored->m) : from_f16(stored->d));
+    }
+    vh halves = {0};
+    UNROLLED for (int i = 0; i < LANES; i++) if (first + i < n_blocks) halves[i] =
+        ((const uint16_t *)block_start(type, group, first + i))[wants_offsets];
+    return vf_from_f16(halves);
+}
+
+INLINE vf dot_group(rig_type type, const char *weights, const quantised_group *x, int n_blocks) {
+    bool is_halved = type == RIG_TYPE_Q6_K;
+    vf sum = {0};
+    UNROLLED for (int first = 0; first < GROUP_BLOCKS; first += LANES) {
+        vi lanes[2][LANES] = {{{0}}};
+        UNROLLED for (int i = 0; i < 2 * LANES; i++) {
+            int block = first + i / 2, half = i % 2;
+            vi *into = &lanes[is_halved ? half : 0][i / 2];
+            if (block < n_blocks)
+                *into = add_products(*into, unpack_codes(type, weights, block, half),
+                                     activations_of(x, block, half));
+        }
+        vf products = totals(lanes[0]) * four_factors(type, weights, first, n_blocks, 0, false);
+        if (is_halved)
+            products += totals(lanes[1]) * four_factors(type, weights, first, n_blocks, 1, false);
+        sum += products * vf_load(x->scale + first);
+        if (has_offsets(type))
+            sum += four_factors(type, weights, first, n_blocks, 0, true) * vf_load(x->sum + first);
+    }
+    return sum;
+}
+
+INLINE void dot(rig_type type, rig_weights weights, const char *x, int64_t group_stride,
+                int64_t length, float *out) {
+    for (int row = 0; row < weights.count; row++) {
+        const char *group = weights.first + row * weights.stride;
+        vf sum = {0};
+        for (int64_t done = 0; done < length; done += RIG_GROUP, group += group_bytes(type)) {
+            const quantised_group *activations =
+                (const void *)(x + done / RIG_GROUP * group_stride);
+            prefetch_group(type, group);
+            if (is_k_type(type) || length - done >= RIG_GROUP)
+                sum += dot_group(type, group, activations, GROUP_BLOCKS);
+            else
+                sum += dot_group(type, group, activations, (int)(length - done) / BLOCK);
+        }
+        out[row] = vf_sum(sum);
+    }
+}
+
+// ---- Panels -----------------------------------------------------------------------------------
+
+INLINE void pack_factors(rig_type type, const char *const rows[LANES], int n_blocks, int vector,
+                         panel *out) {
+    int n_squares = type == RIG_TYPE_Q6_K || has_offsets(type) ? 4 : 2;
+    UNROLLED for (int i = 0; i < n_squares; i++) {
+        int first = i % 2 * LANES, part = i / 2;
+        vf square[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) square[r] =
+            four_factors(type, rows[r], first, n_blocks, part, part && has_offsets(type));
+        vf_transpose(square);
+        UNROLLED for (int b = 0; b < LANES; b++)
+            vf_store(&out->factors[first + b][part][(ptrdiff_t)vector * LANES], square[b]);
+    }
+}
+
+INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {
+    for (int vector = 0; vector < PANEL_VECTORS; vector++) {
+        const char *rows[LANES]; // spare ones repeat the last, and their results are never read
+        UNROLLED for (int r = 0; r < LANES; r++) rows[r] =
+            weights.first + rig_min(vector * LANES + r, weights.count - 1) * weights.stride;
+        pack_factors(type, rows, length / BLOCK, vector, out);
+        for (int block = 0; block < length / BLOCK; block++) {
+            UNROLLED for (int half = 0; half < 2; half++) {
+                vf square[LANES];
+                UNROLLED for (int r = 0; r < LANES; r++) square[r] =
+                    (vf)unpack_codes(type, rows[r], block, half);
+                vf_transpose(square);
+                UNROLLED for (int step = 0; step < HALF_STEPS; step++)
+                    out->codes[block][half][step][vector] = (vb)square[step];
+            }
+        }
+    }
+}
+
+// Covers the halves from `first_half` to before `end_half`, which share a scale.
+INLINE void multiply_block(panel_kind kind, int n_rows, const quantised_group *const *x,
+                           const panel *weights, int block, int first_half, int end_half,
+                           float *tile) {
+    vi lanes[TILE_ROWS][PANEL_VECTORS] = {{{0}}};
+    UNROLLED for (int i = first_half * HALF_STEPS; i < end_half * HALF_STEPS; i++) {
+        int half = i / HALF_STEPS, step = i % HALF_STEPS;
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+            UNROLLED for (int r = 0; r < n_rows; r++) lanes[r][v] =
+                add_step(lanes[r][v], weights->codes[block][half][step][v],
+                         activations_of(x[r], block, half), step);
+        }
+    }
+    UNROLLED for (int64_t r = 0; r < n_rows; r++) {
+        float scale = x[r]->scale[block], sum = x[r]->sum[block];
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+            float *out = tile + r * RIG_TILE_WIDTH + v * LANES;
+            vf total = vf_load(out) + vf_from_ints(lanes[r][v]) *
+                                          vf_load(&weights->factors[block][first_half][v * LANES]) *
+                                          scale;
+            if (kind == WITH_OFFSETS)
+                total += vf_load(&weights->factors[block][1][v * LANES]) * sum;
+            vf_store(out, total);
+        }
+    }
+}
+
+INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int64_t offset,
+                          const panel *panels, int n_panels, int n_blocks, float *tile) {
+    const quantised_group *groups[TILE_ROWS];
+    UNROLLED for (int r = 0; r < n_rows; r++) groups[r] = (const quantised_group *)(x[r] + offset);
+    for (int i = 0; i < n_panels; i++, tile += RIG_PANEL) {
+        for (int block = 0; block < n_blocks; block++) {
+            multiply_block(kind, n_rows, groups, &panels[i], block, 0, kind == HALVED ? 1 : 2,
+                           tile);
+            if (kind == HALVED)
+                multiply_block(kind, n_rows, groups, &panels[i], block, 1, 2, tile);
+        }
+    }
+}
+
+#include "drivers/cpu/kernels/integer_kernels.h"
+
+DEFINE_MULTIPLY(CENTRED)
+DEFINE_MULTIPLY(WITH_OFFSETS)
+DEFINE_MULTIPLY(HALVED)
+
+const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights) {
+    static const rig_matmul_kernel kernels[RIG_TYPE_COUNT] = {
+        KERNEL(Q8_0, CENTRED),      KERNEL(Q4_0, CENTRED),      KERNEL(Q5_0, CENTRED),
+        KERNEL(IQ4_NL, CENTRED),    KERNEL(Q4_1, WITH_OFFSETS), KERNEL(Q5_1, WITH_OFFSETS),
+        KERNEL(Q4_K, WITH_OFFSETS), KERNEL(Q5_K, WITH_OFFSETS), KERNEL(Q6_K, HALVED),
+    };
+    return &kernels[weights];
+}

@@ -1,0 +1,45 @@
+// The microkernels of the instruction set being compiled, which RIG_ISA names. isa.h documents
+// them.
+#ifndef RIG_DRIVERS_CPU_KERNELS_KERNELS_H
+#define RIG_DRIVERS_CPU_KERNELS_KERNELS_H
+
+#include "drivers/cpu/isa.h"
+
+#define RIG_PASTE(name, isa) rig_##name##_##isa
+#define RIG_EXPAND(name, isa) RIG_PASTE(name, isa)
+#define ISA(name) RIG_EXPAND(name, RIG_ISA)
+
+// For templates: called with constant arguments, these fold into straight-line code.
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// How far ahead of a stream of weights to ask for memory.
+enum { PREFETCH_DISTANCE = 2048 };
+
+void ISA(decode)(rig_type type, const void *source, float *out, int64_t count);
+void ISA(encode)(rig_type type, const float *values, void *out, int64_t count);
+void ISA(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
+                int64_t width);
+
+float ISA(sum)(const float *x, int64_t count);
+void ISA(normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
+float ISA(bias)(const float *x, float scale, const float *mask, float slope, float *out,
+                int64_t count);
+float ISA(exponentiate)(float *x, float largest, int64_t count);
+void ISA(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
+void ISA(rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
+                 float *out, int64_t n_pairs);
+
+void ISA(quantise)(const float *x, int length, void *group);
+const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights);
+const rig_matmul_kernel *ISA(float_kernel)(rig_type weights);
+
+void ISA(multiply_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,
+                         const float *panel, int length, const float *rescale, float *out);
+void ISA(softmax_panel)(float *scores, const float *mask, int n_keys, rig_running_softmax *state);
+void ISA(score_keys)(rig_type type, const char *const *rows, int n_keys, const float *queries,
+                     int n_queries, int64_t length, float *scores, int64_t pitch);
+void ISA(add_values)(rig_type type, const char *const *rows, int n_keys, const float *scores,
+                     int64_t pitch, int n_queries, int64_t length, float *out);
+
+#endif

@@ -1,0 +1,85 @@
+// Unpacks quantised weights sixteen at a time, into signed codes.
+#ifndef RIG_DRIVERS_CPU_KERNELS_UNPACK_H
+#define RIG_DRIVERS_CPU_KERNELS_UNPACK_H
+
+#include "drivers/cpu/kernels/quantised.h"
+
+typedef int8_t vb __attribute__((vector_size(16)));
+typedef uint8_t vub __attribute__((vector_size(16)));
+
+INLINE vub load_bytes(const void *from) {
+    vub bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return bytes;
+}
+
+INLINE vub nibbles(const void *from, bool wants_high) {
+    return wants_high ? load_bytes(from) >> 4 : load_bytes(from) & 15;
+}
+
+// Spreads sixteen bits over sixteen bytes, as 0 or 16.
+INLINE vub spread_bits(const char *from) {
+    typedef uint64_t words __attribute__((vector_size(16)));
+    const uint64_t every_byte = 0x0101010101010101U, own_bit = 0x8040201008040201U;
+    words copies = {(uint8_t)from[0] * every_byte, (uint8_t)from[1] * every_byte};
+    return (vub)((vub)(copies & own_bit) != 0) & 16;
+}
+
+INLINE vb iq4_levels(vub codes) {
+#if defined(RIG_WITH_AVX2)
+    return (vb)_mm_shuffle_epi8((__m128i)load_bytes(rig_iq4_levels), (__m128i)codes);
+#elif defined(RIG_WITH_NEON)
+    return vqtbl1q_s8(vld1q_s8(rig_iq4_levels), codes);
+#else
+    vb levels = {0};
+    for (int i = 0; i < 16; i++)
+        levels[i] = rig_iq4_levels[codes[i]];
+    return levels;
+#endif
+}
+
+// The first (0) or second (1) half of a block.
+INLINE vb unpack_codes(rig_type type, const char *group, int block, int half) {
+    ptrdiff_t skip = (ptrdiff_t)16 * half;
+    vub codes;
+    if (type == RIG_TYPE_Q8_0) {
+        codes = load_bytes(((const rig_q8_0 *)group)[block].q + skip);
+    } else if (type == RIG_TYPE_Q6_K) {
+        const rig_q6_k *stored = (const rig_q6_k *)group;
+        ptrdiff_t side = block / 4, place = block % 4;
+        vub high = load_bytes(stored->high + 32 * side + skip) >> (uint8_t)(2 * place) & 3;
+        codes = nibbles(stored->low + 64 * side + 32 * (place % 2) + skip, place / 2) | high << 4;
+    } else if (is_k_type(type)) {
+        codes = nibbles(k_low_bits_of(type, group, block) + skip, block % 2);
+        if (type == RIG_TYPE_Q5_K)
+            codes |= (load_bytes(((const rig_q5_k *)group)->high + skip) >> (uint8_t)block & 1)
+                     << 4;
+    } else {
+        codes = nibbles(low_bits_of(type, group, block), half);
+        if (type == RIG_TYPE_Q5_0 || type == RIG_TYPE_Q5_1)
+            codes |= spread_bits(fifth_bits_of(type, group, block) + skip / 8);
+    }
+    return type == RIG_TYPE_IQ4_NL ? iq4_levels(codes) : (vb)(codes - (uint8_t)zero_code(type));
+}
+
+INLINE float unpack_scale(rig_type type, const char *group, int block, int half) {
+    if (type == RIG_TYPE_Q6_K) {
+        const rig_q6_k *stored = (const rig_q6_k *)group;
+        return from_f16(stored->d) * (float)stored->scales[2 * block + half];
+    }
+    if (is_k_type(type))
+        return from_f16(((const rig_q4_k *)group)->d) *
+               (float)(uint8_t)(k_factors(group, false) >> 8 * block);
+    return from_f16(((const rig_q4_0 *)block_start(type, group, block))->d);
+}
+
+INLINE float unpack_offset(rig_type type, const char *group, int block) {
+    if (!has_offsets(type))
+        return 0;
+    if (is_k_type(type))
+        return -from_f16(((const rig_q4_k *)group)->m) *
+               (float)(uint8_t)(k_factors(group, true) >> 8 * block);
+    return from_f16(((const rig_q4_1 *)block_start(type, group, block))->m);
+}
+
+#endif

@@ -1,0 +1,231 @@
+// A task multiplies one band of activation rows by a few dozen weight rows.
+//
+// With a row or two, the weights are streamed once through dot products. With more, each group of
+// them is unpacked into cache-sized panels just before use, which costs about as much as three
+// more rows and needs no second copy of the model. Each result comes from one task, summed in an
+// order that only the sizes decide, so it does not depend on the number of threads.
+#include "drivers/cpu/matmul.h"
+
+#include <string.h>
+
+enum {
+    MAX_MEMBERS = 8,
+    MAX_BAND_HEIGHT = 512,
+    MIN_BAND_HEIGHT = 48,
+    TASKS_PER_THREAD = 8,
+    DOT_TASK_BYTES = 16 << 10,
+    DOT_WIDTH_STEP = 32, // whole blocks of any quantised dst
+    MAX_DOT_WIDTH = 512,
+};
+
+typedef struct member {
+    const rig_node *node;
+    const rig_matmul_kernel *kernel;
+    // A member that reads the one before it has no tasks, and follows that one tile by tile.
+    int64_t n_tasks;
+} member;
+
+typedef struct product {
+    rig_job *job;
+    member members[MAX_MEMBERS];
+    int n_members;
+    rig_activations activations;
+    rig_bands bands;
+    int width; // weight rows in a task
+    int64_t tasks_per_band;
+    size_t panel_size;
+} product;
+
+typedef struct scratch {
+    float *tile;
+    void *panels;
+    rig_row *rows;
+    const char **x;
+} scratch;
+
+static scratch carve_scratch(const product *p, rig_carver *carver) {
+    size_t height = p->bands.height;
+    scratch s;
+    s.rows = rig_carve(carver, height * sizeof *s.rows);
+    s.x = rig_carve(carver, height * sizeof *s.x);
+    s.tile = rig_carve(carver, height * rig_max(p->width, RIG_TILE_WIDTH) * sizeof(float));
+    s.panels = rig_carve(carver, RIG_TILE_PANELS * p->panel_size);
+    return s;
+}
+
+// Asks for the same share of the next task's weights as this group is of ours. Unpacking reads
+// down the rows, which the hardware cannot predict.
+static void prefetch_ahead(rig_weights weights, int64_t done, int length) {
+    int64_t start = weights.count * (weights.stride + rig_row_size(weights.type, done));
+    int64_t size = weights.count * rig_row_size(weights.type, length);
+    for (int64_t offset = 0; offset < size; offset += RIG_ALIGNMENT)
+        __builtin_prefetch(weights.first + start + offset, 0, 2);
+}
+
+static void multiply_panels(const rig_matmul_kernel *kernel, rig_weights weights, int64_t length,
+                            int n_rows, int64_t group_stride, const scratch *s) {
+    int n_panels = (int)rig_divide_up(weights.count, RIG_PANEL);
+    bool is_dense = weights.stride == rig_row_size(weights.type, length);
+    memset(s->tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
+    for (int64_t done = 0; done < length; done += RIG_GROUP) {
+        int count = (int)rig_min(RIG_GROUP, length - done);
+        for (int64_t i = 0; i < n_panels; i++) {
+            rig_weights panel = weights;
+            panel.first += i * RIG_PANEL * weights.stride + rig_row_size(weights.type, done);
+            panel.count = (int)rig_min(RIG_PANEL, weights.count - i * RIG_PANEL);
+            kernel->pack(panel, count, (char *)s->panels + i * kernel->panel_size);
+        }
+        if (is_dense)
+            prefetch_ahead(weights, done, count);
+        kernel->multiply(s->x, n_rows, done / RIG_GROUP * group_stride, s->panels, n_panels, count,
+                         s->tile);
+    }
+}
+
+// Leaves the products in s->tile, and returns its pitch.
+static int64_t compute_tile(const product *p, const member *m, const rig_band *band, int64_t column,
+                            int width, const scratch *s) {
+    const rig_tensor *w = m->node->src[0];
+    const rig_cpu_isa *isa = p->job->isa;
+    if (band->matrix < 0) {
+        memset(s->tile, 0, width * sizeof(float));
+        return 0;
+    }
+    for (int r = 0; r < band->n_rows; r++)
+        s->x[r] = rig_activations_row(&p->activations, isa, m->kernel->is_integer,
+                                      rig_repeated_row(p->activations.x, s->rows[r]));
+    int64_t group_stride =
+        rig_activations_group_stride(&p->activations, isa, m->kernel->is_integer);
+    rig_row first = {column, band->matrix % w->shape[2], band->matrix / w->shape[2]};
+    rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
+
+    if (band->n_sharing > m->kernel->dot_rows) {
+        multiply_panels(m->kernel, weights, w->shape[0], band->n_rows, group_stride, s);
+        return RIG_TILE_WIDTH;
+    }
+    for (int64_t r = 0; r < band->n_rows; r++)
+        m->kernel->dot(weights, s->x[r], group_stride, w->shape[0], s->tile + r * width);
+    return width;
+}
+
+static void run_member(const product *p, const member *m, const rig_band *band, int64_t column,
+                       const scratch *s, int thread) {
+    int width = (int)rig_min(p->width, m->node->result->shape[0] - column);
+    int64_t pitch = compute_tile(p, m, band, column, width, s);
+    for (int first = 0, end; first < band->n_rows; first = end) {
+        rig_row row = s->rows[first];
+        for (end = first + 1; end < band->n_rows; end++)
+            if (s->rows[end].i != row.i + end - first || s->rows[end].j != row.j ||
+                s->rows[end].k != row.k)
+                break;
+        rig_job_finish(p->job, m->node, (rig_tile){row, end - first, column, width},
+                       (rig_rows){s->tile + first * pitch, pitch}, thread);
+    }
+}
+
+static void run_task(void *data, int64_t task, int thread) {
+    const product *p = data;
+    const rig_band *band = &p->bands.items[task / p->tasks_per_band];
+    scratch s = carve_scratch(p, &(rig_carver){.base = rig_job_scratch(p->job, thread)});
+    rig_band_rows(&p->bands, band, s.rows);
+
+    const member *m = p->members;
+    for (task %= p->tasks_per_band; task >= m->n_tasks; m++)
+        task -= m->n_tasks;
+    do
+        run_member(p, m, band, task * p->width, &s, thread);
+    while (++m < p->members + p->n_members && m->n_tasks == 0);
+}
+
+static bool reads_result_of(const rig_node *node, const rig_node *earlier) {
+    for (int i = 0; i < node->n_args; i++)
+        if (node->arg[i]->value == earlier->dst->value)
+            return true;
+    return false;
+}
+
+// Members share their bands, so they need as many matrices as the first.
+static bool can_share_bands(const rig_node *first, const rig_node *node) {
+    return node->joined && rig_elements(node->result) > 0 &&
+           node->src[0]->shape[2] == first->src[0]->shape[2] &&
+           node->src[0]->shape[3] == first->src[0]->shape[3];
+}
+
+static void add_member(product *p, const rig_node *node) {
+    const rig_matmul_kernel *kernel =
+        p->job->isa->matmul_kernel(node->src[0]->type, node->params.matmul.precise);
+    p->members[p->n_members++] = (member){node, kernel, 0};
+    p->activations.wants_groups |= kernel->is_integer;
+    p->activations.wants_floats |= !kernel->is_integer;
+    p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)kernel->panel_size);
+}
+
+static int choose_width(const product *p) {
+    const rig_node *first = p->members[0].node;
+    // An expert may be given any number of the rows.
+    int64_t most_rows =
+        first->op == RIG_OP_MATMUL_ID ? rig_row_count(first->result) : rig_rows_per_matrix(first);
+    for (int i = 0; i < p->n_members; i++)
+        if (most_rows > p->members[i].kernel->dot_rows)
+            return RIG_TILE_WIDTH;
+    int64_t row_size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
+    return (int)rig_min(MAX_DOT_WIDTH,
+                        DOT_WIDTH_STEP * rig_divide_up(DOT_TASK_BYTES, DOT_WIDTH_STEP * row_size));
+}
+
+// Tall bands unpack the weights less often, but every thread needs several tasks.
+static int choose_height(const product *p) {
+    const rig_node *first = p->members[0].node;
+    int64_t n_rows = rig_row_count(first->result), per_matrix = rig_rows_per_matrix(first);
+    int n_threads = p->job->context->n_threads;
+    int64_t n_bands =
+        rig_divide_up(n_threads > 1 ? TASKS_PER_THREAD * n_threads : 1, p->tasks_per_band);
+    int64_t height =
+        rig_max(MIN_BAND_HEIGHT, rig_min(MAX_BAND_HEIGHT, rig_divide_up(n_rows, n_bands)));
+    if (first->op == RIG_OP_MATMUL_ID)
+        return (int)rig_min(height, n_rows);
+    return (int)rig_divide_up(per_matrix, rig_divide_up(per_matrix, height));
+}
+
+static void share_out(product *p) {
+    p->width = choose_width(p);
+    for (int i = 0; i < p->n_members; i++) {
+        member *m = &p->members[i];
+        if (i == 0 || !reads_result_of(m->node, m[-1].node))
+            m->n_tasks = rig_divide_up(m->node->result->shape[0], p->width);
+        p->tasks_per_band += m->n_tasks;
+    }
+    p->bands = (rig_bands){.node = p->members[0].node, .height = choose_height(p)};
+}
+
+static size_t carve_shared(product *p, char *base) {
+    rig_carver carver = {.base = base};
+    rig_activations_carve(&p->activations, p->job->isa, &carver);
+    rig_bands_carve(&p->bands, &carver);
+    return carver.used;
+}
+
+int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
+    int n_taken = nodes[0]->op == RIG_OP_NORM;
+    const rig_node *first = nodes[n_taken];
+    product p = {.job = job,
+                 .activations = {.x = first->src[1], .norm = n_taken ? nodes[0] : NULL}};
+    do
+        add_member(&p, nodes[n_taken++]);
+    while (n_taken < n_nodes && p.n_members < MAX_MEMBERS &&
+           can_share_bands(first, nodes[n_taken]));
+    share_out(&p);
+
+    rig_carver per_thread = {0};
+    carve_scratch(&p, &per_thread);
+    size_t row_size = first->src[1]->shape[0] * sizeof(float);
+    if (!rig_job_reserve(job, carve_shared(&p, NULL),
+                         per_thread.used > row_size ? per_thread.used : row_size))
+        return 0;
+    carve_shared(&p, job->shared);
+
+    rig_bands_find(&p.bands, job);
+    rig_activations_prepare(&p.activations, job);
+    job->context->parallel(job->context, p.bands.count * p.tasks_per_band, run_task, &p);
+    return n_taken;
+}

@@ -1,0 +1,3 @@
+#include "drivers/drivers.h"
+
+const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1] = {&rig_cpu_driver, &rig_ref_driver};

@@ -1,0 +1,14 @@
+// The drivers that are built in.
+#ifndef RIG_DRIVERS_DRIVERS_H
+#define RIG_DRIVERS_DRIVERS_H
+
+#include "outrigger/driver.h"
+
+#define RIG_MAX_DRIVERS 16
+
+extern const rig_driver rig_cpu_driver, rig_ref_driver;
+
+// In the order in which `auto` tries them, and ending with NULL.
+extern const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1];
+
+#endif

@@ -1,0 +1,103 @@
+// A ggml backend: one stream of graphs.
+#include "api/evaluate.h"
+#include "base/log.h"
+#include "explain/report.h"
+#include "ggml/handback.h"
+#include "ggml/import.h"
+#include "runtime/execute.h"
+
+#include <stdlib.h>
+
+typedef struct backend {
+    ggml_word words[1 + GGML_MOST_SLOTS + 2]; // first, so that a pointer to it is one to the whole
+    rig_ggml_device *owner;
+    rig_handback handback;
+    rig_device *host;
+    rig_session *session;
+    rig_import import;
+} backend;
+
+static const char *get_name(backend *self) {
+    return self->owner->name;
+}
+
+static void free_backend(backend *self) {
+    rig_session_free(self->session);
+    rig_device_close(self->host);
+    rig_graph_free(self->import.graph);
+    free(self);
+}
+
+static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) {
+    rig_session *session = self->session;
+    uint64_t uid = rig_host.has_uid && !session->poison ? graph->uid : 0;
+    self->handback.graph = graph;
+    rig_plan *plan = rig_session_bound_plan(session, uid);
+    if (!plan) {
+        RIG_TRY(rig_import_graph(&self->import, self->owner, graph, why));
+        rig_hidden_set(&self->owner->hidden, self->import.hidden, self->import.n_hidden);
+        if (self->import.graph->n_nodes == 0)
+            return RIG_OK;
+        RIG_TRY(rig_plan_for(session, self->import.graph, uid, &plan, why));
+    }
+    if (plan->uses_host)
+        RIG_TRY(rig_engines_start(&self->handback.engines, session->context.n_threads, why));
+    RIG_TRY(rig_plan_execute(plan, session, why));
+    return session->poison ? rig_import_poison(&self->import, self->owner, why) : RIG_OK;
+}
+
+static int graph_compute(backend *self, const ggml_graph *graph) {
+    rig_report_note_graph();
+    rig_why why;
+    rig_status status = compute(self, graph, &why);
+    if (status == RIG_OK)
+        return GGML_SUCCESS;
+    if (status == RIG_STOPPED)
+        return GGML_ABORTED;
+    rig_log("%s", why.text);
+    return status == RIG_NO_MEMORY ? GGML_ALLOC_FAILED : GGML_FAILED;
+}
+
+static rig_status start(backend *self, rig_why *why) {
+    const rig_settings *settings = self->owner->settings;
+    self->import.graph = rig_graph_new();
+    if (!self->import.graph)
+        return RIG_NO_MEMORY;
+    RIG_TRY(rig_handback_open(&self->handback, &self->host, why));
+    RIG_TRY(
+        rig_session_new(self->owner->device, self->host, settings->place_all, &self->session, why));
+    self->session->poison = settings->poison;
+    self->session->host_team = (rig_team){rig_engines_lend_threads, &self->handback.engines};
+    return RIG_OK;
+}
+
+ggml_backend *rig_backend_new(rig_ggml_device *owner) {
+    static char guid[16] = "outrigger-ggml-1";
+    rig_why why = {"no memory to start a backend"};
+    backend *self = calloc(1, sizeof *self);
+    if (self)
+        self->owner = owner;
+    if (!self || start(self, &why) != RIG_OK) {
+        rig_log("%s", why.text);
+        if (self)
+            free_backend(self);
+        return NULL;
+    }
+    int n_slots = rig_host.layout.backend_slots;
+    self->words[0].pointer = guid;
+    self->words[1].slot = (ggml_slot)get_name;
+    self->words[2].slot = (ggml_slot)free_backend;
+    self->words[n_slots - 3].slot = (ggml_slot)graph_compute; // three slots follow it
+    self->words[n_slots + 1].pointer = owner;
+    return self->words;
+}
+
+void rig_backend_set_threads(ggml_backend *words, int n_threads) {
+    rig_session_set_threads(((backend *)words)->session, n_threads);
+}
+
+void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_stop, void *data) {
+    backend *self = (backend *)words;
+    self->session->should_stop = self->handback.engines.should_stop = should_stop;
+    self->session->should_stop_data = self->handback.engines.should_stop_data = data;
+}

@@ -1,0 +1,124 @@
+// ggml's buffers: host address space that we do not call host memory, so that every access comes
+// through here and a device's copies can be kept right.
+#include "base/log.h"
+#include "base/util.h"
+#include "ggml/plugin.h"
+
+#include <string.h>
+
+static rig_ggml_device *owner_of(const ggml_buffer_type *type) {
+    return type[rig_host.layout.buffer_type_slots].pointer;
+}
+
+static ggml_buffer_type *type_of(const ggml_buffer *buffer) {
+    return buffer[rig_host.layout.buffer_slots].pointer;
+}
+
+static rig_memory *memory_of(const ggml_buffer *buffer) {
+    return buffer[rig_host.layout.buffer_slots + 1].pointer;
+}
+
+rig_memory *rig_buffer_memory(const rig_ggml_device *owner, const ggml_buffer *buffer) {
+    return buffer && type_of(buffer) == owner->buffer_type ? memory_of(buffer) : NULL;
+}
+
+static void free_buffer(ggml_buffer *buffer) {
+    rig_memory_free(memory_of(buffer));
+}
+
+static void *get_base(ggml_buffer *buffer) {
+    return memory_of(buffer)->bytes;
+}
+
+// ggml gives these calls no way to fail, so all that can be done is to say so.
+static char *open_for_writing(ggml_buffer *buffer, char *start, size_t size) {
+    rig_memory *memory = memory_of(buffer);
+    size_t offset = start - memory->bytes;
+    rig_why why;
+    if (rig_memory_before_write(memory, (rig_range){offset, offset + size}, &why) != RIG_OK)
+        rig_log("%s", why.text);
+    return start;
+}
+
+static void memset_tensor(ggml_buffer *buffer, ggml_tensor *tensor, uint8_t value, size_t offset,
+                          size_t size) {
+    memset(open_for_writing(buffer, tensor->data + offset, size), value, size);
+}
+
+static void set_tensor(ggml_buffer *buffer, ggml_tensor *tensor, const void *data, size_t offset,
+                       size_t size) {
+    memcpy(open_for_writing(buffer, tensor->data + offset, size), data, size);
+}
+
+static void clear(ggml_buffer *buffer, uint8_t value) {
+    const rig_memory *memory = memory_of(buffer);
+    memset(open_for_writing(buffer, memory->bytes, memory->size), value, memory->size);
+}
+
+static rig_status open_for_reading(ggml_buffer *buffer, const ggml_tensor *tensor, size_t offset,
+                                   size_t size, rig_why *why) {
+    if (rig_hidden_has(&owner_of(type_of(buffer))->hidden, tensor))
+        return rig_fail(why, RIG_INVALID,
+                        "the program read '%s', which it had not marked as an output; run it with "
+                        "OUTRIGGER_PRIVATE=none",
+                        tensor->name);
+    rig_memory *memory = memory_of(buffer);
+    offset += tensor->data - memory->bytes;
+    return rig_memory_before_read(memory, (rig_range){offset, offset + size}, why);
+}
+
+static void get_tensor(ggml_buffer *buffer, const ggml_tensor *tensor, void *data, size_t offset,
+                       size_t size) {
+    rig_why why;
+    if (open_for_reading(buffer, tensor, offset, size, &why) == RIG_OK) {
+        memcpy(data, tensor->data + offset, size);
+    } else {
+        rig_log("%s", why.text);
+        memset(data, 0xff, size); // NaN, rather than something plausible
+    }
+}
+
+ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size) {
+    rig_memory *memory;
+    rig_why why;
+    if (rig_memory_new(owner->device, bytes, size, &memory, &why) != RIG_OK) {
+        rig_log("%s", why.text);
+        return NULL;
+    }
+    ggml_buffer_slots slots = {{[0] = {(ggml_slot)free_buffer},
+                                [1] = {(ggml_slot)get_base},
+                                [3] = {(ggml_slot)memset_tensor},
+                                [4] = {(ggml_slot)set_tensor},
+                                [5] = {(ggml_slot)get_tensor}}};
+    bool has_2d_copies = rig_host.layout.buffer_slots >= 11;
+    slots.words[has_2d_copies ? 9 : 7].slot = (ggml_slot)clear;
+    return rig_host.backend_buffer_init(owner->buffer_type, slots, memory, size);
+}
+
+static const char *get_name(ggml_buffer_type *type) {
+    return owner_of(type)->name;
+}
+
+static ggml_buffer *alloc_buffer(ggml_buffer_type *type, size_t size) {
+    return rig_buffer_new(owner_of(type), NULL, size);
+}
+
+static size_t get_alignment(ggml_buffer_type *type) {
+    (void)type;
+    return RIG_ALIGNMENT;
+}
+
+static size_t get_max_size(ggml_buffer_type *type) {
+    size_t limit = owner_of(type)->device->info.max_block_size;
+    return limit ? limit : SIZE_MAX;
+}
+
+void rig_buffer_type_init(rig_ggml_device *owner) {
+    ggml_word *words = owner->buffer_type;
+    int after_alloc = rig_host.layout.api >= 3 ? 3 : 2;
+    words[0].slot = (ggml_slot)get_name;
+    words[1].slot = (ggml_slot)alloc_buffer;
+    words[after_alloc].slot = (ggml_slot)get_alignment;
+    words[after_alloc + 1].slot = (ggml_slot)get_max_size;
+    words[rig_host.layout.buffer_type_slots].pointer = owner;
+}

@@ -1,0 +1,25 @@
+// From a ggml graph to ours.
+#ifndef RIG_GGML_IMPORT_H
+#define RIG_GGML_IMPORT_H
+
+#include "ggml/plugin.h"
+#include "ir/graph.h"
+
+typedef struct rig_import {
+    rig_graph *graph; // borrows the ggml graph's names
+    // The results that became private values; in the graph's arena.
+    const ggml_tensor **hidden;
+    int n_hidden;
+} rig_import;
+
+// Replaces what `import` held. Graphs of one topology give one signature, whatever their sizes.
+rig_status rig_import_graph(rig_import *import, const rig_ggml_device *device,
+                            const ggml_graph *graph, rig_why *why);
+
+// True if the device itself would run all of `node`, whose tensors need no memory.
+bool rig_device_runs(const rig_ggml_device *device, const ggml_tensor *node);
+
+// Fills ggml's bytes for the hidden results with NaN, so that a test shows any read of them.
+rig_status rig_import_poison(const rig_import *import, const rig_ggml_device *device, rig_why *why);
+
+#endif

@@ -1,0 +1,34 @@
+// What the objects that we give to ggml have in common.
+#ifndef RIG_GGML_PLUGIN_H
+#define RIG_GGML_PLUGIN_H
+
+#include "base/settings.h"
+#include "ggml/hidden.h"
+#include "ggml/host.h"
+#include "runtime/memory.h"
+
+// One of RIG0, RIG1 and so on. It lasts as long as the process.
+typedef struct rig_ggml_device {
+    ggml_device ggml; // first, so that a pointer to it is a pointer to the whole
+    ggml_buffer_type buffer_type[GGML_MOST_SLOTS];
+    rig_device *device;
+    const rig_settings *settings;
+    rig_hidden hidden;
+    char name[16], description[200];
+} rig_ggml_device;
+
+// Fills in everything else, given `device` and `settings`.
+void rig_ggml_device_init(rig_ggml_device *self, ggml_registry *registry, int index);
+
+void rig_buffer_type_init(rig_ggml_device *owner);
+// With NULL `bytes` the buffer has its own. Says why and returns NULL on failure.
+ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size);
+// NULL unless the buffer is one of `owner`'s.
+rig_memory *rig_buffer_memory(const rig_ggml_device *owner, const ggml_buffer *buffer);
+
+// Says why and returns NULL on failure.
+ggml_backend *rig_backend_new(rig_ggml_device *owner);
+void rig_backend_set_threads(ggml_backend *backend, int n_threads);
+void rig_backend_set_abort_callback(ggml_backend *backend, ggml_abort_fn *should_stop, void *data);
+
+#endif

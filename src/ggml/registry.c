@@ -1,0 +1,70 @@
+// The plugin's entry point.
+#include "base/log.h"
+#include "explain/report.h"
+#include "ggml/plugin.h"
+#include "ggml/symbols.h"
+
+#include <string.h>
+
+static rig_settings settings;
+static rig_ggml_device devices[RIG_MAX_DEVICES];
+static int n_devices;
+static ggml_registry registry, empty_registry;
+
+static const char *get_name(ggml_registry *self) {
+    (void)self;
+    return RIG_REGISTRY_NAME;
+}
+
+static size_t get_device_count(ggml_registry *self) {
+    return self == &registry ? n_devices : 0;
+}
+
+static ggml_device *get_device(ggml_registry *self, size_t index) {
+    return index < get_device_count(self) ? &devices[index].ggml : NULL;
+}
+
+static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
+    (void)self;
+    if (strcmp(name, "ggml_backend_set_n_threads") == 0)
+        return (ggml_slot)rig_backend_set_threads;
+    if (strcmp(name, "ggml_backend_set_abort_callback") == 0)
+        return (ggml_slot)rig_backend_set_abort_callback;
+    return NULL;
+}
+
+static rig_status start(rig_why *why) {
+    rig_device *opened[RIG_MAX_DEVICES];
+    RIG_TRY(rig_host_measure(why));
+    RIG_TRY(rig_settings_read(&settings, why));
+    RIG_TRY(rig_devices_open(settings.devices, opened, &n_devices, why));
+    for (int i = 0; i < n_devices; i++) {
+        devices[i].device = opened[i];
+        devices[i].settings = &settings;
+        rig_ggml_device_init(&devices[i], &registry, i);
+        rig_report_list_device(opened[i]->name);
+    }
+    RIG_TRY(rig_report_start(settings.report, why));
+    registry = empty_registry = (ggml_registry){.api_version = rig_host.layout.api,
+                                                .get_name = get_name,
+                                                .get_device_count = get_device_count,
+                                                .get_device = get_device,
+                                                .get_proc_address = get_proc_address};
+    return RIG_OK;
+}
+
+static void start_once(void) {
+    rig_why why;
+    if (start(&why) != RIG_OK)
+        rig_log("%s, so the program goes on without Outrigger", why.text);
+}
+
+__attribute__((visibility("default"))) ggml_registry *ggml_backend_init(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_once);
+    if (!registry.api_version)
+        return NULL;
+    // Older hosts list a registry's devices again each time that it is loaded.
+    bool is_registered = rig_host.backend_reg_by_name(RIG_REGISTRY_NAME) == &registry;
+    return is_registered ? &empty_registry : &registry;
+}

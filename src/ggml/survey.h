@@ -1,0 +1,35 @@
+// One look over a ggml graph, to learn which results anyone else can see.
+#ifndef RIG_GGML_SURVEY_H
+#define RIG_GGML_SURVEY_H
+
+#include "base/settings.h"
+#include "ggml/host.h"
+#include "ir/graph.h"
+
+// What is known about one ggml tensor. The flags are kept only for those that own their bytes.
+typedef struct rig_facts {
+    const ggml_tensor *key;
+    rig_tensor *imported;
+    int n_uses;
+    bool is_computed; // by a node of this graph
+    bool is_updated;  // in place, by a node of this graph
+    bool is_exposed;
+} rig_facts;
+
+// Lives in an arena, and starts zeroed but for that.
+typedef struct rig_survey {
+    rig_arena *arena;
+    rig_facts **slots;
+    size_t count, capacity;
+} rig_survey;
+
+// Finds or adds a tensor's entry. NULL if memory ran out.
+rig_facts *rig_facts_of(rig_survey *survey, const ggml_tensor *tensor);
+
+// False if memory ran out.
+bool rig_survey_graph(rig_survey *survey, const ggml_graph *graph, rig_privacy privacy);
+
+// False for views, and for the nodes of a branch that the host did not select.
+bool rig_node_computes(const ggml_tensor *node);
+
+#endif

@@ -1,0 +1,133 @@
+// Op numbers move between releases, and ops gain parameters and sources without notice. So ops are
+// found by name, and a node is ours only if everything that its row does not list is zero.
+#include "ggml/translate.h"
+
+#include "base/util.h"
+#include "ggml/host.h"
+#include "ir/ops.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+enum { IS_VIEW = 1, UPDATES_SOURCES };
+
+typedef struct op_row {
+    const char *name;
+    rig_translator *translate;
+    int variant; // for a row with no translator, IS_VIEW or UPDATES_SOURCES
+    int n_sources, n_params;
+} op_row;
+
+// clang-format off
+static const op_row rows[] = {
+    // name            translator            variant           sources params
+    {"NONE",           NULL,                 IS_VIEW,          0,  0},
+    {"VIEW",           NULL,                 IS_VIEW,          0,  0},
+    {"RESHAPE",        NULL,                 IS_VIEW,          0,  0},
+    {"PERMUTE",        NULL,                 IS_VIEW,          0,  0},
+    {"TRANSPOSE",      NULL,                 IS_VIEW,          0,  0},
+    {"OPT_STEP_ADAMW", NULL,                 UPDATES_SOURCES,  0,  0},
+    {"OPT_STEP_SGD",   NULL,                 UPDATES_SOURCES,  0,  0},
+    {"ADD",            rig_from_function,    RIG_FN_ADD,       2,  0},
+    {"ADD1",           rig_from_function,    RIG_FN_ADD,       2,  0},
+    {"SUB",            rig_from_function,    RIG_FN_SUB,       2,  0},
+    {"MUL",            rig_from_function,    RIG_FN_MUL,       2,  0},
+    {"DIV",            rig_from_function,    RIG_FN_DIV,       2,  0},
+    {"SQRT",           rig_from_function,    RIG_FN_SQRT,      1,  0},
+    {"LOG",            rig_from_function,    RIG_FN_LOG,       1,  0},
+    {"SIN",            rig_from_function,    RIG_FN_SIN,       1,  0},
+    {"COS",            rig_from_function,    RIG_FN_COS,       1,  0},
+    {"SQR",            rig_from_square,      0,                1,  0},
+    {"SCALE",          rig_from_scale,       0,                1,  2},
+    {"CLAMP",          rig_from_clamp,       0,                1,  2},
+    {"LEAKY_RELU",     rig_from_leaky_relu,  0,                1,  1},
+    {"FILL",           rig_from_fill,        0,                1,  1},
+    {"REPEAT",         rig_from_repeat,      0,                1,  0},
+    {"UNARY",          rig_from_unary,       0,                1,  5},
+    {"GLU",            rig_from_glu,         0,                2,  4},
+    {"DUP",            rig_from_copy,        0,                1,  0},
+    {"CONT",           rig_from_copy,        0,                1,  0},
+    {"CPY",            rig_from_copy,        0,                2,  0},
+    {"SET_ROWS",       rig_from_set_rows,    0,                3,  0},
+    {"GET_ROWS",       rig_from_plain,       RIG_OP_GATHER,    2,  0},
+    {"ADD_ID",         rig_from_add_id,      0,                3,  0},
+    {"CONCAT",         rig_from_concat,      0,                2,  1},
+    {"PAD",            rig_from_pad,         0,                1,  8},
+    {"MUL_MAT",        rig_from_matmul,      RIG_OP_MATMUL,    2,  4},
+    {"MUL_MAT_ID",     rig_from_matmul,      RIG_OP_MATMUL_ID, 3,  4},
+    {"RMS_NORM",       rig_from_norm,        RIG_NORM_RMS,     1,  1},
+    {"NORM",           rig_from_norm,        RIG_NORM_LAYER,   1,  1},
+    {"L2_NORM",        rig_from_norm,        RIG_NORM_L2,      1,  1},
+    {"SUM_ROWS",       rig_from_reduce,      RIG_REDUCE_SUM,   1,  0},
+    {"MEAN",           rig_from_reduce,      RIG_REDUCE_MEAN,  1,  0},
+    {"SUM",            rig_from_sum,         0,                1,  0},
+    {"SOFT_MAX",       rig_from_softmax,     0,                3,  2},
+    {"FLASH_ATTN_EXT", rig_from_attention,   0,                6,  5},
+    {"ROPE",           rig_from_rope,        0,                3, 16},
+    {"ARGSORT",        rig_from_argsort,     0,                1,  1},
+    {"TOP_K",          rig_from_top_k,       0,                1,  0},
+};
+// clang-format on
+
+static const op_row unknown = {0};
+
+// The host's name functions check no bounds, so only numbers met in real nodes are looked up.
+static const op_row *row_of(const ggml_tensor *node) {
+    static const op_row *_Atomic known[512];
+    if ((size_t)node->op >= RIG_COUNT_OF(known))
+        return &unknown;
+    const op_row *row = atomic_load_explicit(&known[node->op], memory_order_relaxed);
+    if (row)
+        return row;
+    row = &unknown;
+    for (size_t i = 0; i < RIG_COUNT_OF(rows); i++)
+        if (strcmp(rig_host.op_name(node->op), rows[i].name) == 0)
+            row = &rows[i];
+    atomic_store_explicit(&known[node->op], row, memory_order_relaxed);
+    return row;
+}
+
+bool rig_is_view_op(const ggml_tensor *node) {
+    const op_row *row = row_of(node);
+    return !row->translate && row->variant == IS_VIEW;
+}
+
+bool rig_op_updates_sources(const ggml_tensor *node) {
+    const op_row *row = row_of(node);
+    return !row->translate && row->variant == UPDATES_SOURCES;
+}
+
+// Type numbers are part of the GGUF format, and never move.
+rig_type rig_type_of(const ggml_tensor *tensor) {
+    static const uint8_t types[] = {
+        [0] = RIG_TYPE_F32,   [1] = RIG_TYPE_F16,   [2] = RIG_TYPE_Q4_0,    [3] = RIG_TYPE_Q4_1,
+        [6] = RIG_TYPE_Q5_0,  [7] = RIG_TYPE_Q5_1,  [8] = RIG_TYPE_Q8_0,    [12] = RIG_TYPE_Q4_K,
+        [13] = RIG_TYPE_Q5_K, [14] = RIG_TYPE_Q6_K, [20] = RIG_TYPE_IQ4_NL, [26] = RIG_TYPE_I32,
+        [27] = RIG_TYPE_I64,  [30] = RIG_TYPE_BF16};
+    return (size_t)tensor->type < sizeof types ? types[tensor->type] : RIG_TYPE_OPAQUE;
+}
+
+bool rig_translate(rig_translation *t) {
+    const op_row *row = row_of(t->from);
+    bool is_known = row->translate && t->src[0];
+    for (int i = row->n_sources; i < GGML_MAX_SOURCES; i++)
+        is_known &= !t->src[i];
+    for (int i = row->n_params; i < GGML_MAX_PARAMS; i++)
+        is_known &= t->from->params.ints[i] == 0;
+    return is_known && row->translate(t, row->variant);
+}
+
+rig_node *rig_emit(rig_translation *t, rig_op op, int n_sources) {
+    rig_node *node = rig_add_node(t->graph, t->from->name, op);
+    if (!node)
+        return NULL;
+    for (int i = 0; i < n_sources; i++)
+        node->src[i] = t->src[i];
+    node->result = node->dst = t->dst;
+    return node;
+}
+
+bool rig_emit_map(rig_translation *t, const rig_expr *expr, int last) {
+    rig_node *node = rig_emit(t, RIG_OP_MAP, 0);
+    return node && rig_expr_attach(t->graph, node, expr, last);
+}

@@ -1,0 +1,178 @@
+#include "ir/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Makes room for one more item at the end of one of a graph's arrays.
+#define RESERVE(graph, array, type)                                                                \
+    reserve(graph, &(graph)->array, (graph)->n_##array, sizeof(type))
+
+static bool reserve(rig_graph *graph, void *array, int count, size_t item_size) {
+    void *items;
+    memcpy(&items, array, sizeof items);
+    items = rig_arena_grow(&graph->arena, items, count, item_size);
+    if (items)
+        memcpy(array, &items, sizeof items);
+    return items != NULL;
+}
+
+rig_graph *rig_graph_new(void) {
+    return calloc(1, sizeof(rig_graph));
+}
+
+void rig_graph_free(rig_graph *graph) {
+    if (graph)
+        rig_arena_free(&graph->arena);
+    free(graph);
+}
+
+void rig_graph_clear(rig_graph *graph) {
+    rig_arena_reset(&graph->arena);
+    *graph = (rig_graph){.arena = graph->arena};
+}
+
+static rig_tensor *add_tensor(rig_graph *graph, const char *name, const rig_tensor *like) {
+    rig_tensor *tensor = RIG_NEW(&graph->arena, rig_tensor, 1);
+    if (!tensor || !RESERVE(graph, tensors, rig_tensor *))
+        return NULL;
+    if (like)
+        *tensor = *like;
+    tensor->name = name;
+    tensor->id = graph->n_tensors;
+    return graph->tensors[graph->n_tensors++] = tensor;
+}
+
+static rig_value *add_bare_value(rig_graph *graph) {
+    rig_value *value = RIG_NEW(&graph->arena, rig_value, 1);
+    if (!value || !RESERVE(graph, values, rig_value *))
+        return NULL;
+    value->id = graph->n_values;
+    return graph->values[graph->n_values++] = value;
+}
+
+rig_tensor *rig_add_value(rig_graph *graph, const char *name, rig_role role, rig_type type,
+                          const int64_t shape[RIG_RANK]) {
+    rig_value *value = add_bare_value(graph);
+    rig_tensor *tensor = value ? add_tensor(graph, name, NULL) : NULL;
+    if (!tensor)
+        return NULL;
+    tensor->value = value;
+    tensor->type = type;
+    tensor->constant = role == RIG_ROLE_CONSTANT;
+    memcpy(tensor->shape, shape, sizeof tensor->shape);
+    rig_pack_strides(tensor);
+    value->role = role;
+    value->whole = tensor;
+    value->size = tensor->stride[3] * shape[3];
+    return tensor;
+}
+
+rig_tensor *rig_add_view(rig_graph *graph, const char *name, const rig_tensor *base) {
+    return add_tensor(graph, name, base);
+}
+
+rig_node *rig_add_node(rig_graph *graph, const char *name, rig_op op) {
+    rig_node *node = RIG_NEW(&graph->arena, rig_node, 1);
+    rig_node_notes *notes = RIG_NEW(&graph->arena, rig_node_notes, 1);
+    if (!node || !notes || !RESERVE(graph, nodes, rig_node *))
+        return NULL;
+    node->op = op;
+    node->name = name;
+    node->notes = notes;
+    return graph->nodes[graph->n_nodes++] = node;
+}
+
+bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name) {
+    rig_origin **end = &node->notes->origins;
+    while (*end)
+        end = &(*end)->next;
+    *end = RIG_NEW(&graph->arena, rig_origin, 1);
+    if (*end)
+        (*end)->name = name;
+    return *end != NULL;
+}
+
+void rig_drop_null_nodes(rig_graph *graph) {
+    int kept = 0;
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (graph->nodes[i])
+            graph->nodes[kept++] = graph->nodes[i];
+    graph->n_nodes = kept;
+}
+
+bool rig_assume(rig_graph *graph, rig_predicate *holds, const rig_tensor *a, const rig_tensor *b) {
+    if (!holds(a, b) || !RESERVE(graph, assumptions, rig_assumption))
+        return false;
+    graph->assumptions[graph->n_assumptions++] = (rig_assumption){holds, a, b};
+    return true;
+}
+
+void rig_node_reads(const rig_node *node, rig_reads *out_reads) {
+    int count = 0;
+    for (int i = 0; i < RIG_MAX_SOURCES; i++)
+        if (node->src[i])
+            out_reads->tensors[count++] = node->src[i];
+    for (int i = 0; i < node->n_args; i++)
+        out_reads->tensors[count++] = node->arg[i];
+    if (node->rows)
+        out_reads->tensors[count++] = node->rows;
+    out_reads->count = count;
+}
+
+static rig_tensor *twin(const rig_graph *copy, const rig_tensor *tensor) {
+    return tensor ? copy->tensors[tensor->id] : NULL;
+}
+
+static bool clone_node(rig_graph *copy, const rig_node *node) {
+    rig_arena *arena = &copy->arena;
+    rig_node *fresh = rig_add_node(copy, NULL, node->op);
+    if (!fresh)
+        return false;
+    rig_node_notes *notes = fresh->notes;
+    *fresh = *node;
+    fresh->notes = notes;
+    fresh->joined = false;
+    fresh->name = rig_arena_text(arena, node->name);
+    fresh->terms = rig_arena_copy(arena, node->terms, node->n_terms * sizeof(rig_term));
+    for (int i = 0; i < RIG_MAX_SOURCES; i++)
+        fresh->src[i] = twin(copy, node->src[i]);
+    for (int i = 0; i < node->n_args; i++)
+        fresh->arg[i] = twin(copy, node->arg[i]);
+    fresh->result = twin(copy, node->result);
+    fresh->dst = twin(copy, node->dst);
+    fresh->rows = twin(copy, node->rows);
+    for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
+        rig_add_origin(copy, fresh, rig_arena_text(arena, origin->name));
+    return !arena->failed;
+}
+
+static bool clone_into(rig_graph *copy, const rig_graph *graph) {
+    for (int i = 0; i < graph->n_values; i++) {
+        rig_value *value = add_bare_value(copy);
+        if (!value)
+            return false;
+        *value = *graph->values[i];
+    }
+    for (int i = 0; i < graph->n_tensors; i++) {
+        const rig_tensor *original = graph->tensors[i];
+        rig_tensor *tensor =
+            add_tensor(copy, rig_arena_text(&copy->arena, original->name), original);
+        if (!tensor)
+            return false;
+        tensor->value = copy->values[original->value->id];
+        if (original->value->whole == original)
+            tensor->value->whole = tensor;
+    }
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (!clone_node(copy, graph->nodes[i]))
+            return false;
+    return !copy->arena.failed;
+}
+
+rig_graph *rig_graph_clone(const rig_graph *graph) {
+    rig_graph *copy = rig_graph_new();
+    if (copy && clone_into(copy, graph))
+        return copy;
+    rig_graph_free(copy);
+    return NULL;
+}

@@ -1,0 +1,126 @@
+// The intermediate representation.
+//
+// A value is a block of bytes, a tensor is a typed and strided view of one, and a node reads
+// tensors and stores into one. The order of the nodes is part of the meaning: a node may store
+// into a value that already exists, as a scatter into a KV cache does.
+//
+// Sizes, strides and addresses are only the current binding. A compiled graph is bound to others
+// later, so a pass that relies on any of them records that with rig_assume().
+#ifndef RIG_IR_GRAPH_H
+#define RIG_IR_GRAPH_H
+
+#include "base/arena.h"
+#include "base/ranges.h"
+#include "base/shapes.h"
+#include "outrigger/outrigger.h"
+
+typedef enum rig_role {
+    RIG_ROLE_PRIVATE, // nobody outside the graph sees it, so we choose where it lives
+    RIG_ROLE_INPUT,
+    RIG_ROLE_CONSTANT,
+    RIG_ROLE_STATE,
+    RIG_ROLE_OUTPUT,
+} rig_role;
+
+typedef struct rig_value {
+    int id;
+    rig_role role;
+    size_t size;
+    rig_tensor *whole;
+    // Where any but a private value lives. Two may share bytes at different times.
+    struct rig_memory *memory;
+    size_t offset;
+} rig_value;
+
+// One of the application's nodes that an IR node stands for.
+typedef struct rig_origin {
+    const char *name;
+    struct rig_origin *next;
+} rig_origin;
+
+typedef enum rig_place { RIG_ON_CPU, RIG_ON_DEVICE, RIG_ON_HOST, RIG_PLACE_COUNT } rig_place;
+
+typedef struct rig_node_notes {
+    rig_origin *origins;
+    rig_place place;
+    bool device_accepts;
+    const char *why_placed;
+    const char *why_not_fused;
+} rig_node_notes;
+
+typedef bool rig_predicate(const rig_tensor *a, const rig_tensor *b);
+
+typedef struct rig_assumption {
+    rig_predicate *holds;
+    const rig_tensor *a, *b;
+} rig_assumption;
+
+// Everything in a graph is in its arena. Values and tensors are numbered by their index here.
+struct rig_graph {
+    rig_arena arena;
+    rig_value **values;
+    rig_tensor **tensors;
+    rig_node **nodes;
+    rig_assumption *assumptions;
+    int n_values, n_tensors, n_nodes, n_assumptions;
+
+    rig_status status; // the first failure of a public building function
+    rig_why why;
+};
+
+// Empties a graph, keeping its memory.
+void rig_graph_clear(rig_graph *graph);
+
+// Copies a graph that no pass has changed, names included. NULL if memory ran out.
+rig_graph *rig_graph_clone(const rig_graph *graph);
+
+// The functions that add to a graph borrow `name`, check nothing, and return NULL only when memory
+// runs out.
+
+// A new value, and the packed tensor that covers it.
+rig_tensor *rig_add_value(rig_graph *graph, const char *name, rig_role role, rig_type type,
+                          const int64_t shape[RIG_RANK]);
+// A second tensor just like `base`, for the caller to narrow.
+rig_tensor *rig_add_view(rig_graph *graph, const char *name, const rig_tensor *base);
+rig_node *rig_add_node(rig_graph *graph, const char *name, rig_op op);
+bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name);
+
+// Closes the gaps that a pass left by setting entries of `nodes` to NULL.
+void rig_drop_null_nodes(rig_graph *graph);
+
+// If the predicate is true now, makes it a condition of every later binding and returns true.
+bool rig_assume(rig_graph *graph, rig_predicate *holds, const rig_tensor *a, const rig_tensor *b);
+
+// Everything that a node reads: sources, arguments and row indices.
+typedef struct rig_reads {
+    int count;
+    rig_tensor *tensors[RIG_MAX_SOURCES + RIG_MAX_ARGS + 1];
+} rig_reads;
+
+void rig_node_reads(const rig_node *node, rig_reads *out_reads);
+
+static inline bool rig_is_external(const rig_tensor *tensor) {
+    return tensor->value->role != RIG_ROLE_PRIVATE;
+}
+
+static inline bool rig_writes_sources(const rig_node *node) {
+    return node->op == RIG_OP_OPAQUE && node->params.opaque.writes_sources;
+}
+
+// The bytes that a tensor spans within its value's memory.
+static inline rig_range rig_tensor_range(const rig_tensor *tensor) {
+    size_t start = tensor->value->offset + tensor->offset;
+    bool is_measurable = tensor->type != RIG_TYPE_OPAQUE;
+    return (rig_range){start, is_measurable ? start + rig_extent(tensor)
+                                            : tensor->value->offset + tensor->value->size};
+}
+
+// True if the node stores every byte of rig_tensor_range(node->dst), whatever they held.
+static inline bool rig_overwrites_dst(const rig_node *node) {
+    bool is_whole = node->dst == node->dst->value->whole;
+    if (node->op == RIG_OP_OPAQUE)
+        return is_whole;
+    return !node->rows && rig_is_packed(node->dst);
+}
+
+#endif

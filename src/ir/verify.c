@@ -1,0 +1,191 @@
+#include "ir/verify.h"
+
+#include "ir/expr.h"
+#include "ir/shape_rules.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SHAPE "[%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 "]"
+#define LENGTHS(shape) (shape)[0], (shape)[1], (shape)[2], (shape)[3]
+
+bool rig_verify_shape(rig_type type, const int64_t shape[RIG_RANK], rig_why *why) {
+    if ((unsigned)type >= RIG_TYPE_COUNT)
+        return rig_decline(why, "there is no type %d", (int)type);
+    double count = 1;
+    for (int axis = 0; axis < RIG_RANK; axis++) {
+        if (shape[axis] < 0 || shape[axis] > RIG_MAX_LENGTH)
+            return rig_decline(why, "axis %d is %" PRId64 " long, needs 0 to %d", axis, shape[axis],
+                               RIG_MAX_LENGTH);
+        count *= shape[axis] ? (double)shape[axis] : 1;
+    }
+    if (count * 8 > (double)RIG_MAX_BYTES)
+        return rig_decline(why, "shape " SHAPE " has too many elements", LENGTHS(shape));
+    if (shape[0] % rig_types[type].block_length != 0)
+        return rig_decline(why, "rows are %" PRId64 " long, but %s needs a multiple of %d",
+                           shape[0], rig_types[type].name, rig_types[type].block_length);
+    return true;
+}
+
+bool rig_verify_tensor(const rig_tensor *tensor, rig_why *why) {
+    if (!rig_verify_shape(tensor->type, tensor->shape, why))
+        return false;
+    if (tensor->type == RIG_TYPE_OPAQUE)
+        return true;
+
+    int alignment = rig_is_quantised(tensor->type) ? 2 : rig_types[tensor->type].block_size;
+    size_t misaligned = tensor->offset;
+    for (int axis = 0; axis < RIG_RANK; axis++) {
+        int64_t stride = tensor->stride[axis];
+        if (stride < 0 || (double)stride * (double)tensor->shape[axis] > (double)RIG_MAX_BYTES)
+            return rig_decline(why, "stride %d of %s is out of range", axis, tensor->name);
+        misaligned |= (size_t)stride;
+    }
+    if (misaligned % alignment != 0)
+        return rig_decline(why, "the offset and strides of %s need to be multiples of %d",
+                           tensor->name, alignment);
+    size_t extent = rig_extent(tensor);
+    if (extent > 0 &&
+        (tensor->offset > tensor->value->size || extent > tensor->value->size - tensor->offset))
+        return rig_decline(why, "%s spans %zu bytes from offset %zu, but %s has only %zu",
+                           tensor->name, extent, tensor->offset, tensor->value->whole->name,
+                           tensor->value->size);
+    return true;
+}
+
+static bool is_known(const rig_tensor *tensor, rig_why *why) {
+    return tensor->type != RIG_TYPE_OPAQUE ||
+           rig_decline(why, "only the host knows the type of %s", tensor->name);
+}
+
+bool rig_infer_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    const rig_op_info *op = &rig_ops[node->op];
+    for (int i = 0; i < RIG_MAX_SOURCES; i++) {
+        if (!node->src[i] && i < op->n_required)
+            return rig_decline(why, "%s needs %d sources", op->name, op->n_required);
+        if (node->src[i] && i >= op->n_sources)
+            return rig_decline(why, "%s takes at most %d sources", op->name, op->n_sources);
+        if (node->src[i] && node->op != RIG_OP_OPAQUE && !is_known(node->src[i], why))
+            return false;
+    }
+    return op->shape_rule(node, shape, why);
+}
+
+static bool verify_term(const rig_node *node, int index, rig_why *why) {
+    rig_term term = node->terms[index];
+    switch (term.kind) {
+    case RIG_TERM_RESULT:
+        return node->op != RIG_OP_MAP || rig_decline(why, "a map has no result of its own to read");
+    case RIG_TERM_ARG:
+        return term.a < node->n_args || rig_decline(why, "term %d reads a missing argument", index);
+    case RIG_TERM_NUMBER:
+        return true;
+    default:
+        return (term.kind == RIG_TERM_CALL && term.fn < RIG_FN_COUNT && term.a < index &&
+                term.b < index) ||
+               rig_decline(why, "term %d is not a function of earlier terms", index);
+    }
+}
+
+static bool verify_expression(const rig_node *node, rig_why *why) {
+    for (int i = 0; i < node->n_terms; i++)
+        if (!verify_term(node, i, why))
+            return false;
+    for (int i = 0; i < node->n_args; i++) {
+        const rig_tensor *arg = node->arg[i];
+        if (!rig_is_float(arg->type))
+            return rig_decline(why, "%s is %s, but an expression reads f32, f16 or bf16", arg->name,
+                               rig_types[arg->type].name);
+        for (int axis = 0; axis < RIG_RANK; axis++)
+            if (!rig_divides(arg->shape[axis], node->result->shape[axis]))
+                return rig_decline(why, "%s is " SHAPE ", which does not repeat to " SHAPE,
+                                   arg->name, LENGTHS(arg->shape), LENGTHS(node->result->shape));
+    }
+    return true;
+}
+
+bool rig_stores_whole_blocks(const rig_tensor *result, const rig_tensor *dst) {
+    return !rig_is_quantised(dst->type) ||
+           result->shape[0] % rig_types[dst->type].block_length == 0;
+}
+
+static bool verify_stored_type(const rig_node *node, rig_why *why) {
+    const rig_tensor *dst = node->dst;
+    rig_type natural = rig_natural_type(node);
+    bool keeps_bytes = rig_ops[node->op].class == RIG_CLASS_INJECTIVE && node->n_terms == 0 &&
+                       node->src[0]->type == dst->type;
+    if (node->op == RIG_OP_ARGSORT && !(dst->type == natural && rig_same_shape(dst, node->result)))
+        return rig_decline(why, "an argsort is stored as i32, in its own shape");
+    if (!keeps_bytes && !rig_can_encode(dst->type))
+        return rig_decline(why, "there is no encoder for %s", rig_types[dst->type].name);
+    if (!rig_stores_whole_blocks(node->result, dst))
+        return rig_decline(why, "rows of %" PRId64 " are not whole blocks of %s",
+                           node->result->shape[0], rig_types[dst->type].name);
+    return true;
+}
+
+static bool verify_store(const rig_node *node, rig_why *why) {
+    const rig_tensor *dst = node->dst, *rows = node->rows;
+    if (!is_known(dst, why) || !verify_stored_type(node, why))
+        return false;
+    if (rows && !(rig_is_integer(rows->type) && rig_divides(rows->shape[1], dst->shape[2]) &&
+                  rig_divides(rows->shape[2], dst->shape[3]) && rows->shape[3] == 1))
+        return rig_decline(why, "%s needs to be i32 or i64, and to repeat over the matrices of %s",
+                           rows->name, dst->name);
+    double room = (double)dst->shape[0] * (double)(rows ? rows->shape[0] : dst->shape[1]) *
+                  (double)dst->shape[2] * (double)dst->shape[3];
+    if (room != (double)rig_elements(node->result))
+        return rig_decline(why, "the result has %" PRId64 " elements, but %s takes %.0f",
+                           rig_elements(node->result), dst->name, room);
+    return true;
+}
+
+bool rig_verify_node(const rig_node *node, rig_why *why) {
+    if (node->op == RIG_OP_OPAQUE)
+        return (node->n_terms == 0 && !node->rows) ||
+               rig_decline(why, "an opaque node takes no expression and does not scatter");
+    int64_t shape[RIG_RANK];
+    memcpy(shape, node->result->shape, sizeof shape);
+    if (!rig_infer_shape(node, shape, why))
+        return false;
+    if (memcmp(shape, node->result->shape, sizeof shape) != 0)
+        return rig_decline(why, "the result is " SHAPE ", but the sources give " SHAPE,
+                           LENGTHS(node->result->shape), LENGTHS(shape));
+    return verify_expression(node, why) && verify_store(node, why);
+}
+
+static bool verify_order(const rig_node *node, bool *is_written, rig_why *why) {
+    rig_reads reads;
+    rig_node_reads(node, &reads);
+    for (int i = 0; i < reads.count; i++) {
+        const rig_value *value = reads.tensors[i]->value;
+        bool is_computed = value->role == RIG_ROLE_PRIVATE || value->role == RIG_ROLE_OUTPUT;
+        bool is_own_dst = node->op == RIG_OP_OPAQUE && value == node->dst->value;
+        if (is_computed && !is_written[value->id] && !is_own_dst)
+            return rig_decline(why, "%s is read before it is written", value->whole->name);
+    }
+    if (node->dst->value->role == RIG_ROLE_CONSTANT)
+        return rig_decline(why, "%s is a constant and cannot be written", node->dst->name);
+    is_written[node->dst->value->id] = true;
+    return true;
+}
+
+rig_status rig_verify_graph(const rig_graph *graph, rig_why *why) {
+    for (int i = 0; i < graph->n_tensors; i++)
+        if (!rig_verify_tensor(graph->tensors[i], why))
+            return RIG_INVALID;
+
+    bool *is_written = calloc(graph->n_values + 1, sizeof(bool));
+    if (!is_written)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to verify a graph");
+    rig_status status = RIG_OK;
+    for (int i = 0; i < graph->n_nodes && status == RIG_OK; i++) {
+        const rig_node *node = graph->nodes[i];
+        rig_why fault;
+        if (!rig_verify_node(node, &fault) || !verify_order(node, is_written, &fault))
+            status = rig_fail(why, RIG_INVALID, "%.60s: %.250s", node->name, fault.text);
+    }
+    free(is_written);
+    return status;
+}

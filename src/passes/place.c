@@ -1,0 +1,142 @@
+// Decides who runs each node.
+//
+// Choosing each node's faster side by itself would bounce between the two, paying for a launch and
+// a copy each time. So this finds the cheapest path through the whole list of nodes, in which a
+// change of side costs a launch and the bytes that are alive across it.
+#include "ir/ops.h"
+#include "passes/passes.h"
+
+#include <math.h>
+
+// A modest CPU. Fixed figures, so that a machine always places a graph the same way.
+static const double cpu_operations_per_second = 1e11;
+static const double cpu_bytes_per_second = 2e10;
+
+typedef struct choice {
+    double seconds[2];     // by rig_place; INFINITY where the node cannot or must not run
+    double crossing_bytes; // alive just before the node
+    rig_place came_from[2];
+} choice;
+
+static const char *keep(rig_compilation *unit, const rig_why *why) {
+    return rig_arena_text(&unit->graph->arena, why->text);
+}
+
+static bool touches_state(const rig_node *node) {
+    rig_reads reads;
+    rig_node_reads(node, &reads);
+    for (int i = 0; i < reads.count; i++)
+        if (reads.tensors[i]->value->role == RIG_ROLE_STATE)
+            return true;
+    return node->dst->value->role == RIG_ROLE_STATE;
+}
+
+// Prices a node on each side, and gives the reason if that leaves no choice.
+static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
+    const rig_device *device = unit->target->devices[RIG_ON_DEVICE];
+    rig_node_notes *notes = node->notes;
+    seconds[RIG_ON_CPU] = 0;
+    seconds[RIG_ON_DEVICE] = INFINITY;
+    if (node->op == RIG_OP_OPAQUE) {
+        notes->why_placed = "only the host knows this operation";
+        return;
+    }
+    rig_offer offer;
+    rig_why why = {"the device gave no reason"};
+    notes->device_accepts = rig_device_accepts(device, node, &offer, &why);
+    if (!notes->device_accepts) {
+        notes->why_placed = keep(unit, &why);
+        return;
+    }
+
+    if (device == device->cpu)
+        notes->why_placed = "it is the chosen device";
+    else if (unit->target->place_all)
+        notes->why_placed = "the device gets every node that it accepts";
+    else if (device->info.own_memory && touches_state(node))
+        notes->why_placed = "it uses state that lives on the device";
+    else if (offer.seconds == 0)
+        notes->why_placed = "the device asked for it";
+    seconds[RIG_ON_DEVICE] = offer.seconds;
+    seconds[RIG_ON_CPU] = notes->why_placed
+                              ? INFINITY
+                              : fmax(rig_node_operations(node) / cpu_operations_per_second,
+                                     rig_node_traffic(node) / cpu_bytes_per_second);
+}
+
+// Inputs are alive from the start and outputs to the end; constants and state never cross.
+static bool measure_crossings(rig_compilation *unit, choice *choices) {
+    const rig_graph *graph = unit->graph;
+    int *alive_until = RIG_NEW(&unit->scratch, int, graph->n_values);
+    int *alive_from = RIG_NEW(&unit->scratch, int, graph->n_values);
+    if (!alive_until || !alive_from)
+        return false;
+    for (int i = 0; i < graph->n_nodes; i++) {
+        rig_reads reads;
+        rig_node_reads(graph->nodes[i], &reads);
+        for (int r = 0; r < reads.count; r++)
+            alive_until[reads.tensors[r]->value->id] = i + 1;
+        const rig_value *written = graph->nodes[i]->dst->value;
+        if (written->role != RIG_ROLE_INPUT && alive_from[written->id] == 0)
+            alive_from[written->id] = i + 1;
+    }
+    for (int i = 0; i < graph->n_values; i++) {
+        const rig_value *value = graph->values[i];
+        int until = value->role == RIG_ROLE_OUTPUT ? graph->n_nodes + 1 : alive_until[i];
+        if (value->role == RIG_ROLE_CONSTANT || value->role == RIG_ROLE_STATE ||
+            until <= alive_from[i])
+            continue;
+        choices[alive_from[i]].crossing_bytes += (double)value->size;
+        choices[until].crossing_bytes -= (double)value->size;
+    }
+    for (int i = 1; i <= graph->n_nodes; i++)
+        choices[i].crossing_bytes += choices[i - 1].crossing_bytes;
+    return true;
+}
+
+// The path starts on the CPU, and choices[n_nodes] is an imaginary last node that ends it there.
+static void find_cheapest_path(const rig_device_info *info, choice *choices, int n_nodes) {
+    choices[n_nodes].seconds[RIG_ON_DEVICE] = INFINITY;
+    double total[2] = {[RIG_ON_CPU] = 0, [RIG_ON_DEVICE] = INFINITY};
+    for (int i = 0; i <= n_nodes; i++) {
+        double copying = info->own_memory ? choices[i].crossing_bytes * info->seconds_per_byte : 0;
+        double next[2];
+        for (rig_place side = RIG_ON_CPU; side <= RIG_ON_DEVICE; side++) {
+            rig_place other = side == RIG_ON_CPU ? RIG_ON_DEVICE : RIG_ON_CPU;
+            double crossing =
+                total[other] + copying + (side == RIG_ON_DEVICE) * info->launch_seconds;
+            choices[i].came_from[side] = crossing < total[side] ? other : side;
+            next[side] = fmin(crossing, total[side]) + choices[i].seconds[side];
+        }
+        total[RIG_ON_CPU] = next[RIG_ON_CPU];
+        total[RIG_ON_DEVICE] = next[RIG_ON_DEVICE];
+    }
+}
+
+static const char *explain(rig_compilation *unit, const choice *costs, rig_place side) {
+    double on_cpu = costs->seconds[RIG_ON_CPU], on_device = costs->seconds[RIG_ON_DEVICE];
+    bool is_faster = (on_device < on_cpu) == (side == RIG_ON_DEVICE);
+    rig_why why;
+    rig_say(&why, "about %.1f us on the device and %.1f us on the CPU%s", 1e6 * on_device,
+            1e6 * on_cpu, is_faster ? "" : ", but changing sides for it would cost more");
+    return keep(unit, &why);
+}
+
+void rig_pass_place(rig_compilation *unit) {
+    const rig_graph *graph = unit->graph;
+    choice *choices = RIG_NEW(&unit->scratch, choice, graph->n_nodes + 2);
+    if (!choices || !measure_crossings(unit, choices))
+        return;
+    for (int i = 0; i < graph->n_nodes; i++)
+        price(unit, graph->nodes[i], choices[i].seconds);
+    find_cheapest_path(&unit->target->devices[RIG_ON_DEVICE]->info, choices, graph->n_nodes);
+
+    rig_place side = RIG_ON_CPU;
+    for (int i = graph->n_nodes - 1; i >= 0; i--) {
+        side = choices[i + 1].came_from[side];
+        rig_node_notes *notes = graph->nodes[i]->notes;
+        notes->place = graph->nodes[i]->op == RIG_OP_OPAQUE ? RIG_ON_HOST : side;
+        if (!notes->why_placed)
+            notes->why_placed = explain(unit, &choices[i], side);
+    }
+}

@@ -1,0 +1,105 @@
+// Shares private memory among values whose lives do not overlap.
+//
+// Sizes are open, so values get numbered slots rather than offsets, and binding makes each slot as
+// large as its largest value. Today's sizes only steer values towards slots that suit them.
+#include "passes/passes.h"
+
+typedef struct life {
+    int first, last; // kernels, counting from 1; 0 if the value is never used
+    bool is_in[RIG_SPACE_COUNT];
+    rig_value *next_born, *next_dying; // the lists that start in `moment`
+} life;
+
+typedef struct moment {
+    rig_value *born, *dying;
+} moment;
+
+typedef struct free_slots {
+    int *slots, count;
+    size_t *sizes; // by slot
+} free_slots;
+
+// The most recently freed slots are the likeliest to be in cache, and to fit.
+enum { SEARCH_LIMIT = 32 };
+
+static void touch(life *lives, const rig_tensor *tensor, int kernel, rig_space space) {
+    if (rig_is_external(tensor))
+        return;
+    life *each = &lives[tensor->value->id];
+    if (each->first == 0)
+        each->first = kernel;
+    each->last = kernel;
+    each->is_in[space] = true;
+}
+
+// Time is counted in kernels, because joined nodes run at once. Returns how many there are.
+static int trace_lives(const rig_compilation *unit, life *lives) {
+    int kernel = 0;
+    for (int i = 0; i < unit->graph->n_nodes; i++) {
+        const rig_node *node = unit->graph->nodes[i];
+        rig_space space = rig_space_of(unit->target, node->notes->place);
+        kernel += !node->joined;
+        rig_reads reads;
+        rig_node_reads(node, &reads);
+        for (int r = 0; r < reads.count; r++)
+            touch(lives, reads.tensors[r], kernel, space);
+        touch(lives, node->dst, kernel, space);
+    }
+    return kernel;
+}
+
+// The smallest slot that is large enough, or failing that the largest.
+static bool suits_better(size_t slot, size_t best, size_t wanted) {
+    return best < wanted ? slot > best : slot >= wanted && slot < best;
+}
+
+static int take_slot(free_slots *pool, rig_slots *slots, size_t size) {
+    int best = pool->count - 1;
+    for (int i = best - 1; i >= 0 && i >= pool->count - SEARCH_LIMIT; i--)
+        if (suits_better(pool->sizes[pool->slots[i]], pool->sizes[pool->slots[best]], size))
+            best = i;
+    int slot = best < 0 ? slots->count++ : pool->slots[best];
+    if (best >= 0)
+        pool->slots[best] = pool->slots[--pool->count];
+    if (size > pool->sizes[slot])
+        pool->sizes[slot] = size;
+    return slot;
+}
+
+static void assign_slots(rig_compilation *unit, rig_space space, const life *lives,
+                         const moment *moments, int n_kernels) {
+    int n_values = unit->graph->n_values;
+    rig_slots *slots = &unit->plan->slots[space];
+    free_slots pool = {.slots = RIG_NEW(&unit->scratch, int, n_values),
+                       .sizes = RIG_NEW(&unit->scratch, size_t, n_values)};
+    slots->of_value = RIG_NEW(&unit->graph->arena, int, n_values);
+    if (!pool.slots || !pool.sizes || !slots->of_value)
+        return;
+    for (int i = 0; i < n_values; i++)
+        slots->of_value[i] = -1;
+    for (int kernel = 1; kernel <= n_kernels; kernel++) {
+        for (rig_value *value = moments[kernel].born; value; value = lives[value->id].next_born)
+            if (lives[value->id].is_in[space])
+                slots->of_value[value->id] = take_slot(&pool, slots, value->size);
+        for (rig_value *value = moments[kernel].dying; value; value = lives[value->id].next_dying)
+            if (lives[value->id].is_in[space])
+                pool.slots[pool.count++] = slots->of_value[value->id];
+    }
+    slots->offsets = RIG_NEW(&unit->graph->arena, size_t, slots->count + 1);
+}
+
+void rig_pass_plan(rig_compilation *unit) {
+    const rig_graph *graph = unit->graph;
+    life *lives = RIG_NEW(&unit->scratch, life, graph->n_values);
+    moment *moments = RIG_NEW(&unit->scratch, moment, graph->n_nodes + 1);
+    if (!lives || !moments)
+        return;
+    int n_kernels = trace_lives(unit, lives);
+    for (int i = 0; i < graph->n_values; i++) {
+        lives[i].next_born = moments[lives[i].first].born;
+        lives[i].next_dying = moments[lives[i].last].dying;
+        moments[lives[i].first].born = moments[lives[i].last].dying = graph->values[i];
+    }
+    for (rig_space space = RIG_HOST_SPACE; space < RIG_SPACE_COUNT; space++)
+        assign_slots(unit, space, lives, moments, n_kernels);
+}

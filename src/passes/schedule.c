@@ -1,0 +1,75 @@
+// Cuts the nodes into one region for each run on the same device, and lists what must reach each
+// region's side first. For private values that is settled here. Where the newest bytes of the
+// application's memory are depends on earlier graphs, so those uses are listed for run time.
+#include "passes/passes.h"
+
+typedef struct scheduler {
+    rig_arena *arena;
+    uint8_t *holders; // by value id: a bit for each space that has the value's newest contents
+    rig_step *step;
+    rig_space space;
+} scheduler;
+
+static void add_fetch(scheduler *s, rig_value *value) {
+    rig_step *step = s->step;
+    rig_value **list =
+        rig_arena_grow(s->arena, step->fetches, step->n_fetches, sizeof(rig_value *));
+    if (list) {
+        step->fetches = list;
+        list[step->n_fetches++] = value;
+    }
+}
+
+static void add_access(scheduler *s, rig_access access) {
+    rig_step *step = s->step;
+    rig_access *list = rig_arena_grow(s->arena, step->accesses, step->n_accesses, sizeof *list);
+    if (list) {
+        step->accesses = list;
+        list[step->n_accesses++] = access;
+    }
+}
+
+static void use(scheduler *s, const rig_tensor *tensor, bool reads, bool writes) {
+    if (rig_is_external(tensor)) {
+        if (!tensor->constant)
+            add_access(s, (rig_access){tensor, reads, writes});
+        return;
+    }
+    uint8_t *holders = &s->holders[tensor->value->id], here = 1U << s->space;
+    // A private value moves whole, so even a store to part of it needs the rest.
+    if (*holders && !(*holders & here))
+        add_fetch(s, tensor->value);
+    *holders = writes ? here : *holders | here;
+}
+
+static void use_operands(scheduler *s, const rig_node *node) {
+    rig_reads reads;
+    rig_node_reads(node, &reads);
+    for (int i = 0; i < reads.count; i++)
+        use(s, reads.tensors[i], true, rig_writes_sources(node));
+    use(s, node->dst, !rig_overwrites_dst(node), true);
+}
+
+void rig_pass_schedule(rig_compilation *unit) {
+    rig_graph *graph = unit->graph;
+    rig_plan *plan = unit->plan;
+    int n_steps = 0;
+    for (int i = 0; i < graph->n_nodes; i++)
+        n_steps += i == 0 || graph->nodes[i]->notes->place != graph->nodes[i - 1]->notes->place;
+
+    scheduler s = {.arena = &graph->arena,
+                   .holders = RIG_NEW(&unit->scratch, uint8_t, graph->n_values)};
+    plan->steps = RIG_NEW(&graph->arena, rig_step, n_steps);
+    for (int i = 0; s.holders && plan->steps && i < graph->n_nodes; i++) {
+        rig_place place = graph->nodes[i]->notes->place;
+        if (!s.step || s.step->place != place) {
+            s.step = &plan->steps[plan->n_steps++];
+            s.step->place = place;
+            s.step->region.nodes = &graph->nodes[i];
+            s.space = rig_space_of(unit->target, place);
+            plan->uses_host |= place == RIG_ON_HOST;
+        }
+        s.step->region.n_nodes++;
+        use_operands(&s, graph->nodes[i]);
+    }
+}

@@ -1,0 +1,87 @@
+// Preloaded by `outrigger run`, to make any host that links libggml use the plugin.
+//
+// Some programs read GGML_BACKEND_PATH only when a device is named, and some never do, but all of
+// them list ggml's devices. So the first listing loads the plugin. Later ones show its devices in
+// place of the machine's other GPUs, which would otherwise be chosen first or be given half the
+// layers; those can still be asked for by name.
+#include "ggml/symbols.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#define REAL(result, name, parameters) ((result(*) parameters)rig_ggml_symbol(RTLD_NEXT, #name))
+
+static ggml_registry *registry_named(const char *name) {
+    ggml_registry *(*find)(const char *) =
+        REAL(ggml_registry *, ggml_backend_reg_by_name, (const char *));
+    return find ? find(name) : NULL;
+}
+
+// The plugin's registry, or NULL if it has declined this host or cannot be loaded yet.
+static ggml_registry *load_plugin(void) {
+    static atomic_bool has_tried;
+    Dl_info self;
+    if (!registry_named(RIG_REGISTRY_NAME) && registry_named("CPU") &&
+        !atomic_exchange(&has_tried, true) && dladdr(&has_tried, &self)) {
+        const char *slash = strrchr(self.dli_fname, '/');
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.*slibggml-outrigger.so",
+                 slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+        REAL(ggml_registry *, ggml_backend_load, (const char *))(path);
+    }
+    return registry_named(RIG_REGISTRY_NAME);
+}
+
+static bool is_displaced(ggml_device *device) {
+    int type = device->get_type(device);
+    return (type == GGML_DEVICE_GPU || type == GGML_DEVICE_IGPU) &&
+           strncmp(device->registry->get_name(device->registry), "RPC", strlen("RPC")) != 0;
+}
+
+// Returns how many devices are listed, and finds the one at `index` if there is one.
+static size_t list_devices(size_t index, ggml_device **out_device) {
+    const ggml_registry *ours = load_plugin();
+    size_t (*count)(void) = REAL(size_t, ggml_backend_dev_count, (void));
+    ggml_device *(*get)(size_t) = REAL(ggml_device *, ggml_backend_dev_get, (size_t));
+    size_t n_listed = 0;
+    *out_device = NULL;
+    for (size_t i = 0; count && get && i < count(); i++) {
+        ggml_device *device = get(i);
+        if ((!ours || device->registry == ours || !is_displaced(device)) && n_listed++ == index)
+            *out_device = device;
+    }
+    return n_listed;
+}
+
+EXPORTED size_t ggml_backend_dev_count(void) {
+    ggml_device *first;
+    return list_devices(0, &first);
+}
+
+EXPORTED ggml_device *ggml_backend_dev_get(size_t index) {
+    ggml_device *device;
+    list_devices(index, &device);
+    return device;
+}
+
+EXPORTED ggml_device *ggml_backend_dev_by_type(int type) {
+    ggml_registry *ours = load_plugin();
+    if (ours && type == GGML_DEVICE_GPU)
+        return ours->get_device(ours, 0);
+    return REAL(ggml_device *, ggml_backend_dev_by_type, (int))(type);
+}
+
+// The real one may search our listing, which leaves some devices out.
+EXPORTED ggml_device *ggml_backend_dev_by_name(const char *name) {
+    bool is_loaded = load_plugin();
+    size_t (*count)(void) = REAL(size_t, ggml_backend_dev_count, (void));
+    ggml_device *(*get)(size_t) = REAL(ggml_device *, ggml_backend_dev_get, (size_t));
+    for (size_t i = 0; is_loaded && i < count(); i++)
+        if (strcasecmp(get(i)->get_name(get(i)), name) == 0)
+            return get(i);
+    return REAL(ggml_device *, ggml_backend_dev_by_name, (const char *))(name);
+}

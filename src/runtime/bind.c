@@ -1,0 +1,193 @@
+#include "runtime/bind.h"
+
+#include "base/util.h"
+#include "runtime/memory.h"
+
+#include <string.h>
+
+// A placement stands only while the device gives the answers that it gave to the compiler.
+static bool has_same_verdicts(const rig_graph *graph, const rig_device *device) {
+    for (int i = 0; i < graph->n_nodes && device != device->cpu; i++) {
+        const rig_node *node = graph->nodes[i];
+        rig_offer offer;
+        if (node->op != RIG_OP_OPAQUE &&
+            rig_device_accepts(device, node, &offer, NULL) != node->notes->device_accepts)
+            return false;
+    }
+    return true;
+}
+
+bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *graph) {
+    rig_graph *own = plan->graph;
+    plan->uid = 0;
+    for (int i = 0; i < graph->n_values; i++) {
+        own->values[i]->size = graph->values[i]->size;
+        own->values[i]->memory = graph->values[i]->memory;
+        own->values[i]->offset = graph->values[i]->offset;
+    }
+    for (int i = 0; i < graph->n_tensors; i++) {
+        rig_tensor *tensor = own->tensors[i];
+        memcpy(tensor->shape, graph->tensors[i]->shape, sizeof tensor->shape);
+        memcpy(tensor->stride, graph->tensors[i]->stride, sizeof tensor->stride);
+        tensor->offset = graph->tensors[i]->offset;
+    }
+    for (int i = 0; i < own->n_assumptions; i++)
+        if (!own->assumptions[i].holds(own->assumptions[i].a, own->assumptions[i].b))
+            return false;
+    return has_same_verdicts(own, target->devices[RIG_ON_DEVICE]);
+}
+
+static size_t lay_out(rig_slots *slots, const rig_graph *graph) {
+    size_t *sizes = slots->offsets + 1;
+    memset(sizes, 0, slots->count * sizeof *sizes);
+    for (int i = 0; i < graph->n_values && slots->count > 0; i++)
+        if (slots->of_value[i] >= 0 && graph->values[i]->size > sizes[slots->of_value[i]])
+            sizes[slots->of_value[i]] = graph->values[i]->size;
+    for (int i = 0; i < slots->count; i++)
+        slots->offsets[i + 1] = slots->offsets[i] + rig_align(sizes[i]);
+    return slots->offsets[slots->count];
+}
+
+static rig_status reserve_arenas(rig_plan *plan, rig_session *session, rig_why *why) {
+    size_t on_host = lay_out(&plan->slots[RIG_HOST_SPACE], plan->graph);
+    size_t on_device = lay_out(&plan->slots[RIG_DEVICE_SPACE], plan->graph);
+    bool device_grows = plan->slots[RIG_DEVICE_SPACE].count > 0 &&
+                        (!session->device_arena || on_device > session->device_arena_size);
+    if (device_grows || on_host > session->host_arena.size)
+        for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++)
+            session->plans[i]->uid = 0; // they point into the old arena
+
+    if (!rig_scratch_reserve(&session->host_arena, on_host))
+        return rig_fail(why, RIG_NO_MEMORY,
+                        "cannot allocate %.1f MiB of host memory for intermediate results",
+                        rig_mebibytes(on_host));
+    if (!device_grows)
+        return RIG_OK;
+    rig_device *device = session->target.devices[RIG_ON_DEVICE];
+    rig_device_free(device, session->device_arena);
+    session->device_arena_size = on_device;
+    return rig_device_alloc(device, on_device, &session->device_arena, why);
+}
+
+static void locate_on_host(const rig_plan *plan, const rig_session *session) {
+    for (int i = 0; i < plan->graph->n_tensors; i++) {
+        rig_tensor *tensor = plan->graph->tensors[i];
+        const rig_value *value = tensor->value;
+        if (value->memory)
+            tensor->host = value->memory->bytes + value->offset + tensor->offset;
+        else if (plan->slots[RIG_HOST_SPACE].of_value[value->id] >= 0)
+            tensor->host = session->host_arena.bytes +
+                           rig_slot_offset(plan, RIG_HOST_SPACE, value) + tensor->offset;
+        else
+            tensor->host = NULL;
+    }
+}
+
+static rig_status locate_on_device(const rig_plan *plan, const rig_session *session,
+                                   rig_tensor *tensor, rig_why *why) {
+    rig_memory *memory = tensor->value->memory;
+    tensor->device = (rig_address){NULL, tensor->offset};
+    if (!rig_is_external(tensor)) {
+        tensor->device.block = session->device_arena;
+        tensor->device.offset += rig_slot_offset(plan, RIG_DEVICE_SPACE, tensor->value);
+        return RIG_OK;
+    }
+    if (!memory) // only an empty tensor has none
+        return RIG_OK;
+    if (!tensor->constant) {
+        tensor->device.offset += tensor->value->offset;
+        return rig_memory_mirror(memory, &tensor->device.block, why);
+    }
+    pthread_mutex_lock(&memory->lock);
+    rig_status status =
+        rig_copies_plain(&memory->copies, memory->device, tensor, &tensor->device.block, why);
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}
+
+static rig_status pack_weight(rig_session *session, rig_device *device, rig_node *node,
+                              rig_why *why) {
+    node->packed = NULL;
+    rig_memory *memory =
+        node->src[0] && node->src[0]->constant ? node->src[0]->value->memory : NULL;
+    rig_offer offer;
+    if (!memory || !rig_device_accepts(device, node, &offer, NULL) || offer.layout == 0)
+        return RIG_OK;
+    pthread_mutex_lock(&memory->lock);
+    rig_status status = rig_copies_packed(&memory->copies, device, &session->context, node,
+                                          offer.layout, &node->packed, why);
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}
+
+static rig_status bind_node(const rig_plan *plan, rig_session *session, rig_device *device,
+                            rig_node *node, rig_why *why) {
+    if (device->driver->pack)
+        RIG_TRY(pack_weight(session, device, node, why));
+    if (!device->info.own_memory)
+        return RIG_OK;
+    rig_reads reads;
+    rig_node_reads(node, &reads);
+    for (int i = node->packed ? 1 : 0; i < reads.count; i++)
+        RIG_TRY(locate_on_device(plan, session, reads.tensors[i], why));
+    return locate_on_device(plan, session, node->dst, why);
+}
+
+static void count_work(rig_step *step) {
+    step->n_origins = step->n_kernels = 0;
+    for (int i = 0; i < step->region.n_nodes; i++) {
+        const rig_node *node = step->region.nodes[i];
+        if (rig_elements(node->result) == 0)
+            continue;
+        step->n_kernels += !node->joined;
+        for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
+            step->n_origins++;
+    }
+}
+
+static rig_status ready_driver(rig_device *device, rig_step *step, rig_why *why) {
+    const rig_driver *driver = device->driver;
+    if (!step->is_prepared && driver->prepare)
+        RIG_TRY(driver->prepare(device->state, &step->region, &step->program, why));
+    step->is_prepared = true;
+    return driver->bind ? driver->bind(device->state, &step->region, step->program, why) : RIG_OK;
+}
+
+static rig_status bind_step(const rig_plan *plan, rig_session *session, rig_step *step,
+                            rig_why *why) {
+    rig_device *device = session->target.devices[step->place];
+    for (int i = 0; i < step->region.n_nodes; i++)
+        RIG_TRY(bind_node(plan, session, device, step->region.nodes[i], why));
+    count_work(step);
+    if (!step->node_counter)
+        step->node_counter = rig_counter_named(RIG_COUNT_NODES, device->name);
+    rig_device_enter(device);
+    rig_status status = ready_driver(device, step, why);
+    rig_device_leave(device);
+    return status;
+}
+
+static rig_status note_writes(const rig_step *step, rig_why *why) {
+    for (int i = 0; i < step->n_accesses; i++) {
+        const rig_value *value = step->accesses[i].tensor->value;
+        if (step->accesses[i].writes && value->memory)
+            RIG_TRY(rig_memory_note_graph_write(
+                value->memory, (rig_range){value->offset, value->offset + value->size}, why));
+    }
+    return RIG_OK;
+}
+
+rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
+    // Taken first: if the writes below end something's time as a constant, the graph that called
+    // it one must be looked at again next time.
+    plan->epoch = session->target.devices[RIG_ON_DEVICE]->epoch;
+    for (int i = 0; i < plan->n_steps; i++)
+        RIG_TRY(note_writes(&plan->steps[i], why));
+
+    RIG_TRY(reserve_arenas(plan, session, why));
+    locate_on_host(plan, session);
+    for (int i = 0; i < plan->n_steps; i++)
+        RIG_TRY(bind_step(plan, session, &plan->steps[i], why));
+    plan->uid = uid;
+    return RIG_OK;
+}

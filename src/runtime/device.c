@@ -1,0 +1,192 @@
+#include "runtime/device.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/system.h"
+#include "base/types.h"
+#include "drivers/drivers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const rig_type_info *type_info(rig_type type) {
+    return &rig_types[type];
+}
+
+static void warn(const char *sentence) {
+    rig_log("%s", sentence);
+}
+
+static const rig_services services = {
+    .type_info = type_info, .decode = rig_decode, .count = rig_count, .warn = warn};
+
+rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device **out_device,
+                                 rig_why *why) {
+    rig_device *device = calloc(1, sizeof *device);
+    if (!device)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to open %s", driver->name);
+    rig_status status = driver->open(&services, index, &device->state, &device->info, why);
+    if (status != RIG_OK) {
+        free(device);
+        return status;
+    }
+    device->driver = driver;
+    device->cpu = device;
+    snprintf(device->name, sizeof device->name, index ? "%s:%d" : "%s", driver->name, index);
+    pthread_mutex_init(&device->lock, NULL);
+    *out_device = device;
+    return RIG_OK;
+}
+
+static void close_alone(rig_device *device) {
+    device->driver->close(device->state);
+    pthread_mutex_destroy(&device->lock);
+    free(device);
+}
+
+rig_status rig_device_open_driver(const rig_driver *driver, int index, rig_device **out_device,
+                                  rig_why *why) {
+    rig_device *device = *out_device = NULL;
+    RIG_TRY(rig_device_open_alone(driver, index, &device, why));
+    rig_status status = driver == &rig_cpu_driver
+                            ? RIG_OK
+                            : rig_device_open_alone(&rig_cpu_driver, 0, &device->cpu, why);
+    if (status == RIG_OK)
+        *out_device = device;
+    else
+        close_alone(device);
+    return status;
+}
+
+static rig_status open_best(rig_device **out_device, rig_why *why) {
+    for (const rig_driver *const *driver = rig_drivers; *driver; driver++) {
+        if (rig_device_open_driver(*driver, 0, out_device, NULL) != RIG_OK)
+            continue;
+        if ((*out_device)->info.automatic)
+            return RIG_OK;
+        rig_device_close(*out_device);
+    }
+    return rig_device_open_driver(&rig_cpu_driver, 0, out_device, why);
+}
+
+// Cuts ":INDEX" off the end of `name`.
+static rig_status split_index(char *name, int *out_index, rig_why *why) {
+    char *colon = strrchr(name, ':'), *end;
+    *out_index = 0;
+    if (!colon)
+        return RIG_OK;
+    long index = strtol(colon + 1, &end, 10);
+    if (end == colon + 1 || end[strspn(end, " \t")] || index < 0 || index > 9999)
+        return rig_fail(why, RIG_INVALID, "the device '%.64s' needs a number after its colon",
+                        name);
+    *colon = '\0';
+    *out_index = (int)index;
+    return RIG_OK;
+}
+
+rig_status rig_device_open(const char *name, rig_device **out_device, rig_why *why) {
+    *out_device = NULL;
+    const char *choices[RIG_MAX_DRIVERS + 2] = {"auto"};
+    for (int i = 0; rig_drivers[i]; i++)
+        choices[i + 1] = rig_drivers[i]->name;
+
+    char bare[256];
+    int index, choice;
+    snprintf(bare, sizeof bare, "%s", name ? name : "");
+    RIG_TRY(split_index(bare, &index, why));
+    if (rig_choose("the device", bare, choices, &choice, why) != RIG_OK)
+        return RIG_NOT_FOUND;
+    if (choice > 0)
+        return rig_device_open_driver(rig_drivers[choice - 1], index, out_device, why);
+    if (index > 0)
+        return rig_fail(why, RIG_NOT_FOUND, "auto chooses one device, so takes no number");
+    return open_best(out_device, why);
+}
+
+rig_status rig_devices_open(const char *list, rig_device *out_devices[RIG_MAX_DEVICES],
+                            int *out_count, rig_why *why) {
+    rig_status status = RIG_OK;
+    int count = 0;
+    for (char name[256]; status == RIG_OK && rig_next_item(&list, name, sizeof name);)
+        status =
+            count < RIG_MAX_DEVICES
+                ? rig_device_open(name, &out_devices[count++], why)
+                : rig_fail(why, RIG_INVALID, "at most %d devices can be listed", RIG_MAX_DEVICES);
+    while (status != RIG_OK && count > 0)
+        rig_device_close(out_devices[--count]);
+    *out_count = count;
+    return status;
+}
+
+void rig_device_close(rig_device *device) {
+    if (!device)
+        return;
+    if (device->cpu != device)
+        close_alone(device->cpu);
+    close_alone(device);
+}
+
+const char *rig_device_name(const rig_device *device) {
+    return device->name;
+}
+
+void rig_device_memory(rig_device *device, size_t *out_free, size_t *out_total) {
+    if (device->driver->memory)
+        device->driver->memory(device->state, out_free, out_total);
+    else
+        rig_host_memory(out_free, out_total);
+}
+
+bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offer *out_offer,
+                        rig_why *why) {
+    *out_offer = (rig_offer){0};
+    return device->driver->accept(device->state, node, out_offer, why);
+}
+
+void rig_device_enter(rig_device *device) {
+    if (!device->info.concurrent)
+        pthread_mutex_lock(&device->lock);
+}
+
+void rig_device_leave(rig_device *device) {
+    if (!device->info.concurrent)
+        pthread_mutex_unlock(&device->lock);
+}
+
+rig_status rig_device_alloc(rig_device *device, size_t size, void **out_block, rig_why *why) {
+    *out_block = NULL;
+    rig_device_enter(device);
+    rig_status status = device->driver->alloc(device->state, size ? size : 1, out_block, why);
+    rig_device_leave(device);
+    return status;
+}
+
+void rig_device_free(rig_device *device, void *block) {
+    if (!block)
+        return;
+    rig_device_enter(device);
+    device->driver->free(device->state, block);
+    rig_device_leave(device);
+}
+
+rig_status rig_device_upload(rig_device *device, rig_address to, const void *from, size_t size,
+                             rig_why *why) {
+    if (size == 0)
+        return RIG_OK;
+    rig_count("bytes_to_device", size);
+    rig_device_enter(device);
+    rig_status status = device->driver->upload(device->state, to, from, size, why);
+    rig_device_leave(device);
+    return status;
+}
+
+rig_status rig_device_download(rig_device *device, void *to, rig_address from, size_t size,
+                               rig_why *why) {
+    if (size == 0)
+        return RIG_OK;
+    rig_count("bytes_from_device", size);
+    rig_device_enter(device);
+    rig_status status = device->driver->download(device->state, to, from, size, why);
+    rig_device_leave(device);
+    return status;
+}

@@ -1,0 +1,51 @@
+// An open device, and the calls into its driver that need a lock or a count.
+#ifndef RIG_RUNTIME_DEVICE_H
+#define RIG_RUNTIME_DEVICE_H
+
+#include "base/counters.h"
+#include "outrigger/driver.h"
+#include "outrigger/outrigger.h"
+
+#include <pthread.h>
+
+struct rig_device {
+    const rig_driver *driver;
+    void *state;
+    rig_device_info info;
+    char name[48];
+    rig_device *cpu; // runs what this device does not; may be the device itself
+
+    // Advances whenever something that a bound plan may point to, or rely on, changes.
+    _Atomic uint64_t epoch;
+    pthread_mutex_t lock;
+};
+
+// `index` is the device's number within its driver.
+rig_status rig_device_open_driver(const rig_driver *driver, int index, rig_device **out_device,
+                                  rig_why *why);
+
+// The same with no CPU beside it, for a device that is given only what it must run.
+rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device **out_device,
+                                 rig_why *why);
+
+// Opens every device in a comma list, or none.
+#define RIG_MAX_DEVICES 8
+rig_status rig_devices_open(const char *list, rig_device *out_devices[RIG_MAX_DEVICES],
+                            int *out_count, rig_why *why);
+
+void rig_device_memory(rig_device *device, size_t *out_free, size_t *out_total);
+bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offer *out_offer,
+                        rig_why *why);
+
+// Brackets any other call into the driver.
+void rig_device_enter(rig_device *device);
+void rig_device_leave(rig_device *device);
+
+rig_status rig_device_alloc(rig_device *device, size_t size, void **out_block, rig_why *why);
+void rig_device_free(rig_device *device, void *block);
+rig_status rig_device_upload(rig_device *device, rig_address to, const void *from, size_t size,
+                             rig_why *why);
+rig_status rig_device_download(rig_device *device, void *to, rig_address from, size_t size,
+                               rig_why *why);
+
+#endif

@@ -1,0 +1,64 @@
+#include "runtime/execute.h"
+
+#include "runtime/bind.h"
+#include "runtime/memory.h"
+
+#include <string.h>
+
+static rig_status fetch(const rig_plan *plan, rig_session *session, const rig_value *value,
+                        rig_space to, rig_why *why) {
+    rig_device *device = session->target.devices[RIG_ON_DEVICE];
+    char *bytes = session->host_arena.bytes + rig_slot_offset(plan, RIG_HOST_SPACE, value);
+    rig_address address = {session->device_arena, rig_slot_offset(plan, RIG_DEVICE_SPACE, value)};
+    return to == RIG_DEVICE_SPACE ? rig_device_upload(device, address, bytes, value->size, why)
+                                  : rig_device_download(device, bytes, address, value->size, why);
+}
+
+static rig_status gather_operands(const rig_plan *plan, rig_session *session, const rig_step *step,
+                                  rig_why *why) {
+    rig_space space = rig_space_of(&session->target, step->place);
+    for (int i = 0; i < step->n_fetches; i++)
+        RIG_TRY(fetch(plan, session, step->fetches[i], space, why));
+    for (int i = 0; i < step->n_accesses; i++) {
+        const rig_access *access = &step->accesses[i];
+        rig_memory *memory = access->tensor->value->memory;
+        if (memory)
+            RIG_TRY(rig_memory_claim(memory, rig_tensor_range(access->tensor),
+                                     space == RIG_DEVICE_SPACE, access->reads, access->writes,
+                                     why));
+    }
+    return RIG_OK;
+}
+
+static rig_status run_step(const rig_plan *plan, rig_session *session, const rig_step *step,
+                           rig_why *why) {
+    if (session->context.should_stop(&session->context))
+        return rig_fail(why, RIG_STOPPED, "the application asked to stop");
+    if (session->target.devices[RIG_ON_DEVICE]->info.own_memory)
+        RIG_TRY(gather_operands(plan, session, step, why));
+
+    rig_device *device = session->target.devices[step->place];
+    rig_device_enter(device);
+    rig_status status =
+        device->driver->run(device->state, &step->region, step->program, &session->context, why);
+    rig_device_leave(device);
+    RIG_TRY(status);
+
+    rig_counter_add(step->node_counter, step->n_origins);
+    rig_counter_add(session->kernels, step->n_kernels);
+    rig_counter_add(session->launches, step->place == RIG_ON_DEVICE);
+    return RIG_OK;
+}
+
+rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why) {
+    plan->last_used = ++session->clock;
+    session->team = plan->uses_host && session->host_team.run ? &session->host_team : NULL;
+    if (session->poison) {
+        const rig_slots *slots = &plan->slots[RIG_HOST_SPACE];
+        memset(session->host_arena.bytes, 0xff, slots->offsets[slots->count]);
+    }
+    rig_counter_add(session->graphs, 1);
+    for (int i = 0; i < plan->n_steps; i++)
+        RIG_TRY(run_step(plan, session, &plan->steps[i], why));
+    return RIG_OK;
+}

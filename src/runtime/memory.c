@@ -1,0 +1,125 @@
+#include "runtime/memory.h"
+
+#include "base/system.h"
+#include "base/util.h"
+
+#include <stdlib.h>
+
+static rig_status no_bookkeeping(rig_why *why) {
+    return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a buffer's contents");
+}
+
+rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memory **out_memory,
+                          rig_why *why) {
+    rig_memory *memory = *out_memory = calloc(1, sizeof *memory);
+    if (!memory)
+        return no_bookkeeping(why);
+    memory->device = device;
+    memory->size = size;
+    memory->owns_bytes = !bytes;
+    memory->bytes = bytes ? bytes : rig_pages_alloc(size);
+    if (memory->bytes) {
+        pthread_mutex_init(&memory->lock, NULL);
+        return RIG_OK;
+    }
+    free(memory);
+    *out_memory = NULL;
+    size_t available, total;
+    rig_host_memory(&available, &total);
+    return rig_fail(why, RIG_NO_MEMORY,
+                    "cannot allocate %.1f MiB of host memory for %s (%.1f MiB of %.1f are free)",
+                    rig_mebibytes(size), device->name, rig_mebibytes(available),
+                    rig_mebibytes(total));
+}
+
+void rig_memory_free(rig_memory *memory) {
+    if (!memory)
+        return;
+    memory->device->epoch++;
+    rig_copies_drop(&memory->copies, memory->device, (rig_range){0, SIZE_MAX});
+    rig_device_free(memory->device, memory->mirror);
+    rig_ranges_free(&memory->host_stale);
+    rig_ranges_free(&memory->mirror_stale);
+    rig_ranges_free(&memory->written_by_graphs);
+    if (memory->owns_bytes)
+        rig_pages_free(memory->bytes, memory->size);
+    pthread_mutex_destroy(&memory->lock);
+    free(memory);
+}
+
+static rig_status refresh(rig_memory *memory, rig_range range, bool on_mirror, rig_why *why) {
+    rig_ranges *stale = on_mirror ? &memory->mirror_stale : &memory->host_stale;
+    for (rig_range part; rig_ranges_find(stale, range, &part);) {
+        rig_address address = {memory->mirror, part.start};
+        char *bytes = memory->bytes + part.start;
+        size_t size = part.end - part.start;
+        RIG_TRY(on_mirror ? rig_device_upload(memory->device, address, bytes, size, why)
+                          : rig_device_download(memory->device, bytes, address, size, why));
+        if (!rig_ranges_remove(stale, part))
+            return no_bookkeeping(why);
+    }
+    return RIG_OK;
+}
+
+static rig_status mark_newest(rig_memory *memory, rig_range range, bool on_mirror, rig_why *why) {
+    rig_ranges *here = on_mirror ? &memory->mirror_stale : &memory->host_stale;
+    rig_ranges *there = on_mirror ? &memory->host_stale : &memory->mirror_stale;
+    return rig_ranges_remove(here, range) && rig_ranges_add(there, range) ? RIG_OK
+                                                                          : no_bookkeeping(why);
+}
+
+rig_status rig_memory_claim(rig_memory *memory, rig_range range, bool on_mirror, bool reads,
+                            bool writes, rig_why *why) {
+    rig_status status = RIG_OK;
+    pthread_mutex_lock(&memory->lock);
+    if (memory->mirror && reads)
+        status = refresh(memory, range, on_mirror, why);
+    if (memory->mirror && writes && status == RIG_OK)
+        status = mark_newest(memory, range, on_mirror, why);
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}
+
+rig_status rig_memory_before_read(rig_memory *memory, rig_range range, rig_why *why) {
+    return rig_memory_claim(memory, range, false, true, false, why);
+}
+
+rig_status rig_memory_before_write(rig_memory *memory, rig_range range, rig_why *why) {
+    pthread_mutex_lock(&memory->lock);
+    if (rig_copies_drop(&memory->copies, memory->device, range))
+        memory->device->epoch++;
+    pthread_mutex_unlock(&memory->lock);
+    return rig_memory_claim(memory, range, false, false, true, why);
+}
+
+bool rig_memory_is_constant(rig_memory *memory, rig_range range) {
+    pthread_mutex_lock(&memory->lock);
+    bool is_written = rig_ranges_find(&memory->written_by_graphs, range, NULL);
+    pthread_mutex_unlock(&memory->lock);
+    return !is_written;
+}
+
+rig_status rig_memory_note_graph_write(rig_memory *memory, rig_range range, rig_why *why) {
+    rig_status status = RIG_OK;
+    pthread_mutex_lock(&memory->lock);
+    if (!rig_ranges_cover(&memory->written_by_graphs, range)) {
+        rig_copies_drop(&memory->copies, memory->device, range);
+        memory->device->epoch++;
+        if (!rig_ranges_add(&memory->written_by_graphs, range))
+            status = no_bookkeeping(why);
+    }
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}
+
+rig_status rig_memory_mirror(rig_memory *memory, void **out_block, rig_why *why) {
+    rig_status status = RIG_OK;
+    pthread_mutex_lock(&memory->lock);
+    if (!memory->mirror)
+        status = rig_ranges_add(&memory->mirror_stale, (rig_range){0, memory->size})
+                     ? rig_device_alloc(memory->device, memory->size, &memory->mirror, why)
+                     : no_bookkeeping(why);
+    *out_block = memory->mirror;
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}

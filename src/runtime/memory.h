@@ -1,0 +1,48 @@
+// Memory that the application can see: host bytes, and whatever a device keeps of them.
+//
+// A device with its own memory has one mirror of the whole, and the newest copy of each byte stays
+// where it was written until the other side asks for it. So a KV cache never leaves the device,
+// nor does a result that nobody reads. Constants are copied or packed one by one instead.
+//
+// Safe from any thread, so long as nobody writes what a running graph uses.
+#ifndef RIG_RUNTIME_MEMORY_H
+#define RIG_RUNTIME_MEMORY_H
+
+#include "base/ranges.h"
+#include "runtime/copies.h"
+
+typedef struct rig_memory {
+    rig_device *device;
+    char *bytes;
+    size_t size;
+    bool owns_bytes;
+
+    pthread_mutex_t lock;
+    void *mirror;
+    rig_ranges host_stale, mirror_stale;
+    rig_ranges written_by_graphs;
+    rig_copies copies;
+} rig_memory;
+
+// Wraps `bytes`, which must outlive the result, or with NULL makes zeroed bytes of its own.
+rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memory **out_memory,
+                          rig_why *why);
+void rig_memory_free(rig_memory *memory);
+
+// For the application. After the first, `bytes` holds the newest contents of the range; after the
+// second, the caller must write all of the range there.
+rig_status rig_memory_before_read(rig_memory *memory, rig_range range, rig_why *why);
+rig_status rig_memory_before_write(rig_memory *memory, rig_range range, rig_why *why);
+
+// True until a graph is bound that writes part of the range.
+bool rig_memory_is_constant(rig_memory *memory, rig_range range);
+rig_status rig_memory_note_graph_write(rig_memory *memory, rig_range range, rig_why *why);
+
+rig_status rig_memory_mirror(rig_memory *memory, void **out_block, rig_why *why);
+
+// For a region about to run on one side: brings the range there if it `reads`, and makes the other
+// side's copy stale if it `writes`.
+rig_status rig_memory_claim(rig_memory *memory, rig_range range, bool on_mirror, bool reads,
+                            bool writes, rig_why *why);
+
+#endif

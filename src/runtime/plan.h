@@ -1,0 +1,60 @@
+// A compiled graph: what the passes make and the runtime runs.
+#ifndef RIG_RUNTIME_PLAN_H
+#define RIG_RUNTIME_PLAN_H
+
+#include "ir/graph.h"
+#include "runtime/device.h"
+
+// Who can run nodes, and how to choose among them.
+typedef struct rig_target {
+    rig_device *devices[RIG_PLACE_COUNT]; // RIG_ON_HOST is NULL if there is no host
+    bool place_all;
+} rig_target;
+
+typedef enum rig_space { RIG_HOST_SPACE, RIG_DEVICE_SPACE, RIG_SPACE_COUNT } rig_space;
+
+static inline rig_space rig_space_of(const rig_target *target, rig_place place) {
+    return target->devices[place]->info.own_memory ? RIG_DEVICE_SPACE : RIG_HOST_SPACE;
+}
+
+// A use of an input, state or output.
+typedef struct rig_access {
+    const rig_tensor *tensor;
+    bool reads, writes;
+} rig_access;
+
+// A region, and what has to reach its side before it runs.
+typedef struct rig_step {
+    rig_place place;
+    rig_region region;
+    rig_value **fetches; // private values to copy from the other space
+    rig_access *accesses;
+    int n_fetches, n_accesses;
+
+    bool is_prepared;
+    void *program;
+    rig_counter *node_counter;
+    uint64_t n_origins, n_kernels; // among the nodes that have elements, as now bound
+} rig_step;
+
+// Private values whose lives do not overlap share a slot. A slot's size is settled at each bind.
+typedef struct rig_slots {
+    int count;
+    int *of_value;   // by value id; -1 if the value is never in this space
+    size_t *offsets; // count + 1 of them
+} rig_slots;
+
+// All of it is in the graph's arena.
+typedef struct rig_plan {
+    rig_graph *graph;
+    rig_step *steps;
+    int n_steps;
+    rig_slots slots[RIG_SPACE_COUNT];
+    bool uses_host;
+
+    uint64_t signature;
+    uint64_t uid, epoch; // as last bound; a uid of 0 never matches
+    uint64_t last_used;
+} rig_plan;
+
+#endif

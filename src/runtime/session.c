@@ -1,0 +1,103 @@
+#include "runtime/session.h"
+
+#include "base/util.h"
+#include "runtime/bind.h"
+
+#include <stdlib.h>
+
+static void parallel(rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data) {
+    rig_session *session = (rig_session *)context;
+    rig_workers_run(session->workers, context->n_threads, session->team, n_tasks, task, data);
+}
+
+static void *workspace(rig_context *context, size_t size) {
+    rig_scratch *scratch = &((rig_session *)context)->workspace;
+    return rig_scratch_reserve(scratch, size) ? scratch->bytes : NULL;
+}
+
+static bool should_stop(rig_context *context) {
+    const rig_session *session = (rig_session *)context;
+    return session->should_stop && session->should_stop(session->should_stop_data);
+}
+
+rig_status rig_session_new(rig_device *device, rig_device *host, bool place_all,
+                           rig_session **out_session, rig_why *why) {
+    *out_session = NULL;
+    rig_session *session = malloc(sizeof *session);
+    rig_workers *workers = session ? rig_workers_new() : NULL;
+    if (!workers) {
+        free(session);
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to start using %s", device->name);
+    }
+    *session = (rig_session){
+        .context = {.parallel = parallel, .workspace = workspace, .should_stop = should_stop},
+        .target = {{[RIG_ON_CPU] = device->cpu, [RIG_ON_DEVICE] = device, [RIG_ON_HOST] = host},
+                   place_all},
+        .workers = workers,
+        .graphs = rig_counter_named(RIG_COUNT_TOTALS, "graphs"),
+        .launches = rig_counter_named(RIG_COUNT_OTHER, "launches"),
+        .kernels = rig_counter_named(RIG_COUNT_OTHER, "kernels"),
+    };
+    rig_session_set_threads(session, 0);
+    *out_session = session;
+    return RIG_OK;
+}
+
+static void free_plan(rig_session *session, rig_plan *plan) {
+    if (!plan)
+        return;
+    for (int i = 0; i < plan->n_steps; i++) {
+        const rig_step *step = &plan->steps[i];
+        rig_device *device = session->target.devices[step->place];
+        if (!step->is_prepared || !device->driver->release)
+            continue;
+        rig_device_enter(device);
+        device->driver->release(device->state, step->program);
+        rig_device_leave(device);
+    }
+    rig_graph_free(plan->graph);
+}
+
+void rig_session_free(rig_session *session) {
+    if (!session)
+        return;
+    for (int i = 0; i < RIG_MAX_PLANS; i++)
+        free_plan(session, session->plans[i]);
+    rig_device_free(session->target.devices[RIG_ON_DEVICE], session->device_arena);
+    rig_scratch_free(&session->host_arena);
+    rig_scratch_free(&session->workspace);
+    rig_workers_free(session->workers);
+    free(session);
+}
+
+void rig_session_set_threads(rig_session *session, int n_threads) {
+    session->context.n_threads =
+        (int)rig_min(n_threads > 0 ? n_threads : rig_processor_count(), RIG_MAX_THREADS);
+}
+
+rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid) {
+    uint64_t epoch = session->target.devices[RIG_ON_DEVICE]->epoch;
+    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i] && uid != 0; i++)
+        if (session->plans[i]->uid == uid && session->plans[i]->epoch == epoch)
+            return session->plans[i];
+    return NULL;
+}
+
+rig_plan *rig_session_matching_plan(rig_session *session, const rig_graph *graph,
+                                    uint64_t signature) {
+    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++) {
+        rig_plan *plan = session->plans[i];
+        if (plan->signature == signature && rig_plan_resize(plan, &session->target, graph))
+            return plan;
+    }
+    return NULL;
+}
+
+void rig_session_adopt(rig_session *session, rig_plan *plan) {
+    rig_plan **place = &session->plans[0];
+    for (int i = 1; i < RIG_MAX_PLANS && *place; i++)
+        if (!session->plans[i] || session->plans[i]->last_used < (*place)->last_used)
+            place = &session->plans[i];
+    free_plan(session, *place);
+    *place = plan;
+}

@@ -1,0 +1,55 @@
+// One stream of graphs on one device, with its plans, scratch memory and threads. One thread at a
+// time may use a session; any number of sessions may share a device.
+#ifndef RIG_RUNTIME_SESSION_H
+#define RIG_RUNTIME_SESSION_H
+
+#include "base/system.h"
+#include "runtime/plan.h"
+#include "runtime/workers.h"
+
+#define RIG_MAX_PLANS 32
+
+typedef struct rig_session {
+    rig_context context; // first, so that its callbacks can find the session
+    rig_target target;
+
+    // The owner may set these between graphs.
+    bool poison; // fill private memory with NaN before each run
+    bool (*should_stop)(void *data);
+    void *should_stop_data;
+    rig_team host_team; // used in place of our threads by plans that hand nodes back
+
+    rig_workers *workers;
+    const rig_team *team;
+    rig_scratch workspace;
+
+    // Every plan's private values.
+    rig_scratch host_arena;
+    void *device_arena;
+    size_t device_arena_size;
+
+    rig_plan *plans[RIG_MAX_PLANS];
+    uint64_t clock;
+    rig_counter *graphs, *launches, *kernels;
+} rig_session;
+
+// `host` runs opaque nodes and may be NULL. Both devices must outlive the session.
+rig_status rig_session_new(rig_device *device, rig_device *host, bool place_all,
+                           rig_session **out_session, rig_why *why);
+void rig_session_free(rig_session *session);
+
+// Fewer than 1 means one for each processor.
+void rig_session_set_threads(rig_session *session, int n_threads);
+
+// The plan that is still bound to the graph with this uid, or NULL.
+rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid);
+
+// A plan that is right for `graph` at its present sizes and addresses, which it has been given
+// ready for rig_plan_bind(); or NULL.
+rig_plan *rig_session_matching_plan(rig_session *session, const rig_graph *graph,
+                                    uint64_t signature);
+
+// Takes ownership of a new plan, freeing the one that has gone unused longest if need be.
+void rig_session_adopt(rig_session *session, rig_plan *plan);
+
+#endif

@@ -1,0 +1,192 @@
+// Each thread is dealt a run of consecutive tasks and takes them from the front, which keeps its
+// memory reads sequential. One that runs out steals from the back of another's run. The caller
+// waits for tasks, not for threads, so a worker that is asleep or descheduled holds nobody up.
+#include "runtime/workers.h"
+
+#include "base/system.h"
+#include "base/util.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+
+// Long enough to bridge the gap between two tokens.
+static const double spin_seconds = 1e-3;
+enum { SPINS_BETWEEN_YIELDS = 512 };
+
+typedef struct worker {
+    alignas(RIG_ALIGNMENT) _Atomic uint64_t run; // first task << 32 | end
+    alignas(RIG_ALIGNMENT) atomic_bool is_asleep;
+    alignas(RIG_ALIGNMENT) atomic_bool is_working;
+    sem_t alarm;
+    pthread_t handle;
+    rig_workers *pool;
+} worker;
+
+struct rig_workers {
+    alignas(RIG_ALIGNMENT) _Atomic uint64_t round;
+    rig_task_fn *task;
+    void *data;
+    atomic_int n_runs;
+    atomic_int n_allowed; // our threads from this number up must leave the tasks alone
+    atomic_bool is_closing;
+    int n_started;
+    alignas(RIG_ALIGNMENT) _Atomic int64_t n_unfinished;
+    worker threads[RIG_MAX_THREADS];
+};
+
+// Returns true now and then, having offered the core to others.
+static bool spin(unsigned *count) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    if (++*count % SPINS_BETWEEN_YIELDS != 0)
+        return false;
+    sched_yield();
+    return true;
+}
+
+static bool take(worker *from, bool from_front, int64_t *out_task) {
+    uint64_t run = atomic_load_explicit(&from->run, memory_order_relaxed);
+    for (;;) {
+        uint32_t first = run >> 32, end = (uint32_t)run;
+        if (first == end)
+            return false;
+        *out_task = from_front ? first : end - 1;
+        if (atomic_compare_exchange_weak(&from->run, &run,
+                                         from_front ? run + ((uint64_t)1 << 32) : run - 1))
+            return true;
+    }
+}
+
+// A task that has been taken keeps its round from ending, so `task` and `data` are then current.
+static void work(void *argument, int thread) {
+    rig_workers *pool = argument;
+    int n_runs = pool->n_runs;
+    int64_t task, n_done = 0;
+    for (int i = 0; i < n_runs && thread < n_runs; i++)
+        for (; take(&pool->threads[(thread + i) % n_runs], i == 0, &task); n_done++)
+            pool->task(pool->data, task, thread);
+    if (n_done)
+        pool->n_unfinished -= n_done;
+}
+
+static void await_round(worker *self, int thread, uint64_t seen) {
+    rig_workers *pool = self->pool;
+    double deadline = 0;
+    for (unsigned spins = 0; thread < pool->n_allowed;) {
+        if (pool->round != seen)
+            return;
+        if (!spin(&spins))
+            continue;
+        if (deadline == 0)
+            deadline = rig_seconds_now() + spin_seconds;
+        else if (rig_seconds_now() > deadline)
+            break;
+    }
+    self->is_asleep = true;
+    // Whoever clears the flag owes a post, unless that is this thread itself.
+    if (pool->round != seen && atomic_exchange(&self->is_asleep, false))
+        return;
+    while (sem_wait(&self->alarm) != 0)
+        continue;
+}
+
+static void *serve(void *argument) {
+    worker *self = argument;
+    rig_workers *pool = self->pool;
+    int thread = (int)(self - pool->threads);
+    for (;;) {
+        uint64_t seen = pool->round;
+        if (pool->is_closing)
+            return NULL;
+        self->is_working = true;
+        if (thread < pool->n_allowed)
+            work(pool, thread);
+        self->is_working = false;
+        await_round(self, thread, seen);
+    }
+}
+
+static void wake(worker *sleeper) {
+    if (sleeper->is_asleep && atomic_exchange(&sleeper->is_asleep, false))
+        sem_post(&sleeper->alarm);
+}
+
+// If the system refuses a thread, the others steal its tasks.
+static void start_threads(rig_workers *pool, int n_threads) {
+    for (; pool->n_started < n_threads; pool->n_started++) {
+        worker *fresh = &pool->threads[pool->n_started];
+        fresh->pool = pool;
+        sem_init(&fresh->alarm, 0, 0);
+        if (!rig_start_thread(&fresh->handle, serve, fresh))
+            break;
+    }
+}
+
+static void allow_threads(rig_workers *pool, int n_allowed) {
+    if (n_allowed == pool->n_allowed)
+        return;
+    pool->n_allowed = n_allowed;
+    unsigned spins = 0;
+    for (int i = n_allowed; i < pool->n_started; i++)
+        while (pool->threads[i].is_working)
+            spin(&spins);
+    if (pool->n_started < n_allowed)
+        start_threads(pool, n_allowed);
+}
+
+rig_workers *rig_workers_new(void) {
+    rig_workers *pool = rig_pages_alloc(sizeof *pool);
+    if (pool)
+        pool->n_started = 1;
+    return pool;
+}
+
+void rig_workers_free(rig_workers *workers) {
+    if (!workers)
+        return;
+    workers->is_closing = true;
+    workers->round++;
+    for (int i = 1; i < workers->n_started; i++) {
+        wake(&workers->threads[i]);
+        pthread_join(workers->threads[i].handle, NULL);
+        sem_destroy(&workers->threads[i].alarm);
+    }
+    rig_pages_free(workers, sizeof *workers);
+}
+
+void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
+                     rig_task_fn *task, void *data) {
+    if (n_tasks <= 1 || n_threads <= 1) {
+        for (int64_t i = 0; i < n_tasks; i++)
+            task(data, i, 0);
+        return;
+    }
+    allow_threads(workers, team ? 1 : n_threads);
+
+    int n_runs = (int)rig_min(n_threads, n_tasks);
+    workers->task = task;
+    workers->data = data;
+    atomic_store_explicit(&workers->n_runs, n_runs, memory_order_relaxed);
+    atomic_store_explicit(&workers->n_unfinished, n_tasks, memory_order_relaxed);
+    for (int i = 0; i < n_runs; i++) {
+        uint64_t first = n_tasks * i / n_runs, end = n_tasks * (i + 1) / n_runs;
+        atomic_store_explicit(&workers->threads[i].run, first << 32 | end, memory_order_release);
+    }
+
+    if (team) {
+        team->run(team->owner, work, workers);
+    } else {
+        workers->round++;
+        for (int i = 1; i < rig_min(n_runs, workers->n_started); i++)
+            wake(&workers->threads[i]);
+    }
+    work(workers, 0);
+    for (unsigned spins = 0; workers->n_unfinished != 0;)
+        spin(&spins);
+}

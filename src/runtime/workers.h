@@ -1,0 +1,26 @@
+// Threads that share out numbered tasks. One thread at a time uses a given rig_workers.
+#ifndef RIG_RUNTIME_WORKERS_H
+#define RIG_RUNTIME_WORKERS_H
+
+#include "outrigger/driver.h"
+
+#define RIG_MAX_THREADS 256
+
+typedef struct rig_workers rig_workers;
+
+// Someone else's threads. run() calls `member` on each, numbered from 0, and waits for them all.
+typedef struct rig_team {
+    void (*run)(void *owner, void (*member)(void *data, int thread), void *data);
+    void *owner;
+} rig_team;
+
+// NULL if memory ran out. No thread starts until there is work for it.
+rig_workers *rig_workers_new(void);
+void rig_workers_free(rig_workers *workers);
+
+// As rig_context.parallel(). The caller is thread 0. If `team` is not NULL its threads do the work
+// and ours stay asleep, since two pools that both spin would fight for the same cores.
+void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
+                     rig_task_fn *task, void *data);
+
+#endif

@@ -42,15 +42,28 @@ static bool is_displaced(ggml_device *device) {
            strncmp(device->registry->get_name(device->registry), "RPC", strlen("RPC")) != 0;
 }
 
+// ggml's own functions call ggml_backend_dev_count() too, and must get the real count.
+static _Thread_local bool is_inside_ggml;
+
+static size_t real_count(void) {
+    size_t (*count)(void) = REAL(size_t, ggml_backend_dev_count, (void));
+    return count ? count() : 0;
+}
+
+static ggml_device *real_device(size_t index) {
+    is_inside_ggml = true;
+    ggml_device *device = REAL(ggml_device *, ggml_backend_dev_get, (size_t))(index);
+    is_inside_ggml = false;
+    return device;
+}
+
 // Returns how many devices are listed, and finds the one at `index` if there is one.
 static size_t list_devices(size_t index, ggml_device **out_device) {
     const ggml_registry *ours = load_plugin();
-    size_t (*count)(void) = REAL(size_t, ggml_backend_dev_count, (void));
-    ggml_device *(*get)(size_t) = REAL(ggml_device *, ggml_backend_dev_get, (size_t));
     size_t n_listed = 0;
     *out_device = NULL;
-    for (size_t i = 0; count && get && i < count(); i++) {
-        ggml_device *device = get(i);
+    for (size_t i = 0, count = real_count(); i < count; i++) {
+        ggml_device *device = real_device(i);
         if ((!ours || device->registry == ours || !is_displaced(device)) && n_listed++ == index)
             *out_device = device;
     }
@@ -59,7 +72,7 @@ static size_t list_devices(size_t index, ggml_device **out_device) {
 
 EXPORTED size_t ggml_backend_dev_count(void) {
     ggml_device *first;
-    return list_devices(0, &first);
+    return is_inside_ggml ? real_count() : list_devices(0, &first);
 }
 
 EXPORTED ggml_device *ggml_backend_dev_get(size_t index) {
@@ -69,19 +82,19 @@ EXPORTED ggml_device *ggml_backend_dev_get(size_t index) {
 }
 
 EXPORTED ggml_device *ggml_backend_dev_by_type(int type) {
-    ggml_registry *ours = load_plugin();
-    if (ours && type == GGML_DEVICE_GPU)
-        return ours->get_device(ours, 0);
-    return REAL(ggml_device *, ggml_backend_dev_by_type, (int))(type);
+    ggml_device *device;
+    for (size_t i = 0; list_devices(i, &device) > i; i++)
+        if (device->get_type(device) == type)
+            return device;
+    return NULL;
 }
 
-// The real one may search our listing, which leaves some devices out.
 EXPORTED ggml_device *ggml_backend_dev_by_name(const char *name) {
-    bool is_loaded = load_plugin();
-    size_t (*count)(void) = REAL(size_t, ggml_backend_dev_count, (void));
-    ggml_device *(*get)(size_t) = REAL(ggml_device *, ggml_backend_dev_get, (size_t));
-    for (size_t i = 0; is_loaded && i < count(); i++)
-        if (strcasecmp(get(i)->get_name(get(i)), name) == 0)
-            return get(i);
-    return REAL(ggml_device *, ggml_backend_dev_by_name, (const char *))(name);
+    load_plugin();
+    for (size_t i = 0, count = real_count(); i < count; i++) {
+        ggml_device *device = real_device(i);
+        if (strcasecmp(device->get_name(device), name) == 0)
+            return device;
+    }
+    return NULL;
 }

@@ -9,6 +9,8 @@
 
 enum { ONLY_UID = 1 }; // a program's graph never changes
 
+const rig_options rig_literal_options = {.place_all = true, .skipped = "all"};
+
 static rig_status check_names(const rig_graph *graph, const rig_value *value, rig_why *why) {
     for (int i = 0; i < value->id; i++)
         if (graph->values[i]->memory &&
@@ -17,7 +19,8 @@ static rig_status check_names(const rig_graph *graph, const rig_value *value, ri
     return RIG_OK;
 }
 
-static rig_status set_up(rig_program *program, rig_device *device, bool place_all, rig_why *why) {
+static rig_status set_up(rig_program *program, rig_device *device, const rig_options *options,
+                         rig_why *why) {
     const rig_graph *graph = program->graph;
     for (int i = 0; i < graph->n_values; i++) {
         rig_value *value = graph->values[i];
@@ -26,12 +29,13 @@ static rig_status set_up(rig_program *program, rig_device *device, bool place_al
         RIG_TRY(check_names(graph, value, why));
         RIG_TRY(rig_memory_new(device, NULL, value->size, &value->memory, why));
     }
-    RIG_TRY(rig_session_new(device, NULL, place_all, &program->session, why));
+    RIG_TRY(rig_session_new(device, NULL, options, &program->session, why));
     return rig_plan_for(program->session, graph, ONLY_UID, &program->plan, why);
 }
 
-rig_status rig_program_compile_placed(rig_device *device, const rig_graph *graph, bool place_all,
-                                      rig_program **out_program, rig_why *why) {
+rig_status rig_program_compile_with(rig_device *device, const rig_graph *graph,
+                                    const rig_options *options, rig_program **out_program,
+                                    rig_why *why) {
     *out_program = NULL;
     if (graph && graph->status != RIG_OK)
         return rig_fail(why, graph->status, "%s", graph->why.text);
@@ -39,7 +43,7 @@ rig_status rig_program_compile_placed(rig_device *device, const rig_graph *graph
     if (program)
         program->graph = rig_graph_clone(graph);
     rig_status status = program && program->graph
-                            ? set_up(program, device, place_all, why)
+                            ? set_up(program, device, options, why)
                             : rig_fail(why, RIG_NO_MEMORY, "no memory for a graph");
     if (status == RIG_OK)
         *out_program = program;
@@ -50,7 +54,10 @@ rig_status rig_program_compile_placed(rig_device *device, const rig_graph *graph
 
 rig_status rig_program_compile(rig_device *device, const rig_graph *graph,
                                rig_program **out_program, rig_why *why) {
-    return rig_program_compile_placed(device, graph, false, out_program, why);
+    rig_settings settings;
+    *out_program = NULL;
+    RIG_TRY(rig_settings_read(&settings, why));
+    return rig_program_compile_with(device, graph, &settings.options, out_program, why);
 }
 
 void rig_program_free(rig_program *program) {

@@ -10,8 +10,12 @@ struct rig_program {
     rig_plan *plan;
 };
 
-// As rig_program_compile(); `place_all` gives the device every node that it accepts.
-rig_status rig_program_compile_placed(rig_device *device, const rig_graph *graph, bool place_all,
-                                      rig_program **out_program, rig_why *why);
+// Every node on the device and as it was written, for a result to compare others with.
+extern const rig_options rig_literal_options;
+
+// As rig_program_compile(), which takes its options from the environment.
+rig_status rig_program_compile_with(rig_device *device, const rig_graph *graph,
+                                    const rig_options *options, rig_program **out_program,
+                                    rig_why *why);
 
 #endif

@@ -62,8 +62,12 @@ static void encode_from_minimum(const float *values, uint16_t *d, uint16_t *m, u
 }
 
 static void encode_bytes(const float *values, rig_q8_0 *block) {
-    float step = fabsf(furthest_from_zero(values)) / 127;
+    float largest = fabsf(furthest_from_zero(values)), step = largest / 127;
+#if defined(__x86_64__) // the two forms break ties differently, and ggml uses one on each
+    float per_step = largest != 0 ? 127 / largest : 0;
+#else
     float per_step = reciprocal(step);
+#endif
     block->d = rig_to_f16(step);
     for (int i = 0; i < LENGTH; i++)
         block->q[i] = (int8_t)code(rintf(values[i] * per_step), -127, 127);

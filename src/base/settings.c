@@ -58,23 +58,28 @@ static rig_status read_switch(const char *name, bool *out_on, rig_why *why) {
     return RIG_OK;
 }
 
+static const char *read_text(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
 rig_status rig_settings_read(rig_settings *out_settings, rig_why *why) {
     static const char *const placements[] = {"cost", "all", NULL};
     static const char *const privacies[] = {"compute", "any", "none", NULL};
 
-    rig_settings settings = {.devices = getenv("OUTRIGGER_DEVICE"),
-                             .report = getenv("OUTRIGGER_REPORT")};
+    rig_settings settings = {
+        .devices = read_text("OUTRIGGER_DEVICE"),
+        .report = read_text("OUTRIGGER_REPORT"),
+        .options = {.skipped = read_text("OUTRIGGER_SKIP"), .dump = read_text("OUTRIGGER_DUMP")}};
     if (!settings.devices || !settings.devices[strspn(settings.devices, " \t\r\n,")])
         settings.devices = "auto";
-    if (settings.report && !*settings.report)
-        settings.report = NULL;
 
     int placement, privacy;
     RIG_TRY(read_choice("OUTRIGGER_PLACE", placements, &placement, why));
     RIG_TRY(read_choice("OUTRIGGER_PRIVATE", privacies, &privacy, why));
     RIG_TRY(read_switch("OUTRIGGER_STRICT", &settings.strict, why));
     RIG_TRY(read_switch("OUTRIGGER_POISON", &settings.poison, why));
-    settings.place_all = placement == 1 || settings.strict;
+    settings.options.place_all = placement == 1 || settings.strict;
     settings.privacy = (rig_privacy)privacy;
     *out_settings = settings;
     return RIG_OK;

@@ -14,10 +14,17 @@ typedef enum rig_privacy {
     RIG_PRIVACY_NONE,
 } rig_privacy;
 
+// How to compile. The strings point into the environment, and may be NULL.
+typedef struct rig_options {
+    bool place_all;      // the device gets every node that it accepts
+    const char *skipped; // a comma list of passes
+    const char *dump;    // a folder for the graph after each pass
+} rig_options;
+
 typedef struct rig_settings {
     const char *devices; // a comma list; points into the environment
     const char *report;  // likewise; NULL for no report
-    bool place_all;
+    rig_options options;
     bool strict;
     bool poison;
     rig_privacy privacy;

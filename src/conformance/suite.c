@@ -42,8 +42,10 @@ void rig_case(rig_suite *suite, const char *format, ...) {
     rig_graph *graph;
     rig_program *tested = NULL, *trusted = NULL;
     if (rig_graph_parse(text, &graph, &why) == RIG_OK &&
-        rig_program_compile_placed(suite->device, graph, true, &tested, &why) == RIG_OK &&
-        rig_program_compile_placed(suite->reference, graph, true, &trusted, &why) == RIG_OK)
+        rig_program_compile_with(suite->device, graph, &(rig_options){.place_all = true}, &tested,
+                                 &why) == RIG_OK &&
+        rig_program_compile_with(suite->reference, graph, &rig_literal_options, &trusted, &why) ==
+            RIG_OK)
         outcome.verdict = judge(suite, tested, trusted, &why);
     rig_program_free(tested);
     rig_program_free(trusted);

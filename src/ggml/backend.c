@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-typedef struct backend {
+typedef struct rig_backend {
     ggml_word words[1 + GGML_MOST_SLOTS + 2]; // first, so that a pointer to it is one to the whole
     rig_ggml_device *owner;
     rig_handback handback;
@@ -21,11 +21,22 @@ static const char *get_name(backend *self) {
     return self->owner->name;
 }
 
-static void free_backend(backend *self) {
+static void destroy(backend *self) {
+    if (!self)
+        return;
     rig_session_free(self->session);
     rig_device_close(self->host);
     rig_graph_free(self->import.graph);
     free(self);
+}
+
+// Hosts often free a context only to make another just like it.
+static void free_backend(backend *self) {
+    rig_backend_set_abort_callback(self->words, NULL, NULL);
+    rig_backend_set_threads(self->words, 0);
+    rig_session_rest(self->session);
+    rig_engines_free(&self->handback.engines);
+    destroy(atomic_exchange(&self->owner->resting, self));
 }
 
 static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) {
@@ -65,7 +76,7 @@ static rig_status start(backend *self, rig_why *why) {
         return RIG_NO_MEMORY;
     RIG_TRY(rig_handback_open(&self->handback, &self->host, why));
     RIG_TRY(
-        rig_session_new(self->owner->device, self->host, settings->place_all, &self->session, why));
+        rig_session_new(self->owner->device, self->host, &settings->options, &self->session, why));
     self->session->poison = settings->poison;
     self->session->host_team = (rig_team){rig_engines_lend_threads, &self->handback.engines};
     return RIG_OK;
@@ -74,13 +85,15 @@ static rig_status start(backend *self, rig_why *why) {
 ggml_backend *rig_backend_new(rig_ggml_device *owner) {
     static char guid[16] = "outrigger-ggml-1";
     rig_why why = {"no memory to start a backend"};
-    backend *self = calloc(1, sizeof *self);
+    backend *self = atomic_exchange(&owner->resting, NULL);
+    if (self)
+        return self->words;
+    self = calloc(1, sizeof *self);
     if (self)
         self->owner = owner;
     if (!self || start(self, &why) != RIG_OK) {
         rig_log("%s", why.text);
-        if (self)
-            free_backend(self);
+        destroy(self);
         return NULL;
     }
     int n_slots = rig_host.layout.backend_slots;

@@ -178,4 +178,5 @@ void rig_engines_free(rig_engines *engines) {
     if (engines->context)
         rig_host.free(engines->context);
     free(engines->stand_ins);
+    *engines = (rig_engines){0};
 }

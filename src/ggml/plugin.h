@@ -14,6 +14,7 @@ typedef struct rig_ggml_device {
     rig_device *device;
     const rig_settings *settings;
     rig_hidden hidden;
+    struct rig_backend *_Atomic resting; // the last that was freed, kept for its plans
     char name[16], description[200];
 } rig_ggml_device;
 

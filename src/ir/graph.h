@@ -42,6 +42,7 @@ typedef enum rig_place { RIG_ON_CPU, RIG_ON_DEVICE, RIG_ON_HOST, RIG_PLACE_COUNT
 
 typedef struct rig_node_notes {
     rig_origin *origins;
+    int line; // in the text that was parsed, or 0
     rig_place place;
     bool device_accepts;
     const char *why_placed;

@@ -295,9 +295,12 @@ static rig_status parse_lines(parser *p, rig_why *why) {
     if (strncmp(p->next, byte_order_mark, 3) == 0)
         p->next += 3;
     for (int line = 1; *p->next; line++) {
+        int n_nodes = p->graph->n_nodes;
         advance(p);
         if (p->word[0])
             parse_statement(p);
+        if (p->graph->n_nodes > n_nodes)
+            p->graph->nodes[n_nodes]->notes->line = line;
         if (p->failed)
             return rig_fail(why, RIG_INVALID, "line %d: %.300s", line, p->why.text);
         if (p->graph->status != RIG_OK)

@@ -183,8 +183,12 @@ rig_status rig_verify_graph(const rig_graph *graph, rig_why *why) {
     for (int i = 0; i < graph->n_nodes && status == RIG_OK; i++) {
         const rig_node *node = graph->nodes[i];
         rig_why fault;
-        if (!rig_verify_node(node, &fault) || !verify_order(node, is_written, &fault))
-            status = rig_fail(why, RIG_INVALID, "%.60s: %.250s", node->name, fault.text);
+        if (rig_verify_node(node, &fault) && verify_order(node, is_written, &fault))
+            continue;
+        char line[24] = "";
+        if (node->notes->line)
+            snprintf(line, sizeof line, "line %d: ", node->notes->line);
+        status = rig_fail(why, RIG_INVALID, "%s%.60s: %.230s", line, node->name, fault.text);
     }
     free(is_written);
     return status;

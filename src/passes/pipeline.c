@@ -2,16 +2,37 @@
 #include "ir/verify.h"
 #include "passes/passes.h"
 
-static const struct {
+typedef struct stage {
     const char *name;
     rig_pass *run;
-} pipeline[] = {
-    {"place", rig_pass_place},       // who runs each node
-    {"fuse", rig_pass_fuse},         // expressions and stores move into their producers
-    {"join", rig_pass_join},         // matmuls that share an input become one kernel
-    {"schedule", rig_pass_schedule}, // regions, and the copies between them
-    {"plan", rig_pass_plan},         // private memory
+    bool is_required;
+} stage;
+
+static const stage pipeline[] = {
+    {"place", rig_pass_place, true},       // who runs each node
+    {"fuse", rig_pass_fuse, false},        // expressions and stores move into their producers
+    {"join", rig_pass_join, false},        // matmuls that share an input become one kernel
+    {"schedule", rig_pass_schedule, true}, // regions, and the copies between them
+    {"plan", rig_pass_plan, false},        // private values share memory
 };
+
+enum { N_STAGES = RIG_COUNT_OF(pipeline) };
+
+static rig_status find_skipped(const char *list, bool is_skipped[N_STAGES], rig_why *why) {
+    const char *names[N_STAGES + 2] = {NULL};
+    int count = 0, choice;
+    for (int i = 0; i < N_STAGES; i++)
+        if (!pipeline[i].is_required)
+            names[count++] = pipeline[i].name;
+    names[count] = "all";
+    for (char word[64]; list && rig_next_item(&list, word, sizeof word);) {
+        RIG_TRY(rig_choose("a pass in OUTRIGGER_SKIP", word, names, &choice, why));
+        for (int i = 0; i < N_STAGES; i++)
+            is_skipped[i] |=
+                !pipeline[i].is_required && (choice == count || names[choice] == pipeline[i].name);
+    }
+    return RIG_OK;
+}
 
 static rig_status no_memory(rig_why *why) {
     return rig_fail(why, RIG_NO_MEMORY, "no memory to compile a graph");
@@ -27,7 +48,11 @@ static rig_status check_runnable(const rig_graph *graph, const rig_target *targe
 }
 
 static rig_status run_passes(rig_compilation *unit, rig_why *why) {
-    for (size_t i = 0; i < RIG_COUNT_OF(pipeline); i++) {
+    bool is_skipped[N_STAGES] = {false};
+    RIG_TRY(find_skipped(unit->target->options.skipped, is_skipped, why));
+    for (int i = 0; i < N_STAGES; i++) {
+        if (is_skipped[i])
+            continue;
         rig_arena_reset(&unit->scratch);
         pipeline[i].run(unit);
         if (unit->scratch.failed || unit->graph->arena.failed)

@@ -51,7 +51,7 @@ static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
 
     if (device == device->cpu)
         notes->why_placed = "it is the chosen device";
-    else if (unit->target->place_all)
+    else if (unit->target->options.place_all)
         notes->why_placed = "the device gets every node that it accepts";
     else if (device->info.own_memory && touches_state(node))
         notes->why_placed = "it uses state that lives on the device";

@@ -6,7 +6,7 @@
 
 typedef struct life {
     int first, last; // kernels, counting from 1; 0 if the value is never used
-    bool is_in[RIG_SPACE_COUNT];
+
     rig_value *next_born, *next_dying; // the lists that start in `moment`
 } life;
 
@@ -22,14 +22,13 @@ typedef struct free_slots {
 // The most recently freed slots are the likeliest to be in cache, and to fit.
 enum { SEARCH_LIMIT = 32 };
 
-static void touch(life *lives, const rig_tensor *tensor, int kernel, rig_space space) {
+static void touch(life *lives, const rig_tensor *tensor, int kernel) {
     if (rig_is_external(tensor))
         return;
     life *each = &lives[tensor->value->id];
     if (each->first == 0)
         each->first = kernel;
     each->last = kernel;
-    each->is_in[space] = true;
 }
 
 // Time is counted in kernels, because joined nodes run at once. Returns how many there are.
@@ -37,13 +36,13 @@ static int trace_lives(const rig_compilation *unit, life *lives) {
     int kernel = 0;
     for (int i = 0; i < unit->graph->n_nodes; i++) {
         const rig_node *node = unit->graph->nodes[i];
-        rig_space space = rig_space_of(unit->target, node->notes->place);
+
         kernel += !node->joined;
         rig_reads reads;
         rig_node_reads(node, &reads);
         for (int r = 0; r < reads.count; r++)
-            touch(lives, reads.tensors[r], kernel, space);
-        touch(lives, node->dst, kernel, space);
+            touch(lives, reads.tensors[r], kernel);
+        touch(lives, node->dst, kernel);
     }
     return kernel;
 }
@@ -72,20 +71,17 @@ static void assign_slots(rig_compilation *unit, rig_space space, const life *liv
     rig_slots *slots = &unit->plan->slots[space];
     free_slots pool = {.slots = RIG_NEW(&unit->scratch, int, n_values),
                        .sizes = RIG_NEW(&unit->scratch, size_t, n_values)};
-    slots->of_value = RIG_NEW(&unit->graph->arena, int, n_values);
-    if (!pool.slots || !pool.sizes || !slots->of_value)
+    if (!pool.slots || !pool.sizes)
         return;
-    for (int i = 0; i < n_values; i++)
-        slots->of_value[i] = -1;
+    slots->count = 0;
     for (int kernel = 1; kernel <= n_kernels; kernel++) {
         for (rig_value *value = moments[kernel].born; value; value = lives[value->id].next_born)
-            if (lives[value->id].is_in[space])
+            if (slots->of_value[value->id] >= 0)
                 slots->of_value[value->id] = take_slot(&pool, slots, value->size);
         for (rig_value *value = moments[kernel].dying; value; value = lives[value->id].next_dying)
-            if (lives[value->id].is_in[space])
+            if (slots->of_value[value->id] >= 0)
                 pool.slots[pool.count++] = slots->of_value[value->id];
     }
-    slots->offsets = RIG_NEW(&unit->graph->arena, size_t, slots->count + 1);
 }
 
 void rig_pass_plan(rig_compilation *unit) {

@@ -1,11 +1,13 @@
 // Cuts the nodes into one region for each run on the same device, and lists what must reach each
 // region's side first. For private values that is settled here. Where the newest bytes of the
 // application's memory are depends on earlier graphs, so those uses are listed for run time.
+// Each private value gets a slot of its own in each space where it is used.
 #include "passes/passes.h"
 
 typedef struct scheduler {
     rig_arena *arena;
     uint8_t *holders; // by value id: a bit for each space that has the value's newest contents
+    rig_slots *slots;
     rig_step *step;
     rig_space space;
 } scheduler;
@@ -35,6 +37,9 @@ static void use(scheduler *s, const rig_tensor *tensor, bool reads, bool writes)
             add_access(s, (rig_access){tensor, reads, writes});
         return;
     }
+    rig_slots *slots = &s->slots[s->space];
+    if (slots->of_value[tensor->value->id] < 0)
+        slots->of_value[tensor->value->id] = slots->count++;
     uint8_t *holders = &s->holders[tensor->value->id], here = 1U << s->space;
     // A private value moves whole, so even a store to part of it needs the rest.
     if (*holders && !(*holders & here))
@@ -57,7 +62,16 @@ void rig_pass_schedule(rig_compilation *unit) {
     for (int i = 0; i < graph->n_nodes; i++)
         n_steps += i == 0 || graph->nodes[i]->notes->place != graph->nodes[i - 1]->notes->place;
 
+    for (rig_slots *slots = plan->slots; slots < plan->slots + RIG_SPACE_COUNT; slots++) {
+        slots->of_value = RIG_NEW(&graph->arena, int, graph->n_values);
+        slots->offsets = RIG_NEW(&graph->arena, size_t, graph->n_values + 1);
+        if (!slots->of_value || !slots->offsets)
+            return;
+        for (int i = 0; i < graph->n_values; i++)
+            slots->of_value[i] = -1;
+    }
     scheduler s = {.arena = &graph->arena,
+                   .slots = plan->slots,
                    .holders = RIG_NEW(&unit->scratch, uint8_t, graph->n_values)};
     plan->steps = RIG_NEW(&graph->arena, rig_step, n_steps);
     for (int i = 0; s.holders && plan->steps && i < graph->n_nodes; i++) {

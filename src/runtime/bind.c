@@ -54,8 +54,7 @@ static rig_status reserve_arenas(rig_plan *plan, rig_session *session, rig_why *
     bool device_grows = plan->slots[RIG_DEVICE_SPACE].count > 0 &&
                         (!session->device_arena || on_device > session->device_arena_size);
     if (device_grows || on_host > session->host_arena.size)
-        for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++)
-            session->plans[i]->uid = 0; // they point into the old arena
+        rig_session_unbind(session); // its plans point into the old arena
 
     if (!rig_scratch_reserve(&session->host_arena, on_host))
         return rig_fail(why, RIG_NO_MEMORY,

@@ -2,13 +2,14 @@
 #ifndef RIG_RUNTIME_PLAN_H
 #define RIG_RUNTIME_PLAN_H
 
+#include "base/settings.h"
 #include "ir/graph.h"
 #include "runtime/device.h"
 
 // Who can run nodes, and how to choose among them.
 typedef struct rig_target {
     rig_device *devices[RIG_PLACE_COUNT]; // RIG_ON_HOST is NULL if there is no host
-    bool place_all;
+    rig_options options;
 } rig_target;
 
 typedef enum rig_space { RIG_HOST_SPACE, RIG_DEVICE_SPACE, RIG_SPACE_COUNT } rig_space;

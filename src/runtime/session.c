@@ -7,6 +7,8 @@
 
 static void parallel(rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data) {
     rig_session *session = (rig_session *)context;
+    if (!session->workers)
+        session->workers = rig_workers_new();
     rig_workers_run(session->workers, context->n_threads, session->team, n_tasks, task, data);
 }
 
@@ -20,20 +22,16 @@ static bool should_stop(rig_context *context) {
     return session->should_stop && session->should_stop(session->should_stop_data);
 }
 
-rig_status rig_session_new(rig_device *device, rig_device *host, bool place_all,
+rig_status rig_session_new(rig_device *device, rig_device *host, const rig_options *options,
                            rig_session **out_session, rig_why *why) {
     *out_session = NULL;
     rig_session *session = malloc(sizeof *session);
-    rig_workers *workers = session ? rig_workers_new() : NULL;
-    if (!workers) {
-        free(session);
+    if (!session)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to start using %s", device->name);
-    }
     *session = (rig_session){
         .context = {.parallel = parallel, .workspace = workspace, .should_stop = should_stop},
         .target = {{[RIG_ON_CPU] = device->cpu, [RIG_ON_DEVICE] = device, [RIG_ON_HOST] = host},
-                   place_all},
-        .workers = workers,
+                   *options},
         .graphs = rig_counter_named(RIG_COUNT_TOTALS, "graphs"),
         .launches = rig_counter_named(RIG_COUNT_OTHER, "launches"),
         .kernels = rig_counter_named(RIG_COUNT_OTHER, "kernels"),
@@ -58,15 +56,26 @@ static void free_plan(rig_session *session, rig_plan *plan) {
     rig_graph_free(plan->graph);
 }
 
-void rig_session_free(rig_session *session) {
-    if (!session)
-        return;
-    for (int i = 0; i < RIG_MAX_PLANS; i++)
-        free_plan(session, session->plans[i]);
+void rig_session_unbind(rig_session *session) {
+    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++)
+        session->plans[i]->uid = 0;
+}
+
+void rig_session_rest(rig_session *session) {
+    rig_session_unbind(session);
     rig_device_free(session->target.devices[RIG_ON_DEVICE], session->device_arena);
     rig_scratch_free(&session->host_arena);
     rig_scratch_free(&session->workspace);
     rig_workers_free(session->workers);
+    session->device_arena = session->workers = NULL;
+}
+
+void rig_session_free(rig_session *session) {
+    if (!session)
+        return;
+    rig_session_rest(session);
+    for (int i = 0; i < RIG_MAX_PLANS; i++)
+        free_plan(session, session->plans[i]);
     free(session);
 }
 

@@ -34,9 +34,14 @@ typedef struct rig_session {
 } rig_session;
 
 // `host` runs opaque nodes and may be NULL. Both devices must outlive the session.
-rig_status rig_session_new(rig_device *device, rig_device *host, bool place_all,
+rig_status rig_session_new(rig_device *device, rig_device *host, const rig_options *options,
                            rig_session **out_session, rig_why *why);
 void rig_session_free(rig_session *session);
+
+// Makes every plan need binding again.
+void rig_session_unbind(rig_session *session);
+// Gives back the session's threads and memory, and keeps its plans.
+void rig_session_rest(rig_session *session);
 
 // Fewer than 1 means one for each processor.
 void rig_session_set_threads(rig_session *session, int n_threads);

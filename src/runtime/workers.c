@@ -162,7 +162,7 @@ void rig_workers_free(rig_workers *workers) {
 
 void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
                      rig_task_fn *task, void *data) {
-    if (n_tasks <= 1 || n_threads <= 1) {
+    if (!workers || n_tasks <= 1 || n_threads <= 1) {
         for (int64_t i = 0; i < n_tasks; i++)
             task(data, i, 0);
         return;

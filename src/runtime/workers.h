@@ -18,8 +18,9 @@ typedef struct rig_team {
 rig_workers *rig_workers_new(void);
 void rig_workers_free(rig_workers *workers);
 
-// As rig_context.parallel(). The caller is thread 0. If `team` is not NULL its threads do the work
-// and ours stay asleep, since two pools that both spin would fight for the same cores.
+// As rig_context.parallel(). The caller is thread 0, and works alone if `workers` is NULL. If
+// `team` is not NULL its threads do the work and ours stay asleep, since two pools that both spin
+// would fight for the same cores.
 void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
                      rig_task_fn *task, void *data);
 

@@ -1,0 +1,48 @@
+BUILD ?= build
+CMAKE_FLAGS ?=
+export OUTRIGGER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/outrigger
+export OUTRIGGER_BUILD := $(abspath $(BUILD))
+export PYTHONDONTWRITEBYTECODE := 1
+MAKEFLAGS += --no-print-directory
+
+PYTHON := "$(OUTRIGGER_CACHE)/python/bin/python"
+build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
+	cmake --build "$(BUILD)" --parallel $$(nproc)
+
+.PHONY: all python demo unit-test test test-full bench lint format clean
+
+all:
+	@tools/need-packages build-essential cmake
+	@$(call build_with,)
+
+python:
+	@tools/need-packages python3 python3-venv git ca-certificates
+	@tools/need-python "$(OUTRIGGER_CACHE)/python"
+
+demo: all python
+	@$(PYTHON) tools/demo.py
+
+unit-test:
+	@tools/need-packages build-essential cmake libcmocka-dev
+	@$(call build_with,-DRIG_TESTS=ON)
+	cd "$(BUILD)" && ctest --output-on-failure
+
+test: unit-test python
+	$(PYTHON) -m pytest
+
+test-full: unit-test python
+	$(PYTHON) -m pytest --slow
+
+bench: all python
+	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+
+lint: python
+	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck
+	@tools/lint "$(BUILD)/lint" $(PYTHON)
+
+format: python
+	git ls-files -z '*.c' '*.h' | xargs -0 clang-format -i
+	$(PYTHON) -m ruff format
+
+clean:
+	rm -rf "$(BUILD)"

@@ -1,0 +1,25 @@
+find_library(CMOCKA cmocka REQUIRED)
+include_directories(.)
+
+sources_in(support_sources support)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC conformance ${CMOCKA})
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test_*.c)
+foreach(source ${test_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE test_support)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
+target_link_options(test_no_memory PRIVATE -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap)
+
+# Hosts that the end-to-end tests load the plugin into.
+add_executable(fake_host ggml/fake_host.c)
+target_link_libraries(fake_host PRIVATE core)
+set_target_properties(fake_host PROPERTIES ENABLE_EXPORTS ON C_VISIBILITY_PRESET default
+                      RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(larger_tensors MODULE ggml/larger_tensors.c)
+set_target_properties(larger_tensors PROPERTIES C_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

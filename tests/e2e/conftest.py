@@ -1,0 +1,37 @@
+import pytest
+
+import hosts
+import models
+from cache import Unavailable
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the slow suites")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip(f"{item.originalname} is slow; `make test-full` runs it")
+
+
+@pytest.fixture(scope="session")
+def llama():
+    return hosts.pinned_llama()
+
+
+@pytest.fixture(scope="session")
+def native():
+    return hosts.native_llama(hosts.USER_PROGRAMS + hosts.TEST_PROGRAMS)
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    return models.generated("tiny")
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    try:
+        return models.smollm2()
+    except Unavailable as error:
+        pytest.skip(f"no real weights: {error}")

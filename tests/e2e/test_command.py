@@ -1,0 +1,113 @@
+"""The `outrigger` command, as a user meets it."""
+
+import json
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from running import rig, run, serving
+
+from outrigger import BUILD, COMMAND, through
+
+BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
+
+
+def test_help_and_version():
+    assert run(COMMAND, "--version").out.startswith("outrigger 0.")
+    assert all(name in run(COMMAND, "--help").out for name in ("run", "devices", "check"))
+    assert "--report FILE" in run(COMMAND, "run", "--help").out
+
+
+@pytest.mark.sanitized
+def test_devices():
+    listed = {
+        each["name"]: each for each in json.loads(run(COMMAND, "devices", "--json").out)["devices"]
+    }
+    assert listed["cpu"]["available"] and not listed["ref"]["auto"]
+    assert "(auto)" in run(COMMAND, "devices").out
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+def test_check(device):
+    assert run(COMMAND, "check", f"--device={device}").out.endswith("0 declined, 0 failed\n")
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    "words, status, cause",
+    [
+        ("run --device vulcan -- echo started", 2, "'vulcan', but must be auto, cpu"),
+        ("run --device cpu:3 -- echo started", 2, "no cpu:3"),
+        ("run --place some -- echo started", 2, "must be cost or all"),
+        ("run --report /no/such/folder/r.json -- echo started", 2, "r.json: No such file"),
+        ("run --report / -- echo started", 2, "Is a directory"),
+        ("run --report -- echo started", 2, "--report needs a value"),
+        ("run --devise cpu -- echo started", 2, "no option --devise"),
+        ("run --", 2, "needs a command"),
+        ("run -- lama-cli", 127, "lama-cli: there is no such command"),
+        ("run -- /dev/null", 126, "Permission denied"),
+        ("check --device gpu", 2, "'gpu', but must be"),
+        ("devices cpu", 2, "does not take 'cpu'"),
+        ("rnu", 2, "no command 'rnu'"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_starts(words, status, cause):
+    result = run(COMMAND, *words.split(), check=False)
+    assert (result.status, result.out) == (status, "")
+    assert cause in result.err
+
+
+def test_input_output_and_status_pass_through():
+    result = run(
+        *through(), "sh", "-c", "cat; echo complaint >&2; exit 7", stdin="hello", check=False
+    )
+    assert (result.status, result.out) == (7, "hello")
+    assert result.err.startswith("complaint\n") and "no graph reached Outrigger" in result.err
+
+
+def test_signals_pass_both_ways():
+    assert run(*through(), "sh", "-c", "kill -TERM $$", check=False).status == -signal.SIGTERM
+    script = "trap 'exit 9' USR1; echo ready; while :; do sleep 0.05; done"
+    with subprocess.Popen([*through(), "sh", "-c", script], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGUSR1)
+        assert process.wait(30) == 9
+
+
+def test_a_failed_allocation_is_named_and_does_not_abort(llama, tiny):
+    command = [llama / "llama-bench", "-m", tiny, "-p", "0", "-n", "1", "-d", "20000000"]
+    result = rig("sh", "-c", 'ulimit -v 8000000; exec "$@"', "sh", *command, check=False)
+    assert result.status > 0
+    assert "outrigger: cannot allocate" in result.err
+
+
+def test_it_works_from_a_folder_with_spaces(llama, tiny, tmp_path):
+    home = tmp_path / "my tööls"
+    for folder in ("bin", "lib"):
+        shutil.copytree(BUILD / folder, home / folder)
+    report = home / "the report.json"
+    command = [llama / "llama-bench", "-m", tiny, *BRIEFLY]
+    result = run(home / "bin" / "outrigger", "run", "--report", report, "--", *command)
+    assert json.loads(report.read_text())["nodes"]["cpu"] > 0
+    assert "outrigger:" not in result.err and "ld.so" not in result.err
+
+
+def test_a_long_run_keeps_its_report_fresh(llama, tiny, tmp_path, monkeypatch):
+    report = tmp_path / "report.json"
+    monkeypatch.setenv("OUTRIGGER_REPORT", str(report))
+    monkeypatch.setenv("GGML_BACKEND_PATH", str(BUILD / "lib" / "libggml-outrigger.so"))
+    with serving(llama, "-m", tiny, "-c", "256", "-dev", "RIG0", device=None):
+        deadline = time.monotonic() + 60
+        while json.loads(report.read_text())["graphs"] == 0:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+def test_the_example_runs(device):
+    out = run(BUILD / "bin" / "example-feed-forward", device).out
+    assert f"# {device}: " in out and "y starts EXPECTED" in out

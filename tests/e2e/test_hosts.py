@@ -1,0 +1,103 @@
+"""One plugin binary, in every kind of host."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from logits import expect_stock_predictions
+from running import rig, run
+
+import hosts
+from cache import Unavailable
+from outrigger import BUILD, PLUGIN
+
+BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
+
+
+def packaged(build):
+    if not hosts.conda_client():
+        pytest.skip(f"llama.cpp {build} needs a conda client")
+    try:
+        return hosts.packaged_llama(build)
+    except Unavailable as error:
+        pytest.skip(str(error))
+
+
+def check_binding(host):
+    library = next(path for f in (host, host.parent / "lib") for path in f.glob("libggml.so"))
+    result = run(sys.executable, Path(__file__).with_name("binding.py"), library, PLUGIN)
+    seen = json.loads(result.out)
+    assert seen["devices"].count("RIG0") == 1
+    assert seen["y"] == -81
+    assert seen["one thread"] == [0, 0] and seen["four threads"] == [0, 3]
+    assert seen["stopped"] == 1
+    assert seen["unmarked"] == "nan" and "had not marked as an output" in result.err
+    assert 0 < seen["memory"][0] <= seen["memory"][1]
+    assert seen["memory"][1] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    assert seen["huge buffer"] is None and "cannot allocate" in result.err
+
+
+@pytest.mark.parametrize("build", hosts.PACKAGED_BUILDS)
+def test_packaged_builds(build, tiny):
+    host = packaged(build)
+    assert expect_stock_predictions(host, tiny).ran_whole_on("cpu")
+    check_binding(host)
+
+
+@pytest.mark.slow
+def test_source_build(native, tiny):
+    assert expect_stock_predictions(native, tiny).ran_whole_on("cpu")
+    check_binding(native)
+
+
+def test_the_plugin_works_without_the_command(llama, tiny, tmp_path):
+    report = tmp_path / "report.json"
+    env = {"GGML_BACKEND_PATH": str(PLUGIN), "OUTRIGGER_REPORT": str(report)}
+    command = [llama / "llama-bench", "-m", tiny, "-dev", "RIG0", *BRIEFLY]
+    run(*command, env=env | {"OUTRIGGER_DEVICE": "ref"})
+    assert json.loads(report.read_text())["nodes"]["ref"] > 0
+
+    misspelt = run(*command, env=env | {"OUTRIGGER_DEVICE": "reff"}, check=False)
+    assert misspelt.status > 0 and "'reff', but must be" in misspelt.err
+
+
+@pytest.mark.parametrize("layout", ["2 9 14", "2 11 16", "3 11 16", "3 14 16"])
+def test_a_known_layout_is_accepted(layout):
+    result = run(BUILD / "tests" / "fake_host", PLUGIN, *layout.split())
+    assert result.out == f"API {layout[0]}\n" * 2 and result.err == ""
+
+
+@pytest.mark.parametrize(
+    "layout, cause",
+    [
+        ("1 9 13", "API 1"),
+        ("4 14 16", "API 4"),
+        ("2 12 16", "12 buffer"),
+        ("3 14 17", "17 backend"),
+    ],
+)
+def test_an_unknown_layout_gets_one_sentence(layout, cause):
+    result = run(BUILD / "tests" / "fake_host", PLUGIN, *layout.split())
+    assert result.out == "API 0\n" * 2
+    assert cause in result.err and result.err.count("\n") == 1
+
+
+def test_a_real_host_that_we_decline_keeps_running(llama, tiny):
+    env = {"LD_PRELOAD": str(BUILD / "tests" / "liblarger_tensors.so")}
+    result = rig(llama / "llama-bench", "-m", tiny, *BRIEFLY, env=env)
+    assert "tg2" in result.out and result.report["graphs"] == 0
+    assert result.err.count("400 bytes a tensor") == 1
+
+
+def test_the_plugin_needs_only_the_c_library_and_exports_only_its_entry():
+    needed = [
+        line.split()[1]
+        for line in run("objdump", "-p", PLUGIN).out.splitlines()
+        if "NEEDED" in line
+    ]
+    assert all(
+        name.startswith(("libc.", "libm.", "libpthread.", "libdl.", "ld-")) for name in needed
+    )
+    assert run("nm", "-D", "--defined-only", PLUGIN).out.split()[2::3] == ["ggml_backend_init"]

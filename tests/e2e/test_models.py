@@ -1,0 +1,91 @@
+"""Small models give stock's answers, and Outrigger computes them."""
+
+import architectures
+import numpy as np
+import pytest
+from logits import expect_stock_predictions
+from running import rig, serving
+
+import models
+
+OUR_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "IQ4_NL"]
+
+
+@pytest.mark.parametrize("kind", OUR_TYPES)
+def test_each_weight_type(llama, tiny, kind):
+    model = models.quantised(tiny, kind, llama)
+    assert expect_stock_predictions(llama, model).ran_whole_on("cpu")
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+@pytest.mark.parametrize(
+    "arguments",
+    ["-fa off", "-fa on -ub 1", "-fa on -ctk q8_0 -ctv q8_0", "-fa on -ctk q4_0 -ctv q4_0"],
+)
+def test_each_kind_of_attention(llama, tiny, device, arguments):
+    result = expect_stock_predictions(llama, tiny, *arguments.split(), device=device)
+    assert result.ran_whole_on(device)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+def test_an_unknown_weight_type_is_handed_back(llama, tiny, device):
+    result = expect_stock_predictions(llama, models.quantised(tiny, "Q2_K", llama), device=device)
+    assert result.report["nodes"]["host"] > 0 and result.report["nodes"][device] > 0
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "gemma3", "qwen3moe"])
+def test_other_decoders(llama, tmp_path, architecture):
+    model = architectures.write(architecture, tmp_path)
+    assert expect_stock_predictions(llama, model).ran_whole_on("cpu")
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls", "none"])
+def test_bert(llama, tmp_path, pooling):
+    arguments = ["-m", architectures.write("bert", tmp_path), "--embeddings", "--pooling", pooling]
+    answers = []
+    for device in (None, "cpu"):
+        with serving(llama, *arguments, device=device) as server:
+            answer = server.ask("/embedding", {"content": "A canoe with a float beside it."})
+        answers.append(np.array(answer[0]["embedding"]))
+    stock, ours = answers
+    assert np.sum((stock - ours) ** 2) / np.sum(stock**2) < 1e-5
+    assert server.report["nodes"]["cpu"] > 0 and server.report["nodes"]["host"] == 0
+
+
+def test_two_devices_share_the_layers(llama, tiny):
+    nodes = expect_stock_predictions(llama, tiny, "-ts", "1,2", device="cpu,ref").report["nodes"]
+    assert nodes["cpu"] > 0 and nodes["ref"] > 0 and nodes["host"] == 0
+
+
+def test_two_hundred_prompt_lengths_need_few_compiles(llama, tiny):
+    with serving(llama, "-m", tiny, "-c", "4352", "-np", "1") as server:
+        depth, deepest = 0, 0
+        for length in range(1, 201):
+            depth = depth + length if depth + length <= 4096 else length
+            deepest = max(deepest, depth)
+            prompt = [300 + i % 200 for i in range(depth)]
+            server.ask(
+                "/completion", {"prompt": prompt, "n_predict": 2, "grammar": "root ::= [a-z]+"}
+            )
+    assert deepest > 4000 and server.report["graphs"] >= 400
+    assert server.report["compiles"] <= 12
+
+
+def test_new_contexts_reuse_the_plans_of_old_ones(llama, tiny):
+    lengths = ["-p", "1-200", "-n", "0", "-r", "1", "--no-warmup"]
+    report = rig(llama / "llama-bench", "-m", tiny, *lengths).report
+    assert report["graphs"] >= 200 and report["compiles"] <= 12
+
+
+def test_a_decode_step_on_ref_copies_only_inputs_and_logits(llama, tiny):
+    def copied(n_tokens):
+        command = [llama / "llama-bench", "-m", tiny, "-fa", "1", "-p", "0", "-r", "1"]
+        counters = rig(*command, "-n", n_tokens, device="ref").report["counters"]
+        return np.array([counters["bytes_to_device"], counters["bytes_from_device"]])
+
+    sent, fetched = (copied(40) - copied(8)) / 32
+    embedding, mask, indices = 4 * architectures.WIDTH, 4 * 256, 32
+    assert embedding < sent <= embedding + mask + indices
+    assert fetched == 4 * architectures.SHAPE.vocab

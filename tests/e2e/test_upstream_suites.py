@@ -1,0 +1,97 @@
+"""llama.cpp's own tests. Both pass vacuously without us, so the counts are checked too."""
+
+import csv
+import re
+
+import pytest
+from logits import expect_stock_predictions
+from running import rig, run
+
+import models
+
+pytestmark = pytest.mark.slow
+
+OUR_TYPES = set("f32 f16 bf16 i32 i64 q8_0 q4_0 q4_1 q5_0 q5_1 q4_K q5_K q6_K iq4_nl".split())
+OUR_OPS = set(
+    """ADD SUB MUL DIV ADD_ID SCALE CLAMP SQR SQRT LOG SIN COS FILL LEAKY_RELU ABS SGN NEG STEP TANH
+    ELU RELU SIGMOID GELU GELU_ERF GELU_QUICK SILU HARDSWISH HARDSIGMOID EXP EXPM1 SOFTPLUS XIELU
+    FLOOR CEIL ROUND TRUNC REGLU GEGLU GEGLU_ERF GEGLU_QUICK SWIGLU SWIGLU_OAI SWIGLU_CLAMP DUP CONT
+    CPY GET_ROWS SET_ROWS CONCAT NORM RMS_NORM L2_NORM SUM_ROWS MEAN SOFT_MAX ROPE ARGSORT TOP_K
+    MUL_MAT MUL_MAT_ID FLASH_ATTN_EXT""".split()
+)
+# Encoding these types is a search whose result is ggml's to define, and no cache needs it quickly.
+EXCEPTIONS = re.compile(r"(CPY|SET_ROWS) .*type_dst=(q4_K|q5_K|q6_K|iq4_nl)")
+# These read results that they have not marked as outputs.
+READ_INTERMEDIATES = ("ADD_RMS_NORM_MUL", "MUL_MAT_ID_SHARED")
+
+
+def cases(out):
+    return list(csv.DictReader(out.splitlines()))
+
+
+def supported(out):
+    return {(row["op_name"], row["op_params"]) for row in cases(out) if row["supported"] == "1"}
+
+
+def strictly(native, *arguments, env=None):
+    command = [native / "test-backend-ops", *arguments, "-b", "RIG0"]
+    return rig(*command, options=["--strict"], env=env, timeout=7200)
+
+
+def test_every_case_of_our_ops_and_types_is_supported(native):
+    stock = supported(
+        run(native / "test-backend-ops", "support", "-b", "CPU", "--output", "csv").out
+    )
+    wanted = {
+        (op, params)
+        for op, params in stock
+        if op in OUR_OPS and set(re.findall(r"type\w*=(\w+)", params)) <= OUR_TYPES
+    }
+    missing = wanted - supported(strictly(native, "support", "--output", "csv").out)
+    print(f"{len(wanted)} cases, {len(missing)} exceptions")
+    assert len(wanted) > 10000
+    assert [case for case in missing if not EXCEPTIONS.match(" ".join(case))] == []
+
+
+def expect_all_to_pass(result, at_least):
+    passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", result.out).groups())
+    print(f"{passed} of {total} passed")
+    assert passed == total >= at_least
+    assert result.ran_whole_on("cpu")
+
+
+def test_backend_ops(native):
+    expect_all_to_pass(strictly(native, "test"), at_least=12000)
+
+
+def test_backend_ops_that_span_several_nodes_also_pass_fused(native):
+    listed = run(native / "test-backend-ops", "--list-ops").out.split()
+    every = {row["op_name"] for row in cases(strictly(native, "support", "--output", "csv").out)}
+    names = "|".join(sorted(every | set(listed) | set(READ_INTERMEDIATES)))
+    env = {"OUTRIGGER_PRIVATE": "any", "OUTRIGGER_POISON": "1"}
+    expect_all_to_pass(strictly(native, "test", "-o", f"^(?!({names})$).*", env=env), at_least=500)
+
+
+@pytest.mark.parametrize("poison", ["0", "1"])
+def test_llama_archs(native, poison):
+    result = rig(native / "test-llama-archs", env={"OUTRIGGER_POISON": poison}, timeout=3600)
+    table = re.sub(r"\x1b\[[0-9;]*m", "", result.out + result.err)
+    rows = [
+        [cell.strip() for cell in line.split("|")[1:]]
+        for line in table.splitlines()
+        if line[:1] == "|"
+    ]
+
+    def passing(device):
+        return {(row[0], row[2]) for row in rows if device in row[1] and row[3].startswith("OK")}
+
+    print(f"{len(passing('RIG0'))} RIG0 rows and {len(passing('Meta'))} tensor-split rows passed")
+    assert "nan)" not in table and "FAIL" not in table
+    assert passing("RIG0") == passing("(CPU)") and len(passing("RIG0")) >= 126
+    assert len(passing("Meta")) >= 100
+    assert result.report["nodes"]["cpu"] > 10 * result.report["nodes"]["host"]
+
+
+def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tiny):
+    model = models.quantised(tiny, "MXFP4_MOE", native)
+    expect_stock_predictions(native, model)

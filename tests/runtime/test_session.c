@@ -1,0 +1,102 @@
+#include "api/evaluate.h"
+#include "runtime/execute.h"
+#include "runtime/memory.h"
+#include "support/mock_driver.h"
+#include "support/testing.h"
+
+// As in a host, every graph's tensors lie in one buffer.
+typedef struct stage {
+    rig_session *session;
+    rig_memory *memory;
+} stage;
+
+static stage set_up(void) {
+    stage s;
+    rig_device *device = device_named("cpu");
+    expect_ok(rig_session_new(device, NULL, &(rig_options){0}, &s.session, &last_why));
+    expect_ok(rig_memory_new(device, NULL, 1 << 16, &s.memory, &last_why));
+    return s;
+}
+
+static void tear_down(stage s) {
+    rig_session_free(s.session);
+    rig_memory_free(s.memory);
+}
+
+// Runs y = softmax(x) * factor for rows of two equal numbers, and checks the answer.
+static rig_plan *run(stage s, int n_rows, int factor, size_t y_offset, uint64_t uid) {
+    char text[128];
+    snprintf(text, sizeof text, "x = input f32 [2,%d]\nn = softmax x\ny = mul n %d\noutput y\n",
+             n_rows, factor);
+    rig_graph *graph;
+    expect_ok(rig_graph_parse(text, &graph, &last_why));
+    graph->values[0]->memory = graph->values[2]->memory = s.memory;
+    graph->values[2]->offset = y_offset;
+    memset(s.memory->bytes, 0, s.memory->size);
+
+    rig_plan *plan;
+    expect_ok(rig_plan_for(s.session, graph, uid, &plan, &last_why));
+    rig_graph_free(graph);
+    expect_ok(rig_plan_execute(plan, s.session, &last_why));
+    const float *y = (float *)(s.memory->bytes + y_offset);
+    for (int i = 0; i < 2 * n_rows; i++)
+        assert_true(y[i] == (float)factor / 2);
+    return plan;
+}
+
+TEST(new_sizes_and_addresses_need_no_compile) {
+    stage s = set_up();
+    uint64_t before = counter("compiles");
+    for (size_t n_rows = 1; n_rows < 200; n_rows++)
+        run(s, (int)n_rows, 3, 4096 + 64 * n_rows, 0);
+    assert_int_equal(counter("compiles") - before, 1);
+    tear_down(s);
+}
+
+TEST(a_fused_plan_is_not_reused_where_its_output_overlaps_its_input) {
+    stage s = set_up();
+    assert_int_equal(run(s, 100, 3, 4096, 0)->graph->n_nodes, 1);
+    assert_int_equal(run(s, 100, 3, 64, 0)->graph->n_nodes, 2);
+    tear_down(s);
+}
+
+TEST(the_cache_is_bounded_and_keeps_what_is_in_use) {
+    stage s = set_up();
+    uint64_t before = counter("compiles");
+    for (int factor = 2; factor < 2 + 3 * RIG_MAX_PLANS; factor++) {
+        run(s, 4, 1, 4096, 0);
+        run(s, 4, factor, 4096, 0);
+    }
+    assert_int_equal(counter("compiles") - before, 1 + 3 * RIG_MAX_PLANS);
+    run(s, 4, 2, 4096, 0);
+    assert_int_equal(counter("compiles") - before, 2 + 3 * RIG_MAX_PLANS);
+    tear_down(s);
+}
+
+TEST(a_uid_finds_its_plan_until_the_session_rests) {
+    stage s = set_up();
+    run(s, 4, 3, 4096, 7); // the first write to the output's bytes is news, and unbinds
+    rig_plan *plan = run(s, 4, 3, 4096, 7);
+    assert_ptr_equal(rig_session_bound_plan(s.session, 7), plan);
+    assert_null(rig_session_bound_plan(s.session, 8));
+    rig_session_rest(s.session);
+    assert_null(rig_session_bound_plan(s.session, 7));
+    assert_ptr_equal(run(s, 4, 3, 4096, 7), plan);
+    tear_down(s);
+}
+
+static bool say_stop(void *data) {
+    (void)data;
+    return true;
+}
+
+TEST(a_request_to_stop_and_a_device_fault_come_back_as_statuses) {
+    static const char text[] = "x = input f32 [4]\ny = neg x\noutput y\n";
+    rig_program *program = compiled(device_named("cpu"), text);
+    program->session->should_stop = say_stop;
+    assert_int_equal(rig_program_run(program, &last_why), RIG_STOPPED);
+
+    program = compiled(device_for(mock_driver((mock_habits){.fails_to_run = true})), text);
+    assert_int_equal(rig_program_run(program, &last_why), RIG_DEVICE_ERROR);
+    expect_text(last_why.text, "the card is on fire");
+}

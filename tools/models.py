@@ -38,5 +38,7 @@ def quantised(model: Path, kind: str, host: Path) -> Path:
     """`model` is F16, and `host` is a folder of llama.cpp's programs."""
     if kind == "F16":
         return model
-    name = model.name.replace("F16", kind)
-    return made(name, lambda path: quietly(host / "llama-quantize", model, path, kind))
+    # llama-quantize has a preset for MXFP4 only in experts.
+    options, preset = (["--tensor-type", "blk=mxfp4"], "Q8_0") if kind == "MXFP4" else ([], kind)
+    command: list[str | Path] = [host / "llama-quantize", *options, model]
+    return made(model.name.replace("F16", kind), lambda path: quietly(*command, path, preset))

@@ -70,7 +70,7 @@ typedef enum rig_op {
     RIG_OP_REDUCE,
     // x [D,H,T,B], positions I32 [T] or [4T], divisors? F32 [>=dims/2] -> the same shape.
     RIG_OP_ROPE,
-    // table [n,R,A,B], ids I32 [M,A,B] -> [n,M,A,B].
+    // table [n,R,A,B], ids I32 [M,A,B] -> [n,M,A,B]. An id of -1 gives zeros.
     RIG_OP_GATHER,
     // x [n,..] -> I32 [k<=n,..]: where each row's first k elements are, in sorted order. Ties keep
     // their order.

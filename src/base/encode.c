@@ -40,12 +40,13 @@ static void pack_codes(const float *values, float origin, float step, float shif
     }
 }
 
-// The extreme value takes code 0, since that side of the range is one step longer.
-static void encode_centred(const float *values, uint16_t *d, uint8_t *low, uint8_t *high) {
+// The extreme value takes code 0, since that side of the range is one step longer. Returns
+// the scale.
+static uint16_t encode_centred(const float *values, uint8_t *low, uint8_t *high) {
     float centre = high ? 16 : 8;
     float step = furthest_from_zero(values) / -centre;
-    *d = rig_to_f16(step);
     pack_codes(values, 0, step, centre + 0.5F, low, high);
+    return rig_to_f16(step);
 }
 
 static void encode_from_minimum(const float *values, uint16_t *d, uint16_t *m, uint8_t *low,
@@ -78,37 +79,24 @@ static void encode_block(rig_type type, const float *values, void *block) {
     rig_q4_1 *q4_1 = block;
     rig_q5_0 *q5_0 = block;
     rig_q5_1 *q5_1 = block;
-    switch (type) {
-    case RIG_TYPE_F32:
+    if (type == RIG_TYPE_F32)
         *(float *)block = *values;
-        break;
-    case RIG_TYPE_F16:
+    else if (type == RIG_TYPE_F16)
         *(uint16_t *)block = rig_to_f16(*values);
-        break;
-    case RIG_TYPE_BF16:
+    else if (type == RIG_TYPE_BF16)
         *(uint16_t *)block = rig_to_bf16(*values);
-        break;
-    case RIG_TYPE_I32:
+    else if (type == RIG_TYPE_I32)
         *(int32_t *)block = code(*values, INT32_MIN, INT32_MAX);
-        break;
-    case RIG_TYPE_Q8_0:
+    else if (type == RIG_TYPE_Q8_0)
         encode_bytes(values, block);
-        break;
-    case RIG_TYPE_Q4_0:
-        encode_centred(values, &q4_0->d, q4_0->low, NULL);
-        break;
-    case RIG_TYPE_Q5_0:
-        encode_centred(values, &q5_0->d, q5_0->low, q5_0->high);
-        break;
-    case RIG_TYPE_Q4_1:
+    else if (type == RIG_TYPE_Q4_0)
+        q4_0->d = encode_centred(values, q4_0->low, NULL);
+    else if (type == RIG_TYPE_Q5_0)
+        q5_0->d = encode_centred(values, q5_0->low, q5_0->high);
+    else if (type == RIG_TYPE_Q4_1)
         encode_from_minimum(values, &q4_1->d, &q4_1->m, q4_1->low, NULL);
-        break;
-    case RIG_TYPE_Q5_1:
+    else if (type == RIG_TYPE_Q5_1)
         encode_from_minimum(values, &q5_1->d, &q5_1->m, q5_1->low, q5_1->high);
-        break;
-    default:
-        break;
-    }
 }
 
 bool rig_can_encode(rig_type type) {

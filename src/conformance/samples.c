@@ -35,7 +35,7 @@ static usage find_usage(const rig_graph *graph, const rig_value *value) {
         if (is_in(node->rows, value))
             return (usage){.end = node->dst->shape[1], .is_distinct = true};
         if (op == RIG_OP_GATHER && is_in(node->src[1], value))
-            return (usage){.end = node->src[0]->shape[1]};
+            return (usage){.least = -1, .end = node->src[0]->shape[1]};
         if (op == RIG_OP_MATMUL_ID && is_in(node->src[2], value))
             return (usage){.least = -1, .end = node->src[0]->shape[2]};
         if (op == RIG_OP_ATTENTION && is_in(node->src[5], value))

@@ -29,7 +29,7 @@ rig_memory *rig_buffer_memory(const rig_ggml_device *owner, const ggml_buffer *b
 
 // Says why and returns NULL on failure.
 ggml_backend *rig_backend_new(rig_ggml_device *owner);
-void rig_backend_set_threads(ggml_backend *backend, int n_threads);
-void rig_backend_set_abort_callback(ggml_backend *backend, ggml_abort_fn *should_stop, void *data);
+void rig_backend_set_threads(ggml_backend *words, int n_threads);
+void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_stop, void *data);
 
 #endif

@@ -109,7 +109,9 @@ rig_type rig_type_of(const ggml_tensor *tensor) {
 
 bool rig_translate(rig_translation *t) {
     const op_row *row = row_of(t->from);
-    bool is_known = row->translate && t->src[0];
+    if (!row->translate || !t->src[0])
+        return false;
+    bool is_known = true;
     for (int i = row->n_sources; i < GGML_MAX_SOURCES; i++)
         is_known &= !t->src[i];
     for (int i = row->n_params; i < GGML_MAX_PARAMS; i++)

@@ -13,6 +13,7 @@
 #include <string.h>
 
 #define EXPORTED __attribute__((visibility("default")))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a type
 #define REAL(result, name, parameters) ((result(*) parameters)rig_ggml_symbol(RTLD_NEXT, #name))
 
 static ggml_registry *registry_named(const char *name) {

@@ -1,11 +1,14 @@
 """Tiny models of other architectures, with random weights."""
 
+import dataclasses
+
 import gguf
 
 import make_model
 from convert_smol import finish
 
-SHAPE = make_model.SHAPES["tiny"]
+# Only every sixth layer of Gemma 3 sees the whole context.
+SHAPE = dataclasses.replace(make_model.SHAPES["tiny"], layers=6)
 WIDTH, HIDDEN, HEAD = SHAPE.width, SHAPE.hidden, SHAPE.width // SHAPE.heads
 BLOCKS = [f"blk.{layer}" for layer in range(SHAPE.layers)]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
+
 from running import rig, run
 
 # English that every machine with Python has.

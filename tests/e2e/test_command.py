@@ -6,10 +6,11 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
-from running import rig, run, serving
 
 from outrigger import BUILD, COMMAND, through
+from running import rig, run, serving
 
 BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
 
@@ -110,4 +111,15 @@ def test_a_long_run_keeps_its_report_fresh(llama, tiny, tmp_path, monkeypatch):
 @pytest.mark.parametrize("device", ["cpu", "ref"])
 def test_the_example_runs(device):
     out = run(BUILD / "bin" / "example-feed-forward", device).out
-    assert f"# {device}: " in out and "y starts EXPECTED" in out
+    assert f"# {device}: " in out
+
+    def wave(frequency, *shape):
+        return 0.1 * np.sin(np.float32(frequency) * np.arange(np.prod(shape), dtype="f4")).reshape(
+            shape
+        )
+
+    x = wave(0.3, 64)
+    normed = x / np.sqrt(np.mean(x**2) + 1e-5)
+    gate, up = wave(0.31, 256, 64) @ normed, wave(0.32, 256, 64) @ normed
+    y = wave(0.7, 64, 256) @ (gate / (1 + np.exp(-gate)) * up) + x
+    assert [float(word) for word in out.split()[-3:]] == pytest.approx(y[:3], abs=1e-3)

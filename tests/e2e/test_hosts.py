@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from logits import expect_stock_predictions
-from running import rig, run
 
 import hosts
 from cache import Unavailable
+from logits import expect_stock_predictions
 from outrigger import BUILD, PLUGIN
+from running import rig, run
 
 BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
 

@@ -1,12 +1,12 @@
 """Small models give stock's answers, and Outrigger computes them."""
 
-import architectures
 import numpy as np
 import pytest
+
+import architectures
+import models
 from logits import expect_stock_predictions
 from running import rig, serving
-
-import models
 
 OUR_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "IQ4_NL"]
 

@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from logits import mean_divergence, predictions
-from running import rig, serving
 
 import models
+from logits import mean_divergence, predictions
+from running import rig, serving
 
 QUESTION = "What is the capital of France?"
 

@@ -4,25 +4,31 @@ import csv
 import re
 
 import pytest
+
+import architectures
 from logits import expect_stock_predictions
 from running import rig, run
-
-import models
 
 pytestmark = pytest.mark.slow
 
 OUR_TYPES = set("f32 f16 bf16 i32 i64 q8_0 q4_0 q4_1 q5_0 q5_1 q4_K q5_K q6_K iq4_nl".split())
 OUR_OPS = set(
-    """ADD SUB MUL DIV ADD_ID SCALE CLAMP SQR SQRT LOG SIN COS FILL LEAKY_RELU ABS SGN NEG STEP TANH
+    """
+    ADD SUB MUL DIV ADD_ID SCALE CLAMP SQR SQRT LOG SIN COS FILL LEAKY_RELU ABS SGN NEG STEP TANH
     ELU RELU SIGMOID GELU GELU_ERF GELU_QUICK SILU HARDSWISH HARDSIGMOID EXP EXPM1 SOFTPLUS XIELU
     FLOOR CEIL ROUND TRUNC REGLU GEGLU GEGLU_ERF GEGLU_QUICK SWIGLU SWIGLU_OAI SWIGLU_CLAMP DUP CONT
     CPY GET_ROWS SET_ROWS CONCAT NORM RMS_NORM L2_NORM SUM_ROWS MEAN SOFT_MAX ROPE ARGSORT TOP_K
-    MUL_MAT MUL_MAT_ID FLASH_ATTN_EXT""".split()
+    MUL_MAT MUL_MAT_ID FLASH_ATTN_EXT
+    """.split()
 )
 # Encoding these types is a search whose result is ggml's to define, and no cache needs it quickly.
 EXCEPTIONS = re.compile(r"(CPY|SET_ROWS) .*type_dst=(q4_K|q5_K|q6_K|iq4_nl)")
-# These read results that they have not marked as outputs.
-READ_INTERMEDIATES = ("ADD_RMS_NORM_MUL", "MUL_MAT_ID_SHARED")
+# Cases of several nodes, but for those that read results which they have not marked as outputs.
+SEVERAL_NODES = """
+    ADD_ADD ADD_GELU_MUL ADD_RMS_NORM ADD_SILU_MUL GELU_MUL SILU_MUL RELU_SQR SOFTCAP MUL_MAT_ADD
+    MUL_MAT_VEC_FUSION NORM_MUL_ADD NORM_SCALE RMS_NORM_MUL_ADD RMS_NORM_MUL_ROPE RMS_NORM_SCALE
+    ROPE_SET_ROWS SNAKE_FUSE TOPK_MOE
+    """.split()
 
 
 def cases(out):
@@ -65,11 +71,10 @@ def test_backend_ops(native):
 
 
 def test_backend_ops_that_span_several_nodes_also_pass_fused(native):
-    listed = run(native / "test-backend-ops", "--list-ops").out.split()
-    every = {row["op_name"] for row in cases(strictly(native, "support", "--output", "csv").out)}
-    names = "|".join(sorted(every | set(listed) | set(READ_INTERMEDIATES)))
     env = {"OUTRIGGER_PRIVATE": "any", "OUTRIGGER_POISON": "1"}
-    expect_all_to_pass(strictly(native, "test", "-o", f"^(?!({names})$).*", env=env), at_least=500)
+    result = strictly(native, "test", "-o", ",".join(SEVERAL_NODES), env=env)
+    expect_all_to_pass(result, at_least=500)
+    assert result.report["counters"]["kernels"] < result.report["nodes"]["cpu"]
 
 
 @pytest.mark.parametrize("poison", ["0", "1"])
@@ -92,6 +97,7 @@ def test_llama_archs(native, poison):
     assert result.report["nodes"]["cpu"] > 10 * result.report["nodes"]["host"]
 
 
-def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tiny):
-    model = models.quantised(tiny, "MXFP4_MOE", native)
-    expect_stock_predictions(native, model)
+def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tmp_path):
+    model = tmp_path / "mxfp4.gguf"
+    run(native / "llama-quantize", architectures.write("qwen3moe", tmp_path), model, "MXFP4_MOE")
+    assert expect_stock_predictions(native, model).report["counters"]["weights_packed"] == 18

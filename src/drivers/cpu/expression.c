@@ -1,16 +1,11 @@
 // Interprets a node's expression a term at a time over pieces small enough to stay in cache.
 #include "drivers/cpu/job.h"
 
-static void fill(float *out, float value, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        out[i] = value;
-}
-
 static void read_repeating(const rig_job *job, const rig_tensor *arg, rig_row row, int64_t column,
                            int64_t width, float *out) {
     if (arg->shape[0] == 1) {
         rig_job_read(job, arg, row, 0, 1, out);
-        fill(out, out[0], width);
+        rig_fill(out, out[0], width);
         return;
     }
     column = rig_wrap(column, arg->shape[0]);
@@ -49,7 +44,7 @@ static void finish_piece(rig_job *job, const rig_node *node, rig_tile tile, rig_
         } else if (term.kind == RIG_TERM_ARG) {
             latest = read_arg(job, node->arg[term.a], tile, out);
         } else if (term.kind == RIG_TERM_NUMBER) {
-            fill(out, term.number, tile.width);
+            rig_fill(out, term.number, tile.width);
             latest = (rig_rows){out, 0};
         } else if (i == node->n_terms - 1 && stores_directly) {
             job->isa->apply(term.fn, terms[term.a], terms[term.b],

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const size_t registers_size = sizeof(float) * (RIG_MAX_TERMS * RIG_REGISTER_LENGTH);
+static const size_t registers_size = sizeof(float) * RIG_MAX_TERMS * RIG_REGISTER_LENGTH;
 
 // Less work than this, in elements, is done sooner than another thread can fetch it.
 enum { TASK_ELEMENTS = 8192 };

@@ -26,7 +26,7 @@ void *rig_job_scratch(const rig_job *job, int thread);
 float *rig_job_registers(const rig_job *job, int thread);
 
 // Carves an aligned piece out of scratch memory. Running the same calls with a NULL base first
-// measures the whole.
+// measures the whole, and gives pointers that must not be used.
 typedef struct rig_carver {
     char *base;
     size_t used;
@@ -35,7 +35,7 @@ typedef struct rig_carver {
 static inline void *rig_carve(rig_carver *carver, size_t size) {
     size_t start = carver->used;
     carver->used += rig_align(size);
-    return carver->base ? carver->base + start : NULL;
+    return carver->base ? carver->base + start : (void *)carver;
 }
 
 static inline char *rig_row_start(const rig_tensor *tensor, rig_row row) {
@@ -59,6 +59,11 @@ static inline int64_t rig_index_in(const rig_tensor *indices, int64_t column, ri
 
 static inline bool rig_has_float_rows(const rig_tensor *tensor) {
     return tensor->type == RIG_TYPE_F32 && rig_has_packed_rows(tensor);
+}
+
+static inline void rig_fill(float *out, float value, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] = value;
 }
 
 // Converts part of a row to floats. `column` and `count` are whole blocks.

@@ -19,16 +19,22 @@ static void move_tile(rig_job *job, const rig_node *node, rig_tile tile, int thr
         rig_row from = one_row.row;
         if (node->op == RIG_OP_GATHER)
             from.i = rig_index_in(node->src[1], from.i, (rig_row){from.j, from.k, 0});
-        if (from.i < 0 || from.i >= source->shape[1]) {
+        if (from.i < -1 || from.i >= source->shape[1]) {
             job->has_bad_index = true;
         } else if (keeps_bytes) {
+            static const int64_t zeros[RIG_MAX_BLOCK_LENGTH];
             int64_t flat =
                 rig_row_number(node->result, one_row.row) * source->shape[0] + tile.column;
-            int64_t skipped = rig_blocks(source->type, tile.column) * source->stride[0];
-            rig_job_store_blocks(job, node, flat, rig_row_start(source, from) + skipped,
-                                 source->stride[0], rig_blocks(source->type, tile.width));
+            int64_t stride = from.i < 0 ? 0 : source->stride[0];
+            const char *blocks = from.i < 0 ? (const char *)zeros : rig_row_start(source, from);
+            rig_job_store_blocks(job, node, flat,
+                                 blocks + rig_blocks(source->type, tile.column) * stride, stride,
+                                 rig_blocks(source->type, tile.width));
         } else {
-            rig_job_read(job, source, from, tile.column, tile.width, values);
+            if (from.i < 0)
+                rig_fill(values, 0, tile.width);
+            else
+                rig_job_read(job, source, from, tile.column, tile.width, values);
             rig_job_finish(job, node, one_row, (rig_rows){values, 0}, thread);
         }
     }

@@ -76,14 +76,17 @@ static bool move_row(const rig_node *node, int64_t number) {
     rig_row row = rig_row_numbered(node->result, number);
     if (node->op == RIG_OP_GATHER)
         row.i = rig_ref_index(node->src[1], row.i, (rig_row){row.j, row.k, 0});
-    if (row.i < 0 || row.i >= source->shape[1])
+    if (row.i < -1 || row.i >= source->shape[1])
         return false;
     const rig_type_info *type = &rig_types[source->type];
     for (int64_t block = 0; block < source->shape[0] / type->block_length; block++) {
         char *to = destination(node, number * source->shape[0] + block * type->block_length);
         if (!to)
             return false;
-        memmove(to, rig_ref_row(source, row) + block * source->stride[0], type->block_size);
+        if (row.i == -1)
+            memset(to, 0, type->block_size);
+        else
+            memmove(to, rig_ref_row(source, row) + block * source->stride[0], type->block_size);
     }
     return true;
 }

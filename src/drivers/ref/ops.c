@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const rig_row first_row = {0, 0, 0};
 
@@ -189,8 +190,9 @@ bool rig_ref_compute_row(const rig_node *node, rig_row row, double *out, double 
         return true;
     case RIG_OP_GATHER:
         row.i = rig_ref_index(node->src[1], row.i, (rig_row){row.j, row.k, 0});
+        memset(out, 0, x->shape[0] * sizeof(double));
         if (row.i < 0 || row.i >= x->shape[1])
-            return false;
+            return row.i == -1;
         break;
     case RIG_OP_COPY:
     case RIG_OP_NORM:

@@ -108,7 +108,7 @@ typedef struct rig_norm_params {
     float eps;
 } rig_norm_params;
 
-typedef enum rig_reduce_kind { RIG_REDUCE_SUM, RIG_REDUCE_MEAN } rig_reduce_kind;
+typedef enum rig_reduce_kind { RIG_REDUCE_SUM, RIG_REDUCE_MEAN, RIG_REDUCE_MAX } rig_reduce_kind;
 
 typedef struct rig_reduce_params {
     int32_t kind; // a rig_reduce_kind
@@ -142,6 +142,49 @@ typedef struct rig_rope_params {
 typedef struct rig_argsort_params {
     int32_t descending;
 } rig_argsort_params;
+
+// A window sliding over axes 0 and 1. Along each, tap t of output i is the input at
+// i * stride - pad + t * dilation.
+typedef struct rig_window {
+    int32_t size[2], stride[2], pad[2], dilation[2];
+} rig_window;
+
+typedef enum rig_pool_kind {
+    RIG_POOL_MAX,
+    RIG_POOL_MEAN,        // padding counts as zeros
+    RIG_POOL_MEAN_INSIDE, // padding does not count
+} rig_pool_kind;
+
+typedef struct rig_pool_params {
+    rig_window window;
+    int32_t kind; // a rig_pool_kind
+} rig_pool_params;
+
+// How axes 0 and 1 are resampled; the others always take the nearest element.
+typedef enum rig_resize_kind {
+    RIG_RESIZE_NEAREST,
+    RIG_RESIZE_LINEAR,
+    RIG_RESIZE_CUBIC,       // Keys's kernel with a = -0.75
+    RIG_RESIZE_ANTIALIASED, // linear, with the triangle widened when shrinking
+} rig_resize_kind;
+
+typedef struct rig_resize_params {
+    int32_t kind;          // a rig_resize_kind
+    int32_t align_corners; // nonzero lines up the corner elements, not the image's edges
+} rig_resize_params;
+
+// Where there is a limit, gate becomes min(gate, limit) and up is clamped to either side of it.
+typedef enum rig_glu_kind {
+    RIG_GLU_PLAIN,   // fn(gate) * up
+    RIG_GLU_LIMITED, // the same, with the limit
+    RIG_GLU_SHIFTED, // gate * sigmoid(alpha * gate) * (up + 1), with the limit
+} rig_glu_kind;
+
+typedef struct rig_glu_params {
+    int32_t kind; // a rig_glu_kind
+    int32_t fn;   // a rig_fn of one operand
+    float alpha, limit;
+} rig_glu_params;
 
 // An array, or a strided view of one. Its graph owns it.
 typedef struct rig_tensor rig_tensor;

@@ -61,6 +61,7 @@ typedef enum rig_op {
     // q [D,T,H,B], k [D,S,h,b], v [E,S,h,b], mask? [S,>=T,..], sinks? [H], cells? I32 [S',B]
     // -> [E,H,T,B]. k and v are grouped and the mask repeats. With cells, key j is row cells[j] of
     // k and v (none if negative), and the mask is S' long. A query that sees no key gives zeros.
+    // v has packed rows, or without cells may have packed columns of floats.
     RIG_OP_ATTENTION,
     // x -> the same shape, row by row.
     RIG_OP_NORM,
@@ -75,6 +76,20 @@ typedef enum rig_op {
     // x [n,..] -> I32 [k<=n,..]: where each row's first k elements are, in sorted order. Ties keep
     // their order.
     RIG_OP_ARGSORT,
+    // w [KW,KH,c,N], x [W,H,C,B] -> [OW,OH,N,B], in C / c groups. The window's size is w's.
+    RIG_OP_CONV,
+    // x [W,H,C,B] -> [KW*KH*C,OW,OH,B]: each position's window as a row. Also called im2col.
+    RIG_OP_UNFOLD,
+    // x [W,H,C,B] -> [OW,OH,C,B].
+    RIG_OP_POOL,
+    // x -> any shape.
+    RIG_OP_RESIZE,
+    // The next two take no expression, and the decompose pass turns them into maps.
+    // gate, up -> the same shape.
+    RIG_OP_GLU,
+    // x, mean, variance, gain, bias -> (x - mean) / sqrt(variance + eps) * gain + bias. The last
+    // four have one shape, which repeats.
+    RIG_OP_BATCH_NORM,
     // Known to the host alone, and never offered to a device.
     RIG_OP_OPAQUE,
     RIG_OP_COUNT,
@@ -83,10 +98,14 @@ typedef enum rig_op {
 typedef union rig_params {
     rig_matmul_params matmul; // also RIG_OP_MATMUL_ID
     rig_score_params score;   // RIG_OP_ATTENTION and RIG_OP_SOFTMAX
-    rig_norm_params norm;
+    rig_norm_params norm;     // also RIG_OP_BATCH_NORM, which has no kind
     rig_reduce_params reduce;
     rig_rope_params rope;
     rig_argsort_params argsort;
+    rig_window window; // RIG_OP_CONV and RIG_OP_UNFOLD
+    rig_pool_params pool;
+    rig_resize_params resize;
+    rig_glu_params glu;
     struct {
         int32_t index;          // the host's own number for the node
         int32_t writes_sources; // nonzero if it also changes its sources
@@ -182,6 +201,16 @@ typedef struct rig_context {
 
 // ---- What a driver offers Outrigger -----------------------------------------------------------
 
+// One change to the list of passes that docs/architecture.md gives.
+typedef struct rig_pass_edit {
+    const char *name;
+    // With `run`, a pass of the driver's own, which goes before the pass that `before` names. It
+    // may rewrite any node's op, params and terms, and the graph is verified afterwards. Without
+    // `run`, the pass called `name` is left out.
+    void (*run)(void *device, const rig_region *graph);
+    const char *before;
+} rig_pass_edit;
+
 typedef struct rig_device_info {
     char description[128];
     // The device cannot read host memory, and has alloc, free, upload and download.
@@ -199,6 +228,9 @@ typedef struct rig_device_info {
     // For placement: the time to start a region, and to move a byte to or from own memory.
     double launch_seconds;
     double seconds_per_byte;
+    // Asks for norms, or softmaxes, as maps and reductions.
+    bool decomposes_norms, decomposes_softmaxes;
+    const rig_pass_edit *pass_edits; // ends with a NULL name; may be NULL
 } rig_device_info;
 
 // Arrives zeroed.

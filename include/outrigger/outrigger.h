@@ -76,6 +76,17 @@ rig_tensor *rig_rope(rig_graph *graph, rig_tensor *x, rig_tensor *positions,
                      rig_rope_params params);
 rig_tensor *rig_argsort(rig_graph *graph, rig_tensor *x, bool descending);
 rig_tensor *rig_gather(rig_graph *graph, rig_tensor *table, rig_tensor *ids);
+rig_tensor *rig_glu(rig_graph *graph, rig_tensor *gate, rig_tensor *up, rig_glu_params params);
+
+// Images are [width, height, channels, batch]. A window's strides and dilations may be left 0 to
+// mean 1, and a convolution takes its window's size from `w`.
+rig_tensor *rig_conv(rig_graph *graph, rig_tensor *w, rig_tensor *x, rig_window window);
+rig_tensor *rig_pool(rig_graph *graph, rig_tensor *x, rig_pool_kind kind, rig_window window);
+rig_tensor *rig_resize(rig_graph *graph, rig_tensor *x, rig_shape shape, rig_resize_params params);
+// For an image, the four statistics are [1, 1, channels].
+rig_tensor *rig_batch_norm(rig_graph *graph, rig_tensor *x, rig_tensor *mean, rig_tensor *variance,
+                           rig_tensor *gain, rig_tensor *bias, float eps);
+
 // Stores row i of x as row rows[i] of `state`, and returns `state`.
 rig_tensor *rig_scatter(rig_graph *graph, rig_tensor *state, rig_tensor *x, rig_tensor *rows);
 

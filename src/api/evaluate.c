@@ -1,6 +1,5 @@
 #include "api/evaluate.h"
 
-#include "ir/print.h"
 #include "ir/signature.h"
 #include "passes/passes.h"
 #include "runtime/bind.h"
@@ -17,11 +16,4 @@ rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t u
     }
     *out_plan = plan;
     return rig_plan_bind(plan, session, uid, why);
-}
-
-char *rig_plan_print(const rig_plan *plan, const rig_target *target) {
-    const char *names[RIG_PLACE_COUNT];
-    for (int place = 0; place < RIG_PLACE_COUNT; place++)
-        names[place] = target->devices[place] ? target->devices[place]->name : "";
-    return rig_print_placed(plan->graph, names);
 }

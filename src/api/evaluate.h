@@ -9,7 +9,4 @@
 rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t uid,
                         rig_plan **out_plan, rig_why *why);
 
-// The plan's text form, with reasons, for free(). NULL if memory ran out.
-char *rig_plan_print(const rig_plan *plan, const rig_target *target);
-
 #endif

@@ -150,6 +150,48 @@ rig_tensor *rig_gather(rig_graph *graph, rig_tensor *table, rig_tensor *ids) {
     return add(graph, &(rig_draft){.op = RIG_OP_GATHER, .src = {table, ids}});
 }
 
+rig_tensor *rig_glu(rig_graph *graph, rig_tensor *gate, rig_tensor *up, rig_glu_params params) {
+    return add(graph, &(rig_draft){.op = RIG_OP_GLU, .params.glu = params, .src = {gate, up}});
+}
+
+static rig_window with_steps(rig_window window) {
+    for (int axis = 0; axis < 2; axis++) {
+        window.stride[axis] += window.stride[axis] == 0;
+        window.dilation[axis] += window.dilation[axis] == 0;
+    }
+    return window;
+}
+
+rig_tensor *rig_conv(rig_graph *graph, rig_tensor *w, rig_tensor *x, rig_window window) {
+    if (!has_operand(graph, "conv", w))
+        return NULL;
+    window.size[0] = (int32_t)w->shape[0];
+    window.size[1] = (int32_t)w->shape[1];
+    return add(graph,
+               &(rig_draft){.op = RIG_OP_CONV, .params.window = with_steps(window), .src = {w, x}});
+}
+
+rig_tensor *rig_pool(rig_graph *graph, rig_tensor *x, rig_pool_kind kind, rig_window window) {
+    return add(
+        graph,
+        &(rig_draft){.op = RIG_OP_POOL, .params.pool = {with_steps(window), kind}, .src = {x}});
+}
+
+rig_tensor *rig_resize(rig_graph *graph, rig_tensor *x, rig_shape shape, rig_resize_params params) {
+    shape = filled(shape);
+    return add(graph, &(rig_draft){.op = RIG_OP_RESIZE,
+                                   .params.resize = params,
+                                   .src = {x},
+                                   .result_shape = shape.length});
+}
+
+rig_tensor *rig_batch_norm(rig_graph *graph, rig_tensor *x, rig_tensor *mean, rig_tensor *variance,
+                           rig_tensor *gain, rig_tensor *bias, float eps) {
+    return add(graph, &(rig_draft){.op = RIG_OP_BATCH_NORM,
+                                   .params.norm.eps = eps,
+                                   .src = {x, mean, variance, gain, bias}});
+}
+
 rig_tensor *rig_scatter(rig_graph *graph, rig_tensor *state, rig_tensor *x, rig_tensor *rows) {
     if (!has_operand(graph, "scatter", state) || !has_operand(graph, "scatter", rows))
         return NULL;

@@ -1,6 +1,7 @@
 #include "api/program.h"
 
 #include "api/evaluate.h"
+#include "passes/dump.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 
@@ -116,5 +117,5 @@ rig_status rig_program_run(rig_program *program, rig_why *why) {
 }
 
 char *rig_program_print(const rig_program *program) {
-    return rig_plan_print(program->plan, &program->session->target);
+    return rig_print_compiled(program->plan->graph, &program->session->target);
 }

@@ -77,9 +77,9 @@ rig_status rig_settings_read(rig_settings *out_settings, rig_why *why) {
     int placement, privacy;
     RIG_TRY(read_choice("OUTRIGGER_PLACE", placements, &placement, why));
     RIG_TRY(read_choice("OUTRIGGER_PRIVATE", privacies, &privacy, why));
-    RIG_TRY(read_switch("OUTRIGGER_STRICT", &settings.strict, why));
+    RIG_TRY(read_switch("OUTRIGGER_STRICT", &settings.options.strict, why));
     RIG_TRY(read_switch("OUTRIGGER_POISON", &settings.poison, why));
-    settings.options.place_all = placement == 1 || settings.strict;
+    settings.options.place_all = placement == 1 || settings.options.strict;
     settings.privacy = (rig_privacy)privacy;
     *out_settings = settings;
     return RIG_OK;

@@ -17,6 +17,7 @@ typedef enum rig_privacy {
 // How to compile. The strings point into the environment, and may be NULL.
 typedef struct rig_options {
     bool place_all;      // the device gets every node that it accepts
+    bool strict;         // and nothing is folded, since that runs on the CPU
     const char *skipped; // a comma list of passes
     const char *dump;    // a folder for the graph after each pass
 } rig_options;
@@ -25,7 +26,7 @@ typedef struct rig_settings {
     const char *devices; // a comma list; points into the environment
     const char *report;  // likewise; NULL for no report
     rig_options options;
-    bool strict;
+
     bool poison;
     rig_privacy privacy;
 } rig_settings;

@@ -19,6 +19,12 @@ static inline bool rig_has_packed_rows(const rig_tensor *tensor) {
            tensor->shape[0] <= rig_types[tensor->type].block_length;
 }
 
+// True if each row is next to the one before, element for element, as in a transposed matrix.
+static inline bool rig_has_packed_columns(const rig_tensor *tensor) {
+    return rig_is_float(tensor->type) &&
+           (tensor->stride[1] == rig_types[tensor->type].block_size || tensor->shape[1] <= 1);
+}
+
 // True if the elements lie in row-major order with no gaps.
 static inline bool rig_is_packed(const rig_tensor *tensor) {
     int64_t expected = rig_row_size(tensor->type, tensor->shape[0]);
@@ -35,6 +41,22 @@ static inline void rig_pack_strides(rig_tensor *tensor) {
     tensor->stride[1] = rig_row_size(tensor->type, tensor->shape[0]);
     for (int axis = 2; axis < RIG_RANK; axis++)
         tensor->stride[axis] = tensor->stride[axis - 1] * tensor->shape[axis - 1];
+}
+
+typedef struct rig_axis {
+    int64_t length, stride;
+} rig_axis;
+
+static inline rig_axis rig_axis_of(const rig_tensor *tensor, int axis) {
+    return (rig_axis){tensor->shape[axis], tensor->stride[axis]};
+}
+
+static inline void rig_set_axes(rig_tensor *tensor, size_t offset, const rig_axis axes[RIG_RANK]) {
+    tensor->offset = offset;
+    for (int axis = 0; axis < RIG_RANK; axis++) {
+        tensor->shape[axis] = axes[axis].length;
+        tensor->stride[axis] = axes[axis].stride;
+    }
 }
 
 // Bytes from the first element to the end of the last.

@@ -28,16 +28,19 @@ typedef struct command {
     const char *name;
     rig_command_fn *run;
     unsigned options;
-    const char *rest, *help; // `rest` is NULL if nothing follows the options
+    enum { NOTHING, A_FILE, A_COMMAND } takes;
+    const char *help;
 } command;
 
 static const command commands[] = {
-    {"run", rig_command_run, DEVICE | PLACE | STRICT | REPORT, "-- COMMAND...",
+    {"run", rig_command_run, DEVICE | PLACE | STRICT | REPORT, A_COMMAND,
      "Runs a llama.cpp or whisper.cpp program through Outrigger."},
-    {"devices", rig_command_devices, JSON, NULL,
+    {"devices", rig_command_devices, JSON, NOTHING,
      "Lists this machine's devices, and why any is absent."},
-    {"check", rig_command_check, DEVICE, NULL,
+    {"check", rig_command_check, DEVICE, NOTHING,
      "Compares a device's answers with the reference; exits 1 if any differs."},
+    {"compile", rig_command_compile, DEVICE | PLACE, A_FILE,
+     "Compiles a graph in text form (- for standard input), and prints the result with reasons."},
 };
 
 static void print_synopsis(FILE *to, const command *each) {
@@ -45,7 +48,8 @@ static void print_synopsis(FILE *to, const command *each) {
     for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
         if (each->options & o->bit)
             fprintf(to, " [%s%s%s]", o->name, o->value ? " " : "", o->value ? o->value : "");
-    fprintf(to, "%s%s\n    %s\n", each->rest ? " " : "", each->rest ? each->rest : "", each->help);
+    static const char *const operands[] = {"", " FILE", " -- COMMAND..."};
+    fprintf(to, "%s\n    %s\n", operands[each->takes], each->help);
 }
 
 // Describes one command, or with NULL all of them.
@@ -89,20 +93,27 @@ static bool take_option(const command *chosen, char ***words, rig_arguments *arg
 
 static int run_command(const command *chosen, char **words) {
     rig_arguments arguments = {0};
-    for (; *words && (*words)[0] == '-' && strcmp(*words, "--") != 0; words++) {
-        if (asks_for_help(*words)) {
+    for (bool options_ended = false; *words; words++) {
+        bool is_option = !options_ended && (*words)[0] == '-' && (*words)[1];
+        if (is_option && strcmp(*words, "--") == 0) {
+            options_ended = true;
+        } else if (is_option && asks_for_help(*words)) {
             print_help(stdout, chosen);
             return 0;
-        }
-        if (!take_option(chosen, &words, &arguments))
+        } else if (is_option) {
+            if (!take_option(chosen, &words, &arguments))
+                return RIG_EXIT_USAGE;
+        } else if (chosen->takes == A_COMMAND) {
+            break;
+        } else if (chosen->takes == A_FILE && !arguments.file) {
+            arguments.file = *words;
+        } else {
+            rig_log("%s does not take '%s'; see `outrigger %s --help`", chosen->name, *words,
+                    chosen->name);
             return RIG_EXIT_USAGE;
+        }
     }
-    arguments.rest = words + (*words && strcmp(*words, "--") == 0);
-    if (!chosen->rest && *arguments.rest) {
-        rig_log("%s does not take '%s'; see `outrigger %s --help`", chosen->name, *arguments.rest,
-                chosen->name);
-        return RIG_EXIT_USAGE;
-    }
+    arguments.rest = words;
     return chosen->run(&arguments);
 }
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "explain/report.h"
-#include "runtime/device.h"
+#include "passes/passes.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -22,6 +22,7 @@ static rig_status check_settings(rig_why *why) {
     rig_device *devices[RIG_MAX_DEVICES];
     int count;
     RIG_TRY(rig_settings_read(&settings, why));
+    RIG_TRY(rig_check_options(&settings.options, why));
     RIG_TRY(rig_devices_open(settings.devices, devices, &count, why));
     for (int i = 0; i < count; i++) {
         rig_report_list_device(devices[i]->name);

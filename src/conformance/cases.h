@@ -36,5 +36,6 @@ void rig_movement_cases(rig_suite *suite);
 void rig_row_cases(rig_suite *suite);
 void rig_matmul_cases(rig_suite *suite);
 void rig_attention_cases(rig_suite *suite);
+void rig_image_cases(rig_suite *suite);
 
 #endif

@@ -69,9 +69,24 @@ static void separate_nodes(rig_suite *suite) {
                  tokens, tokens, tokens);
 }
 
+static void transposed_values(rig_suite *suite) {
+    static const char *const types[] = {"f16", "f32", "bf16"};
+    for (int i = 0; i < 6; i++)
+        rig_case(suite,
+                 "q = input f32 [24,%d,2]\n"
+                 "k = state f16 [24,530]\n"
+                 "columns = state %s [530,72]\n"
+                 "mask = input f32 [530,12]\n"
+                 "v = permute columns [1,0]\n"
+                 "y = attention q k v mask scale=0.4\n"
+                 "output y\n",
+                 i < 3 ? 1 : 12, types[i % 3]);
+}
+
 void rig_attention_cases(rig_suite *suite) {
     rig_begin_family(suite, "attention", RIG_AS_INT8);
     caches(suite);
     variants(suite);
+    transposed_values(suite);
     separate_nodes(suite);
 }

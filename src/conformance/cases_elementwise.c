@@ -17,7 +17,7 @@ static void functions(rig_suite *suite) {
                      "y = %s %s %s\n"
                      "output y\n",
                      name, is_wide ? "[1024,3]" : "[37,3,2]", is_wide ? "[1024]" : "[37,3,2]",
-                     rig_fn_name(fn), name, second);
+                     rig_fn_names[fn], name, second);
         }
     }
 }
@@ -56,8 +56,30 @@ static void layouts(rig_suite *suite) {
                     "output y\n");
 }
 
+static void compounds(rig_suite *suite) {
+    static const char *const gates[] = {"fn=silu", "fn=gelu_erf", "kind=limited limit=7",
+                                        "kind=shifted alpha=1.702 limit=7"};
+    rig_begin_family(suite, "gates and batch norm", RIG_AS_F32);
+    for (size_t i = 0; i < RIG_COUNT_OF(gates); i++)
+        rig_case(suite,
+                 "wide = input f32 [70,5]\n"
+                 "gate = view wide f32 [35,5] strides=[4,280]\n"
+                 "up = view wide f32 [35,5] strides=[4,280] offset=140\n"
+                 "y = glu gate up %s\n"
+                 "output y\n",
+                 gates[i]);
+    rig_case(suite, "x = input f32 [9,4,3,2]\n"
+                    "mean = const f32 [1,1,3]\n"
+                    "positive = const f32 [1,1,3]\n"
+                    "gain = const f32 [1,1,3]\n"
+                    "bias = const f16 [1,1,3]\n"
+                    "y = batch_norm x mean positive gain bias eps=0.001\n"
+                    "output y\n");
+}
+
 void rig_elementwise_cases(rig_suite *suite) {
     functions(suite);
     repeats(suite);
     layouts(suite);
+    compounds(suite);
 }

@@ -32,7 +32,8 @@ static void reductions(rig_suite *suite) {
                  "p = permute positive [1,0,2]\n"
                  "y = reduce positive kind=sum\n"
                  "z = reduce p kind=mean\n"
-                 "output y\noutput z\n",
+                 "m = reduce positive kind=max\n"
+                 "output y\noutput z\noutput m\n",
                  lengths[i]);
 }
 

@@ -42,7 +42,8 @@ void rig_case(rig_suite *suite, const char *format, ...) {
     rig_graph *graph;
     rig_program *tested = NULL, *trusted = NULL;
     if (rig_graph_parse(text, &graph, &why) == RIG_OK &&
-        rig_program_compile_with(suite->device, graph, &(rig_options){.place_all = true}, &tested,
+        rig_program_compile_with(suite->device, graph,
+                                 &(rig_options){.place_all = true, .strict = true}, &tested,
                                  &why) == RIG_OK &&
         rig_program_compile_with(suite->reference, graph, &rig_literal_options, &trusted, &why) ==
             RIG_OK)
@@ -62,6 +63,7 @@ rig_status rig_run_conformance(rig_device *device, rig_outcome_fn *tell, void *d
     rig_row_cases(&suite);
     rig_matmul_cases(&suite);
     rig_attention_cases(&suite);
+    rig_image_cases(&suite);
     rig_device_close(suite.reference);
     return RIG_OK;
 }

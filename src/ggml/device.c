@@ -48,7 +48,7 @@ static ggml_buffer *buffer_from_host_ptr(ggml_device *device, void *bytes, size_
 }
 
 static bool supports_op(ggml_device *device, const ggml_tensor *node) {
-    if (own(device)->settings->strict)
+    if (own(device)->settings->options.strict)
         return rig_device_runs(own(device), node);
     return rig_host.cpu->supports_op(rig_host.cpu, node);
 }

@@ -3,6 +3,7 @@
 #include "ggml/survey.h"
 #include "ggml/translate.h"
 #include "ir/verify.h"
+#include "passes/passes.h"
 
 #include <string.h>
 
@@ -149,12 +150,7 @@ bool rig_device_runs(const rig_ggml_device *device, const ggml_tensor *node) {
     rig_facts *written = rig_facts_of(&im.survey, ggml_root(node));
     if (written)
         written->is_updated = true;
-    bool runs = written && import_node(&im, node, 0);
-    for (int i = 0; runs && i < graph.n_nodes; i++) {
-        rig_offer offer;
-        runs = graph.nodes[i]->op != RIG_OP_OPAQUE &&
-               rig_device_accepts(device->device, graph.nodes[i], &offer, NULL);
-    }
+    bool runs = written && import_node(&im, node, 0) && rig_runs_whole(device->device, &graph);
     rig_arena_free(&graph.arena);
     return runs;
 }

@@ -3,6 +3,7 @@
 #include "explain/report.h"
 #include "ggml/plugin.h"
 #include "ggml/symbols.h"
+#include "passes/passes.h"
 
 #include <string.h>
 
@@ -37,6 +38,7 @@ static rig_status start(rig_why *why) {
     rig_device *opened[RIG_MAX_DEVICES];
     RIG_TRY(rig_host_measure(why));
     RIG_TRY(rig_settings_read(&settings, why));
+    RIG_TRY(rig_check_options(&settings.options, why));
     RIG_TRY(rig_devices_open(settings.devices, opened, &n_devices, why));
     for (int i = 0; i < n_devices; i++) {
         devices[i].device = opened[i];

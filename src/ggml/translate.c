@@ -52,7 +52,13 @@ static const op_row rows[] = {
     {"GET_ROWS",       rig_from_plain,       RIG_OP_GATHER,    2,  0},
     {"ADD_ID",         rig_from_add_id,      0,                3,  0},
     {"CONCAT",         rig_from_concat,      0,                2,  1},
-    {"PAD",            rig_from_pad,         0,                1,  8},
+    {"PAD",            rig_from_pad,         0,                1,  9},
+    {"IM2COL",         rig_from_im2col,      0,                2,  7},
+    {"CONV_2D",        rig_from_conv,        0,                2,  6},
+    {"CONV_2D_DW",     rig_from_conv,        0,                2,  6},
+    {"POOL_1D",        rig_from_pool_1d,     0,                1,  4},
+    {"POOL_2D",        rig_from_pool_2d,     0,                1,  7},
+    {"UPSCALE",        rig_from_upscale,     0,                1,  1},
     {"MUL_MAT",        rig_from_matmul,      RIG_OP_MATMUL,    2,  4},
     {"MUL_MAT_ID",     rig_from_matmul,      RIG_OP_MATMUL_ID, 3,  4},
     {"RMS_NORM",       rig_from_norm,        RIG_NORM_RMS,     1,  1},
@@ -119,17 +125,24 @@ bool rig_translate(rig_translation *t) {
     return is_known && row->translate(t, row->variant);
 }
 
-rig_node *rig_emit(rig_translation *t, rig_op op, int n_sources) {
+rig_node *rig_emit(rig_translation *t, rig_op op) {
     rig_node *node = rig_add_node(t->graph, t->from->name, op);
-    if (!node)
-        return NULL;
-    for (int i = 0; i < n_sources; i++)
-        node->src[i] = t->src[i];
-    node->result = node->dst = t->dst;
+    if (node)
+        node->result = node->dst = t->dst;
     return node;
 }
 
+bool rig_emit_with(rig_translation *t, rig_op op, const rig_params *params) {
+    rig_node *node = rig_emit(t, op);
+    if (!node)
+        return false;
+    node->params = *params;
+    for (int i = 0; i < rig_ops[op].n_sources; i++)
+        node->src[i] = t->src[i];
+    return true;
+}
+
 bool rig_emit_map(rig_translation *t, const rig_expr *expr, int last) {
-    rig_node *node = rig_emit(t, RIG_OP_MAP, 0);
+    rig_node *node = rig_emit(t, RIG_OP_MAP);
     return node && rig_expr_attach(t->graph, node, expr, last);
 }

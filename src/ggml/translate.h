@@ -25,9 +25,10 @@ bool rig_op_updates_sources(const ggml_tensor *node);
 // `variant` comes from the op's row in translate.c.
 typedef bool rig_translator(rig_translation *t, int variant);
 
-// A node with the first `n_sources` of t's sources, whose result is all of t->dst. NULL if memory
-// ran out.
-rig_node *rig_emit(rig_translation *t, rig_op op, int n_sources);
+// Each adds a node whose result is all of t->dst, and fails only if memory ran out.
+rig_node *rig_emit(rig_translation *t, rig_op op);
+// With t's own sources.
+bool rig_emit_with(rig_translation *t, rig_op op, const rig_params *params);
 // A map of term `last`.
 bool rig_emit_map(rig_translation *t, const rig_expr *expr, int last);
 
@@ -36,6 +37,8 @@ rig_translator rig_from_function, rig_from_square, rig_from_scale, rig_from_clam
     rig_from_leaky_relu, rig_from_fill, rig_from_repeat, rig_from_unary, rig_from_glu;
 // translate_moves.c
 rig_translator rig_from_copy, rig_from_set_rows, rig_from_add_id, rig_from_concat, rig_from_pad;
+// translate_images.c
+rig_translator rig_from_im2col, rig_from_conv, rig_from_pool_1d, rig_from_pool_2d, rig_from_upscale;
 // translate_anchors.c
 rig_translator rig_from_plain, rig_from_matmul, rig_from_norm, rig_from_reduce, rig_from_sum,
     rig_from_softmax, rig_from_attention, rig_from_rope, rig_from_argsort, rig_from_top_k;

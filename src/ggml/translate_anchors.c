@@ -1,20 +1,12 @@
 // ggml's ops that have an op of ours to match.
 #include "base/util.h"
 #include "ggml/translate.h"
-#include "ir/ops.h"
 
 #include <math.h>
 #include <string.h>
 
-static bool emit_with(rig_translation *t, rig_op op, const rig_params *params) {
-    rig_node *node = rig_emit(t, op, rig_ops[op].n_sources);
-    if (node)
-        node->params = *params;
-    return node;
-}
-
 bool rig_from_plain(rig_translation *t, int op) {
-    return emit_with(t, op, &(rig_params){.words = {0}});
+    return rig_emit_with(t, op, &(rig_params){.words = {0}});
 }
 
 // Parameter 0 asks for F32 sums, which we always use, and 1 is a hint. 3 is the lowest precision
@@ -24,19 +16,19 @@ bool rig_from_matmul(rig_translation *t, int op) {
     const int32_t *words = t->from->params.ints;
     rig_params params = {.words = {0}};
     params.matmul.precise = words[3] > 0 && words[3] < PRECISION_Q8;
-    return (uint32_t)words[1] <= HINT_HADAMARD && words[2] == 0 && emit_with(t, op, &params);
+    return (uint32_t)words[1] <= HINT_HADAMARD && words[2] == 0 && rig_emit_with(t, op, &params);
 }
 
 bool rig_from_norm(rig_translation *t, int kind) {
     rig_params params = {.words = {0}};
     params.norm = (rig_norm_params){kind, t->from->params.floats[0]};
-    return emit_with(t, RIG_OP_NORM, &params);
+    return rig_emit_with(t, RIG_OP_NORM, &params);
 }
 
 bool rig_from_reduce(rig_translation *t, int kind) {
     rig_params params = {.words = {0}};
     params.reduce.kind = kind;
-    return emit_with(t, RIG_OP_REDUCE, &params);
+    return rig_emit_with(t, RIG_OP_REDUCE, &params);
 }
 
 bool rig_from_sum(rig_translation *t, int variant) {
@@ -58,7 +50,7 @@ bool rig_from_softmax(rig_translation *t, int variant) {
     const float *floats = t->from->params.floats;
     rig_params params = {.words = {0}};
     params.score = (rig_score_params){floats[0], floats[1], 0};
-    return emit_with(t, RIG_OP_SOFTMAX, &params);
+    return rig_emit_with(t, RIG_OP_SOFTMAX, &params);
 }
 
 // Parameter 3 asks for F32 sums, and 4 is a hint.
@@ -67,7 +59,7 @@ bool rig_from_attention(rig_translation *t, int variant) {
     const float *floats = t->from->params.floats;
     rig_params params = {.words = {0}};
     params.score = (rig_score_params){floats[0], floats[1], floats[2]};
-    return emit_with(t, RIG_OP_ATTENTION, &params);
+    return rig_emit_with(t, RIG_OP_ATTENTION, &params);
 }
 
 static int rope_kind(int mode) {
@@ -130,13 +122,13 @@ bool rig_from_rope(rig_translation *t, int variant) {
         rope->ramp_end = fminf((float)ints[DIMS] - 1, ints[KEEPS_FRACTIONS] ? end : ceilf(end));
         rope->gain *= 1 + 0.1F * logf(1 / rope->stretch);
     }
-    return ints[0] == 0 && emit_with(t, RIG_OP_ROPE, &params);
+    return ints[0] == 0 && rig_emit_with(t, RIG_OP_ROPE, &params);
 }
 
 static bool emit_argsort(rig_translation *t, int32_t descending) {
     rig_params params = {.words = {0}};
     params.argsort.descending = descending;
-    return (uint32_t)descending <= 1 && emit_with(t, RIG_OP_ARGSORT, &params);
+    return (uint32_t)descending <= 1 && rig_emit_with(t, RIG_OP_ARGSORT, &params);
 }
 
 bool rig_from_argsort(rig_translation *t, int variant) {

@@ -5,11 +5,6 @@
 
 #include <string.h>
 
-static int clamped(rig_expr *expr, int x, float least, float most) {
-    return rig_expr_with_number(expr, RIG_FN_MAX, rig_expr_with_number(expr, RIG_FN_MIN, x, most),
-                                least);
-}
-
 static int scaled(rig_expr *expr, int x, float factor) {
     return rig_expr_with_number(expr, RIG_FN_MUL, x, factor);
 }
@@ -42,8 +37,8 @@ bool rig_from_clamp(rig_translation *t, int variant) {
     (void)variant;
     const float *params = t->from->params.floats;
     rig_expr expr = {0};
-    return rig_emit_map(t, &expr,
-                        clamped(&expr, rig_expr_arg(&expr, t->src[0]), params[0], params[1]));
+    return rig_emit_map(
+        t, &expr, rig_expr_clamp(&expr, rig_expr_arg(&expr, t->src[0]), params[0], params[1]));
 }
 
 bool rig_from_leaky_relu(rig_translation *t, int variant) {
@@ -155,23 +150,13 @@ bool rig_from_glu(rig_translation *t, int variant) {
         (!t->src[1] && !split_halves(&halves, t->from->params.ints[1] != 0)))
         return false;
     const char *name = rig_host.glu_op_name(t->from->params.ints[0]);
-    float alpha = t->from->params.floats[2], limit = t->from->params.floats[3];
-    rig_fn fn = find_fn(gates, name);
-    rig_expr expr = {0};
-    int gate = rig_expr_arg(&expr, halves.src[0]), up = rig_expr_arg(&expr, halves.src[1]);
-    if (fn != RIG_FN_COUNT)
-        return rig_emit_map(t, &expr,
-                            rig_expr_call(&expr, RIG_FN_MUL, rig_expr_unary(&expr, fn, gate), up));
-    gate = rig_expr_with_number(&expr, RIG_FN_MIN, gate, limit);
-    up = clamped(&expr, up, -limit, limit);
-    if (strcmp(name, "SWIGLU_CLAMP") == 0) {
-        gate = rig_expr_unary(&expr, RIG_FN_SILU, gate);
-    } else if (strcmp(name, "SWIGLU_OAI") == 0) {
-        gate = rig_expr_call(&expr, RIG_FN_MUL, gate,
-                             rig_expr_unary(&expr, RIG_FN_SIGMOID, scaled(&expr, gate, alpha)));
-        up = rig_expr_with_number(&expr, RIG_FN_ADD, up, 1);
-    } else {
-        return false;
-    }
-    return rig_emit_map(t, &expr, rig_expr_call(&expr, RIG_FN_MUL, gate, up));
+    const float *floats = t->from->params.floats;
+    rig_params params = {.words = {0}};
+    if (strcmp(name, "SWIGLU_CLAMP") == 0)
+        params.glu = (rig_glu_params){RIG_GLU_LIMITED, RIG_FN_SILU, 0, floats[3]};
+    else if (strcmp(name, "SWIGLU_OAI") == 0)
+        params.glu = (rig_glu_params){RIG_GLU_SHIFTED, RIG_FN_SILU, floats[2], floats[3]};
+    else
+        params.glu.fn = find_fn(gates, name);
+    return rig_emit_with(&halves, RIG_OP_GLU, &params);
 }

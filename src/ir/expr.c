@@ -2,7 +2,7 @@
 
 #include "base/half.h"
 
-static const char *const fn_names[RIG_FN_COUNT] = {
+const char *const rig_fn_names[RIG_FN_COUNT + 1] = {
     [RIG_FN_ADD] = "add",
     [RIG_FN_SUB] = "sub",
     [RIG_FN_MUL] = "mul",
@@ -36,13 +36,9 @@ static const char *const fn_names[RIG_FN_COUNT] = {
     [RIG_FN_TRUNC] = "trunc",
 };
 
-const char *rig_fn_name(rig_fn fn) {
-    return fn_names[fn];
-}
-
 rig_fn rig_fn_named(const char *name) {
     int fn = 0;
-    while (fn < RIG_FN_COUNT && strcmp(name, fn_names[fn]) != 0)
+    while (fn < RIG_FN_COUNT && strcmp(name, rig_fn_names[fn]) != 0)
         fn++;
     return (rig_fn)fn;
 }
@@ -97,6 +93,38 @@ int rig_expr_unary(rig_expr *expr, rig_fn fn, int a) {
 
 int rig_expr_with_number(rig_expr *expr, rig_fn fn, int a, float number) {
     return rig_expr_call(expr, fn, a, rig_expr_number(expr, number));
+}
+
+int rig_expr_clamp(rig_expr *expr, int a, float least, float most) {
+    return rig_expr_with_number(expr, RIG_FN_MAX, rig_expr_with_number(expr, RIG_FN_MIN, a, most),
+                                least);
+}
+
+static int glu(rig_expr *expr, const rig_glu_params *params, int gate, int up) {
+    if (params->kind != RIG_GLU_PLAIN) {
+        gate = rig_expr_with_number(expr, RIG_FN_MIN, gate, params->limit);
+        up = rig_expr_clamp(expr, up, -params->limit, params->limit);
+    }
+    if (params->kind != RIG_GLU_SHIFTED)
+        return rig_expr_call(expr, RIG_FN_MUL, rig_expr_unary(expr, params->fn, gate), up);
+    int steeper = rig_expr_with_number(expr, RIG_FN_MUL, gate, params->alpha);
+    gate = rig_expr_call(expr, RIG_FN_MUL, gate, rig_expr_unary(expr, RIG_FN_SIGMOID, steeper));
+    return rig_expr_call(expr, RIG_FN_MUL, gate, rig_expr_with_number(expr, RIG_FN_ADD, up, 1));
+}
+
+int rig_expr_compound(rig_expr *expr, const rig_node *node) {
+    enum { X, MEAN, VARIANCE, GAIN, BIAS, COUNT };
+    int terms[COUNT] = {0};
+    for (int i = 0; i < COUNT && node->src[i]; i++)
+        terms[i] = rig_expr_arg(expr, node->src[i]);
+    if (node->op == RIG_OP_GLU)
+        return glu(expr, &node->params.glu, terms[0], terms[1]);
+    int centred = rig_expr_call(expr, RIG_FN_SUB, terms[X], terms[MEAN]);
+    int spread = rig_expr_with_number(expr, RIG_FN_ADD, terms[VARIANCE], node->params.norm.eps);
+    int normal =
+        rig_expr_call(expr, RIG_FN_DIV, centred, rig_expr_unary(expr, RIG_FN_SQRT, spread));
+    return rig_expr_call(expr, RIG_FN_ADD, rig_expr_call(expr, RIG_FN_MUL, normal, terms[GAIN]),
+                         terms[BIAS]);
 }
 
 static int copy_term(rig_expr *expr, rig_term term, rig_tensor *const *args,

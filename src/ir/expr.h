@@ -4,7 +4,7 @@
 
 #include "ir/graph.h"
 
-const char *rig_fn_name(rig_fn fn);
+extern const char *const rig_fn_names[RIG_FN_COUNT + 1]; // ends with NULL
 // RIG_FN_COUNT if there is none.
 rig_fn rig_fn_named(const char *name);
 
@@ -28,6 +28,11 @@ int rig_expr_unary(rig_expr *expr, rig_fn fn, int a);
 int rig_expr_call(rig_expr *expr, rig_fn fn, int a, int b);
 // fn(a, number)
 int rig_expr_with_number(rig_expr *expr, rig_fn fn, int a, float number);
+
+int rig_expr_clamp(rig_expr *expr, int a, float least, float most);
+
+// What a RIG_OP_GLU or RIG_OP_BATCH_NORM node computes.
+int rig_expr_compound(rig_expr *expr, const rig_node *node);
 
 // Adds a node's whole expression. Wherever it reads the value `replaced`, if that is not NULL, it
 // gets term `replacement` instead.

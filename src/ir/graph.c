@@ -74,12 +74,19 @@ rig_tensor *rig_add_view(rig_graph *graph, const char *name, const rig_tensor *b
 rig_node *rig_add_node(rig_graph *graph, const char *name, rig_op op) {
     rig_node *node = RIG_NEW(&graph->arena, rig_node, 1);
     rig_node_notes *notes = RIG_NEW(&graph->arena, rig_node_notes, 1);
-    if (!node || !notes || !RESERVE(graph, nodes, rig_node *))
+    if (!node || !notes)
         return NULL;
     node->op = op;
     node->name = name;
     node->notes = notes;
-    return graph->nodes[graph->n_nodes++] = node;
+    return rig_append_node(graph, node) ? node : NULL;
+}
+
+bool rig_append_node(rig_graph *graph, rig_node *node) {
+    if (!RESERVE(graph, nodes, rig_node *))
+        return false;
+    graph->nodes[graph->n_nodes++] = node;
+    return true;
 }
 
 bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name) {
@@ -90,6 +97,65 @@ bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name) {
     if (*end)
         (*end)->name = name;
     return *end != NULL;
+}
+
+void rig_move_origins(rig_node *heir, rig_node *node) {
+    rig_origin **end = &heir->notes->origins;
+    while (*end)
+        end = &(*end)->next;
+    *end = node->notes->origins;
+    node->notes->origins = NULL;
+}
+
+static void update(const rig_derivation *derivation) {
+    rig_tensor *out = derivation->out;
+    derivation->shape(out, derivation->a, derivation->b);
+    if (derivation->is_value) {
+        rig_pack_strides(out);
+        out->value->size = rig_extent(out);
+    }
+}
+
+rig_tensor *rig_derive(rig_graph *graph, rig_derivation derivation) {
+    if (!derivation.out || !RESERVE(graph, derivations, rig_derivation))
+        return NULL;
+    update(&derivation);
+    graph->derivations[graph->n_derivations++] = derivation;
+    return derivation.out;
+}
+
+rig_tensor *rig_derive_view(rig_graph *graph, rig_geometry_fn *shape, const rig_tensor *base,
+                            const rig_tensor *other) {
+    return rig_derive(graph,
+                      (rig_derivation){shape, rig_add_view(graph, base->name, base), base, other, false});
+}
+
+rig_tensor *rig_derive_value(rig_graph *graph, const char *name, rig_geometry_fn *shape,
+                             const rig_tensor *base) {
+    rig_tensor *out = rig_add_value(graph, name, RIG_ROLE_PRIVATE, RIG_TYPE_F32, base->shape);
+    return rig_derive(graph, (rig_derivation){shape, out, base, NULL, true});
+}
+
+void rig_same_shape_as(rig_tensor *out, const rig_tensor *a, const rig_tensor *b) {
+    (void)b;
+    memcpy(out->shape, a->shape, sizeof out->shape);
+}
+
+void rig_update_derived(const rig_graph *graph) {
+    for (int i = 0; i < graph->n_derivations; i++)
+        update(&graph->derivations[i]);
+}
+
+rig_checkpoint rig_checkpoint_of(const rig_graph *graph) {
+    return (rig_checkpoint){graph->n_values, graph->n_tensors, graph->n_assumptions,
+                            graph->n_derivations};
+}
+
+void rig_roll_back(rig_graph *graph, rig_checkpoint checkpoint) {
+    graph->n_values = checkpoint.n_values;
+    graph->n_tensors = checkpoint.n_tensors;
+    graph->n_assumptions = checkpoint.n_assumptions;
+    graph->n_derivations = checkpoint.n_derivations;
 }
 
 void rig_drop_null_nodes(rig_graph *graph) {

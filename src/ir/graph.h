@@ -20,6 +20,7 @@ typedef enum rig_role {
     RIG_ROLE_CONSTANT,
     RIG_ROLE_STATE,
     RIG_ROLE_OUTPUT,
+    RIG_ROLE_FOLDED, // a constant that the plan computes and keeps
 } rig_role;
 
 typedef struct rig_value {
@@ -38,7 +39,19 @@ typedef struct rig_origin {
     struct rig_origin *next;
 } rig_origin;
 
-typedef enum rig_place { RIG_ON_CPU, RIG_ON_DEVICE, RIG_ON_HOST, RIG_PLACE_COUNT } rig_place;
+typedef enum rig_place {
+    RIG_ON_CPU,
+    RIG_ON_DEVICE,
+    RIG_ON_HOST,
+    RIG_AT_BIND, // on the CPU, and only when the weights that it reads are new
+    RIG_PLACE_COUNT
+} rig_place;
+
+// Why a pass left a node as it was.
+typedef struct rig_remark {
+    const char *pass, *why;
+    struct rig_remark *next;
+} rig_remark;
 
 typedef struct rig_node_notes {
     rig_origin *origins;
@@ -46,7 +59,7 @@ typedef struct rig_node_notes {
     rig_place place;
     bool device_accepts;
     const char *why_placed;
-    const char *why_not_fused;
+    rig_remark *held_back;
 } rig_node_notes;
 
 typedef bool rig_predicate(const rig_tensor *a, const rig_tensor *b);
@@ -56,6 +69,17 @@ typedef struct rig_assumption {
     const rig_tensor *a, *b;
 } rig_assumption;
 
+// Sets the shape, strides and offset of a tensor that a pass made, from those of two others. It
+// must cope with any sizes, since assumptions are checked only afterwards.
+typedef void rig_geometry_fn(rig_tensor *out, const rig_tensor *a, const rig_tensor *b);
+
+typedef struct rig_derivation {
+    rig_geometry_fn *shape;
+    rig_tensor *out;
+    const rig_tensor *a, *b;
+    bool is_value; // so its strides and size follow from its shape
+} rig_derivation;
+
 // Everything in a graph is in its arena. Values and tensors are numbered by their index here.
 struct rig_graph {
     rig_arena arena;
@@ -63,7 +87,8 @@ struct rig_graph {
     rig_tensor **tensors;
     rig_node **nodes;
     rig_assumption *assumptions;
-    int n_values, n_tensors, n_nodes, n_assumptions;
+    rig_derivation *derivations;
+    int n_values, n_tensors, n_nodes, n_assumptions, n_derivations;
 
     rig_status status; // the first failure of a public building function
     rig_why why;
@@ -84,7 +109,28 @@ rig_tensor *rig_add_value(rig_graph *graph, const char *name, rig_role role, rig
 // A second tensor just like `base`, for the caller to narrow.
 rig_tensor *rig_add_view(rig_graph *graph, const char *name, const rig_tensor *base);
 rig_node *rig_add_node(rig_graph *graph, const char *name, rig_op op);
+bool rig_append_node(rig_graph *graph, rig_node *node);
 bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name);
+// Makes `heir` stand for what `node` stood for too.
+void rig_move_origins(rig_node *heir, rig_node *node);
+
+// Makes the geometry of `derivation.out`, which may be NULL, follow every binding. Returns it.
+rig_tensor *rig_derive(rig_graph *graph, rig_derivation derivation);
+// The same for a new view of `base`, or a new private F32 value. `shape` gets `base` first.
+rig_tensor *rig_derive_view(rig_graph *graph, rig_geometry_fn *shape, const rig_tensor *base,
+                            const rig_tensor *other);
+rig_tensor *rig_derive_value(rig_graph *graph, const char *name, rig_geometry_fn *shape,
+                             const rig_tensor *base);
+rig_geometry_fn rig_same_shape_as;
+void rig_update_derived(const rig_graph *graph);
+
+// Where a graph's lists end, so that a pass can take back an attempt. Nodes are its own affair.
+typedef struct rig_checkpoint {
+    int n_values, n_tensors, n_assumptions, n_derivations;
+} rig_checkpoint;
+
+rig_checkpoint rig_checkpoint_of(const rig_graph *graph);
+void rig_roll_back(rig_graph *graph, rig_checkpoint checkpoint);
 
 // Closes the gaps that a pass left by setting entries of `nodes` to NULL.
 void rig_drop_null_nodes(rig_graph *graph);
@@ -102,6 +148,12 @@ void rig_node_reads(const rig_node *node, rig_reads *out_reads);
 
 static inline bool rig_is_external(const rig_tensor *tensor) {
     return tensor->value->role != RIG_ROLE_PRIVATE;
+}
+
+// True if it holds nothing until a node writes it.
+static inline bool rig_is_computed(const rig_value *value) {
+    return value->role == RIG_ROLE_PRIVATE || value->role == RIG_ROLE_OUTPUT ||
+           value->role == RIG_ROLE_FOLDED;
 }
 
 static inline bool rig_writes_sources(const rig_node *node) {

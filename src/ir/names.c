@@ -78,7 +78,7 @@ bool rig_is_usable_name(const char *word) {
 const char *rig_role_keyword(rig_role role) {
     static const char *const keywords[] = {
         [RIG_ROLE_PRIVATE] = "temp", [RIG_ROLE_INPUT] = "input", [RIG_ROLE_CONSTANT] = "const",
-        [RIG_ROLE_STATE] = "state",  [RIG_ROLE_OUTPUT] = "temp",
+        [RIG_ROLE_STATE] = "state",  [RIG_ROLE_OUTPUT] = "temp", [RIG_ROLE_FOLDED] = "temp",
     };
     return keywords[role];
 }

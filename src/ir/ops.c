@@ -1,5 +1,6 @@
 #include "ir/ops.h"
 
+#include "ir/expr.h"
 #include "ir/shape_rules.h"
 
 #include <string.h>
@@ -11,8 +12,18 @@
 #define CHOICE(name, field, choices)                                                               \
     { name, offsetof(rig_params, field), RIG_ATTRIBUTE_CHOICE, 0, choices }
 
+#define STEP(name, field)                                                                          \
+    { name, offsetof(rig_params, window.field), RIG_ATTRIBUTE_INT, 1, NULL }
+#define WINDOW                                                                                     \
+    STEP("width", size[0]), STEP("height", size[1]), STEP("stride0", stride[0]),                   \
+        STEP("stride1", stride[1]), INT("pad0", window.pad[0]), INT("pad1", window.pad[1]),        \
+        STEP("dilation0", dilation[0]), STEP("dilation1", dilation[1])
+
 static const char *const norm_kinds[] = {"rms", "layer", "l2", NULL};
-static const char *const reduce_kinds[] = {"sum", "mean", NULL};
+static const char *const reduce_kinds[] = {"sum", "mean", "max", NULL};
+static const char *const pool_kinds[] = {"max", "mean", "mean_inside", NULL};
+static const char *const resize_kinds[] = {"nearest", "linear", "cubic", "antialiased", NULL};
+static const char *const glu_kinds[] = {"plain", "limited", "shifted", NULL};
 static const char *const rope_kinds[] = {"adjacent",    "halves",     "sections",
                                          "interleaved", "restarting", NULL};
 
@@ -39,6 +50,17 @@ static const rig_attribute rope[] = {CHOICE("kind", rope.kind, rope_kinds),
                                      FLOAT("gain", rope.gain, 1),
                                      {0}};
 static const rig_attribute argsort[] = {INT("descending", argsort.descending), {0}};
+static const rig_attribute window[] = {WINDOW, {0}};
+static const rig_attribute pool[] = {CHOICE("kind", pool.kind, pool_kinds), WINDOW, {0}};
+static const rig_attribute resize[] = {
+    CHOICE("kind", resize.kind, resize_kinds), INT("align_corners", resize.align_corners), {0}};
+static const rig_attribute glu[] = {
+    CHOICE("kind", glu.kind, glu_kinds),
+    {"fn", offsetof(rig_params, glu.fn), RIG_ATTRIBUTE_CHOICE, RIG_FN_SILU, rig_fn_names},
+    FLOAT("alpha", glu.alpha, 0),
+    FLOAT("limit", glu.limit, 0),
+    {0}};
+static const rig_attribute batch_norm[] = {FLOAT("eps", norm.eps, 0), {0}};
 static const rig_attribute opaque[] = {
     INT("index", opaque.index), INT("writes_sources", opaque.writes_sources), {0}};
 
@@ -54,6 +76,13 @@ const rig_op_info rig_ops[RIG_OP_COUNT] = {
     [RIG_OP_ROPE] = {"rope", RIG_CLASS_ANCHOR, 2, 3, rig_shape_of_rope, rope},
     [RIG_OP_GATHER] = {"gather", RIG_CLASS_INJECTIVE, 2, 2, rig_shape_of_gather, NULL},
     [RIG_OP_ARGSORT] = {"argsort", RIG_CLASS_OPAQUE, 1, 1, rig_shape_of_argsort, argsort},
+    [RIG_OP_CONV] = {"conv", RIG_CLASS_ANCHOR, 2, 2, rig_shape_of_conv, window},
+    [RIG_OP_UNFOLD] = {"unfold", RIG_CLASS_ANCHOR, 1, 1, rig_shape_of_unfold, window},
+    [RIG_OP_POOL] = {"pool", RIG_CLASS_REDUCTION, 1, 1, rig_shape_of_pool, pool},
+    [RIG_OP_RESIZE] = {"resize", RIG_CLASS_ANCHOR, 1, 1, rig_shape_of_resize, resize},
+    [RIG_OP_GLU] = {"glu", RIG_CLASS_OPAQUE, 2, 2, rig_shape_of_glu, glu},
+    [RIG_OP_BATCH_NORM] = {"batch_norm", RIG_CLASS_OPAQUE, 5, 5, rig_shape_of_batch_norm,
+                           batch_norm},
     [RIG_OP_OPAQUE] = {"opaque", RIG_CLASS_OPAQUE, 0, RIG_MAX_SOURCES, rig_shape_as_asked, opaque},
 };
 
@@ -62,6 +91,13 @@ rig_op rig_op_named(const char *name) {
     while (op < RIG_OP_COUNT && strcmp(name, rig_ops[op].name) != 0)
         op++;
     return (rig_op)op;
+}
+
+rig_op_class rig_class_of(const rig_node *node) {
+    for (int i = 0; i < node->n_args && node->op == RIG_OP_MAP; i++)
+        if (!rig_same_shape(node->arg[i], node->result))
+            return RIG_CLASS_BROADCAST;
+    return rig_ops[node->op].class;
 }
 
 rig_type rig_natural_type(const rig_node *node) {
@@ -76,6 +112,9 @@ double rig_node_operations(const rig_node *node) {
     double each = 1 + node->n_terms;
     if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
         each += 2 * (double)node->src[0]->shape[0];
+    else if (node->op == RIG_OP_CONV)
+        each +=
+            2 * (double)(node->src[0]->shape[0] * node->src[0]->shape[1] * node->src[0]->shape[2]);
     else if (node->op == RIG_OP_ATTENTION)
         each += 4 * (double)node->src[1]->shape[1];
     return each * (double)rig_elements(node->result);

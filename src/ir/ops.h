@@ -7,6 +7,7 @@
 // How freely a node fuses, from most to least.
 typedef enum rig_op_class {
     RIG_CLASS_ELEMENTWISE, // an expression, which can move into whatever reads it
+    RIG_CLASS_BROADCAST,   // the same, with an argument that repeats
     RIG_CLASS_INJECTIVE,   // each element of the result is one element of a source
     RIG_CLASS_REDUCTION,   // works along rows
     RIG_CLASS_ANCHOR,      // heavy enough that the others gather round it
@@ -38,6 +39,9 @@ extern const rig_op_info rig_ops[RIG_OP_COUNT];
 
 // RIG_OP_COUNT if there is none.
 rig_op rig_op_named(const char *name);
+
+// Its op's class, except that a map is RIG_CLASS_BROADCAST if an argument repeats.
+rig_op_class rig_class_of(const rig_node *node);
 
 // The type that a node's result has unless it is stored as another.
 rig_type rig_natural_type(const rig_node *node);

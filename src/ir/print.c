@@ -120,7 +120,7 @@ static void print_steps(printer *p, const rig_node *node) {
         rig_term term = node->terms[i];
         if (term.kind != RIG_TERM_CALL)
             continue;
-        rig_text_add(&p->text, "%s %s", n_steps ? "," : "", rig_fn_name(term.fn));
+        rig_text_add(&p->text, "%s %s", n_steps ? "," : "", rig_fn_names[term.fn]);
         step_numbers[i] = n_steps++;
         print_operand(p, node, term.a, step_numbers);
         if (rig_fn_is_binary(term.fn))
@@ -131,7 +131,7 @@ static void print_steps(printer *p, const rig_node *node) {
 }
 
 static bool needs_shape(const rig_node *node) {
-    if (node->op == RIG_OP_ARGSORT)
+    if (node->op == RIG_OP_ARGSORT || node->op == RIG_OP_RESIZE)
         return !rig_same_shape(node->result, node->src[0]);
     for (int i = 0; i < node->n_args; i++)
         if (rig_same_shape(node->result, node->arg[i]))
@@ -176,7 +176,7 @@ static void print_node(printer *p, const rig_node *node, const char *const *plac
         declare(p, reads.tensors[i]);
 
     rig_tensor *dst = node->dst;
-    bool is_computed = dst->value->role == RIG_ROLE_PRIVATE || dst->value->role == RIG_ROLE_OUTPUT;
+    bool is_computed = rig_is_computed(dst->value);
     bool defines = is_computed && !p->names[dst->id] && dst == dst->value->whole && !node->rows;
     if (!defines)
         declare(p, dst);
@@ -197,9 +197,14 @@ static void print_node(printer *p, const rig_node *node, const char *const *plac
             rig_text_add(&p->text, " rows %s", p->names[node->rows->id]);
     }
     if (place_names) {
-        print_remark(p, node->joined ? "  # joined, " : "  # ", place_names[node->notes->place]);
+        const char *place =
+            node->notes->why_placed ? place_names[node->notes->place] : "not placed yet";
+        print_remark(p, node->joined ? "  # joined, " : "  # ", place);
         print_remark(p, ": ", node->notes->why_placed);
-        print_remark(p, "; not fused: ", node->notes->why_not_fused);
+        for (const rig_remark *each = node->notes->held_back; each; each = each->next) {
+            rig_text_add(&p->text, "; %s held back", each->pass);
+            print_remark(p, ": ", each->why);
+        }
     }
     rig_text_add(&p->text, "\n");
 }
@@ -209,7 +214,7 @@ static void print_graph(printer *p, const rig_graph *graph, const char *const *p
         print_node(p, graph->nodes[i], place_names);
     for (int i = 0; i < graph->n_values; i++) {
         const rig_value *value = graph->values[i];
-        if (value->role != RIG_ROLE_PRIVATE)
+        if (value->role != RIG_ROLE_PRIVATE && value->role != RIG_ROLE_FOLDED)
             declare_value(p, value);
         if (value->role == RIG_ROLE_OUTPUT)
             rig_text_add(&p->text, "output %s\n", p->names[value->whole->id]);

@@ -106,7 +106,8 @@ bool rig_shape_of_attention(const rig_node *node, int64_t shape[RIG_RANK], rig_w
     if (cells && !(has_type(cells, RIG_TYPE_I32, why) && has_length(cells, 1, q->shape[3], why) &&
                    has_length(cells, 2, 1, why) && has_length(cells, 3, 1, why)))
         return false;
-    return has_floats(q, why) && has_real_rows(k, why) && has_real_rows(v, why) &&
+    return has_floats(q, why) && has_real_rows(k, why) &&
+           ((!cells && rig_has_packed_columns(v)) || has_real_rows(v, why)) &&
            has_length(k, 0, q->shape[0], why) && has_length(v, 1, k->shape[1], why) &&
            fills_batch(k, q, why) && fills_batch(v, q, why) &&
            fits_scores(node->src[3], node->src[4], cells ? cells->shape[0] : k->shape[1], q, why) &&
@@ -126,7 +127,7 @@ bool rig_shape_of_softmax(const rig_node *node, int64_t shape[RIG_RANK], rig_why
 
 bool rig_shape_of_reduce(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
     const rig_tensor *x = node->src[0];
-    return is_choice(node->params.reduce.kind, RIG_REDUCE_MEAN, why) && has_floats(x, why) &&
+    return is_choice(node->params.reduce.kind, RIG_REDUCE_MAX, why) && has_floats(x, why) &&
            give(shape, 1, x->shape[1], x->shape[2], x->shape[3]);
 }
 
@@ -168,4 +169,92 @@ bool rig_shape_of_argsort(const rig_node *node, int64_t shape[RIG_RANK], rig_why
         return rig_decline(why, "an argsort takes no expression and does not scatter");
     return has_floats(x, why) && has_at_least(x, 0, shape[0], why) &&
            give(shape, shape[0], x->shape[1], x->shape[2], x->shape[3]);
+}
+
+// Gives the number of positions along each axis. As in ggml, a window that overhangs by less than
+// a stride still has one.
+static bool slide(const rig_window *window, const rig_tensor *x, int64_t out[2], rig_why *why) {
+    enum { LIMIT = 1 << 20 };
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t size = window->size[axis], stride = window->stride[axis];
+        int64_t pad = window->pad[axis], dilation = window->dilation[axis];
+        if (size < 1 || stride < 1 || dilation < 1 || pad < 0 || size > LIMIT ||
+            (stride | dilation | pad) > LIMIT)
+            return rig_decline(
+                why, "a window needs a size, stride and dilation from 1 to %d, and padding from 0",
+                LIMIT);
+        int64_t room = x->shape[axis] + 2 * pad - (dilation * (size - 1) + 1);
+        if (room <= -stride)
+            return rig_decline(why, "the window is larger than axis %d of %s", axis, x->name);
+        out[axis] = room < 0 ? 1 : room / stride + 1;
+    }
+    return has_floats(x, why);
+}
+
+bool rig_shape_of_conv(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    const rig_window *window = &node->params.window;
+    const rig_tensor *w = node->src[0], *x = node->src[1];
+    int64_t out[2];
+    if (!(slide(window, x, out, why) && has_floats(w, why) &&
+          has_length(w, 0, window->size[0], why) && has_length(w, 1, window->size[1], why) &&
+          has_at_least(x, 2, 1, why) && fills(w, 2, x->shape[2], why)))
+        return false;
+    int64_t n_groups = x->shape[2] / w->shape[2];
+    if (w->shape[3] % n_groups != 0)
+        return rig_decline(why, "%s has %" PRId64 " filters, which %" PRId64 " groups cannot share",
+                           w->name, w->shape[3], n_groups);
+    return give(shape, out[0], out[1], w->shape[3], x->shape[3]);
+}
+
+bool rig_shape_of_unfold(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    const rig_window *window = &node->params.window;
+    const rig_tensor *x = node->src[0];
+    int64_t out[2];
+    if (!slide(window, x, out, why))
+        return false;
+    int64_t n_taps = (int64_t)window->size[0] * window->size[1];
+    if (n_taps > INT32_MAX)
+        return rig_decline(why, "the window has too many taps");
+    return give(shape, n_taps * x->shape[2], out[0], out[1], x->shape[3]);
+}
+
+bool rig_shape_of_pool(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    const rig_tensor *x = node->src[0];
+    int64_t out[2];
+    return is_choice(node->params.pool.kind, RIG_POOL_MEAN_INSIDE, why) &&
+           slide(&node->params.pool.window, x, out, why) &&
+           give(shape, out[0], out[1], x->shape[2], x->shape[3]);
+}
+
+bool rig_shape_of_resize(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    (void)shape;
+    const rig_tensor *x = node->src[0];
+    return is_choice(node->params.resize.kind, RIG_RESIZE_ANTIALIASED, why) && has_floats(x, why) &&
+           (rig_elements(x) > 0 || rig_decline(why, "%s has no elements to resize", x->name));
+}
+
+// Sources from `first` on are floats with the shape of that one.
+static bool are_alike(const rig_node *node, int first, rig_why *why) {
+    if (node->n_terms > 0)
+        return rig_decline(why, "%s takes no expression", rig_ops[node->op].name);
+    for (int i = first; i < rig_ops[node->op].n_sources; i++)
+        for (int axis = 0; axis < RIG_RANK; axis++)
+            if (!has_floats(node->src[i], why) ||
+                !has_length(node->src[i], axis, node->src[first]->shape[axis], why))
+                return false;
+    return true;
+}
+
+bool rig_shape_of_glu(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    int32_t fn = node->params.glu.fn;
+    if (fn <= RIG_FN_MAX || fn >= RIG_FN_COUNT)
+        return rig_decline(why, "a gate needs a function of one operand");
+    return is_choice(node->params.glu.kind, RIG_GLU_SHIFTED, why) && are_alike(node, 0, why) &&
+           give_like(shape, node->src[0]);
+}
+
+bool rig_shape_of_batch_norm(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    const rig_tensor *x = node->src[0], *mean = node->src[1];
+    return has_floats(x, why) && are_alike(node, 1, why) && fills(mean, 0, x->shape[0], why) &&
+           fills(mean, 1, x->shape[1], why) && fills_batch(mean, x, why) && give_like(shape, x);
 }

@@ -160,13 +160,15 @@ static bool verify_order(const rig_node *node, bool *is_written, rig_why *why) {
     rig_node_reads(node, &reads);
     for (int i = 0; i < reads.count; i++) {
         const rig_value *value = reads.tensors[i]->value;
-        bool is_computed = value->role == RIG_ROLE_PRIVATE || value->role == RIG_ROLE_OUTPUT;
+
         bool is_own_dst = node->op == RIG_OP_OPAQUE && value == node->dst->value;
-        if (is_computed && !is_written[value->id] && !is_own_dst)
+        if (rig_is_computed(value) && !is_written[value->id] && !is_own_dst)
             return rig_decline(why, "%s is read before it is written", value->whole->name);
     }
     if (node->dst->value->role == RIG_ROLE_CONSTANT)
         return rig_decline(why, "%s is a constant and cannot be written", node->dst->name);
+    if (node->dst->value->role == RIG_ROLE_FOLDED && node->notes->place != RIG_AT_BIND)
+        return rig_decline(why, "%s is folded, but is written on every run", node->dst->name);
     is_written[node->dst->value->id] = true;
     return true;
 }

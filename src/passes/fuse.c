@@ -1,9 +1,10 @@
 // Merges a node into the one node that reads it, so that its result never visits memory.
 //
-// Every node is an op, then an expression, then a store, and the rules follow from that:
-//  - an elementwise producer moves into any expression that reads it;
-//  - any other producer takes on the expression of a map that reads it;
-//  - any producer takes on the store of a copy, cast or scatter that reads it.
+// Every node is an op, then an expression, then a store, and the rules for each class follow:
+//  - an elementwise or broadcast producer moves into any expression that reads it;
+//  - an injective, reduction or anchor producer takes on an elementwise or broadcast reader;
+//  - any of those takes on the store of a copy, cast or scatter that reads it;
+//  - an opaque node never fuses, and nothing fuses into an operand that repeats.
 // The merged node stands where the reader stood. Repeating this on one reader swallows chains, and
 // diamonds such as x * sigmoid(x), whose two reads of x first have to meet in one expression.
 #include "ir/expr.h"
@@ -29,6 +30,8 @@ static bool assume(fusion *f, rig_predicate *holds, const rig_tensor *a, const r
 static bool is_only_for_reader(const fusion *f, rig_why *why) {
     const rig_node *producer = f->producer;
     const rig_value *value = producer->dst->value;
+    if (value->role == RIG_ROLE_FOLDED)
+        return rig_decline(why, "%s is computed only once", producer->name);
     if (value->role != RIG_ROLE_PRIVATE)
         return rig_decline(why, "%s can be read from outside the graph", producer->name);
     if (f->uses[value->id].n_reads != rig_reads_of(f->reader, value))
@@ -57,9 +60,13 @@ static bool is_read_in_place(fusion *f, rig_why *why) {
            rig_decline(why, "%s repeats or rearranges it", f->reader->name);
 }
 
+static bool is_expression(const rig_node *node) {
+    return rig_class_of(node) <= RIG_CLASS_BROADCAST;
+}
+
 static bool merge_expressions(fusion *f, rig_why *why) {
-    const rig_node *anchor = f->producer->op == RIG_OP_MAP ? f->reader : f->producer;
-    if (anchor != f->reader && f->reader->op != RIG_OP_MAP)
+    const rig_node *anchor = is_expression(f->producer) ? f->reader : f->producer;
+    if (anchor != f->reader && !is_expression(f->reader))
         return rig_decline(why, "%s already has an op of its own", f->reader->name);
     if (!is_read_in_place(f, why))
         return false;
@@ -76,9 +83,13 @@ static bool merge_expressions(fusion *f, rig_why *why) {
                        RIG_MAX_ARGS);
 }
 
+static bool is_same_sequence(const rig_tensor *a, const rig_tensor *b) {
+    return rig_is_same_stream(a, b) || rig_is_same_view(a, b);
+}
+
 static bool merge_store(fusion *f, rig_why *why) {
     if (rig_reads_of(f->reader, f->producer->dst->value) != 1 ||
-        !assume(f, rig_is_same_stream, f->reader->src[0], f->producer->dst))
+        !assume(f, is_same_sequence, f->reader->src[0], f->producer->dst))
         return rig_decline(why, "%s rearranges it", f->reader->name);
     if (rig_is_quantised(f->reader->dst->type) &&
         !assume(f, rig_stores_whole_blocks, f->producer->result, f->reader->dst))
@@ -109,11 +120,7 @@ static void commit(fusion *f) {
     rig_count_reads(f->uses, &f->merged, 1);
 
     rig_node_notes *notes = f->reader->notes;
-    rig_origin **end = &f->producer->notes->origins;
-    while (*end)
-        end = &(*end)->next;
-    *end = notes->origins;
-    notes->origins = f->producer->notes->origins;
+    rig_move_origins(f->reader, f->producer);
     if (f->producer->op != RIG_OP_MAP)
         notes->why_placed = f->producer->notes->why_placed;
     if (notes->place == RIG_ON_CPU) {
@@ -130,10 +137,10 @@ static bool try_fusing(fusion *f, const rig_tensor *operand, bool is_stored) {
     const rig_uses *uses = &f->uses[operand->value->id];
     f->from = uses->writer;
     f->producer = uses->n_writers == 1 && f->from < f->to ? graph->nodes[f->from] : NULL;
-    if (!f->producer || rig_ops[f->producer->op].class == RIG_CLASS_OPAQUE)
+    if (!f->producer || rig_class_of(f->producer) == RIG_CLASS_OPAQUE)
         return false;
 
-    int n_assumptions = graph->n_assumptions;
+    rig_checkpoint before = rig_checkpoint_of(graph);
     rig_why why = {"the device declines the fused node"};
     f->merged = *f->reader;
     if (is_only_for_reader(f, &why) && (is_stored ? merge_store : merge_expressions)(f, &why) &&
@@ -141,8 +148,8 @@ static bool try_fusing(fusion *f, const rig_tensor *operand, bool is_stored) {
         commit(f);
         return true;
     }
-    graph->n_assumptions = n_assumptions;
-    f->producer->notes->why_not_fused = rig_arena_text(&graph->arena, why.text);
+    rig_roll_back(graph, before);
+    rig_hold_back(f->unit, f->producer, &why);
     return false;
 }
 

@@ -40,7 +40,8 @@ static bool can_add(rig_graph *graph, int first, int end, int at, rig_why *why) 
 }
 
 // Returns the end of the group.
-static int gather_siblings(rig_graph *graph, int first) {
+static int gather_siblings(rig_compilation *unit, int first) {
+    rig_graph *graph = unit->graph;
     const rig_node *leader = graph->nodes[first];
     int end = first + 1;
     for (int at = end; at < rig_min(graph->n_nodes, first + RIG_MOTION_LIMIT); at++) {
@@ -48,11 +49,11 @@ static int gather_siblings(rig_graph *graph, int first) {
         if (candidate->op != RIG_OP_MATMUL || candidate->src[1] != leader->src[1] ||
             candidate->notes->place != leader->notes->place)
             continue;
-        int n_assumptions = graph->n_assumptions;
+        rig_checkpoint before = rig_checkpoint_of(graph);
         rig_why why;
         if (!can_add(graph, first, end, at, &why)) {
-            graph->n_assumptions = n_assumptions;
-            candidate->notes->why_not_fused = rig_arena_text(&graph->arena, why.text);
+            rig_roll_back(graph, before);
+            rig_hold_back(unit, candidate, &why);
             continue;
         }
         memmove(&graph->nodes[end + 1], &graph->nodes[end], (at - end) * sizeof(rig_node *));
@@ -82,10 +83,10 @@ void rig_pass_join(rig_compilation *unit) {
         end = first + 1;
         if (leader->op != RIG_OP_MATMUL || !can_join_on(unit, leader))
             continue;
-        end = gather_siblings(graph, first);
-        int n_assumptions = graph->n_assumptions;
+        end = gather_siblings(unit, first);
+        rig_checkpoint before = rig_checkpoint_of(graph);
         leader->joined = first > 0 && can_lead(graph, graph->nodes[first - 1], first, end);
         if (!leader->joined)
-            graph->n_assumptions = n_assumptions;
+            rig_roll_back(graph, before);
     }
 }

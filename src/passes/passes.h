@@ -9,15 +9,26 @@ typedef struct rig_compilation {
     rig_graph *graph;
     rig_plan *plan;
     const rig_target *target;
+    const char *pass;  // the name of the one that is running
     rig_arena scratch; // lasts for one pass
 } rig_compilation;
 
 typedef void rig_pass(rig_compilation *unit);
 
-rig_pass rig_pass_place, rig_pass_fuse, rig_pass_join, rig_pass_schedule, rig_pass_plan;
+rig_pass rig_pass_decompose, rig_pass_prune, rig_pass_raise, rig_pass_fold, rig_pass_absorb,
+    rig_pass_place, rig_pass_fuse, rig_pass_join, rig_pass_schedule, rig_pass_plan;
+
+// Records why the running pass left a node alone, in place of any reason that it gave before.
+void rig_hold_back(rig_compilation *unit, const rig_node *node, const rig_why *why);
+
+// Checks the names of the skipped passes, and makes the folder for dumps.
+rig_status rig_check_options(const rig_options *options, rig_why *why);
 
 // On success the caller owns *out_plan, which has the graph's sizes and keeps no pointer into it.
 rig_status rig_compile(const rig_graph *graph, const rig_target *target, rig_plan **out_plan,
                        rig_why *why);
+
+// True if `device` accepts every node that `graph` decomposes into. Changes the graph.
+bool rig_runs_whole(rig_device *device, rig_graph *graph);
 
 #endif

@@ -37,6 +37,8 @@ static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
     rig_node_notes *notes = node->notes;
     seconds[RIG_ON_CPU] = 0;
     seconds[RIG_ON_DEVICE] = INFINITY;
+    if (notes->place == RIG_AT_BIND)
+        return;
     if (node->op == RIG_OP_OPAQUE) {
         notes->why_placed = "only the host knows this operation";
         return;
@@ -83,8 +85,7 @@ static bool measure_crossings(rig_compilation *unit, choice *choices) {
     for (int i = 0; i < graph->n_values; i++) {
         const rig_value *value = graph->values[i];
         int until = value->role == RIG_ROLE_OUTPUT ? graph->n_nodes + 1 : alive_until[i];
-        if (value->role == RIG_ROLE_CONSTANT || value->role == RIG_ROLE_STATE ||
-            until <= alive_from[i])
+        if (value->whole->constant || value->role == RIG_ROLE_STATE || until <= alive_from[i])
             continue;
         choices[alive_from[i]].crossing_bytes += (double)value->size;
         choices[until].crossing_bytes -= (double)value->size;
@@ -135,7 +136,8 @@ void rig_pass_place(rig_compilation *unit) {
     for (int i = graph->n_nodes - 1; i >= 0; i--) {
         side = choices[i + 1].came_from[side];
         rig_node_notes *notes = graph->nodes[i]->notes;
-        notes->place = graph->nodes[i]->op == RIG_OP_OPAQUE ? RIG_ON_HOST : side;
+        if (notes->place != RIG_AT_BIND)
+            notes->place = graph->nodes[i]->op == RIG_OP_OPAQUE ? RIG_ON_HOST : side;
         if (!notes->why_placed)
             notes->why_placed = explain(unit, &choices[i], side);
     }

@@ -1,6 +1,7 @@
 #include "runtime/bind.h"
 
 #include "base/util.h"
+#include "runtime/folded.h"
 #include "runtime/memory.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@ static bool has_same_verdicts(const rig_graph *graph, const rig_device *device) 
     for (int i = 0; i < graph->n_nodes && device != device->cpu; i++) {
         const rig_node *node = graph->nodes[i];
         rig_offer offer;
-        if (node->op != RIG_OP_OPAQUE &&
+        if (node->notes->place <= RIG_ON_DEVICE &&
             rig_device_accepts(device, node, &offer, NULL) != node->notes->device_accepts)
             return false;
     }
@@ -31,6 +32,7 @@ bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *
         memcpy(tensor->stride, graph->tensors[i]->stride, sizeof tensor->stride);
         tensor->offset = graph->tensors[i]->offset;
     }
+    rig_update_derived(own);
     for (int i = 0; i < own->n_assumptions; i++)
         if (!own->assumptions[i].holds(own->assumptions[i].a, own->assumptions[i].b))
             return false;
@@ -183,10 +185,16 @@ rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig
     for (int i = 0; i < plan->n_steps; i++)
         RIG_TRY(note_writes(&plan->steps[i], why));
 
+    bool must_fold;
     RIG_TRY(reserve_arenas(plan, session, why));
+    RIG_TRY(rig_plan_house_folded(plan, session, &must_fold, why));
     locate_on_host(plan, session);
-    for (int i = 0; i < plan->n_steps; i++)
+    for (int i = 0; i < plan->n_steps; i++) {
         RIG_TRY(bind_step(plan, session, &plan->steps[i], why));
+        // Before later steps are bound, since they may pack or upload its results.
+        if (i == 0 && must_fold)
+            RIG_TRY(rig_plan_fold(plan, session, why));
+    }
     plan->uid = uid;
     return RIG_OK;
 }

@@ -8,7 +8,7 @@
 
 typedef struct copy_key {
     rig_range range;
-    const rig_driver *packer; // NULL for a plain copy, whose other fields are zero
+    const rig_driver *packer; // NULL for a plain copy or a stamp, which only `layout` tells apart
     uint32_t layout;
     rig_type type;
     int64_t shape[RIG_RANK], stride[RIG_RANK];
@@ -18,6 +18,7 @@ typedef struct rig_copy {
     struct rig_copy *next;
     copy_key key;
     void *held;
+    uint64_t stamp;
 } rig_copy;
 
 // Gives the link that points to the copy with this key, or to where it would go.
@@ -48,7 +49,8 @@ static rig_status keep(rig_copies *copies, rig_device *device, const copy_key *k
         release(device, key, held);
         return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a weight");
     }
-    *copy = (rig_copy){.key = *key, .held = held};
+    static _Atomic uint64_t n_made;
+    *copy = (rig_copy){.key = *key, .held = held, .stamp = ++n_made};
     *link_to(copies, key) = copy;
     copies->count++;
     return RIG_OK;
@@ -93,6 +95,12 @@ rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context
     RIG_TRY(status);
     rig_count("weights_packed", *out_packed != NULL);
     return keep(copies, packer, &key, *out_packed, why);
+}
+
+uint64_t rig_copies_stamp(rig_copies *copies, rig_range range) {
+    copy_key key = {.range = range, .layout = 1};
+    rig_copy *const *link = link_to(copies, &key);
+    return *link || keep(copies, NULL, &key, NULL, NULL) == RIG_OK ? (*link)->stamp : 0;
 }
 
 bool rig_copies_drop(rig_copies *copies, rig_device *device, rig_range range) {

@@ -21,6 +21,10 @@ rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context
                              const rig_node *node, uint32_t layout, void **out_packed,
                              rig_why *why);
 
+// A number that changes whenever any byte of the range is written, or 0 if memory ran out. Asking
+// makes such a write count as dropping a copy.
+uint64_t rig_copies_stamp(rig_copies *copies, rig_range range);
+
 // Frees the copies made from any byte of `range`, and says whether there were any. `device` is the
 // one that holds the plain copies.
 bool rig_copies_drop(rig_copies *copies, rig_device *device, rig_range range);

@@ -30,8 +30,8 @@ static rig_status gather_operands(const rig_plan *plan, rig_session *session, co
     return RIG_OK;
 }
 
-static rig_status run_step(const rig_plan *plan, rig_session *session, const rig_step *step,
-                           rig_why *why) {
+rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_step *step,
+                        rig_why *why) {
     if (session->context.should_stop(&session->context))
         return rig_fail(why, RIG_STOPPED, "the application asked to stop");
     if (session->target.devices[RIG_ON_DEVICE]->info.own_memory)
@@ -59,6 +59,7 @@ rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why) 
     }
     rig_counter_add(session->graphs, 1);
     for (int i = 0; i < plan->n_steps; i++)
-        RIG_TRY(run_step(plan, session, &plan->steps[i], why));
+        if (plan->steps[i].place != RIG_AT_BIND)
+            RIG_TRY(rig_step_run(plan, session, &plan->steps[i], why));
     return RIG_OK;
 }

@@ -6,4 +6,7 @@
 // Runs a bound plan. After a failure, whatever the graph writes is undefined.
 rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why);
 
+rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_step *step,
+                        rig_why *why);
+
 #endif

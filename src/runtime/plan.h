@@ -12,6 +12,15 @@ typedef struct rig_target {
     rig_options options;
 } rig_target;
 
+static inline rig_target rig_target_of(rig_device *device, rig_device *host,
+                                       const rig_options *options) {
+    return (rig_target){{[RIG_ON_CPU] = device->cpu,
+                         [RIG_ON_DEVICE] = device,
+                         [RIG_ON_HOST] = host,
+                         [RIG_AT_BIND] = device->cpu},
+                        *options};
+}
+
 typedef enum rig_space { RIG_HOST_SPACE, RIG_DEVICE_SPACE, RIG_SPACE_COUNT } rig_space;
 
 static inline rig_space rig_space_of(const rig_target *target, rig_place place) {
@@ -52,6 +61,10 @@ typedef struct rig_plan {
     int n_steps;
     rig_slots slots[RIG_SPACE_COUNT];
     bool uses_host;
+
+    // The first step may be RIG_AT_BIND. These are its results, and a hash of what they came from.
+    struct rig_memory *folded;
+    uint64_t folded_from;
 
     uint64_t signature;
     uint64_t uid, epoch; // as last bound; a uid of 0 never matches

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "runtime/bind.h"
+#include "runtime/folded.h"
 
 #include <stdlib.h>
 
@@ -30,8 +31,7 @@ rig_status rig_session_new(rig_device *device, rig_device *host, const rig_optio
         return rig_fail(why, RIG_NO_MEMORY, "no memory to start using %s", device->name);
     *session = (rig_session){
         .context = {.parallel = parallel, .workspace = workspace, .should_stop = should_stop},
-        .target = {{[RIG_ON_CPU] = device->cpu, [RIG_ON_DEVICE] = device, [RIG_ON_HOST] = host},
-                   *options},
+        .target = rig_target_of(device, host, options),
         .graphs = rig_counter_named(RIG_COUNT_TOTALS, "graphs"),
         .launches = rig_counter_named(RIG_COUNT_OTHER, "launches"),
         .kernels = rig_counter_named(RIG_COUNT_OTHER, "kernels"),
@@ -53,6 +53,7 @@ static void free_plan(rig_session *session, rig_plan *plan) {
         device->driver->release(device->state, step->program);
         rig_device_leave(device);
     }
+    rig_plan_forget_folded(plan);
     rig_graph_free(plan->graph);
 }
 
@@ -68,6 +69,8 @@ void rig_session_rest(rig_session *session) {
     rig_scratch_free(&session->workspace);
     rig_workers_free(session->workers);
     session->device_arena = session->workers = NULL;
+    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++)
+        rig_plan_forget_folded(session->plans[i]);
 }
 
 void rig_session_free(rig_session *session) {

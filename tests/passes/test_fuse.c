@@ -63,7 +63,7 @@ TEST(a_device_can_refuse_a_fused_node) {
     rig_device *device = device_for(mock_driver((mock_habits){.accept = accept_bare_nodes}));
     rig_program *program = compiled(device, NORM_AND_GAIN "output y\n");
     assert_int_equal(node_count(program), 2);
-    expect_text(plan_text(program), "not fused: no epilogues here");
+    expect_text(plan_text(program), "fuse held back: no epilogues here");
 }
 
 TEST(matmuls_that_share_an_input_are_one_kernel_with_its_norm) {

@@ -8,6 +8,7 @@
 typedef struct work {
     const rig_attention_task *task;
     int64_t key_length, value_length;
+    bool is_transposed;        // the values, both in the cache and once decoded
     float *queries, *weighted; // for each panel: a row of RIG_PANEL floats for each element
     float *keys, *values;      // the current block, decoded
     float (*scores)[RIG_PANEL], (*mask)[RIG_PANEL];
@@ -99,6 +100,14 @@ static void decode_row(const work *w, const rig_tensor *cache, const char *matri
                                   cache->shape[0]);
 }
 
+static void decode_columns(const work *w) {
+    const rig_tensor *v = w->task->node->src[2];
+    const char *first = w->task->values + w->first_key * v->stride[1];
+    for (int64_t d = 0; d < w->value_length; d++)
+        w->task->job->isa->decode(v->type, first + d * v->stride[0], w->values + d * RIG_KEY_BLOCK,
+                                  w->n_keys);
+}
+
 static void attend_block(work *w, int panel) {
     const rig_attention_task *task = w->task;
     const rig_cpu_isa *isa = task->job->isa;
@@ -106,17 +115,21 @@ static void attend_block(work *w, int panel) {
     int n_keys = seen == MIXED ? transpose_mask(w, panel) : w->n_keys;
     if (seen == HIDDEN || n_keys == 0)
         return;
+    if (w->is_transposed && w->n_decoded == 0)
+        decode_columns(w);
     for (; w->n_decoded < n_keys; w->n_decoded++) {
         decode_row(w, task->node->src[1], task->keys, w->n_decoded, w->keys);
-        decode_row(w, task->node->src[2], task->values, w->n_decoded, w->values);
+        if (!w->is_transposed)
+            decode_row(w, task->node->src[2], task->values, w->n_decoded, w->values);
     }
     isa->multiply_panel(w->keys, w->key_length, 1, n_keys,
                         w->queries + panel * w->key_length * RIG_PANEL, (int)w->key_length, NULL,
                         w->scores[0]);
     rig_cap_scores(isa, &task->node->params.score, w->scores[0], (int64_t)n_keys * RIG_PANEL);
     isa->softmax_panel(w->scores[0], seen == MIXED ? w->mask[0] : NULL, n_keys, &w->softmax[panel]);
-    isa->multiply_panel(w->values, 1, w->value_length, (int)w->value_length, w->scores[0], n_keys,
-                        w->softmax[panel].rescale,
+    isa->multiply_panel(w->values, w->is_transposed ? RIG_KEY_BLOCK : 1,
+                        w->is_transposed ? 1 : w->value_length, (int)w->value_length, w->scores[0],
+                        n_keys, w->softmax[panel].rescale,
                         w->weighted + panel * w->value_length * RIG_PANEL);
 }
 
@@ -145,6 +158,7 @@ static void store_partials(const work *w) {
 
 void rig_attend_wide(const rig_attention_task *task, rig_carver *carver) {
     work w = {.task = task,
+              .is_transposed = !rig_has_packed_rows(task->node->src[2]),
               .key_length = task->node->src[1]->shape[0],
               .value_length = task->node->src[2]->shape[0]};
     size_t weighted_size = RIG_WIDE_QUERIES * w.value_length * sizeof(float);

@@ -3,11 +3,21 @@
 #include "drivers/drivers.h"
 
 static rig_kernel_fn *const kernels[RIG_OP_COUNT] = {
-    [RIG_OP_MAP] = rig_run_map,         [RIG_OP_COPY] = rig_run_move,
-    [RIG_OP_GATHER] = rig_run_move,     [RIG_OP_ATTENTION] = rig_run_attention,
-    [RIG_OP_NORM] = rig_run_norm,       [RIG_OP_SOFTMAX] = rig_run_softmax,
-    [RIG_OP_REDUCE] = rig_run_reduce,   [RIG_OP_ROPE] = rig_run_rope,
+    [RIG_OP_MAP] = rig_run_map,
+    [RIG_OP_COPY] = rig_run_move,
+    [RIG_OP_GATHER] = rig_run_move,
+    [RIG_OP_ATTENTION] = rig_run_attention,
+    [RIG_OP_NORM] = rig_run_norm,
+    [RIG_OP_SOFTMAX] = rig_run_softmax,
+    [RIG_OP_REDUCE] = rig_run_reduce,
+    [RIG_OP_ROPE] = rig_run_rope,
     [RIG_OP_ARGSORT] = rig_run_argsort,
+    [RIG_OP_CONV] = rig_run_conv,
+    [RIG_OP_UNFOLD] = rig_run_unfold,
+    [RIG_OP_POOL] = rig_run_pool,
+    [RIG_OP_RESIZE] = rig_run_resize,
+    [RIG_OP_GLU] = rig_run_compound,
+    [RIG_OP_BATCH_NORM] = rig_run_compound,
 };
 
 static rig_status open_device(const rig_services *services, int index, void **out_device,

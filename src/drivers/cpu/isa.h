@@ -73,6 +73,12 @@ typedef struct rig_cpu_isa {
     void (*rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
                    float *out, int64_t n_pairs);
 
+    // out[i] = x[i * step]
+    void (*take_every)(const float *x, int64_t step, float *out, int64_t count);
+    // out[i] += weights[i] * x[at[i]]
+    void (*add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
+                       int64_t count);
+
     // Rounds up to a group of activations, in whole blocks of 32, to `group_size` bytes.
     void (*quantise)(const float *x, int length, void *group);
     size_t group_size;

@@ -101,7 +101,8 @@ void rig_job_for_tiles(rig_job *job, const rig_node *node, int64_t width, int64_
 // The kernels. Each returns false if memory ran out.
 typedef bool rig_kernel_fn(rig_job *job, const rig_node *node);
 rig_kernel_fn rig_run_map, rig_run_move, rig_run_norm, rig_run_softmax, rig_run_reduce,
-    rig_run_rope, rig_run_argsort, rig_run_attention;
+    rig_run_rope, rig_run_argsort, rig_run_attention, rig_run_conv, rig_run_unfold, rig_run_pool,
+    rig_run_resize, rig_run_compound;
 
 // Uses result->shape[0] floats of the thread's scratch.
 rig_tile_fn rig_norm_tile;

@@ -61,11 +61,15 @@ bool rig_run_softmax(rig_job *job, const rig_node *node) {
 static void reduce_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
     const rig_tensor *x = node->src[0];
     for (rig_row row = tile.row; row.i < tile.row.i + tile.n_rows; row.i++) {
-        float sum =
-            job->isa->sum(rig_job_row(job, x, row, rig_job_scratch(job, thread)), x->shape[0]);
-        if (node->params.reduce.kind == RIG_REDUCE_MEAN)
-            sum /= (float)x->shape[0];
-        finish_row(job, node, row, &sum, thread);
+        float *spare = rig_job_scratch(job, thread);
+        const float *values = rig_job_row(job, x, row, spare);
+        rig_reduce_kind kind = node->params.reduce.kind;
+        float result = kind == RIG_REDUCE_MAX
+                           ? job->isa->bias(values, 1, NULL, 0, spare, x->shape[0])
+                           : job->isa->sum(values, x->shape[0]);
+        if (kind == RIG_REDUCE_MEAN)
+            result /= (float)x->shape[0];
+        finish_row(job, node, row, &result, thread);
     }
 }
 

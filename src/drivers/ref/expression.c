@@ -72,3 +72,25 @@ void rig_ref_apply_expression(const rig_node *node, rig_row row, double *values)
         values[column] = terms[node->n_terms - 1];
     }
 }
+
+static double glu(const rig_glu_params *params, double gate, double up) {
+    if (params->kind != RIG_GLU_PLAIN) {
+        gate = fmin(gate, params->limit);
+        up = fmax(-params->limit, fmin(up, params->limit));
+    }
+    if (params->kind == RIG_GLU_SHIFTED)
+        return gate * sigmoid(params->alpha * gate) * (up + 1);
+    return call(params->fn, gate, gate) * up;
+}
+
+void rig_ref_compound_row(const rig_node *node, rig_row row, double *out) {
+    for (int64_t column = 0; column < node->result->shape[0]; column++) {
+        double x[5] = {0};
+        for (int i = 0; i < 5 && node->src[i]; i++)
+            x[i] = rig_ref_element(node->src[i], column % node->src[i]->shape[0],
+                                   rig_ref_repeated(node->src[i], row));
+        out[column] = node->op == RIG_OP_GLU
+                          ? glu(&node->params.glu, x[0], x[1])
+                          : (x[0] - x[1]) / sqrt(x[2] + node->params.norm.eps) * x[3] + x[4];
+    }
+}

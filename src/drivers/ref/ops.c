@@ -111,6 +111,15 @@ static double total(const double *values, int64_t count) {
     return sum;
 }
 
+static double reduce(rig_reduce_kind kind, const double *values, int64_t count) {
+    if (kind != RIG_REDUCE_MAX)
+        return total(values, count) / (kind == RIG_REDUCE_MEAN ? (double)count : 1);
+    double largest = -INFINITY;
+    for (int64_t i = 0; i < count; i++)
+        largest = fmax(largest, values[i]);
+    return largest;
+}
+
 static void normalise(const rig_norm_params *params, double *x, int64_t count) {
     double mean = params->kind == RIG_NORM_LAYER ? total(x, count) / (double)count : 0;
     for (int64_t i = 0; i < count; i++)
@@ -163,6 +172,8 @@ static void argsort(const rig_node *node, rig_row row, double *out, double *item
 int64_t rig_ref_work_size(const rig_node *node) {
     if (node->op == RIG_OP_ATTENTION)
         return key_count(node) + 2 * node->src[0]->shape[0] + node->src[2]->shape[0];
+    if (node->op == RIG_OP_RESIZE) // room for the taps along both axes
+        return node->src[0]->shape[0] + node->src[0]->shape[1] + 8;
     return node->src[0] ? 2 * node->src[0]->shape[0] : 0;
 }
 
@@ -182,11 +193,20 @@ bool rig_ref_compute_row(const rig_node *node, rig_row row, double *out, double 
         return attention(node, row, out, work);
     case RIG_OP_REDUCE:
         rig_ref_read_row(x, row, work);
-        *out = total(work, x->shape[0]) /
-               (node->params.reduce.kind == RIG_REDUCE_MEAN ? (double)x->shape[0] : 1);
+        *out = reduce(node->params.reduce.kind, work, x->shape[0]);
         return true;
     case RIG_OP_ARGSORT:
         argsort(node, row, out, work);
+        return true;
+    case RIG_OP_CONV:
+    case RIG_OP_UNFOLD:
+    case RIG_OP_POOL:
+    case RIG_OP_RESIZE:
+        rig_ref_image_row(node, row, out, work);
+        return true;
+    case RIG_OP_GLU:
+    case RIG_OP_BATCH_NORM:
+        rig_ref_compound_row(node, row, out);
         return true;
     case RIG_OP_GATHER:
         row.i = rig_ref_index(node->src[1], row.i, (rig_row){row.j, row.k, 0});

@@ -19,6 +19,9 @@ int64_t rig_ref_work_size(const rig_node *node);
 // Step 1 of a node, for one row of its result. False if an index is out of range.
 bool rig_ref_compute_row(const rig_node *node, rig_row row, double *out, double *work);
 
+void rig_ref_image_row(const rig_node *node, rig_row row, double *out, double *work);
+void rig_ref_compound_row(const rig_node *node, rig_row row, double *out);
+
 // Step 2, in place.
 void rig_ref_apply_expression(const rig_node *node, rig_row row, double *values);
 

@@ -30,6 +30,10 @@ void ISA(sin_cos)(const float *turns, float gain, float *sines, float *cosines, 
 void ISA(rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
                  float *out, int64_t n_pairs);
 
+void ISA(take_every)(const float *x, int64_t step, float *out, int64_t count);
+void ISA(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
+                     int64_t count);
+
 void ISA(quantise)(const float *x, int length, void *group);
 const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights);
 const rig_matmul_kernel *ISA(float_kernel)(rig_type weights);

@@ -105,3 +105,31 @@ void ISA(rotate)(const float *x, const float *sines, const float *cosines, bool 
         out[second] = a * sines[pair] + b * cosines[pair];
     }
 }
+
+void ISA(take_every)(const float *x, int64_t step, float *out, int64_t count) {
+    int64_t i = 0;
+    for (; step == 1 && i + LANES <= count; i += LANES)
+        vf_store(out + i, vf_load(x + i));
+    for (; step == 2 && i + LANES < count;
+         i += LANES) // reads one float past the last that it takes
+        vf_store(out + i, vf_evens(vf_load(x + 2 * i), vf_load(x + 2 * i + LANES)));
+    for (; i + LANES <= count; i += LANES) {
+        vf taken = {0};
+        UNROLLED for (int lane = 0; lane < LANES; lane++) taken[lane] = x[(i + lane) * step];
+        vf_store(out + i, taken);
+    }
+    for (; i < count; i++)
+        out[i] = x[i * step];
+}
+
+void ISA(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
+                     int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vf picked = {0};
+        UNROLLED for (int lane = 0; lane < LANES; lane++) picked[lane] = x[at[i + lane]];
+        vf_store(out + i, vf_load(out + i) + vf_load(weights + i) * picked);
+    }
+    for (; i < count; i++)
+        out[i] += weights[i] * x[at[i]];
+}

@@ -150,6 +150,15 @@ INLINE vf vf_load_doubled(const float *from) {
 #endif
 }
 
+// The floats at even places in `a` and then in `b`.
+INLINE vf vf_evens(vf a, vf b) {
+#if defined(RIG_WITH_AVX2)
+    return (vf)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps(a, b, 0x88), 0xd8);
+#else
+    return (vf){a[0], a[2], b[0], b[2]};
+#endif
+}
+
 // Moves bits only, so it serves for integers too.
 INLINE void vf_transpose(vf rows[LANES]) {
 #if defined(RIG_WITH_AVX2)

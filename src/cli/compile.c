@@ -1,0 +1,80 @@
+// `outrigger compile`. It allocates no tensors, so a graph of any size can be looked at.
+#include "base/log.h"
+#include "cli/cli.h"
+#include "passes/dump.h"
+#include "passes/passes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_FILE_SIZE = 64 << 20 };
+
+static rig_status read_graph(const char *path, rig_graph **out_graph, rig_why *why) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (!file)
+        return rig_fail(why, RIG_NOT_FOUND, "%s", strerror(errno));
+    char *text = calloc(MAX_FILE_SIZE + 2, 1);
+    size_t size = text ? fread(text, 1, MAX_FILE_SIZE + 1, file) : 0;
+    rig_status status;
+    if (!text || ferror(file))
+        status = rig_fail(why, RIG_INVALID, "%s", strerror(errno));
+    else if (strlen(text) < size)
+        status =
+            rig_fail(why, RIG_INVALID, "this is not a graph in text form: it holds a zero byte");
+    else if (size > MAX_FILE_SIZE)
+        status =
+            rig_fail(why, RIG_INVALID, "a graph's text may be at most %d MiB", MAX_FILE_SIZE >> 20);
+    else
+        status = rig_graph_parse(text, out_graph, why);
+    free(text);
+    fclose(file);
+    return status;
+}
+
+static rig_status print_plan(const rig_graph *graph, rig_device *device, const rig_options *options,
+                             rig_why *why) {
+    // A dump of a host's graph may hold opaque nodes, which need a place but are never run.
+    rig_device host = {.name = "host"};
+    rig_target target = rig_target_of(device, &host, options);
+    rig_plan *plan;
+    RIG_TRY(rig_compile(graph, &target, &plan, why));
+    int n_kernels = 0, n_folded = 0;
+    for (int i = 0; i < plan->graph->n_nodes; i++) {
+        const rig_node *node = plan->graph->nodes[i];
+        *(node->notes->place == RIG_AT_BIND ? &n_folded : &n_kernels) += !node->joined;
+    }
+    char *text = rig_print_compiled(plan->graph, &target);
+    bool is_printed = text &&
+                      printf("%s# nodes: %d; kernels: %d each run, %d once\n", text, graph->n_nodes,
+                             n_kernels, n_folded) > 0 &&
+                      fflush(stdout) == 0;
+    free(text);
+    rig_graph_free(plan->graph);
+    return is_printed ? RIG_OK
+                      : rig_fail(why, RIG_INVALID, "cannot print the result: %s", strerror(errno));
+}
+
+int rig_command_compile(const rig_arguments *arguments) {
+    if (!arguments->file) {
+        rig_log("compile needs a file that holds a graph, or - for standard input");
+        return RIG_EXIT_USAGE;
+    }
+    rig_settings settings;
+    rig_device *device;
+    rig_why why;
+    if (rig_settings_read(&settings, &why) != RIG_OK ||
+        rig_check_options(&settings.options, &why) != RIG_OK ||
+        rig_device_open(settings.devices, &device, &why) != RIG_OK) {
+        rig_log("%s", why.text);
+        return RIG_EXIT_USAGE;
+    }
+    rig_graph *graph = NULL;
+    bool is_done = read_graph(arguments->file, &graph, &why) == RIG_OK &&
+                   print_plan(graph, device, &settings.options, &why) == RIG_OK;
+    if (!is_done)
+        rig_log("%s: %s", arguments->file, why.text);
+    rig_graph_free(graph);
+    rig_device_close(device);
+    return is_done ? 0 : RIG_EXIT_FAILED;
+}

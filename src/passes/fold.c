@@ -1,0 +1,85 @@
+// Marks what depends on weights alone, so that it is computed when the plan is bound and then only
+// if one of those weights is rewritten. Its results become weights like any other.
+#include "passes/folding.h"
+#include "passes/uses.h"
+
+// Keeping a result costs memory for as long as the plan lives. Widening F16 to F32 is worth that,
+// and spreading a row over a whole batch is not.
+enum { MOST_GROWTH = 2 };
+
+// Whether a node's operands are all weights, or folded from them.
+static bool reads_only_weights(const rig_reads *reads, const bool *is_folded) {
+    for (int i = 0; i < reads->count; i++)
+        if (!reads->tensors[i]->constant && !is_folded[reads->tensors[i]->value->id])
+            return false;
+    return reads->count > 0;
+}
+
+static bool can_fold(const rig_compilation *unit, const rig_node *node, const rig_reads *reads,
+                     const rig_uses *uses, rig_why *why) {
+    size_t size_read = 0, size = node->dst->value->size;
+    for (int i = 0; i < reads->count; i++)
+        size_read += reads->tensors[i]->value->size;
+    if (unit->target->options.strict)
+        return rig_decline(why, "under --strict the device runs every node itself");
+    if (node->op == RIG_OP_OPAQUE)
+        return rig_decline(why, "only the host knows whether it gives the same result every time");
+    if (rig_is_external(node->dst))
+        return rig_decline(why, "%s can be read from outside the graph", node->name);
+    if (uses[node->dst->value->id].n_writers != 1)
+        return rig_decline(why, "%s is written again", node->dst->name);
+    return size <= MOST_GROWTH * size_read ||
+           rig_decline(why, "keeping it would take %zu bytes, for weights of %zu", size, size_read);
+}
+
+void rig_hoist_folded(rig_compilation *unit) {
+    rig_graph *graph = unit->graph;
+    rig_node **others = RIG_NEW(&unit->scratch, rig_node *, graph->n_nodes);
+    bool *is_folded = RIG_NEW(&unit->scratch, bool, graph->n_values);
+    if (!others || !is_folded)
+        return;
+    int n_folded = 0, n_others = 0;
+    for (int i = 0; i < graph->n_nodes; i++) {
+        rig_node *node = graph->nodes[i];
+        is_folded[node->dst->value->id] = node->notes->place == RIG_AT_BIND;
+        *(node->notes->place == RIG_AT_BIND ? &graph->nodes[n_folded++] : &others[n_others++]) =
+            node;
+    }
+    // One that only other folded nodes read need not be kept.
+    for (int i = 0; i < n_folded; i++)
+        graph->nodes[i]->dst->value->role = RIG_ROLE_PRIVATE;
+    for (int i = 0; i < n_others; i++) {
+        graph->nodes[n_folded + i] = others[i];
+        rig_reads reads;
+        rig_node_reads(others[i], &reads);
+        for (int r = 0; r < reads.count; r++)
+            if (is_folded[reads.tensors[r]->value->id])
+                reads.tensors[r]->value->role = RIG_ROLE_FOLDED;
+    }
+    for (int i = 0; i < graph->n_tensors && n_folded > 0; i++)
+        if (is_folded[graph->tensors[i]->value->id])
+            graph->tensors[i]->constant = graph->tensors[i]->value->role == RIG_ROLE_FOLDED;
+}
+
+void rig_pass_fold(rig_compilation *unit) {
+    const rig_graph *graph = unit->graph;
+    const rig_uses *uses = rig_find_uses(unit);
+    bool *is_folded = RIG_NEW(&unit->scratch, bool, graph->n_values), has_folded = false;
+    for (int i = 0; uses && is_folded && i < graph->n_nodes; i++) {
+        rig_node *node = graph->nodes[i];
+        rig_reads reads;
+        rig_node_reads(node, &reads);
+        rig_why why;
+        if (!reads_only_weights(&reads, is_folded))
+            continue;
+        if (!can_fold(unit, node, &reads, uses, &why)) {
+            rig_hold_back(unit, node, &why);
+            continue;
+        }
+        has_folded = is_folded[node->dst->value->id] = true;
+        node->notes->place = RIG_AT_BIND;
+        node->notes->why_placed = "it depends on weights alone";
+    }
+    if (has_folded)
+        rig_hoist_folded(unit);
+}

@@ -1,0 +1,15 @@
+// The constants that a plan computes from weights, and keeps until one of those is rewritten.
+#ifndef RIG_RUNTIME_FOLDED_H
+#define RIG_RUNTIME_FOLDED_H
+
+#include "runtime/session.h"
+
+// Gives every folded value its memory, and says whether rig_plan_fold() must fill it.
+rig_status rig_plan_house_folded(rig_plan *plan, const rig_session *session, bool *out_must_fold,
+                                 rig_why *why);
+// Runs the plan's first step, which must be bound.
+rig_status rig_plan_fold(rig_plan *plan, rig_session *session, rig_why *why);
+
+void rig_plan_forget_folded(rig_plan *plan);
+
+#endif

@@ -28,12 +28,15 @@ unit-test:
 	cd "$(BUILD)" && ctest --output-on-failure
 
 test: unit-test python
+	@tools/need-packages espeak-ng
 	$(PYTHON) -m pytest
 
 test-full: unit-test python
+	@tools/need-packages espeak-ng
 	$(PYTHON) -m pytest --slow
 
 bench: all python
+	@"$(BUILD)/bin/bench-compiler"
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
 
 lint: python

@@ -1,4 +1,4 @@
-"""Converts the SmolLM2 family from safetensors to F16 GGUF."""
+"""Converts SmolLM2 and SmolVLM2 from safetensors to F16 GGUF."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import gguf
 import numpy as np
 
+import make_model
 from hub import Repository
 
 DECODER_PARTS = {
@@ -18,6 +19,18 @@ DECODER_PARTS = {
     "mlp.gate_proj": "ffn_gate",
     "mlp.up_proj": "ffn_up",
     "mlp.down_proj": "ffn_down",
+}
+
+
+ENCODER_PARTS = {
+    "layer_norm1": "ln1",
+    "self_attn.q_proj": "attn_q",
+    "self_attn.k_proj": "attn_k",
+    "self_attn.v_proj": "attn_v",
+    "self_attn.out_proj": "attn_out",
+    "layer_norm2": "ln2",
+    "mlp.fc1": "ffn_up",
+    "mlp.fc2": "ffn_down",
 }
 
 
@@ -89,4 +102,30 @@ def write_decoder(repository: Repository, path: Path) -> None:
             if ours in ("attn_q", "attn_k"):
                 values = pair_for_rope(values, head_size)
             add_weight(writer, f"blk.{layer}.{ours}.weight", values)
+    finish(writer)
+
+
+def write_vision(repository: Repository, path: Path) -> None:
+    """The image encoder and projector, which llama.cpp calls the mmproj."""
+    weights = {
+        name.replace("model.vision_model.", ""): w for name, w in repository.weights().items()
+    }
+    shape = make_model.SHAPES["smolvlm2-256m-vision"]
+    assert isinstance(shape, make_model.Vision)
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_name(repository.name)
+    # An image is scaled to one tile, where the original would cut up to 16 more from it.
+    make_model.describe_vision(writer, shape)
+
+    parts = {"embeddings.patch_embedding": "v.patch_embd", "post_layernorm": "v.post_ln"}
+    for layer in range(shape.layers):
+        for theirs, ours in ENCODER_PARTS.items():
+            parts[f"encoder.layers.{layer}.{theirs}"] = f"v.blk.{layer}.{ours}"
+    for theirs, ours in parts.items():
+        for kind in ("weight", "bias"):
+            add_weight(writer, f"{ours}.{kind}", weights[f"{theirs}.{kind}"])
+    writer.add_tensor("v.position_embd.weight", weights["embeddings.position_embedding.weight"])
+    add_weight(
+        writer, "mm.model.fc.weight", weights["model.connector.modality_projection.proj.weight"]
+    )
     finish(writer)

@@ -1,6 +1,7 @@
-"""Answers a prompt with a small real model, through Outrigger."""
+"""Answers a prompt with a small real model through Outrigger, or describes the picture in IMAGE."""
 
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from hub import Repository
 from outrigger import through
 
 READY_MADE = Repository("bartowski/SmolLM2-135M-Instruct-GGUF", "main")
+READY_MADE_VISION = Repository("ggml-org/SmolVLM2-256M-Video-Instruct-GGUF", "main")
 PROMPT = "What is an outrigger canoe? Answer in two sentences."
 
 
@@ -28,6 +30,19 @@ def text_arguments() -> list[str | Path]:
         say(f"No real model is within reach ({error}).")
         say("Running a generated one instead. Its weights are random, so its answer is noise.")
     return ["-m", models.generated("tiny"), "-p", PROMPT, "--grammar", "root ::= [a-z ]+"]
+
+
+def vision_arguments(image: str) -> list[str | Path]:
+    if not Path(image).expanduser().is_file():
+        raise Unavailable(f"there is no file {image}")
+    try:
+        name = "SmolVLM2-256M-Video-Instruct-Q8_0.gguf"
+        decoder, encoder = READY_MADE_VISION.file(name), READY_MADE_VISION.file(f"mmproj-{name}")
+    except Unavailable:
+        say("No ready-made GGUF is within reach, so the original weights will be converted.")
+        decoder, encoder = models.smolvlm2()
+    files: list[str | Path] = ["-m", decoder, "--mmproj", encoder]
+    return [*files, "--image", Path(image).expanduser(), "-p", "Describe this picture briefly."]
 
 
 def run(command: list[str | Path]) -> int:
@@ -48,6 +63,8 @@ def main() -> int:
     try:
         host = hosts.any_llama()
         limits = ["--temp", "0", "-n", "96", "-c", "2048"]
+        if image := os.environ.get("IMAGE"):
+            return run([host / "llama-mtmd-cli", *vision_arguments(image), *limits])
         return run([host / "llama-cli", *text_arguments(), "--single-turn", *limits])
     except Unavailable as error:
         say(f"The demo cannot go on: {error}")

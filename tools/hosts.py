@@ -55,6 +55,10 @@ def packaged_llama(build: int = PACKAGED_BUILDS[-1]) -> Path:
     return packaged(f"llama-{build}", f"llama.cpp={build}=cpu*")
 
 
+def packaged_whisper() -> Path:
+    return packaged("whisper-1.8.3", "whisper.cpp=1.8.3")
+
+
 def unpack_source_package(destination: Path) -> None:
     with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
         pin = Path(folder, "pin.txt")

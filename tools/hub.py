@@ -32,8 +32,11 @@ class Repository:
     def json(self, name: str) -> Any:
         return json.loads(self.file(name).read_text(encoding="utf-8"))
 
+    def weights_file(self) -> Path:
+        return self.file("model.safetensors", self.weights_sha256)
+
     def weights(self) -> dict[str, np.ndarray]:
-        return read_safetensors(self.file("model.safetensors", self.weights_sha256))
+        return read_safetensors(self.weights_file())
 
 
 def download(url: str, path: Path, sha256: str | None) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import convert_smol
+import convert_whisper
 from cache import CHECKOUT, cache_dir, making, quietly, say
 from hub import Repository
 
@@ -12,6 +13,23 @@ SMOLLM2 = Repository(
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c",
+)
+
+
+SMOLVLM2 = Repository(
+    "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+    "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
+    "dcc8f4c00d30d70bb3028a1bfc373e1b1972e25919f8788183cae4ae72431ce2",
+)
+WHISPER = Repository(
+    "openai/whisper-tiny",
+    "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395",
+)
+RESNET18 = Repository(
+    "timm/resnet18.a1_in1k",
+    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
 )
 
 
@@ -32,6 +50,18 @@ def generated(shape: str) -> Path:
 
 def smollm2() -> Path:
     return made("SmolLM2-135M-Instruct-F16.gguf", lambda p: convert_smol.write_decoder(SMOLLM2, p))
+
+
+def smolvlm2() -> tuple[Path, Path]:
+    """The decoder, and the image encoder with its projector."""
+    return (
+        made("SmolVLM2-256M-F16.gguf", lambda path: convert_smol.write_decoder(SMOLVLM2, path)),
+        made("SmolVLM2-256M-mmproj-F16.gguf", lambda p: convert_smol.write_vision(SMOLVLM2, p)),
+    )
+
+
+def whisper() -> Path:
+    return made("whisper-tiny.bin", lambda path: convert_whisper.write(WHISPER, path))
 
 
 def quantised(model: Path, kind: str, host: Path) -> Path:

@@ -126,8 +126,8 @@ rig_tensor *rig_derive(rig_graph *graph, rig_derivation derivation) {
 
 rig_tensor *rig_derive_view(rig_graph *graph, rig_geometry_fn *shape, const rig_tensor *base,
                             const rig_tensor *other) {
-    return rig_derive(graph,
-                      (rig_derivation){shape, rig_add_view(graph, base->name, base), base, other, false});
+    return rig_derive(
+        graph, (rig_derivation){shape, rig_add_view(graph, base->name, base), base, other, false});
 }
 
 rig_tensor *rig_derive_value(rig_graph *graph, const char *name, rig_geometry_fn *shape,

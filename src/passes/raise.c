@@ -192,8 +192,9 @@ static bool raise_convolution(raising *r, const rig_node *unfold, int side, rig_
     rig_node *node = &r->raised;
     node->op = RIG_OP_CONV;
     node->params = unfold->params;
-    node->src[0] = rig_derive(
-        graph, (rig_derivation){as_filters, rig_add_view(graph, rows->name, &sized), rows, image, false});
+    node->src[0] =
+        rig_derive(graph, (rig_derivation){as_filters, rig_add_view(graph, rows->name, &sized),
+                                           rows, image, false});
     node->src[1] =
         is_depthwise ? rig_derive_view(graph, channels_split_off, image, patches) : image;
     node->result = node->dst = rig_derive_view(

@@ -4,12 +4,6 @@
 
 #define NORM_AND_GAIN "x = input f32 [64,3]\nw = const f32 [64]\nn = norm x\ny = mul n w\n"
 
-static rig_program *checked(const char *text) {
-    rig_program *program = compiled(device_named("cpu"), text);
-    expect_matches_reference(program, RIG_AS_F16);
-    return program;
-}
-
 TEST(an_op_takes_on_the_expression_that_follows_it) {
     rig_program *program = checked(NORM_AND_GAIN "z = tanh y\noutput z\n");
     assert_int_equal(node_count(program), 1);

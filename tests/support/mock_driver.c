@@ -9,6 +9,8 @@ static rig_status open_device(const rig_services *services, int index, void **ou
     RIG_TRY(rig_ref_driver.open(services, index, out_device, info, why));
     info->launch_seconds = mock.launch_seconds;
     info->seconds_per_byte = mock.seconds_per_byte;
+    info->decomposes_norms = info->decomposes_softmaxes = mock.decomposes;
+    info->pass_edits = mock.pass_edits;
     return RIG_OK;
 }
 

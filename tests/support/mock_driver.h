@@ -8,7 +8,8 @@ typedef struct mock_habits {
     bool (*accept)(const rig_node *node, rig_offer *offer, rig_why *why); // NULL accepts all
     bool (*skips)(const rig_node *node);                                  // pretends to run it
     double launch_seconds, seconds_per_byte;
-    bool fails_to_run;
+    bool fails_to_run, decomposes;
+    const rig_pass_edit *pass_edits;
 } mock_habits;
 
 // There is one mock, so each call replaces the habits of the last.

@@ -1,5 +1,6 @@
 #include "support/testing.h"
 
+#include "conformance/cases.h"
 #include "conformance/compare.h"
 #include "drivers/drivers.h"
 
@@ -87,6 +88,12 @@ rig_program *compiled(rig_device *device, const char *text) {
     return *program;
 }
 
+rig_program *checked(const char *text) {
+    rig_program *program = compiled(device_named("cpu"), text);
+    expect_matches_reference(program, RIG_AS_F16);
+    return program;
+}
+
 const char *plan_text(const rig_program *program) {
     return owned[next_owned()].text = present(rig_program_print(program));
 }
@@ -98,12 +105,13 @@ int node_count(const rig_program *program) {
 int kernel_count(const rig_program *program) {
     int count = 0;
     for (int i = 0; i < node_count(program); i++)
-        count += !program->plan->graph->nodes[i]->joined;
+        count += !program->plan->graph->nodes[i]->joined &&
+                 program->plan->graph->nodes[i]->notes->place != RIG_AT_BIND;
     return count;
 }
 
 const rig_node *node_named(const rig_program *program, const char *name) {
-    for (int i = 0; i < node_count(program); i++)
+    for (int i = node_count(program) - 1; i >= 0; i--)
         if (strcmp(program->plan->graph->nodes[i]->name, name) == 0)
             return program->plan->graph->nodes[i];
     fail_msg("no node is called %s in:\n%s", name, plan_text(program));

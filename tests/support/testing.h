@@ -32,11 +32,13 @@ rig_device *device_named(const char *name);
 rig_device *device_for(const rig_driver *driver);
 rig_graph *parsed(const char *text);
 rig_program *compiled(rig_device *device, const char *text);
+// The same on cpu, checked against the reference.
+rig_program *checked(const char *text);
 const char *plan_text(const rig_program *program);
 
 int node_count(const rig_program *program);
-int kernel_count(const rig_program *program);
-const rig_node *node_named(const rig_program *program, const char *name);
+int kernel_count(const rig_program *program);                             // in each run
+const rig_node *node_named(const rig_program *program, const char *name); // the last of that name
 uint64_t counter(const char *name);
 
 // Compares a program's results with those of its graph on ref, one node at a time.

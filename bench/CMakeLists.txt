@@ -1,0 +1,2 @@
+add_executable(bench-compiler compiler.c)
+target_link_libraries(bench-compiler PRIVATE core)

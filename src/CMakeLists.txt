@@ -7,6 +7,7 @@ function(add_isa isa name integer_kernels)
     add_library(kernels_${isa} OBJECT ${shared_kernels} drivers/cpu/kernels/${integer_kernels})
     target_compile_definitions(kernels_${isa} PRIVATE RIG_ISA=${isa} RIG_ISA_NAME="${name}")
     target_compile_options(kernels_${isa} PRIVATE -O2 -g1 -ffp-contract=fast -fno-strict-aliasing
+                           $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>
                            ${ARGN})
     set(kernels ${kernels} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
 endfunction()

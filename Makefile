@@ -1,5 +1,6 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 export OUTRIGGER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/outrigger
 export OUTRIGGER_BUILD := $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE := 1
@@ -9,11 +10,14 @@ PYTHON := "$(OUTRIGGER_CACHE)/python/bin/python"
 build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
-.PHONY: all python demo unit-test test test-full bench lint format clean
+.PHONY: all install python demo unit-test test test-full bench lint format clean
 
 all:
 	@tools/need-packages build-essential cmake
 	@$(call build_with,)
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 python:
 	@tools/need-packages python3 python3-venv git ca-certificates
@@ -29,10 +33,12 @@ unit-test:
 
 test: unit-test python
 	@tools/need-packages espeak-ng
+	-@tools/need-packages chromium
 	$(PYTHON) -m pytest
 
 test-full: unit-test python
-	@tools/need-packages espeak-ng
+	@tools/need-packages espeak-ng mesa-vulkan-drivers
+	-@tools/need-packages chromium
 	$(PYTHON) -m pytest --slow
 
 bench: all python

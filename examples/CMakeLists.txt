@@ -3,3 +3,5 @@ target_link_libraries(example-feed-forward PRIVATE outrigger m)
 
 add_executable(example-resnet18 resnet18.c safetensors.c)
 target_link_libraries(example-resnet18 PRIVATE outrigger)
+
+add_library(example-driver MODULE driver/driver.c)

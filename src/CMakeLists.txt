@@ -21,19 +21,32 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
             -march=armv8.2-a+dotprod)
 endif()
 
-sources_in(core_sources base ir passes runtime api explain drivers drivers/cpu drivers/ref)
+sources_in(core_sources base ir passes runtime api drivers drivers/cpu drivers/ref)
 add_library(core_objects OBJECT ${core_sources})
 add_library(core STATIC $<TARGET_OBJECTS:core_objects> ${kernels})
 target_include_directories(core INTERFACE .)
 target_link_libraries(core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(outrigger SHARED $<TARGET_OBJECTS:core_objects> ${kernels})
-target_link_libraries(outrigger PRIVATE m Threads::Threads)
+target_link_libraries(outrigger PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(outrigger PROPERTIES SOVERSION 0)
+
+sources_in(conformance_sources conformance)
+add_library(conformance STATIC ${conformance_sources})
+target_link_libraries(conformance PUBLIC core)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS explain/page.html)
+file(READ explain/page.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
+file(GENERATE OUTPUT page.html.inc CONTENT "${page}")
+sources_in(explain_sources explain)
+add_library(explain STATIC ${explain_sources})
+target_include_directories(explain PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(explain PUBLIC conformance)
 
 sources_in(plugin_sources ggml)
 add_library(ggml-outrigger MODULE ${plugin_sources})
-target_link_libraries(ggml-outrigger PRIVATE core)
+target_link_libraries(ggml-outrigger PRIVATE explain)
 # ggml closes a plugin that declines, and may close any at exit, while our threads still run.
 target_link_options(ggml-outrigger PRIVATE -Wl,-z,nodelete -Wl,--as-needed
                     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ggml/exports.map)
@@ -41,11 +54,16 @@ target_link_options(ggml-outrigger PRIVATE -Wl,-z,nodelete -Wl,--as-needed
 add_library(outrigger-preload MODULE preload/preload.c ggml/symbols.c)
 target_link_libraries(outrigger-preload PRIVATE ${CMAKE_DL_LIBS})
 
-sources_in(conformance_sources conformance)
-add_library(conformance STATIC ${conformance_sources})
-target_link_libraries(conformance PUBLIC core)
+sources_in(observer_sources observer)
+add_library(outrigger-observer MODULE ${observer_sources} ggml/host.c ggml/symbols.c)
+target_link_libraries(outrigger-observer PRIVATE core)
 
 sources_in(cli_sources cli)
 add_executable(cli ${cli_sources})
-target_link_libraries(cli PRIVATE conformance)
+target_link_libraries(cli PRIVATE explain)
 set_target_properties(cli PROPERTIES OUTPUT_NAME outrigger)
+
+# The command looks for its libraries in ../lib, whatever the system calls that folder.
+install(TARGETS cli outrigger ggml-outrigger outrigger-preload outrigger-observer
+        RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(DIRECTORY ../include/outrigger DESTINATION include)

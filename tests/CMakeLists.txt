@@ -3,7 +3,7 @@ include_directories(.)
 
 sources_in(support_sources support)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC conformance ${CMOCKA})
+target_link_libraries(test_support PUBLIC explain ${CMOCKA})
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
@@ -27,3 +27,6 @@ add_library(save_results MODULE ggml/save_results.c ../src/ggml/symbols.c)
 target_include_directories(save_results PRIVATE ../src)
 set_target_properties(save_results PROPERTIES C_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(four_ops MODULE ggml/four_ops.c ../src/ggml/host.c ../src/ggml/symbols.c)
+target_link_libraries(four_ops PRIVATE core)
+set_target_properties(four_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -52,7 +52,8 @@ def packaged(name: str, *specs: str) -> Path:
 
 
 def packaged_llama(build: int = PACKAGED_BUILDS[-1]) -> Path:
-    return packaged(f"llama-{build}", f"llama.cpp={build}=cpu*")
+    """These have ggml's CPU and BLAS backends, and the later ones Vulkan too."""
+    return packaged(f"llama-{build}-cpu", f"llama.cpp={build}=cpu*")
 
 
 def packaged_whisper() -> Path:

@@ -13,6 +13,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define RIG_DRIVER_VERSION 1
 
 #define RIG_MAX_SOURCES 10
@@ -197,6 +201,9 @@ typedef struct rig_context {
     void *(*workspace)(struct rig_context *context, size_t size);
     // A long run asks between nodes, and returns RIG_STOPPED if so.
     bool (*should_stop)(struct rig_context *context);
+    // NULL unless someone wants times. A driver that can tell calls it as each kernel ends, with
+    // how many of the region's nodes are then done.
+    void (*kernel_done)(struct rig_context *context, int n_done);
 } rig_context;
 
 // ---- What a driver offers Outrigger -----------------------------------------------------------
@@ -239,6 +246,11 @@ typedef struct rig_offer {
     uint32_t layout; // nonzero asks for a constant src[0] to be packed; the meaning is yours
 } rig_offer;
 
+// For `outrigger explain`: each is what was chosen, and why. Arrives empty.
+typedef struct rig_choices {
+    rig_why kernel, layout, precision;
+} rig_choices;
+
 // `device` is whatever open() gave. Entries marked optional may be NULL.
 typedef struct rig_driver {
     int version; // RIG_DRIVER_VERSION
@@ -279,7 +291,13 @@ typedef struct rig_driver {
     rig_status (*run)(void *device, const rig_region *region, void *program, rig_context *context,
                       rig_why *why);
     void (*release)(void *device, void *program); // optional
+
+    // Optional. Says how a bound node is computed.
+    void (*describe)(void *device, const rig_node *node, rig_choices *choices);
 } rig_driver;
+
+// A driver in a library of its own defines this, and is chosen by the library's path.
+__attribute__((visibility("default"))) const rig_driver *rig_driver_entry(void);
 
 // ---- Helpers ----------------------------------------------------------------------------------
 
@@ -312,5 +330,9 @@ __attribute__((format(printf, 2, 3))) static inline void rig_say(rig_why *why, c
         if (tried_ != RIG_OK)                                                                      \
             return tried_;                                                                         \
     } while (0)
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -40,6 +40,17 @@ const rig_counter *rig_counter_at(int index) {
     return index < n_counters ? &counters[index] : NULL;
 }
 
+static _Thread_local bool is_thread_muted;
+
+void rig_mute_counters(bool is_muted) {
+    is_thread_muted = is_muted;
+}
+
+void rig_counter_add(rig_counter *counter, uint64_t amount) {
+    if (!is_thread_muted)
+        atomic_fetch_add_explicit(&counter->value, amount, memory_order_relaxed);
+}
+
 void rig_count(const char *name, uint64_t amount) {
     rig_counter_add(rig_counter_named(RIG_COUNT_OTHER, name), amount);
 }

@@ -3,6 +3,7 @@
 #define RIG_BASE_COUNTERS_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum rig_counter_group {
@@ -23,9 +24,9 @@ rig_counter *rig_counter_named(rig_counter_group group, const char *name);
 // Counters in the order they were made; NULL after the last.
 const rig_counter *rig_counter_at(int index);
 
-static inline void rig_counter_add(rig_counter *counter, uint64_t amount) {
-    atomic_fetch_add_explicit(&counter->value, amount, memory_order_relaxed);
-}
+void rig_counter_add(rig_counter *counter, uint64_t amount);
+// While muted, what this thread adds is dropped: it is doing work that is not the application's.
+void rig_mute_counters(bool is_muted);
 
 // Adds to a counter in RIG_COUNT_OTHER.
 void rig_count(const char *name, uint64_t amount);

@@ -78,6 +78,7 @@ rig_status rig_settings_read(rig_settings *out_settings, rig_why *why) {
     RIG_TRY(read_choice("OUTRIGGER_PLACE", placements, &placement, why));
     RIG_TRY(read_choice("OUTRIGGER_PRIVATE", privacies, &privacy, why));
     RIG_TRY(read_switch("OUTRIGGER_STRICT", &settings.options.strict, why));
+    RIG_TRY(read_switch("OUTRIGGER_VERIFY", &settings.options.verify, why));
     RIG_TRY(read_switch("OUTRIGGER_POISON", &settings.poison, why));
     settings.options.place_all = placement == 1 || settings.options.strict;
     settings.privacy = (rig_privacy)privacy;

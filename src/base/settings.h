@@ -18,6 +18,7 @@ typedef enum rig_privacy {
 typedef struct rig_options {
     bool place_all;      // the device gets every node that it accepts
     bool strict;         // and nothing is folded, since that runs on the CPU
+    bool verify;         // each of the device's kernels is a region, for the plugin to check
     const char *skipped; // a comma list of passes
     const char *dump;    // a folder for the graph after each pass
 } rig_options;

@@ -124,11 +124,12 @@ void rig_absolute_path(const char *path, char *out, size_t size) {
     snprintf(out, size, "%s%s%s", is_relative ? folder : "", is_relative ? "/" : "", path);
 }
 
-static bool write_directly(const char *path, int flags, const char *text) {
+static bool write_directly(const char *path, int flags, const char *text, size_t left) {
     int file = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
     if (file < 0)
         return false;
-    size_t left = strlen(text);
+    fcntl(file, F_SETFL, O_APPEND); // only opening a pipe must not wait
+
     while (left > 0) {
         ssize_t written = write(file, text, left);
         if (written < 0 && errno != EINTR)
@@ -141,18 +142,18 @@ static bool write_directly(const char *path, int flags, const char *text) {
     return close(file) == 0 && left == 0;
 }
 
-rig_status rig_write_file(const char *path, const char *text, rig_why *why) {
+rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_why *why) {
     char target[PATH_MAX], temporary[PATH_MAX + 32];
     struct stat found;
     int error = 0;
     if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
         // Renaming would replace a device or a pipe, such as /dev/null, with a file.
-        error = write_directly(path, O_NONBLOCK, text) ? 0 : errno;
+        error = write_directly(path, O_NONBLOCK, bytes, size) ? 0 : errno;
     } else {
         if (!realpath(path, target))
             snprintf(target, sizeof target, "%s", path);
         snprintf(temporary, sizeof temporary, "%s.%ld.part", target, (long)getpid());
-        if (!write_directly(temporary, O_CREAT | O_TRUNC | O_NOFOLLOW, text) ||
+        if (!write_directly(temporary, O_CREAT | O_TRUNC | O_NOFOLLOW, bytes, size) ||
             rename(temporary, target) != 0) {
             error = errno;
             unlink(temporary);
@@ -161,4 +162,53 @@ rig_status rig_write_file(const char *path, const char *text, rig_why *why) {
     if (error)
         return rig_fail(why, RIG_INVALID, "cannot write %s: %s", path, strerror(error));
     return RIG_OK;
+}
+
+rig_status rig_write_text(const char *path, char *text, rig_why *why) {
+    rig_status status = text ? rig_write_file(path, text, strlen(text), why)
+                             : rig_fail(why, RIG_NO_MEMORY, "no memory to write %s", path);
+    free(text);
+    return status;
+}
+
+rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_t *out_size,
+                         rig_why *why) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    int error = file ? 0 : errno;
+    char *bytes = NULL;
+    size_t size = 0;
+    for (size_t room = 1 << 16; file && !error && size <= limit && (!bytes || !feof(file));
+         room *= 2) {
+        char *larger = realloc(bytes, room + 1);
+        bytes = larger ? larger : bytes;
+        size += larger ? fread(bytes + size, 1, room - size, file) : 0;
+        error = !larger ? ENOMEM : ferror(file) ? errno : 0;
+    }
+    if (file)
+        fclose(file);
+    *out_bytes = NULL;
+    if (error || !bytes || size > limit) {
+        free(bytes);
+        return error ? rig_fail(why, RIG_INVALID, "%s", strerror(error))
+                     : rig_fail(why, RIG_INVALID, "it is over the limit of %zu MiB", limit >> 20);
+    }
+    bytes[size] = '\0';
+    *out_bytes = bytes;
+    *out_size = size;
+    return RIG_OK;
+}
+
+rig_status rig_check_writable(const char *path, rig_why *why) {
+    struct stat found;
+    int error = 0;
+    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
+        error = S_ISDIR(found.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
+    } else {
+        char trial[PATH_MAX + 32];
+        snprintf(trial, sizeof trial, "%s.%ld.part", path, (long)getpid());
+        error = write_directly(trial, O_CREAT | O_NOFOLLOW, "", 0) ? 0 : errno;
+        unlink(trial);
+    }
+    return error ? rig_fail(why, RIG_INVALID, "cannot write %s: %s", path, strerror(error))
+                 : RIG_OK;
 }

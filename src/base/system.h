@@ -34,6 +34,13 @@ void rig_scratch_free(rig_scratch *scratch);
 void rig_absolute_path(const char *path, char *out, size_t size);
 
 // A reader of `path` sees the old contents or the new, never a part.
-rig_status rig_write_file(const char *path, const char *text, rig_why *why);
+rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_why *why);
+// Checks that it could be, and leaves any old contents alone.
+rig_status rig_check_writable(const char *path, rig_why *why);
+// Writes and frees a string, which is NULL if memory ran out.
+rig_status rig_write_text(const char *path, char *text, rig_why *why);
+// All of a file, or with "-" of standard input, and then a zero byte; for free().
+rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_t *out_size,
+                         rig_why *why);
 
 #endif

@@ -13,8 +13,12 @@ typedef struct rig_text {
 
 __attribute__((format(printf, 2, 3))) void rig_text_add(rig_text *text, const char *format, ...);
 
-// Adds `string` as a JSON string, quotes included.
+// Adds `string` as a JSON string, quotes included, that is also safe inside an HTML script.
 void rig_text_add_json(rig_text *text, const char *string);
+
+// Tensor names come from model files, and must not steer a terminal. This replaces control
+// characters, changes of direction and broken UTF-8 with question marks.
+void rig_make_printable(char *string);
 
 // Hands over the string, for free(). NULL if memory ran out at any point.
 char *rig_text_finish(rig_text *text);

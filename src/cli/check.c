@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "cli/cli.h"
+#include "conformance/capture.h"
 #include "conformance/suite.h"
 
 #include <string.h>
@@ -50,8 +51,23 @@ static bool check_device(rig_device *device) {
     return total.counts[RIG_FAILED] == 0 && total.counts[RIG_PASSED] > 0;
 }
 
+static bool check_file(rig_device *device, const char *path) {
+    rig_capture capture = {0};
+    rig_why why;
+    bool is_read = rig_capture_load(&capture, path, &why) == RIG_OK;
+    bool has_passed = is_read && rig_capture_replay(&capture, device, &why) == RIG_OK;
+    if (!is_read)
+        rig_log("%s: %s", path, why.text);
+    else if (has_passed)
+        printf("%s passed %s\n", device->name, path);
+    else
+        printf("FAILED on %s: %s\n%s", device->name, why.text, capture.text);
+    rig_capture_free(&capture);
+    return has_passed;
+}
+
 int rig_command_check(const rig_arguments *arguments) {
-    (void)arguments;
+
     rig_settings settings;
     rig_device *devices[RIG_MAX_DEVICES];
     int count;
@@ -63,7 +79,8 @@ int rig_command_check(const rig_arguments *arguments) {
     }
     bool all_pass = true;
     for (int i = 0; i < count; i++) {
-        all_pass &= check_device(devices[i]);
+        all_pass &=
+            arguments->file ? check_file(devices[i], arguments->file) : check_device(devices[i]);
         rig_device_close(devices[i]);
     }
     return all_pass ? 0 : RIG_EXIT_FAILED;

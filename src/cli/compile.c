@@ -1,5 +1,6 @@
 // `outrigger compile`. It allocates no tensors, so a graph of any size can be looked at.
 #include "base/log.h"
+#include "base/system.h"
 #include "cli/cli.h"
 #include "passes/dump.h"
 #include "passes/passes.h"
@@ -11,24 +12,14 @@
 enum { MAX_FILE_SIZE = 64 << 20 };
 
 static rig_status read_graph(const char *path, rig_graph **out_graph, rig_why *why) {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    if (!file)
-        return rig_fail(why, RIG_NOT_FOUND, "%s", strerror(errno));
-    char *text = calloc(MAX_FILE_SIZE + 2, 1);
-    size_t size = text ? fread(text, 1, MAX_FILE_SIZE + 1, file) : 0;
-    rig_status status;
-    if (!text || ferror(file))
-        status = rig_fail(why, RIG_INVALID, "%s", strerror(errno));
-    else if (strlen(text) < size)
-        status =
-            rig_fail(why, RIG_INVALID, "this is not a graph in text form: it holds a zero byte");
-    else if (size > MAX_FILE_SIZE)
-        status =
-            rig_fail(why, RIG_INVALID, "a graph's text may be at most %d MiB", MAX_FILE_SIZE >> 20);
-    else
-        status = rig_graph_parse(text, out_graph, why);
+    char *text;
+    size_t size;
+    RIG_TRY(rig_read_file(path, MAX_FILE_SIZE, &text, &size, why));
+    rig_status status =
+        strlen(text) == size
+            ? rig_graph_parse(text, out_graph, why)
+            : rig_fail(why, RIG_INVALID, "this is not a graph in text form: it holds a zero byte");
     free(text);
-    fclose(file);
     return status;
 }
 

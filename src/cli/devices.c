@@ -70,7 +70,7 @@ int rig_command_devices(const rig_arguments *arguments) {
         rig_log("%s", why.text);
         return RIG_EXIT_FAILED;
     }
-    listing list = {.json = arguments->json, .automatic = automatic->name};
+    listing list = {.json = arguments->json != NULL, .automatic = automatic->name};
     rig_text_add(&list.text, "%s", list.json ? "{\"version\": 1, \"devices\": [" : "");
     for (const rig_driver *const *driver = rig_drivers; *driver; driver++)
         list_driver(&list, *driver);

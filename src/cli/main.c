@@ -7,48 +7,69 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICE = 1, PLACE = 2, STRICT = 4, REPORT = 8, JSON = 16 };
+enum { DEVICE = 1, PLACE = 2, STRICT = 4, REPORT = 8, JSON = 16, VERIFY = 32, EXPLAIN = 64 };
 
 typedef struct option {
     unsigned bit;
     const char *name, *value, *variable, *help; // `value` is NULL for a switch
+    size_t field;                               // in rig_arguments, if there is no variable
 } option;
 
+#define VARIABLE(name, help) "OUTRIGGER_" name, help, 0
+#define FIELD(name, help) NULL, help, offsetof(rig_arguments, name)
+
 static const option options[] = {
-    {DEVICE, "--device", "D", "OUTRIGGER_DEVICE",
-     "auto (the default), or a name from `outrigger devices`"},
-    {PLACE, "--place", "cost|all", "OUTRIGGER_PLACE",
-     "all: give D every node it can run, even if slower"},
-    {STRICT, "--strict", NULL, "OUTRIGGER_STRICT", "for op tests: claim only what D itself runs"},
-    {REPORT, "--report", "FILE", "OUTRIGGER_REPORT", "write who ran how many nodes, as JSON"},
-    {JSON, "--json", NULL, NULL, "print JSON"},
+    {DEVICE, "--device", "D",
+     VARIABLE("DEVICE", "auto (the default), a name from `outrigger devices`, or a driver's path")},
+    {PLACE, "--place", "cost|all",
+     VARIABLE("PLACE", "all: give D every node it can run, even if slower")},
+    {STRICT, "--strict", NULL, VARIABLE("STRICT", "for op tests: claim only what D itself runs")},
+    {VERIFY, "--verify", NULL,
+     VARIABLE("VERIFY", "recompute D's work on the CPU, and save the first that differs")},
+    {REPORT, "--report", "FILE", VARIABLE("REPORT", "write who ran how many nodes, as JSON")},
+    {JSON, "--json", NULL, FIELD(json, "devices: print JSON")},
+    {EXPLAIN, "--node", "NAME", FIELD(node, "tell one node's story")},
+    {EXPLAIN, "--what-if", "+OP,-OP",
+     FIELD(what_if, "predict the placement if a backend supported more or less")},
+    {EXPLAIN, "--backend", "NAME",
+     FIELD(backend, "the ggml backend to advise on; the first by default")},
+    {EXPLAIN, "--json", "FILE", FIELD(json, "explain: write everything as JSON")},
+    {EXPLAIN, "--html", "FILE", FIELD(html, "write a page that shows the graph")},
+    {EXPLAIN, "--trace", "FILE", FIELD(trace, "write a timeline for Perfetto")},
 };
 
 typedef struct command {
     const char *name;
     rig_command_fn *run;
     unsigned options;
-    enum { NOTHING, A_FILE, A_COMMAND } takes;
+    enum { NOTHING, MAYBE_A_FILE, A_FILE, A_COMMAND } takes;
     const char *help;
 } command;
 
 static const command commands[] = {
-    {"run", rig_command_run, DEVICE | PLACE | STRICT | REPORT, A_COMMAND,
+    {"run", rig_command_run, DEVICE | PLACE | STRICT | VERIFY | REPORT, A_COMMAND,
      "Runs a llama.cpp or whisper.cpp program through Outrigger."},
+    {"explain", rig_command_explain, DEVICE | PLACE | EXPLAIN, A_COMMAND,
+     "Runs it, then says where each node ran and why. `--device none` leaves the plugin out."},
     {"devices", rig_command_devices, JSON, NOTHING,
      "Lists this machine's devices, and why any is absent."},
-    {"check", rig_command_check, DEVICE, NOTHING,
-     "Compares a device's answers with the reference; exits 1 if any differs."},
+    {"check", rig_command_check, DEVICE, MAYBE_A_FILE,
+     "Compares a device with the reference, on its suite or on a FILE from --verify; exits 1 if "
+     "any differs."},
     {"compile", rig_command_compile, DEVICE | PLACE, A_FILE,
      "Compiles a graph in text form (- for standard input), and prints the result with reasons."},
 };
 
 static void print_synopsis(FILE *to, const command *each) {
-    fprintf(to, "outrigger %s", each->name);
-    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
+    int indent = fprintf(to, "outrigger %s", each->name), column = indent;
+    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++) {
+        if (each->options & o->bit && column > 76)
+            column = fprintf(to, "\n%*s", indent, "");
         if (each->options & o->bit)
-            fprintf(to, " [%s%s%s]", o->name, o->value ? " " : "", o->value ? o->value : "");
-    static const char *const operands[] = {"", " FILE", " -- COMMAND..."};
+            column +=
+                fprintf(to, " [%s%s%s]", o->name, o->value ? " " : "", o->value ? o->value : "");
+    }
+    static const char *const operands[] = {"", " [FILE]", " FILE", " -- COMMAND..."};
     fprintf(to, "%s\n    %s\n", operands[each->takes], each->help);
 }
 
@@ -84,7 +105,8 @@ static bool take_option(const command *chosen, char ***words, rig_arguments *arg
             rig_log("%s needs a value", o->name);
             return false;
         }
-        arguments->json |= o->bit == JSON;
+        if (!o->variable)
+            memcpy((char *)arguments + o->field, &value, sizeof value);
         return !o->variable || setenv(o->variable, value, 1) == 0;
     }
     rig_log("%s has no option %s; see `outrigger %s --help`", chosen->name, word, chosen->name);
@@ -105,7 +127,7 @@ static int run_command(const command *chosen, char **words) {
                 return RIG_EXIT_USAGE;
         } else if (chosen->takes == A_COMMAND) {
             break;
-        } else if (chosen->takes == A_FILE && !arguments.file) {
+        } else if (chosen->takes != NOTHING && !arguments.file) {
             arguments.file = *words;
         } else {
             rig_log("%s does not take '%s'; see `outrigger %s --help`", chosen->name, *words,

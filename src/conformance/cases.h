@@ -2,13 +2,8 @@
 #ifndef RIG_CONFORMANCE_CASES_H
 #define RIG_CONFORMANCE_CASES_H
 
+#include "conformance/agreement.h"
 #include "conformance/suite.h"
-
-// The most squared error allowed, as a share of the squared result.
-#define RIG_EXACT 0.0
-#define RIG_AS_F32 1e-7
-#define RIG_AS_F16 1e-6  // a result, or a product's operands, may be rounded to F16
-#define RIG_AS_INT8 2e-4 // a result, or a product's activations, may be rounded to 8 bits
 
 typedef struct rig_suite {
     rig_device *device, *reference;

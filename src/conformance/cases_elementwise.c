@@ -22,6 +22,23 @@ static void functions(rig_suite *suite) {
     }
 }
 
+// Each alone and in F32, so that even the smallest device is tested on what it accepts.
+static void arithmetic(rig_suite *suite) {
+    static const char *const shapes[] = {"[2100,3,2]", "[2100]", "[1,3]", "[1]"};
+    rig_begin_family(suite, "arithmetic", RIG_AS_F32);
+    for (rig_fn fn = RIG_FN_ADD; fn <= RIG_FN_DIV; fn++) {
+        for (size_t i = 0; i < RIG_COUNT_OF(shapes); i++)
+            rig_case(
+                suite,
+                "a = input f32 [2100,3,2]\npositive = const f32 %s\ny = %s a positive\noutput y\n",
+                shapes[i], rig_fn_names[fn]);
+        rig_case(suite,
+                 "s = state f32 [5,9]\nt = permute s [1,0]\npositive = input f32 [9,5]\ny = %s t "
+                 "positive into t\n",
+                 rig_fn_names[fn]);
+    }
+}
+
 static void repeats(rig_suite *suite) {
     static const char *const shapes[] = {"[1]",     "[12]",       "[4]",     "[1,6]",    "[12,3]",
                                          "[1,1,4]", "[12,1,4,1]", "[3,2,2]", "[1,1,1,2]"};
@@ -79,6 +96,7 @@ static void compounds(rig_suite *suite) {
 
 void rig_elementwise_cases(rig_suite *suite) {
     functions(suite);
+    arithmetic(suite);
     repeats(suite);
     layouts(suite);
     compounds(suite);

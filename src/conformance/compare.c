@@ -1,5 +1,6 @@
 #include "conformance/compare.h"
 
+#include "conformance/agreement.h"
 #include "conformance/samples.h"
 
 #include <stdlib.h>
@@ -36,7 +37,7 @@ static rig_status run_and_compare(const comparison *c, double tolerance, rig_why
         for (int side = 0; side < 2; side++)
             RIG_TRY(rig_program_read(c->programs[side], value->whole->name, c->bytes[side],
                                      value->size, why));
-        if (!rig_agree(value, c->bytes[0], c->bytes[1], tolerance, why))
+        if (!rig_agree(graph, value, (rig_results){c->bytes[0], c->bytes[1], NULL}, tolerance, why))
             return RIG_DEVICE_ERROR;
     }
     return RIG_OK;

@@ -4,8 +4,6 @@
 #include "base/half.h"
 #include "base/util.h"
 
-#include <inttypes.h>
-
 static uint64_t next_bits(uint64_t *seed) {
     *seed += 0x9e3779b97f4a7c15U;
     return rig_mix(rig_mix(0, *seed), *seed >> 29);
@@ -115,54 +113,4 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
                                     : magnitude * (centre + rig_random_float(seed));
         rig_encode(tensor->type, values, block, type->block_length);
     }
-}
-
-typedef struct errors {
-    double squared_error, squared_result;
-    double worst, worst_found, worst_expected; // `worst` is relative to the element, or `typical`
-    int64_t worst_at;
-} errors;
-
-static errors measure(const rig_tensor *tensor, const char *found, const char *expected,
-                      double typical) {
-    const rig_type_info *type = &rig_types[tensor->type];
-    errors e = {0};
-    for (int64_t block = 0; block < rig_elements(tensor) / type->block_length; block++) {
-        float a[RIG_MAX_BLOCK_LENGTH], b[RIG_MAX_BLOCK_LENGTH];
-        rig_decode(tensor->type, found + block * type->block_size, a, type->block_length);
-        rig_decode(tensor->type, expected + block * type->block_size, b, type->block_length);
-        for (int i = 0; i < type->block_length; i++) {
-            double error =
-                a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ? 0 : fabs((double)a[i] - b[i]);
-            double relative = isfinite(error) ? error / fmax(typical, fabsf(b[i])) : INFINITY;
-            e.squared_error += error * error;
-            e.squared_result += isfinite(b[i]) ? (double)b[i] * b[i] : 0;
-            if (relative > e.worst)
-                e = (errors){e.squared_error,
-                             e.squared_result,
-                             relative,
-                             a[i],
-                             b[i],
-                             block * type->block_length + i};
-        }
-    }
-    return e;
-}
-
-bool rig_agree(const rig_value *value, const void *found, const void *expected, double tolerance,
-               rig_why *why) {
-    const rig_tensor *tensor = value->whole;
-    if (value->size == 0 || memcmp(found, expected, value->size) == 0)
-        return true;
-    double mean_square =
-        measure(tensor, found, expected, 1).squared_result / (double)rig_elements(tensor);
-    errors e = measure(tensor, found, expected, sqrt(mean_square) + 1e-30);
-    if (!rig_is_integer(tensor->type) && e.squared_error <= tolerance * e.squared_result &&
-        e.worst <= 8 * sqrt(tolerance))
-        return true;
-    return rig_decline(why,
-                       "%s has a squared error of %.2g where %.2g is allowed; element %" PRId64
-                       " is %.8g, and should be %.8g",
-                       tensor->name, e.squared_error / e.squared_result, tolerance, e.worst_at,
-                       e.worst_found, e.worst_expected);
 }

@@ -14,9 +14,4 @@ float rig_random_float(uint64_t *seed);
 void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magnitude,
                      uint64_t *seed, void *bytes);
 
-// Compares two copies of a value. Fails if the squared error is more than `tolerance` times the
-// squared result, or if one element is far worse than that allows on average.
-bool rig_agree(const rig_value *value, const void *found, const void *expected, double tolerance,
-               rig_why *why);
-
 #endif

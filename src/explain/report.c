@@ -54,14 +54,10 @@ rig_status rig_report_write(const char *path, rig_why *why) {
     rig_text_add(&text, "},\n \"counters\": {");
     add_group(&text, RIG_COUNT_OTHER, "");
     rig_text_add(&text, "}}\n");
-    char *json = rig_text_finish(&text);
-    rig_status status = json ? rig_write_file(path, json, why)
-                             : rig_fail(why, RIG_NO_MEMORY, "no memory to write %s", path);
-    free(json);
-    return status;
+    return rig_write_text(path, rig_text_finish(&text), why);
 }
 
-static void tell_witness(char mark) {
+void rig_tell_witness(char mark) {
     const char *path = getenv(RIG_WITNESS_VARIABLE);
     int file = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     if (file < 0)
@@ -82,7 +78,7 @@ static void bring_up_to_date(bool is_last) {
         else if (!report.has_failed)
             rig_log("%s", why.text);
         if (!is_written && is_last)
-            tell_witness(RIG_WITNESS_LOST_REPORT);
+            rig_tell_witness(RIG_WITNESS_LOST_REPORT);
         report.has_failed = !is_written;
     }
     report.is_finished |= is_last;
@@ -113,7 +109,7 @@ rig_status rig_report_start(const char *path, rig_why *why) {
 }
 
 static void note_first_graph(void) {
-    tell_witness(RIG_WITNESS_GRAPH);
+    rig_tell_witness(RIG_WITNESS_GRAPH);
     pthread_t writer;
     if (report.process && rig_start_thread(&writer, keep_writing, NULL))
         pthread_detach(writer);

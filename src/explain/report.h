@@ -6,7 +6,13 @@
 
 // `outrigger run` names a file in this variable, to which the plugin appends these marks.
 #define RIG_WITNESS_VARIABLE "OUTRIGGER_WITNESS"
-enum { RIG_WITNESS_GRAPH = 'g', RIG_WITNESS_LOST_REPORT = 'r' };
+enum {
+    RIG_WITNESS_GRAPH = 'g',
+    RIG_WITNESS_LOST_REPORT = 'r',
+    RIG_WITNESS_VERIFIED = 'v',
+    RIG_WITNESS_DIVERGED = 'd'
+};
+void rig_tell_witness(char mark);
 
 // Makes the report list a device even if it runs no node.
 void rig_report_list_device(const char *name);

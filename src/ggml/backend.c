@@ -1,7 +1,9 @@
 // A ggml backend: one stream of graphs.
 #include "api/evaluate.h"
 #include "base/log.h"
+#include "explain/profiler.h"
 #include "explain/report.h"
+#include "explain/verifier.h"
 #include "ggml/handback.h"
 #include "ggml/import.h"
 #include "runtime/execute.h"
@@ -15,6 +17,8 @@ typedef struct rig_backend {
     rig_device *host;
     rig_session *session;
     rig_import import;
+    rig_profiler *profiler; // NULL unless `outrigger explain` is watching
+    rig_verifier *verifier; // NULL without --verify
 } backend;
 
 static const char *get_name(backend *self) {
@@ -27,6 +31,8 @@ static void destroy(backend *self) {
     rig_session_free(self->session);
     rig_device_close(self->host);
     rig_graph_free(self->import.graph);
+    rig_profiler_free(self->profiler);
+    rig_verifier_free(self->verifier);
     free(self);
 }
 
@@ -43,6 +49,8 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
     rig_session *session = self->session;
     uint64_t uid = rig_host.has_uid && !session->poison ? graph->uid : 0;
     self->handback.graph = graph;
+    if (self->profiler)
+        rig_profiler_start(self->profiler);
     rig_plan *plan = rig_session_bound_plan(session, uid);
     if (!plan) {
         RIG_TRY(rig_import_graph(&self->import, self->owner, graph, why));
@@ -53,6 +61,8 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
     }
     if (plan->uses_host)
         RIG_TRY(rig_engines_start(&self->handback.engines, session->context.n_threads, why));
+    if (self->profiler)
+        rig_profiler_prepared(self->profiler, plan);
     RIG_TRY(rig_plan_execute(plan, session, why));
     return session->poison ? rig_import_poison(&self->import, self->owner, why) : RIG_OK;
 }
@@ -79,7 +89,8 @@ static rig_status start(backend *self, rig_why *why) {
         rig_session_new(self->owner->device, self->host, &settings->options, &self->session, why));
     self->session->poison = settings->poison;
     self->session->host_team = (rig_team){rig_engines_lend_threads, &self->handback.engines};
-    return RIG_OK;
+    return settings->options.verify ? rig_verifier_new(self->session, &self->verifier, why)
+                                    : RIG_OK;
 }
 
 ggml_backend *rig_backend_new(rig_ggml_device *owner) {
@@ -100,7 +111,7 @@ ggml_backend *rig_backend_new(rig_ggml_device *owner) {
     self->words[0].pointer = guid;
     self->words[1].slot = (ggml_slot)get_name;
     self->words[2].slot = (ggml_slot)free_backend;
-    self->words[n_slots - 3].slot = (ggml_slot)graph_compute; // three slots follow it
+    self->words[rig_graph_compute_word()].slot = (ggml_slot)graph_compute;
     self->words[n_slots + 1].pointer = owner;
     return self->words;
 }
@@ -113,4 +124,11 @@ void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_s
     backend *self = (backend *)words;
     self->session->should_stop = self->handback.engines.should_stop = should_stop;
     self->session->should_stop_data = self->handback.engines.should_stop_data = data;
+}
+
+const rig_profile *rig_backend_profile(ggml_backend *words) {
+    backend *self = (backend *)words;
+    if (!self->profiler)
+        self->profiler = rig_profiler_new(self->session);
+    return self->profiler ? &self->profiler->profile : NULL;
 }

@@ -95,6 +95,13 @@ static rig_status run(void *device, const rig_region *region, void *program, rig
     return RIG_OK;
 }
 
+static void describe(void *device, const rig_node *node, rig_choices *choices) {
+    (void)device;
+    rig_say(&choices->kernel, "the host's own");
+    if (node->packed)
+        rig_say(&choices->layout, "the host repacked the weight, as it would without Outrigger");
+}
+
 static const rig_driver host_driver = {
     .version = RIG_DRIVER_VERSION,
     .size = sizeof(rig_driver),
@@ -105,6 +112,7 @@ static const rig_driver host_driver = {
     .pack = pack,
     .free_packed = free_packed,
     .run = run,
+    .describe = describe,
 };
 
 rig_status rig_handback_open(rig_handback *handback, rig_device **out_device, rig_why *why) {

@@ -31,6 +31,7 @@
     F(ggml_tensor *, map_custom1, (void *, ggml_tensor *, ggml_custom_fn *, int, void *))          \
     F(void, threadpool_params_init, (void *, int))                                                 \
     F(size_t, nbytes, (const ggml_tensor *))                                                       \
+    F(const char *, type_name, (int))                                                              \
     F(const char *, op_name, (int))                                                                \
     F(const char *, unary_op_name, (int))                                                          \
     F(const char *, glu_op_name, (int))
@@ -56,6 +57,11 @@ rig_status rig_host_measure(rig_why *why);
 
 // One of a backend's optional functions, or NULL.
 ggml_slot rig_host_extension(ggml_device *device, const char *name);
+
+// Which word of a backend holds graph_compute. Three slots follow it.
+static inline int rig_graph_compute_word(void) {
+    return rig_host.layout.backend_slots - 3;
+}
 
 static inline bool rig_is_compute_buffer(const ggml_buffer *buffer) {
     return buffer && buffer[rig_host.layout.buffer_slots + 3].number == GGML_USAGE_COMPUTE;

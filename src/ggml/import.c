@@ -12,6 +12,7 @@ typedef struct importer {
     rig_graph *graph;
     const rig_ggml_device *device;
     rig_survey survey;
+    int n_imported;
     bool is_probe;               // the tensors have no memory yet
     const ggml_tensor *homeless; // one that is not in any of the device's buffers
 } importer;
@@ -89,10 +90,11 @@ static rig_tensor *import_tensor(importer *im, const ggml_tensor *from) {
     return facts->imported;
 }
 
-static bool add_opaque(const rig_translation *t, int index) {
+static bool add_opaque(const rig_translation *t, int index, const rig_why *why) {
     rig_node *node = rig_add_node(t->graph, t->from->name, RIG_OP_OPAQUE);
     if (!node)
         return false;
+    node->notes->why_opaque = rig_arena_text(&t->graph->arena, why->text);
     node->params.opaque.index = index;
     node->params.opaque.writes_sources = rig_op_updates_sources(t->from);
     memcpy(node->src, t->src, sizeof node->src);
@@ -111,13 +113,14 @@ static bool import_node(importer *im, const ggml_tensor *from, int index) {
         return false;
 
     int first = graph->n_nodes;
-    bool is_ours = rig_translate(&t) && !graph->arena.failed;
+    rig_why why;
+    bool is_ours = rig_translate(&t, &why) && !graph->arena.failed;
     for (int i = first; is_ours && i < graph->n_nodes; i++)
-        is_ours = rig_verify_node(graph->nodes[i], NULL);
+        is_ours = rig_verify_node(graph->nodes[i], &why);
     if (!is_ours)
         graph->n_nodes = first;
-    return (is_ours || add_opaque(&t, index)) &&
-           rig_add_origin(graph, graph->nodes[graph->n_nodes - 1], from->name);
+    return (is_ours || add_opaque(&t, index, &why)) &&
+           rig_add_origin(graph, graph->nodes[graph->n_nodes - 1], im->n_imported++);
 }
 
 rig_status rig_import_graph(rig_import *import, const rig_ggml_device *device,

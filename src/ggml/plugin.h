@@ -3,6 +3,7 @@
 #define RIG_GGML_PLUGIN_H
 
 #include "base/settings.h"
+#include "explain/record.h"
 #include "ggml/hidden.h"
 #include "ggml/host.h"
 #include "runtime/memory.h"
@@ -31,5 +32,8 @@ rig_memory *rig_buffer_memory(const rig_ggml_device *owner, const ggml_buffer *b
 ggml_backend *rig_backend_new(rig_ggml_device *owner);
 void rig_backend_set_threads(ggml_backend *words, int n_threads);
 void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_stop, void *data);
+
+// As RIG_PROFILE_EXTENSION.
+const rig_profile *rig_backend_profile(ggml_backend *words);
 
 #endif

@@ -31,6 +31,8 @@ static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
         return (ggml_slot)rig_backend_set_threads;
     if (strcmp(name, "ggml_backend_set_abort_callback") == 0)
         return (ggml_slot)rig_backend_set_abort_callback;
+    if (strcmp(name, RIG_PROFILE_EXTENSION) == 0)
+        return (ggml_slot)rig_backend_profile;
     return NULL;
 }
 
@@ -61,7 +63,7 @@ static void start_once(void) {
         rig_log("%s, so the program goes on without Outrigger", why.text);
 }
 
-__attribute__((visibility("default"))) ggml_registry *ggml_backend_init(void) {
+RIG_EXPORTED ggml_registry *ggml_backend_init(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_once);
     if (!registry.api_version)

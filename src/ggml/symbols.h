@@ -10,4 +10,10 @@
 // open libggml privately, so if that fails this asks the library itself.
 ggml_slot rig_ggml_symbol(void *scope, const char *name);
 
+// The function that a preloaded one of the same name stands in front of.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a type
+#define RIG_NEXT(result, name, parameters) ((result(*) parameters)rig_ggml_symbol(RTLD_NEXT, #name))
+
+#define RIG_EXPORTED __attribute__((visibility("default")))
+
 #endif

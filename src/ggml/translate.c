@@ -113,16 +113,23 @@ rig_type rig_type_of(const ggml_tensor *tensor) {
     return (size_t)tensor->type < sizeof types ? types[tensor->type] : RIG_TYPE_OPAQUE;
 }
 
-bool rig_translate(rig_translation *t) {
-    const op_row *row = row_of(t->from);
+bool rig_translate(rig_translation *t, rig_why *why) {
+    const ggml_tensor *from = t->from;
+    const op_row *row = row_of(from);
     if (!row->translate || !t->src[0])
-        return false;
-    bool is_known = true;
-    for (int i = row->n_sources; i < GGML_MAX_SOURCES; i++)
-        is_known &= !t->src[i];
+        return rig_decline(why, "Outrigger has no %s", rig_host.op_name(from->op));
+    for (int i = 0; i < GGML_MAX_SOURCES; i++) {
+        if (t->src[i] && i >= row->n_sources)
+            return rig_decline(why, "Outrigger does not know source %d of %s", i, row->name);
+        if (t->src[i] && rig_type_of(from->src[i]) == RIG_TYPE_OPAQUE)
+            return rig_decline(why, "Outrigger does not know the type %s",
+                               rig_host.type_name(from->src[i]->type));
+    }
     for (int i = row->n_params; i < GGML_MAX_PARAMS; i++)
-        is_known &= t->from->params.ints[i] == 0;
-    return is_known && row->translate(t, row->variant);
+        if (from->params.ints[i] != 0)
+            return rig_decline(why, "Outrigger does not know parameter %d of %s", i, row->name);
+    return row->translate(t, row->variant) ||
+           rig_decline(why, "Outrigger does not know this form of %s", row->name);
 }
 
 rig_node *rig_emit(rig_translation *t, rig_op op) {

@@ -14,7 +14,7 @@ typedef struct rig_translation {
 
 // Adds nodes that compute `dst`, for the caller to verify. False if the op, a parameter or a source
 // is unknown, or memory ran out; any nodes that it added must then be dropped.
-bool rig_translate(rig_translation *t);
+bool rig_translate(rig_translation *t, rig_why *why);
 
 rig_type rig_type_of(const ggml_tensor *tensor);
 bool rig_is_view_op(const ggml_tensor *node);

@@ -108,7 +108,7 @@ rig_tensor *rig_build_node(rig_graph *graph, const char *name, const rig_draft *
         return rig_build_fail(graph, RIG_INVALID, name,
                               "an expression holds at most 32 terms and 8 tensors");
     rig_node *node = rig_add_node(graph, rig_arena_text(&graph->arena, name), draft->op);
-    if (node && rig_add_origin(graph, node, node->name) && draft->expr.n_terms > 0)
+    if (node && rig_add_origin(graph, node, graph->n_nodes - 1) && draft->expr.n_terms > 0)
         rig_expr_attach(graph, node, &draft->expr, draft->last_term);
     if (!node || graph->arena.failed)
         return rig_build_fail(graph, RIG_NO_MEMORY, name, "out of memory");

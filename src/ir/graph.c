@@ -89,13 +89,13 @@ bool rig_append_node(rig_graph *graph, rig_node *node) {
     return true;
 }
 
-bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name) {
+bool rig_add_origin(rig_graph *graph, rig_node *node, int number) {
     rig_origin **end = &node->notes->origins;
     while (*end)
         end = &(*end)->next;
     *end = RIG_NEW(&graph->arena, rig_origin, 1);
     if (*end)
-        (*end)->name = name;
+        (*end)->number = number;
     return *end != NULL;
 }
 
@@ -198,6 +198,8 @@ static bool clone_node(rig_graph *copy, const rig_node *node) {
     *fresh = *node;
     fresh->notes = notes;
     fresh->joined = false;
+    if (node->notes->why_opaque)
+        notes->why_opaque = rig_arena_text(arena, node->notes->why_opaque);
     fresh->name = rig_arena_text(arena, node->name);
     fresh->terms = rig_arena_copy(arena, node->terms, node->n_terms * sizeof(rig_term));
     for (int i = 0; i < RIG_MAX_SOURCES; i++)
@@ -208,7 +210,7 @@ static bool clone_node(rig_graph *copy, const rig_node *node) {
     fresh->dst = twin(copy, node->dst);
     fresh->rows = twin(copy, node->rows);
     for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
-        rig_add_origin(copy, fresh, rig_arena_text(arena, origin->name));
+        rig_add_origin(copy, fresh, origin->number);
     return !arena->failed;
 }
 

@@ -35,7 +35,7 @@ typedef struct rig_value {
 
 // One of the application's nodes that an IR node stands for.
 typedef struct rig_origin {
-    const char *name;
+    int number; // among those that compute, from 0
     struct rig_origin *next;
 } rig_origin;
 
@@ -58,6 +58,7 @@ typedef struct rig_node_notes {
     int line; // in the text that was parsed, or 0
     rig_place place;
     bool device_accepts;
+    const char *why_opaque; // may be NULL
     const char *why_placed;
     rig_remark *held_back;
 } rig_node_notes;
@@ -110,7 +111,7 @@ rig_tensor *rig_add_value(rig_graph *graph, const char *name, rig_role role, rig
 rig_tensor *rig_add_view(rig_graph *graph, const char *name, const rig_tensor *base);
 rig_node *rig_add_node(rig_graph *graph, const char *name, rig_op op);
 bool rig_append_node(rig_graph *graph, rig_node *node);
-bool rig_add_origin(rig_graph *graph, rig_node *node, const char *name);
+bool rig_add_origin(rig_graph *graph, rig_node *node, int number);
 // Makes `heir` stand for what `node` stood for too.
 void rig_move_origins(rig_node *heir, rig_node *node);
 

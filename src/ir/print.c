@@ -164,9 +164,10 @@ static void print_computation(printer *p, const rig_node *node) {
 static void print_remark(printer *p, const char *label, const char *remark) {
     if (!remark)
         return;
-    rig_text_add(&p->text, "%s", label);
-    for (const char *c = remark; *c; c++)
-        rig_text_add(&p->text, "%c", (unsigned char)*c < ' ' ? '?' : *c);
+    rig_why safe;
+    rig_say(&safe, "%s", remark);
+    rig_make_printable(safe.text);
+    rig_text_add(&p->text, "%s%s", label, safe.text);
 }
 
 static void print_node(printer *p, const rig_node *node, const char *const *place_names) {

@@ -45,9 +45,7 @@ void rig_dump(rig_dumps *dumps, const char *pass, const rig_graph *graph,
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%03d-%02d-%s.rig", target->options.dump, dumps->compile,
              dumps->count++, pass);
-    char *text = rig_print_compiled(graph, target);
-    rig_why why = {"no memory to dump a graph"};
-    if (!text || rig_write_file(path, text, &why) != RIG_OK)
+    rig_why why;
+    if (rig_write_text(path, rig_print_compiled(graph, target), &why) != RIG_OK)
         rig_log("%s", why.text);
-    free(text);
 }

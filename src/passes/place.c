@@ -40,7 +40,8 @@ static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
     if (notes->place == RIG_AT_BIND)
         return;
     if (node->op == RIG_OP_OPAQUE) {
-        notes->why_placed = "only the host knows this operation";
+        notes->why_placed =
+            notes->why_opaque ? notes->why_opaque : "only the host knows this operation";
         return;
     }
     rig_offer offer;

@@ -55,12 +55,19 @@ static void use_operands(scheduler *s, const rig_node *node) {
     use(s, node->dst, !rig_overwrites_dst(node), true);
 }
 
+static bool starts_step(const rig_compilation *unit, int position) {
+    rig_node *const *node = &unit->graph->nodes[position];
+    rig_place place = (*node)->notes->place;
+    return position == 0 || place != node[-1]->notes->place ||
+           (unit->target->options.verify && place == RIG_ON_DEVICE && !(*node)->joined);
+}
+
 void rig_pass_schedule(rig_compilation *unit) {
     rig_graph *graph = unit->graph;
     rig_plan *plan = unit->plan;
     int n_steps = 0;
     for (int i = 0; i < graph->n_nodes; i++)
-        n_steps += i == 0 || graph->nodes[i]->notes->place != graph->nodes[i - 1]->notes->place;
+        n_steps += starts_step(unit, i);
 
     for (rig_slots *slots = plan->slots; slots < plan->slots + RIG_SPACE_COUNT; slots++) {
         slots->of_value = RIG_NEW(&graph->arena, int, graph->n_values);
@@ -76,7 +83,7 @@ void rig_pass_schedule(rig_compilation *unit) {
     plan->steps = RIG_NEW(&graph->arena, rig_step, n_steps);
     for (int i = 0; s.holders && plan->steps && i < graph->n_nodes; i++) {
         rig_place place = graph->nodes[i]->notes->place;
-        if (!s.step || s.step->place != place) {
+        if (!s.step || starts_step(unit, i)) {
             s.step = &plan->steps[plan->n_steps++];
             s.step->place = place;
             s.step->region.nodes = &graph->nodes[i];

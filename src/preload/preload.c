@@ -12,13 +12,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a type
-#define REAL(result, name, parameters) ((result(*) parameters)rig_ggml_symbol(RTLD_NEXT, #name))
-
 static ggml_registry *registry_named(const char *name) {
     ggml_registry *(*find)(const char *) =
-        REAL(ggml_registry *, ggml_backend_reg_by_name, (const char *));
+        RIG_NEXT(ggml_registry *, ggml_backend_reg_by_name, (const char *));
     return find ? find(name) : NULL;
 }
 
@@ -32,7 +28,7 @@ static ggml_registry *load_plugin(void) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%.*slibggml-outrigger.so",
                  slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
-        REAL(ggml_registry *, ggml_backend_load, (const char *))(path);
+        RIG_NEXT(ggml_registry *, ggml_backend_load, (const char *))(path);
     }
     return registry_named(RIG_REGISTRY_NAME);
 }
@@ -47,13 +43,13 @@ static bool is_displaced(ggml_device *device) {
 static _Thread_local bool is_inside_ggml;
 
 static size_t real_count(void) {
-    size_t (*count)(void) = REAL(size_t, ggml_backend_dev_count, (void));
+    size_t (*count)(void) = RIG_NEXT(size_t, ggml_backend_dev_count, (void));
     return count ? count() : 0;
 }
 
 static ggml_device *real_device(size_t index) {
     is_inside_ggml = true;
-    ggml_device *device = REAL(ggml_device *, ggml_backend_dev_get, (size_t))(index);
+    ggml_device *device = RIG_NEXT(ggml_device *, ggml_backend_dev_get, (size_t))(index);
     is_inside_ggml = false;
     return device;
 }
@@ -71,18 +67,18 @@ static size_t list_devices(size_t index, ggml_device **out_device) {
     return n_listed;
 }
 
-EXPORTED size_t ggml_backend_dev_count(void) {
+RIG_EXPORTED size_t ggml_backend_dev_count(void) {
     ggml_device *first;
     return is_inside_ggml ? real_count() : list_devices(0, &first);
 }
 
-EXPORTED ggml_device *ggml_backend_dev_get(size_t index) {
+RIG_EXPORTED ggml_device *ggml_backend_dev_get(size_t index) {
     ggml_device *device;
     list_devices(index, &device);
     return device;
 }
 
-EXPORTED ggml_device *ggml_backend_dev_by_type(int type) {
+RIG_EXPORTED ggml_device *ggml_backend_dev_by_type(int type) {
     ggml_device *device;
     for (size_t i = 0; list_devices(i, &device) > i; i++)
         if (device->get_type(device) == type)
@@ -90,7 +86,7 @@ EXPORTED ggml_device *ggml_backend_dev_by_type(int type) {
     return NULL;
 }
 
-EXPORTED ggml_device *ggml_backend_dev_by_name(const char *name) {
+RIG_EXPORTED ggml_device *ggml_backend_dev_by_name(const char *name) {
     load_plugin();
     for (size_t i = 0, count = real_count(); i < count; i++) {
         ggml_device *device = real_device(i);

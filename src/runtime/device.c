@@ -5,7 +5,9 @@
 #include "base/system.h"
 #include "base/types.h"
 #include "drivers/drivers.h"
+#include "runtime/loader.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,6 +31,14 @@ rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device
     if (status != RIG_OK) {
         free(device);
         return status;
+    }
+    if (device->info.own_memory &&
+        !(driver->alloc && driver->free && driver->upload && driver->download)) {
+        driver->close(device->state);
+        free(device);
+        return rig_fail(why, RIG_INVALID,
+                        "%s has its own memory, so needs alloc, free, upload and download",
+                        driver->name);
     }
     device->driver = driver;
     device->cpu = device;
@@ -69,11 +79,11 @@ static rig_status open_best(rig_device **out_device, rig_why *why) {
     return rig_device_open_driver(&rig_cpu_driver, 0, out_device, why);
 }
 
-// Cuts ":INDEX" off the end of `name`.
+// Cuts ":INDEX" off the end of `name`. A path may hold other colons.
 static rig_status split_index(char *name, int *out_index, rig_why *why) {
     char *colon = strrchr(name, ':'), *end;
     *out_index = 0;
-    if (!colon)
+    if (!colon || rig_is_library_path(colon))
         return RIG_OK;
     long index = strtol(colon + 1, &end, 10);
     if (end == colon + 1 || end[strspn(end, " \t")] || index < 0 || index > 9999)
@@ -86,14 +96,20 @@ static rig_status split_index(char *name, int *out_index, rig_why *why) {
 
 rig_status rig_device_open(const char *name, rig_device **out_device, rig_why *why) {
     *out_device = NULL;
-    const char *choices[RIG_MAX_DRIVERS + 2] = {"auto"};
-    for (int i = 0; rig_drivers[i]; i++)
-        choices[i + 1] = rig_drivers[i]->name;
-
-    char bare[256];
-    int index, choice;
+    char bare[PATH_MAX];
+    int index, choice, count = 1;
     snprintf(bare, sizeof bare, "%s", name ? name : "");
     RIG_TRY(split_index(bare, &index, why));
+    if (rig_is_library_path(bare)) {
+        const rig_driver *driver;
+        RIG_TRY(rig_load_driver(bare, &driver, why));
+        return rig_device_open_driver(driver, index, out_device, why);
+    }
+
+    const char *choices[RIG_MAX_DRIVERS + 3] = {"auto"};
+    for (; rig_drivers[count - 1]; count++)
+        choices[count] = rig_drivers[count - 1]->name;
+    choices[count] = "the path of a driver's .so";
     if (rig_choose("the device", bare, choices, &choice, why) != RIG_OK)
         return RIG_NOT_FOUND;
     if (choice > 0)
@@ -107,7 +123,7 @@ rig_status rig_devices_open(const char *list, rig_device *out_devices[RIG_MAX_DE
                             int *out_count, rig_why *why) {
     rig_status status = RIG_OK;
     int count = 0;
-    for (char name[256]; status == RIG_OK && rig_next_item(&list, name, sizeof name);)
+    for (char name[PATH_MAX]; status == RIG_OK && rig_next_item(&list, name, sizeof name);)
         status =
             count < RIG_MAX_DEVICES
                 ? rig_device_open(name, &out_devices[count++], why)
@@ -174,6 +190,7 @@ rig_status rig_device_upload(rig_device *device, rig_address to, const void *fro
     if (size == 0)
         return RIG_OK;
     rig_count("bytes_to_device", size);
+    device->bytes_moved += size;
     rig_device_enter(device);
     rig_status status = device->driver->upload(device->state, to, from, size, why);
     rig_device_leave(device);
@@ -185,6 +202,7 @@ rig_status rig_device_download(rig_device *device, void *to, rig_address from, s
     if (size == 0)
         return RIG_OK;
     rig_count("bytes_from_device", size);
+    device->bytes_moved += size;
     rig_device_enter(device);
     rig_status status = device->driver->download(device->state, to, from, size, why);
     rig_device_leave(device);

@@ -17,6 +17,7 @@ struct rig_device {
 
     // Advances whenever something that a bound plan may point to, or rely on, changes.
     _Atomic uint64_t epoch;
+    _Atomic uint64_t bytes_moved; // to and from its own memory
     pthread_mutex_t lock;
 };
 

@@ -30,12 +30,25 @@ static rig_status gather_operands(const rig_plan *plan, rig_session *session, co
     return RIG_OK;
 }
 
+static void tell_watchers(const rig_session *session, rig_moment moment, int n_done) {
+    for (rig_watcher *each = session->watchers; each; each = each->next)
+        each->see(each, moment, session->step, n_done);
+}
+
+static void kernel_done(rig_context *context, int n_done) {
+    tell_watchers((rig_session *)context, RIG_AFTER_KERNEL, n_done);
+}
+
 rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_step *step,
                         rig_why *why) {
     if (session->context.should_stop(&session->context))
         return rig_fail(why, RIG_STOPPED, "the application asked to stop");
+    session->step = step;
+    session->context.kernel_done = session->watchers ? kernel_done : NULL;
+    tell_watchers(session, RIG_BEFORE_COPIES, 0);
     if (session->target.devices[RIG_ON_DEVICE]->info.own_memory)
         RIG_TRY(gather_operands(plan, session, step, why));
+    tell_watchers(session, RIG_BEFORE_RUN, 0);
 
     rig_device *device = session->target.devices[step->place];
     rig_device_enter(device);
@@ -43,6 +56,7 @@ rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_st
         device->driver->run(device->state, &step->region, step->program, &session->context, why);
     rig_device_leave(device);
     RIG_TRY(status);
+    tell_watchers(session, RIG_AFTER_RUN, step->region.n_nodes);
 
     rig_counter_add(step->node_counter, step->n_origins);
     rig_counter_add(session->kernels, step->n_kernels);

@@ -9,6 +9,19 @@
 
 #define RIG_MAX_PLANS 32
 
+typedef enum rig_moment {
+    RIG_BEFORE_COPIES,
+    RIG_BEFORE_RUN,
+    RIG_AFTER_KERNEL,
+    RIG_AFTER_RUN
+} rig_moment;
+
+// Told of each moment of each step. `n_done` counts the step's nodes.
+typedef struct rig_watcher {
+    void (*see)(struct rig_watcher *self, rig_moment moment, const rig_step *step, int n_done);
+    struct rig_watcher *next;
+} rig_watcher;
+
 typedef struct rig_session {
     rig_context context; // first, so that its callbacks can find the session
     rig_target target;
@@ -18,7 +31,9 @@ typedef struct rig_session {
     bool (*should_stop)(void *data);
     void *should_stop_data;
     rig_team host_team; // used in place of our threads by plans that hand nodes back
+    rig_watcher *watchers;
 
+    const rig_step *step; // that is running
     rig_workers *workers;
     const rig_team *team;
     rig_scratch workspace;

@@ -1,3 +1,4 @@
+#include "conformance/agreement.h"
 #include "conformance/cases.h"
 #include "conformance/samples.h"
 #include "support/testing.h"
@@ -14,7 +15,8 @@ static bool agrees_after(float scale, float last_element) {
     for (int i = 0; i < COUNT; i++)
         found[i] = scale * expected[i];
     found[COUNT - 1] = last_element;
-    return rig_agree(graph->values[0], found, expected, RIG_AS_INT8, &last_why);
+    return rig_agree(graph, graph->values[0], (rig_results){found, expected, NULL}, RIG_AS_INT8,
+                     &last_why);
 }
 
 TEST(rounding_is_allowed_and_a_bias_is_not) {
@@ -24,6 +26,6 @@ TEST(rounding_is_allowed_and_a_bias_is_not) {
 
 TEST(one_wrong_element_cannot_hide_among_many) {
     assert_false(agrees_after(1, 0));
-    expect_text(last_why.text, "element 99999 is 0, and should be 0.5");
+    expect_text(last_why.text, "first wrong element, [99999,0,0,0], is 0, and should be 0.5");
     assert_false(agrees_after(1, NAN));
 }

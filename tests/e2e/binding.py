@@ -9,19 +9,10 @@ import os
 import sys
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 
-ggml = ctypes.CDLL(sys.argv[1], ctypes.RTLD_LOCAL)
+from calling import ContextParams, caller
+
+call = caller(ctypes.CDLL(sys.argv[1], ctypes.RTLD_LOCAL))
 COUNT = 1 << 18
-
-
-class ContextParams(ctypes.Structure):
-    _fields_ = [("size", c_size_t), ("memory", c_void_p), ("no_alloc", c_bool)]
-
-
-def call(name, *arguments, result=c_void_p):
-    function = getattr(ggml, f"ggml_{name}")
-    function.restype = result
-    value = function(*arguments)
-    return c_void_p(value) if result is c_void_p else value
 
 
 def extension(name, *types):

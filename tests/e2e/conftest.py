@@ -1,8 +1,13 @@
+import os
+
 import pytest
 
 import hosts
 import models
 from cache import Unavailable
+
+# So that "stock" means the CPU even on a machine with a GPU.
+os.environ["GGML_VK_VISIBLE_DEVICES"] = ""
 
 
 def pytest_addoption(parser):
@@ -27,6 +32,11 @@ def native():
 @pytest.fixture(scope="session")
 def tiny():
     return models.generated("tiny")
+
+
+@pytest.fixture(scope="session")
+def eight_layers():
+    return models.generated("eight-layers")
 
 
 @pytest.fixture(scope="session")

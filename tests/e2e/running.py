@@ -11,6 +11,10 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
+import hosts
+from cache import Unavailable
 from outrigger import PLUGIN, through
 
 
@@ -26,6 +30,19 @@ class Result:
         return self.report["nodes"][device] > 0 and others == 0
 
 
+def packaged(build):
+    try:
+        return hosts.packaged_llama(build)
+    except Unavailable as error:
+        pytest.skip(str(error))
+
+
+def libggml(host):
+    return next(
+        path for folder in (host, host.parent / "lib") for path in folder.glob("libggml.so")
+    )
+
+
 def sanitizer_settings():
     """A plugin built with AddressSanitizer needs its runtime loaded before anything else."""
     linked = subprocess.run(["ldd", PLUGIN], capture_output=True, text=True).stdout
@@ -36,7 +53,7 @@ def sanitizer_settings():
     return {"LD_PRELOAD": f"{runtimes[0]}:libstdc++.so.6", "ASAN_OPTIONS": "detect_leaks=0"}
 
 
-def run(*command, env=None, check=True, stdin="", timeout=600):
+def run(*command, env=None, check=True, stdin="", timeout=600, cwd=None):
     done = subprocess.run(
         [str(word) for word in command],
         env=os.environ | (env or {}),
@@ -45,6 +62,7 @@ def run(*command, env=None, check=True, stdin="", timeout=600):
         text=True,
         errors="replace",
         timeout=timeout,
+        cwd=cwd,
     )
     assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return Result(done.returncode, done.stdout, done.stderr)

@@ -8,26 +8,15 @@ from pathlib import Path
 import pytest
 
 import hosts
-from cache import Unavailable
 from logits import expect_stock_predictions
 from outrigger import BUILD, PLUGIN
-from running import rig, run
+from running import libggml, packaged, rig, run
 
 BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
 
 
-def packaged(build):
-    if not hosts.conda_client():
-        pytest.skip(f"llama.cpp {build} needs a conda client")
-    try:
-        return hosts.packaged_llama(build)
-    except Unavailable as error:
-        pytest.skip(str(error))
-
-
 def check_binding(host):
-    library = next(path for f in (host, host.parent / "lib") for path in f.glob("libggml.so"))
-    result = run(sys.executable, Path(__file__).with_name("binding.py"), library, PLUGIN)
+    result = run(sys.executable, Path(__file__).with_name("binding.py"), libggml(host), PLUGIN)
     seen = json.loads(result.out)
     assert seen["devices"].count("RIG0") == 1
     assert seen["y"] == -81

@@ -24,7 +24,7 @@ NEVER_CALLED(backend_tensor_set) NEVER_CALLED(backend_graph_compute) NEVER_CALLE
 NEVER_CALLED(graph_overhead_custom) NEVER_CALLED(new_graph_custom) NEVER_CALLED(graph_clear)
 NEVER_CALLED(graph_add_node) NEVER_CALLED(new_tensor_1d) NEVER_CALLED(map_custom1)
 NEVER_CALLED(threadpool_params_init) NEVER_CALLED(op_name) NEVER_CALLED(unary_op_name)
-NEVER_CALLED(glu_op_name)
+NEVER_CALLED(glu_op_name) NEVER_CALLED(type_name)
 
 ggml_registry *ggml_backend_reg_by_name(const char *name) {
     // clang-format on

@@ -3,6 +3,7 @@
 // node at a time, with nothing shared.
 #include "api/evaluate.h"
 #include "base/util.h"
+#include "conformance/agreement.h"
 #include "conformance/cases.h"
 #include "conformance/samples.h"
 #include "passes/dump.h"
@@ -110,7 +111,8 @@ static void run_both(rig_session *session, rig_memory *memory, rig_device *ref, 
             continue;
         expect_ok(rig_memory_before_read(memory, range_of(value), &last_why));
         expect_ok(rig_program_read(trusted, value->whole->name, expected, value->size, &last_why));
-        if (!rig_agree(value, memory->bytes + value->offset, expected, RIG_AS_F32, &last_why))
+        if (!rig_agree(graph, value, (rig_results){memory->bytes + value->offset, expected, NULL},
+                       RIG_AS_F32, &last_why))
             fail_msg("%s\n%s\n%s", last_why.text, text,
                      rig_print_compiled(plan->graph, &session->target));
     }

@@ -148,3 +148,12 @@ bool rig_run_attention(rig_job *job, const rig_node *node) {
         job->context->parallel(job->context, a.n_tiles, merge, &a);
     return true;
 }
+
+void rig_describe_attention(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
+    attention a = {.node = node};
+    share_out(&a);
+    rig_say(&choices->kernel, "%s in %s: %lld queries share their keys, and lanes pay from %d",
+            a.is_wide ? "a query to a vector lane" : "dot products", isa->name,
+            (long long)a.group * node->src[0]->shape[1], FEWEST_FOR_WIDE);
+    rig_say(&choices->layout, "the cache is read where it is, and the scores are never stored");
+}

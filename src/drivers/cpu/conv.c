@@ -129,6 +129,18 @@ static void decode_filter(void *data, int64_t filter, int thread) {
                      out + r * w->shape[0]);
 }
 
+static bool is_depthwise(const rig_node *node) {
+    return node->src[0]->shape[2] == 1 && node->src[0]->shape[3] <= 2 * node->src[1]->shape[2];
+}
+
+void rig_describe_conv(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
+    rig_say(&choices->kernel,
+            is_depthwise(node) ? "a tap at a time in %s, since each filter sees one channel"
+                               : "a matrix product in %s, since filters share their inputs",
+            isa->name);
+    rig_say(&choices->layout, "the image is read where it is, and never unfolded");
+}
+
 bool rig_run_conv(rig_job *job, const rig_node *node) {
     const rig_tensor *w = node->src[0], *x = node->src[1];
     const int64_t *shape = node->result->shape;
@@ -139,7 +151,7 @@ bool rig_run_conv(rig_job *job, const rig_node *node) {
                      .n_groups = x->shape[2] / w->shape[2],
                      .n_pixels = shape[0] * shape[1]};
     c.filters_per_group = w->shape[3] / c.n_groups;
-    if (w->shape[2] == 1 && c.filters_per_group <= 2)
+    if (is_depthwise(node))
         return rig_run_depthwise(job, node);
 
     // Tall bands read the image less often, but every thread needs several tasks.

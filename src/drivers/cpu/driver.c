@@ -68,8 +68,23 @@ static rig_status run(void *device, const rig_region *region, void *program, rig
         if (job.has_bad_index)
             return rig_fail(why, RIG_INVALID, "%s was given an index that is out of range",
                             region->nodes[i]->name);
+        if (context->kernel_done)
+            context->kernel_done(context, i + n_done);
     }
     return RIG_OK;
+}
+
+static void describe(void *device, const rig_node *node, rig_choices *choices) {
+    const rig_cpu_isa *isa = device;
+    rig_say(&choices->kernel, "%s in %s, the best instruction set allowed here",
+            node->op == RIG_OP_MAP ? "an expression" : "the only kernel for this op", isa->name);
+    rig_say(&choices->precision, "F32 throughout, since less would gain nothing");
+    if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
+        rig_describe_matmul(isa, node, choices);
+    else if (node->op == RIG_OP_ATTENTION && rig_elements(node->result) > 0)
+        rig_describe_attention(isa, node, choices);
+    else if (node->op == RIG_OP_CONV)
+        rig_describe_conv(isa, node, choices);
 }
 
 const rig_driver rig_cpu_driver = {
@@ -80,4 +95,5 @@ const rig_driver rig_cpu_driver = {
     .close = close_device,
     .accept = accept,
     .run = run,
+    .describe = describe,
 };

@@ -104,6 +104,9 @@ rig_kernel_fn rig_run_map, rig_run_move, rig_run_norm, rig_run_softmax, rig_run_
     rig_run_rope, rig_run_argsort, rig_run_attention, rig_run_conv, rig_run_unfold, rig_run_pool,
     rig_run_resize, rig_run_compound;
 
+typedef void rig_describe_fn(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices);
+rig_describe_fn rig_describe_matmul, rig_describe_attention, rig_describe_conv;
+
 // Uses result->shape[0] floats of the thread's scratch.
 rig_tile_fn rig_norm_tile;
 

@@ -229,3 +229,22 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
     job->context->parallel(job->context, p.bands.count * p.tasks_per_band, run_task, &p);
     return n_taken;
 }
+
+void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
+    rig_type type = node->src[0]->type;
+    const rig_matmul_kernel *kernel = isa->matmul_kernel(type, node->params.matmul.precise);
+    long long n_rows = rig_rows_per_matrix(node);
+    bool is_packed = n_rows > kernel->dot_rows;
+    rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",
+            rig_types[type].name, is_packed ? "panels" : "dot products", isa->name, n_rows,
+            n_rows == 1 ? "" : "s", kernel->dot_rows + 1);
+    rig_say(&choices->layout, "the weights stay as they are stored%s, so there is no second copy",
+            is_packed ? " and are unpacked a panel at a time" : "");
+    if (kernel->is_integer)
+        rig_say(
+            &choices->precision,
+            "activations rounded to 8 bits in blocks of 32, as ggml does for quantised weights");
+    else
+        rig_say(&choices->precision, "F32 throughout, because %s",
+                rig_is_float(type) ? "the weights are floats" : "the node asks for it");
+}

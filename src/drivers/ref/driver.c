@@ -107,8 +107,16 @@ static rig_status run(void *device, const rig_region *region, void *program, rig
             return rig_fail(why, RIG_STOPPED, "the application asked to stop");
         if (rig_elements(region->nodes[i]->result) > 0)
             RIG_TRY(rig_ref_run_node(region->nodes[i], context, why));
+        if (context->kernel_done)
+            context->kernel_done(context, i + 1);
     }
     return RIG_OK;
+}
+
+static void describe(void *device, const rig_node *node, rig_choices *choices) {
+    (void)device, (void)node;
+    rig_say(&choices->kernel, "plain C, as the reference for other drivers");
+    rig_say(&choices->precision, "double-precision sums, for the same reason");
 }
 
 const rig_driver rig_ref_driver = {
@@ -124,4 +132,5 @@ const rig_driver rig_ref_driver = {
     .download = download,
     .bind = bind,
     .run = run,
+    .describe = describe,
 };

@@ -1,0 +1,132 @@
+// `outrigger explain`.
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/system.h"
+#include "base/util.h"
+#include "cli/child.h"
+#include "cli/cli.h"
+#include "cli/launch.h"
+#include "explain/reasons.h"
+#include "explain/views.h"
+#include "explain/what_if.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool wants_plugin(void) {
+    const char *devices = getenv("OUTRIGGER_DEVICE");
+    char first[8];
+    return !devices || !rig_next_item(&devices, first, sizeof first) ||
+           strcasecmp(first, "none") != 0;
+}
+
+static rig_status prepare(const rig_arguments *arguments, rig_why *why) {
+    const char *const files[] = {arguments->json, arguments->html, arguments->trace};
+    if (!arguments->rest[0])
+        return rig_fail(
+            why, RIG_INVALID,
+            "explain needs a command, as in: outrigger explain -- llama-bench -m model.gguf");
+    if (arguments->what_if)
+        RIG_TRY(rig_check_changes(arguments->what_if, why));
+    for (size_t i = 0; i < RIG_COUNT_OF(files); i++)
+        if (files[i])
+            RIG_TRY(rig_check_writable(files[i], why));
+    if (wants_plugin())
+        RIG_TRY(rig_arrange_plugin(why));
+    else
+        unsetenv("OUTRIGGER_DEVICE");
+    RIG_TRY(rig_preload("liboutrigger-observer.so", why));
+    if (rig_share_file(RIG_RECORD_VARIABLE) < 0)
+        return rig_fail(why, RIG_NO_MEMORY, "cannot make a file for the record: %s",
+                        strerror(errno));
+    return RIG_OK;
+}
+
+static rig_status check_backend(const rig_question *question, rig_why *why) {
+    const rig_observation *o = question->observation;
+    for (int i = 0; i < o->n_graphs; i++)
+        if (rig_chosen_backend(question, o->graphs[i]) != RIG_NONE)
+            return RIG_OK;
+    const char *names[RIG_MAX_BACKENDS + 1] = {NULL};
+    for (int i = 0; i < o->graphs[0]->scene.graph.n_backends; i++)
+        names[i] = rig_backend_name(o->graphs[0], i);
+    int unused;
+    return rig_choose("--backend", question->backend, names, &unused, why);
+}
+
+static bool holds(rig_status status, const rig_why *why) {
+    if (status != RIG_OK)
+        rig_log("%s", why->text);
+    return status == RIG_OK;
+}
+
+static bool write_view(const char *path, rig_view_fn *view, const rig_question *question) {
+    rig_text text = {0};
+    rig_why why;
+    if (!path)
+        return true;
+    view(&text, question);
+    return holds(rig_write_text(path, rig_text_finish(&text), &why), &why);
+}
+
+// The run may have been long, so a mistake in one question loses none of the other answers.
+static bool answer(const rig_arguments *arguments, const rig_observation *observation) {
+    rig_question question = {observation, arguments->backend, arguments->what_if};
+    rig_why why;
+    bool is_well = holds(check_backend(&question, &why), &why);
+    if (!is_well)
+        question.backend = question.changes = NULL;
+    if (question.changes &&
+        !holds(rig_check_changed_ops(question.changes, observation, &why), &why)) {
+        question.changes = NULL;
+        is_well = false;
+    }
+    is_well &= write_view(arguments->json, rig_write_json, &question);
+    is_well &= write_view(arguments->html, rig_write_html, &question);
+    is_well &= write_view(arguments->trace, rig_write_trace, &question);
+
+    rig_text text = {0};
+    if (arguments->node)
+        is_well &= holds(rig_write_story(&text, &question, arguments->node, &why), &why);
+    if (question.changes)
+        rig_write_what_if(&text, &question);
+    if (text.length == 0)
+        rig_write_summary(&text, &question);
+    char *chars = rig_text_finish(&text);
+    bool is_printed = chars && printf("\n%s", chars) > 0 && fflush(stdout) == 0;
+    free(chars);
+    return holds(is_printed ? RIG_OK : RIG_INVALID, &(rig_why){"cannot print the explanation"}) &&
+           is_well;
+}
+
+static bool explain_record(const rig_arguments *arguments) {
+    rig_observation observation = {0};
+    rig_why why = {"no memory to read what was recorded"};
+    char *record;
+    size_t size;
+    const char *path = getenv(RIG_RECORD_VARIABLE);
+    bool is_well =
+        holds(rig_read_file(path ? path : "", SIZE_MAX, &record, &size, &why), &why) &&
+        holds(rig_observation_read(&observation, record, size) ? RIG_OK : RIG_NO_MEMORY, &why);
+    if (is_well && observation.n_graphs == 0)
+        rig_log("no graph was seen: either %s gave none to ggml's scheduler, or it links ggml "
+                "statically, which hides its placements, splits and times (build it with "
+                "-DBUILD_SHARED_LIBS=ON)",
+                arguments->rest[0]);
+    is_well = is_well && observation.n_graphs > 0 && answer(arguments, &observation);
+    rig_arena_free(&observation.arena);
+    free(record);
+    return is_well;
+}
+
+int rig_command_explain(const rig_arguments *arguments) {
+    rig_why why;
+    if (!holds(prepare(arguments, &why), &why))
+        return RIG_EXIT_USAGE;
+    int status, failure = rig_launch(arguments->rest, &status);
+    if (failure)
+        return failure;
+    return !explain_record(arguments) && status == 0 ? RIG_EXIT_FAILED : rig_exit_like(status);
+}

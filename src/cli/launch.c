@@ -1,0 +1,120 @@
+// Whatever can be checked is checked before the command starts.
+#include "cli/launch.h"
+
+#include "base/log.h"
+#include "base/system.h"
+#include "base/text.h"
+#include "cli/child.h"
+#include "explain/report.h"
+#include "passes/passes.h"
+#include "runtime/loader.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+// The command may change directory, so every path that it is given is absolute.
+static void set_path(const char *variable, const char *path) {
+    char absolute[2 * PATH_MAX];
+    if (!path)
+        return;
+    rig_absolute_path(path, absolute, sizeof absolute);
+    setenv(variable, absolute, 1);
+}
+
+static void set_devices(const char *list) {
+    rig_text text = {0};
+    for (char name[PATH_MAX], absolute[2 * PATH_MAX]; rig_next_item(&list, name, sizeof name);) {
+        rig_absolute_path(name, absolute, sizeof absolute);
+        rig_text_add(&text, "%s%s", text.length ? "," : "",
+                     rig_is_library_path(name) ? absolute : name);
+    }
+    char *devices = rig_text_finish(&text);
+    if (devices)
+        setenv("OUTRIGGER_DEVICE", devices, 1);
+    free(devices);
+}
+
+static rig_status check_settings(rig_why *why) {
+    rig_settings settings;
+    rig_device *devices[RIG_MAX_DEVICES];
+    int count;
+    RIG_TRY(rig_settings_read(&settings, why));
+    RIG_TRY(rig_check_options(&settings.options, why));
+    RIG_TRY(rig_devices_open(settings.devices, devices, &count, why));
+    for (int i = 0; i < count; i++) {
+        rig_report_list_device(devices[i]->name);
+        rig_device_close(devices[i]);
+    }
+    if (settings.report)
+        RIG_TRY(rig_report_write(settings.report, why));
+    set_devices(settings.devices);
+    set_path("OUTRIGGER_REPORT", settings.report);
+    set_path("OUTRIGGER_DUMP", settings.options.dump);
+    return RIG_OK;
+}
+
+// The libraries are in lib, beside the folder that holds this program.
+static rig_status find_library(const char *name, char out_path[PATH_MAX], rig_why *why) {
+    char program[PATH_MAX], wanted[2 * PATH_MAX];
+    if (!realpath("/proc/self/exe", program))
+        return rig_fail(why, RIG_NOT_FOUND, "cannot tell where this program is: %s",
+                        strerror(errno));
+    *strrchr(program, '/') = '\0';
+    snprintf(wanted, sizeof wanted, "%s/../lib/%s", program, name);
+    if (!realpath(wanted, out_path))
+        return rig_fail(why, RIG_NOT_FOUND, "cannot find %s: %s", wanted, strerror(errno));
+    return RIG_OK;
+}
+
+static rig_status append_to(const char *variable, const char *item, rig_why *why) {
+    const char *list = getenv(variable);
+    rig_text text = {0};
+    rig_text_add(&text, "%s%s%s", list ? list : "", list && *list ? ":" : "", item);
+    char *longer = rig_text_finish(&text);
+    bool is_set = longer && setenv(variable, longer, 1) == 0;
+    free(longer);
+    return is_set ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to set %s", variable);
+}
+
+rig_status rig_preload(const char *name, rig_why *why) {
+    char path[PATH_MAX];
+    RIG_TRY(find_library(name, path, why));
+    if (!strchr(path, ' '))
+        return append_to("LD_PRELOAD", path, why);
+    // LD_PRELOAD splits at spaces, and the library path does not.
+    *strrchr(path, '/') = '\0';
+    RIG_TRY(append_to("LD_LIBRARY_PATH", path, why));
+    return append_to("LD_PRELOAD", name, why);
+}
+
+rig_status rig_arrange_plugin(rig_why *why) {
+    char path[PATH_MAX];
+    RIG_TRY(check_settings(why));
+    RIG_TRY(find_library("libggml-outrigger.so", path, why));
+    setenv("GGML_BACKEND_PATH", path, 0);
+    return rig_preload("liboutrigger-preload.so", why);
+}
+
+int rig_share_file(const char *variable) {
+    int file = memfd_create(variable, MFD_CLOEXEC);
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%ld/fd/%d", (long)getpid(), file);
+    if (file >= 0)
+        setenv(variable, path, 1);
+    return file;
+}
+
+int rig_launch(char **command, int *out_wait_status) {
+    *out_wait_status = rig_run_child(command);
+    if (*out_wait_status >= 0)
+        return 0;
+    int error = errno;
+    bool is_unlisted = error == ENOENT && !strchr(command[0], '/');
+    rig_log("cannot run %s: %s", command[0],
+            is_unlisted ? "there is no such command on PATH" : strerror(error));
+    return error == ENOENT ? 127 : 126;
+}

@@ -1,0 +1,94 @@
+#include "conformance/agreement.h"
+
+#include "base/util.h"
+#include "ir/expr.h"
+#include "ir/ops.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#define AXES "[%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64 "]"
+
+typedef struct errors {
+    double squared_error, squared_result, worst;
+    int64_t n_nonzero;
+    int64_t first_wrong; // -1 if none is
+    float found, expected;
+} errors;
+
+// An element is wrong if its error is over `slack` plus `limit` times the larger of itself and
+// `typical`.
+static errors measure(const rig_tensor *tensor, const char *found, const char *expected,
+                      double typical, double limit, double slack) {
+    errors e = {.first_wrong = -1};
+    for (int64_t done = 0; done < rig_elements(tensor); done += RIG_MAX_BLOCK_LENGTH) {
+        float a[RIG_MAX_BLOCK_LENGTH], b[RIG_MAX_BLOCK_LENGTH];
+        int64_t count = rig_min(RIG_MAX_BLOCK_LENGTH, rig_elements(tensor) - done);
+        rig_decode(tensor->type, found + rig_row_size(tensor->type, done), a, count);
+        rig_decode(tensor->type, expected + rig_row_size(tensor->type, done), b, count);
+        for (int i = 0; i < count; i++) {
+            e.squared_result += isfinite(b[i]) ? (double)b[i] * b[i] : 0;
+            e.n_nonzero += b[i] != 0;
+            if (a[i] == b[i] || (isnan(a[i]) && isnan(b[i])))
+                continue;
+            double error = fabs((double)a[i] - b[i]);
+            e.squared_error += error * error;
+            e.worst = fmax(e.worst, error);
+            if (e.first_wrong >= 0 ||
+                (isfinite(error) && error <= slack + limit * fmax(typical, fabsf(b[i]))))
+                continue;
+            e.first_wrong = done + i;
+            e.found = a[i];
+            e.expected = b[i];
+        }
+    }
+    return e;
+}
+
+// Such as "matmul, add, relu".
+static void name_work(const rig_graph *graph, const rig_value *value, char *name, size_t size) {
+    const rig_node *node = NULL;
+    for (int i = 0; i < graph->n_nodes; i++)
+        node = graph->nodes[i]->dst->value == value ? graph->nodes[i] : node;
+    snprintf(name, size, "%s",
+             !node                                         ? "which nothing should write"
+             : node->op == RIG_OP_MAP && node->n_terms > 1 ? ""
+                                                           : rig_ops[node->op].name);
+    for (int i = 0; node && i < node->n_terms; i++)
+        if (node->terms[i].kind == RIG_TERM_CALL)
+            snprintf(name + strlen(name), size - strlen(name), "%s%s", *name ? ", " : "",
+                     rig_fn_names[node->terms[i].fn]);
+}
+
+bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results results,
+               double tolerance, rig_why *why) {
+    const rig_tensor *tensor = value->whole;
+    const char *found = results.found, *expected = results.expected;
+    if (value->size == 0 || memcmp(found, expected, value->size) == 0)
+        return true;
+    errors rounding =
+        results.rounded ? measure(tensor, results.rounded, expected, 0, 0, 0) : (errors){0};
+    errors e = measure(tensor, found, expected, 0, 0, 0);
+    double limit = rig_is_integer(tensor->type) ? 0 : sqrt(tolerance);
+    double allowed = limit * limit * e.squared_result + 16 * rounding.squared_error;
+    bool is_close = e.squared_error <= allowed;
+    // A cache is mostly zeros, which say nothing about the size of what is written to it.
+    double typical = sqrt(e.squared_result / (double)rig_max(e.n_nonzero, 1));
+    e = is_close ? measure(tensor, found, expected, typical, 8 * limit, 4 * rounding.worst)
+                 : measure(tensor, found, expected, typical, limit / 2, 0);
+    if (is_close && e.first_wrong < 0 && !rig_is_integer(tensor->type))
+        return true;
+
+    char work[64];
+    name_work(graph, value, work, sizeof work);
+    int64_t first = rig_max(e.first_wrong, 0);
+    rig_row row = rig_row_numbered(tensor, first / tensor->shape[0]);
+    return rig_decline(
+        why,
+        "%.60s (%s; %s " AXES "): the first wrong element, " AXES
+        ", is %.8g, and should be %.8g; the squared error is %.2g, with %.2g allowed",
+        tensor->name, work, rig_types[tensor->type].name, tensor->shape[0], tensor->shape[1],
+        tensor->shape[2], tensor->shape[3], first % tensor->shape[0], row.i, row.j, row.k, e.found,
+        e.expected, e.squared_error / e.squared_result, allowed / e.squared_result);
+}

@@ -1,0 +1,26 @@
+// Whether two results are the same but for rounding.
+#ifndef RIG_CONFORMANCE_AGREEMENT_H
+#define RIG_CONFORMANCE_AGREEMENT_H
+
+#include "ir/graph.h"
+
+// Tolerances: the most squared error allowed, as a share of the squared result.
+#define RIG_EXACT 0.0
+#define RIG_AS_F32 1e-7
+#define RIG_AS_F16 1e-6  // a result, or a product's operands, may be rounded to F16
+#define RIG_AS_INT8 2e-4 // a result, or a product's activations, may be rounded to 8 bits
+
+// Copies of one of a graph's values.
+typedef struct rig_results {
+    const void *found, *expected;
+    // What legitimate rounding gives for this very data, or NULL. Four times its errors are allowed
+    // on top of the tolerance.
+    const void *rounded;
+} rig_results;
+
+// They also disagree if one element is far worse than the tolerance allows on average. The reason
+// names the op, the shape and the first wrong element.
+bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results results,
+               double tolerance, rig_why *why);
+
+#endif

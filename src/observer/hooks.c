@@ -1,0 +1,224 @@
+// A plugin is never handed the scheduler, so its functions are wrapped. Its calls to backends may
+// not leave the library, so those are caught by replacing graph_compute in each backend's table.
+#include "base/log.h"
+#include "base/system.h"
+#include "base/util.h"
+#include "ggml/symbols.h"
+#include "observer/observer.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+typedef int compute_fn(void *backend_or_scheduler, ggml_graph *graph);
+
+typedef struct watch {
+    struct watch *next;
+    rig_setup setup;
+    rig_snapshot snapshot;
+    const rig_profile *profiles[RIG_MAX_BACKENDS]; // for Outrigger's own
+    rig_arena arena;                               // lasts for one run
+    rig_event *events;
+    int n_events;
+} watch;
+
+// A backend may outlive its scheduler or serve several, so these are never removed.
+typedef struct patch {
+    struct patch *next;
+    const ggml_backend *backend;
+    compute_fn *original;
+} patch;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static watch *watches;
+static patch *patches;
+static bool is_ready;
+static void (*synchronize)(ggml_backend *backend);
+static _Thread_local watch *running;
+
+static void start(void) {
+    rig_why why = {"this program's ggml lacks a function that Outrigger needs"};
+    synchronize = RIG_NEXT(void, ggml_backend_synchronize, (ggml_backend *));
+    is_ready = rig_host_measure(&why) == RIG_OK && rig_snapshots_start() && synchronize;
+    if (!is_ready)
+        rig_log("%s, so its scheduler cannot be observed", why.text);
+}
+
+// Call these two with the lock held.
+static watch **link_to(const void *scheduler) {
+    watch **link = &watches;
+    while (*link && (*link)->setup.scheduler != scheduler)
+        link = &(*link)->next;
+    return link;
+}
+
+static patch *patch_of(const ggml_backend *backend) {
+    patch *each = patches;
+    while (each && each->backend != backend)
+        each = each->next;
+    return each;
+}
+
+static watch *watch_of(const void *scheduler) {
+    pthread_mutex_lock(&lock);
+    watch *w = *link_to(scheduler);
+    pthread_mutex_unlock(&lock);
+    return w;
+}
+
+static void add_event(watch *w, rig_event event) {
+    rig_event *events = rig_arena_grow(&w->arena, w->events, w->n_events, sizeof event);
+    if (events) {
+        w->events = events;
+        events[w->n_events++] = event;
+    }
+}
+
+static void record_kernels(watch *w, const rig_profile *profile, const ggml_graph *graph,
+                           int node) {
+    const rig_snapshot *s = &w->snapshot;
+    size_t size = profile->n_kernels * sizeof(rig_seen_kernel) + s->graph.n_nodes * sizeof(int32_t);
+    rig_seen_kernel *kernels = rig_arena_alloc(&w->arena, size);
+    int32_t *in_order = RIG_NEW(&w->arena, int32_t, graph->n_nodes);
+    if (!kernels || !in_order)
+        return;
+    int32_t *covering = (int32_t *)(kernels + profile->n_kernels);
+    for (int i = 0; i < s->graph.n_nodes; i++)
+        covering[i] = RIG_NONE;
+    profile->describe(profile, kernels, in_order, graph->n_nodes);
+    for (int i = 0, n_computing = 0; i < graph->n_nodes; i++) {
+        int index = rig_snapshot_find(s, graph->nodes[i]);
+        if (index != RIG_NONE && !s->tensors[index].is_view && !s->tensors[index].is_skipped)
+            covering[index] = in_order[n_computing++];
+    }
+    rig_seen_plan plan = {node, profile->n_kernels};
+    rig_record(RIG_CHUNK_KERNELS, s->key, &plan, sizeof plan, kernels, size);
+}
+
+static void note_split(watch *w, const ggml_backend *backend, const ggml_graph *graph,
+                       double start) {
+    const rig_snapshot *s = &w->snapshot;
+    rig_event event = {RIG_EVENT_SPLIT, RIG_NONE, .start = start,
+                       .seconds = rig_seconds_now() - start};
+    for (int i = 0; i < graph->n_nodes && event.node == RIG_NONE; i++) {
+        int index = rig_snapshot_find(s, graph->nodes[i]);
+        event.node = index != RIG_NONE && !s->tensors[index].is_view ? index : RIG_NONE;
+    }
+    if (event.node == RIG_NONE)
+        return;
+    add_event(w, event);
+    for (int b = 0; b < w->setup.n_backends; b++) {
+        const rig_profile *profile = w->setup.backends[b] == backend ? w->profiles[b] : NULL;
+        if (profile && profile->n_kernels > 0 && rig_is_news(rig_mix(s->key, event.node)))
+            record_kernels(w, profile, graph, event.node);
+        for (int i = 0; profile && i < profile->n_events; i++) {
+            profile->events[i].node = event.node;
+            add_event(w, profile->events[i]);
+        }
+    }
+}
+
+static int compute_split(void *backend, ggml_graph *graph) {
+    pthread_mutex_lock(&lock);
+    compute_fn *original = patch_of(backend)->original;
+    pthread_mutex_unlock(&lock);
+    double start = rig_seconds_now();
+    int status = original(backend, graph);
+    if (running && running->snapshot.key && status == GGML_SUCCESS) {
+        synchronize(backend); // or an asynchronous backend's time would be charged to the next
+        note_split(running, backend, graph, start);
+    }
+    return status;
+}
+
+static void patch_backend(ggml_backend *backend) {
+    ggml_slot *slot = &backend[rig_graph_compute_word()].slot;
+    patch *each = patch_of(backend);
+    if (!each && (each = malloc(sizeof *each)) != NULL) {
+        *each = (patch){patches, backend, NULL};
+        patches = each;
+    }
+    if (each && *slot != (ggml_slot)compute_split) {
+        each->original = (compute_fn *)*slot;
+        *slot = (ggml_slot)compute_split;
+    }
+}
+
+RIG_EXPORTED void *ggml_backend_sched_new(ggml_backend **backends, ggml_buffer_type **types,
+                                          int count, size_t size, bool is_parallel, bool offloads) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    void *scheduler = RIG_NEXT(void *, ggml_backend_sched_new,
+                               (ggml_backend **, ggml_buffer_type **, int, size_t, bool, bool))(
+        backends, types, count, size, is_parallel, offloads);
+    watch *w = is_ready && scheduler && count <= RIG_MAX_BACKENDS ? calloc(1, sizeof *w) : NULL;
+    if (!w)
+        return scheduler;
+    w->setup = (rig_setup){scheduler, count, .offloads = offloads};
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < count; i++) {
+        w->setup.backends[i] = backends[i];
+        w->setup.buffer_types[i] = types ? types[i] : NULL;
+        patch_backend(backends[i]);
+        ggml_device *device = backends[i][rig_host.layout.backend_slots + 1].pointer;
+        ggml_slot profile =
+            device && device->registry ? rig_host_extension(device, RIG_PROFILE_EXTENSION) : NULL;
+        w->profiles[i] =
+            profile ? ((const rig_profile *(*)(ggml_backend *))profile)(backends[i]) : NULL;
+    }
+    w->next = watches;
+    watches = w;
+    pthread_mutex_unlock(&lock);
+    return scheduler;
+}
+
+RIG_EXPORTED void ggml_backend_sched_free(void *scheduler) {
+    pthread_mutex_lock(&lock);
+    watch **link = link_to(scheduler), *w = *link;
+    if (w) {
+        *link = w->next;
+        rig_arena_free(&w->snapshot.arena);
+        rig_arena_free(&w->arena);
+        free(w);
+    }
+    pthread_mutex_unlock(&lock);
+    RIG_NEXT(void, ggml_backend_sched_free, (void *))(scheduler);
+}
+
+RIG_EXPORTED bool ggml_backend_sched_alloc_graph(void *scheduler, ggml_graph *graph) {
+    watch *w = watch_of(scheduler);
+    bool is_taken = w && rig_snapshot_take(&w->snapshot, &w->setup, graph);
+    bool is_placed =
+        RIG_NEXT(bool, ggml_backend_sched_alloc_graph, (void *, ggml_graph *))(scheduler, graph);
+    if (is_taken && is_placed)
+        rig_snapshot_finish(&w->snapshot, &w->setup);
+    return is_placed;
+}
+
+static int compute_graph(compute_fn *real, void *scheduler, ggml_graph *graph) {
+    watch *outer = running, *w = watch_of(scheduler);
+    if (!w || w == outer) // the synchronous call makes the asynchronous one
+        return real(scheduler, graph);
+    rig_arena_reset(&w->arena);
+    w->events = NULL;
+    w->n_events = 0;
+    running = w;
+    rig_event run = {RIG_EVENT_RUN, .start = rig_seconds_now()};
+    int status = real(scheduler, graph);
+    run.seconds = rig_seconds_now() - run.start;
+    running = outer;
+    if (w->snapshot.key && status == GGML_SUCCESS)
+        rig_record(RIG_CHUNK_RUN, w->snapshot.key, &run, sizeof run, w->events,
+                   rig_record_is_long() ? 0 : w->n_events * sizeof run);
+    return status;
+}
+
+RIG_EXPORTED int ggml_backend_sched_graph_compute(void *scheduler, ggml_graph *graph) {
+    return compute_graph(RIG_NEXT(int, ggml_backend_sched_graph_compute, (void *, ggml_graph *)),
+                         scheduler, graph);
+}
+
+RIG_EXPORTED int ggml_backend_sched_graph_compute_async(void *scheduler, ggml_graph *graph) {
+    return compute_graph(
+        RIG_NEXT(int, ggml_backend_sched_graph_compute_async, (void *, ggml_graph *)), scheduler,
+        graph);
+}

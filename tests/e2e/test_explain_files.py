@@ -1,0 +1,91 @@
+"""The page and the timeline, and names that are not to be trusted."""
+
+import html
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import odd_names
+from explaining import bench, explain
+from outrigger import BUILD
+from running import libggml, run
+
+
+def in_browser(page, script):
+    """Opens the page in headless Chromium, and returns what the script does."""
+    browser = shutil.which("chromium")
+    if not browser:
+        pytest.skip("the page is tested in Chromium")
+    driven = page.with_name("driven.html")
+    report = f"document.body.dataset.seen = JSON.stringify((() => {{ {script} }})());"
+    driven.write_text(f"{page.read_text()}<script>{report}</script>")
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    dom = run(
+        browser, *options, f"--user-data-dir={page.parent}", "--dump-dom", driven.as_uri()
+    ).out
+    return json.loads(html.unescape(re.search(r'data-seen="([^"]*)"', dom)[1]))
+
+
+def test_the_page_colours_searches_and_gives_reasons(llama, eight_layers, tmp_path):
+    page = tmp_path / "page.html"
+    device = ["--device", BUILD / "lib" / "libexample-driver.so", "--place", "all"]
+    _, (graph,) = explain(*device, "--html", page, command=bench(llama, eight_layers))
+    assert not re.search(r"https?:|src=|href=", page.read_text())
+    seen = in_browser(
+        page,
+        """
+        const all = (query) => [...document.querySelectorAll(query)];
+        byId("search").value = "ffn_inp add";
+        byId("search").dispatchEvent(new Event("input"));
+        const found = all(".node:not(.dim)");
+        found[3].click();
+        return {
+            nodes: all(".node").length,
+            colours: new Set(all(".node").map((node) => node.style.background)).size,
+            found: found.length,
+            story: byId("story").innerText,
+            legend: byId("legend").innerText,
+            layers: byId("layers").innerText,
+        };
+        """,
+    )
+    assert seen["nodes"] == sum(node["computes"] for node in graph["nodes"])
+    assert seen["colours"] == 3 and seen["found"] >= 8
+    assert "On example because" in seen["story"] and "Copied first" in seen["story"]
+    assert "RIG0: example" in seen["legend"] and "layer 7" in seen["layers"]
+
+
+def test_names_stay_text_everywhere(llama, tmp_path):
+    page, trace = tmp_path / "page.html", tmp_path / "trace.json"
+    command = [sys.executable, Path(odd_names.__file__), libggml(llama)]
+    summary, (graph,) = explain("--html", page, "--trace", trace, command=command)
+    story, _ = explain("--node", odd_names.NAMES[0].decode(), command=command)
+    names = [name.decode() for name in odd_names.NAMES[:2]] + ["café \ufffd\ufffd\ufffd"]
+    assert [node["name"] for node in graph["nodes"]] == names
+    assert "?[2J?line" in summary.out
+    assert all(line.isprintable() for line in (summary.out + story.out).split("\n"))
+    assert any("onerror" in event["name"] for event in json.loads(trace.read_text())["traceEvents"])
+
+    script = """
+        document.querySelector(".node").click();
+        return [document.title, document.images.length, document.querySelector("h3").textContent];
+    """
+    assert in_browser(page, script) == ["Outrigger: where each node ran", 0, names[0]]
+
+
+def test_the_timeline_nests(llama, tiny, tmp_path):
+    trace = tmp_path / "trace.json"
+    explain("--device", "ref", "--trace", trace, command=bench(llama, tiny, "-n", "3"))
+    events = json.loads(trace.read_text())["traceEvents"]
+    assert {event["cat"] for event in events} == {"graph", "split", "prepare", "copy", "kernel"}
+    depths = {"graph": 0, "split": 1}
+    ends = []
+    for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):
+        ends = [end for end in ends if end > event["ts"]]
+        assert event["ph"] == "X" and len(ends) == depths.get(event["cat"], 2)
+        ends.append(event["ts"] + event["dur"])
+        assert ends == sorted(ends, reverse=True)

@@ -1,0 +1,130 @@
+"""Bringing up a device: the example driver, built against the installed header alone."""
+
+import re
+
+import pytest
+
+import models
+from cache import CHECKOUT
+from explaining import bench, explain, nodes_of
+from logits import expect_stock_predictions
+from outrigger import BUILD, COMMAND
+from running import rig, run
+
+SOURCE = (CHECKOUT / "examples" / "driver" / "driver.c").read_text()
+WRONG_PRODUCT = ("return a * b;", "return a * b + (a > 0.5F);")
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture
+def build_driver(installed, tmp_path):
+    def build(name="libmy-driver.so", change=("", "")):
+        assert change[0] in SOURCE
+        (tmp_path / "driver.c").write_text(SOURCE.replace(*change, 1))
+        flags = ["-O2", "-shared", "-fPIC", "-I", installed / "include"]
+        run("cc", *flags, tmp_path / "driver.c", "-o", tmp_path / name)
+        return tmp_path / name
+
+    return build
+
+
+def test_it_is_short_and_passes_check(installed, build_driver, tmp_path):
+    assert len(SOURCE.splitlines()) < 200
+    build_driver()
+    out = run(
+        installed / "bin" / "outrigger", "check", "--device", "./libmy-driver.so", cwd=tmp_path
+    ).out
+    assert re.search(r"arithmetic +20 passed, 0 declined", out) and out.endswith(" 0 failed\n")
+    assert "the card only adds, subtracts, multiplies and divides" in out
+
+
+def test_check_catches_a_planted_bug(build_driver):
+    result = run(COMMAND, "check", "--device", build_driver(change=WRONG_PRODUCT), check=False)
+    assert result.status == 1
+    assert re.search(
+        r"y \(mul; f32 \[2100,3,2,1\]\): the first wrong element, \[\d+,0,0,0\], is", result.out
+    )
+
+
+@pytest.mark.parametrize(
+    "change, cause",
+    [
+        (("= RIG_DRIVER_VERSION", "= 7"), "is for driver interface 7, and Outrigger"),
+        (("*rig_driver_entry(", "*another_name("), "has no rig_driver_entry"),
+        ((".run = run,", ""), "needs a size, name, open, close, accept and run"),
+        ((".upload = upload,", ""), "needs alloc, free, upload and download"),
+        (('"example",', '"cpu",'), "calls itself cpu, which is taken"),
+    ],
+)
+def test_a_faulty_library_is_refused(build_driver, change, cause):
+    result = run(COMMAND, "run", "--device", build_driver(change=change), "--", "true", check=False)
+    assert result.status == 2 and cause in result.err
+
+
+def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver, monkeypatch):
+    driver = build_driver()
+    result, (graph,) = explain(
+        "--device", driver, "--place", "all", command=bench(llama, eight_layers)
+    )
+    ours = nodes_of(graph, "ADD") + nodes_of(graph, "MUL")
+    assert [graph["kernels"][node["kernel"]]["device"] for node in ours] == ["example"] * 33
+    assert re.search(
+        r"Copies to and from the device's own memory, at \d+ points: [\d.]+ KiB in", result.out
+    )
+    assert sum(kernel["copy_seconds"] for kernel in graph["kernels"]) > 0
+
+    monkeypatch.setenv("OUTRIGGER_PLACE", "all")
+    report = expect_stock_predictions(llama, eight_layers, device=driver).report
+    assert report["nodes"]["example"] == 33 * report["graphs"] > 0
+
+
+def test_verify_finds_a_bug_and_check_replays_it(llama, tiny, build_driver, tmp_path):
+    good, bad = build_driver(), build_driver("libbad.so", WRONG_PRODUCT)
+    options = {"options": ["--verify", "--place", "all"], "cwd": tmp_path}
+    result = rig(*bench(llama, tiny), device=good, **options)
+    assert "every region that the device ran was verified" in result.err
+    assert (
+        result.report["counters"]["regions_verified"] == result.report["counters"]["launches"] == 9
+    )
+
+    result = rig(*bench(llama, tiny), device=bad, check=False, **options)
+    fault = re.search(r"example diverges after 0 good regions: (attn_norm-0 \(mul; .*)", result.err)
+    assert result.status == 1 and fault and "pp8" in result.out
+    (case,) = tmp_path.glob("*.case")
+    replayed = run(COMMAND, "check", case, "--device", bad, check=False)
+    assert replayed.status == 1 and fault[1] in replayed.out
+    assert "passed" in run(COMMAND, "check", case, "--device", good).out
+
+    case.write_bytes(case.read_bytes()[:-1])
+    assert "its graph needs" in run(COMMAND, "check", case, check=False).err
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+def test_verify_raises_no_false_alarm(llama, tiny, tmp_path, device):
+    command = bench(
+        llama, models.quantised(tiny, "Q4_K_M", llama), "-n", "2", "-fa", "0,1", "-ctk", "q4_0"
+    )
+    counters = rig(*command, device=device, options=["--verify"], cwd=tmp_path).report["counters"]
+    assert counters["regions_verified"] == counters["kernels"] > 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["F16", "Q8_0", "Q4_K_M"])
+def test_verify_raises_no_false_alarm_with_real_weights(native, smollm2, tmp_path, kind):
+    command = [
+        native / "llama-completion",
+        "-m",
+        models.quantised(smollm2, kind, native),
+        "-no-cnv",
+    ]
+    command += ["-p", "The history of the canoe begins, as far as we know,", "-n", "4", "-c", "256"]
+    command += ["--temp", "0"]
+    counters = rig(*command, options=["--verify"], cwd=tmp_path).report["counters"]
+    assert counters["regions_verified"] == counters["kernels"] > 1000

@@ -139,8 +139,9 @@ typedef struct rig_term {
 //     scatter: what would be row [i,j,k] goes to row [rows[i,j,k],j,k], where `rows` repeats along
 //     j and k, and the other rows of dst keep their contents.
 //
-// dst may be exactly the bytes of something that a MAP, COPY, NORM, SOFTMAX or ROPE reads, with
-// the same strides. An index that is out of range is an error, never a stray access.
+// dst may be exactly the bytes of something that a MAP, COPY, NORM, SOFTMAX or ROPE reads, or of
+// a GATHER's argument, with the same strides. An index that is out of range is an error, never a
+// stray access.
 typedef struct rig_node {
     rig_op op;
     const char *name;

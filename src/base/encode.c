@@ -74,7 +74,7 @@ static void encode_bytes(const float *values, rig_q8_0 *block) {
         block->q[i] = (int8_t)code(rintf(values[i] * per_step), -127, 127);
 }
 
-static void encode_block(rig_type type, const float *values, void *block) {
+__attribute__((nonnull)) static void encode_block(rig_type type, const float *values, void *block) {
     rig_q4_0 *q4_0 = block;
     rig_q4_1 *q4_1 = block;
     rig_q5_0 *q5_0 = block;

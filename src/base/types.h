@@ -35,7 +35,8 @@ rig_type rig_type_named(const char *name);
 
 // `count` is a whole number of blocks in both. Every type but RIG_TYPE_OPAQUE can be decoded.
 void rig_decode(rig_type type, const void *source, float *out, int64_t count);
-void rig_encode(rig_type type, const float *values, void *out, int64_t count);
+__attribute__((nonnull)) void rig_encode(rig_type type, const float *values, void *out,
+                                         int64_t count);
 
 // False for the types whose encoding is a search rather than a formula.
 bool rig_can_encode(rig_type type);

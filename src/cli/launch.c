@@ -25,10 +25,12 @@ static void set_path(const char *variable, const char *path) {
     setenv(variable, absolute, 1);
 }
 
-static void set_devices(const char *list) {
+static rig_status set_devices(const char *list, rig_why *why) {
     rig_text text = {0};
+    bool has_comma = false;
     for (char name[PATH_MAX], absolute[2 * PATH_MAX]; rig_next_item(&list, name, sizeof name);) {
         rig_absolute_path(name, absolute, sizeof absolute);
+        has_comma |= rig_is_library_path(name) && strchr(absolute, ',');
         rig_text_add(&text, "%s%s", text.length ? "," : "",
                      rig_is_library_path(name) ? absolute : name);
     }
@@ -36,6 +38,10 @@ static void set_devices(const char *list) {
     if (devices)
         setenv("OUTRIGGER_DEVICE", devices, 1);
     free(devices);
+    return has_comma
+               ? rig_fail(why, RIG_INVALID,
+                          "a driver's full path must not hold a comma, and this folder's does")
+               : RIG_OK;
 }
 
 static rig_status check_settings(rig_why *why) {
@@ -51,7 +57,7 @@ static rig_status check_settings(rig_why *why) {
     }
     if (settings.report)
         RIG_TRY(rig_report_write(settings.report, why));
-    set_devices(settings.devices);
+    RIG_TRY(set_devices(settings.devices, why));
     set_path("OUTRIGGER_REPORT", settings.report);
     set_path("OUTRIGGER_DUMP", settings.options.dump);
     return RIG_OK;

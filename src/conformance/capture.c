@@ -29,7 +29,7 @@ static rig_tensor *copy_tensor(rig_graph *graph, const rig_tensor **live,
     if (!tensor)
         return NULL;
     int id = 0;
-    while (id < graph->n_values && live[id]->value != tensor->value)
+    while (live[id] && live[id]->value != tensor->value)
         id++;
     const rig_tensor *whole = tensor->value->whole;
     bool is_plain = whole->type != RIG_TYPE_OPAQUE && rig_is_packed(whole);

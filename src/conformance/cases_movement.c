@@ -43,6 +43,8 @@ static void gathers(rig_suite *suite) {
     rig_case(
         suite,
         "t = input f32 [1,16,3]\nids = input i32 [4,3]\ny = gather t ids then mul _ 2\noutput y\n");
+    rig_case(suite, "t = const f32 [40,6]\nids = input i32 [7]\ns = state f32 [40,7]\ny = gather t "
+                    "ids then add _ s into s\n");
     rig_case(suite, "t = input f32 [5000,3]\nids = input i32 [2]\ny = gather t ids\noutput y\n");
     rig_case(suite, "t = input f32 [8,3]\nids = input i32 [0]\ny = gather t ids\noutput y\n");
 }

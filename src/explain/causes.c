@@ -45,14 +45,15 @@ static const rig_seen_kernel *stray_kernel(const finder *f, int node) {
     return has_arrived && seen && !seen->is_on_chosen_device && !seen->is_folded ? seen : NULL;
 }
 
-// Reasons that differ only in their figures are one reason.
+// Reasons that differ only in their figures are one reason. The digit in q2_K is not a figure.
 static bool say_the_same(const char *a, const char *b) {
-    for (;; a++, b++) {
-        a += strspn(a, "0123456789.");
-        b += strspn(b, "0123456789.");
-        if (*a != *b || !*a)
-            return *a == *b;
+    for (; *a && *a == *b; a++, b++) {
+        if (*a != ' ')
+            continue;
+        a += strspn(a + 1, "0123456789.");
+        b += strspn(b + 1, "0123456789.");
     }
+    return *a == *b;
 }
 
 static bool share_a_cause(const finder *f, int a, int b) {

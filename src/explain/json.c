@@ -154,7 +154,7 @@ static void add_causes(rig_text *text, const rig_graph_view *g, int backend, rig
 static void add_what_if(rig_text *text, const rig_graph_view *g, int backend, const char *changes,
                         rig_arena *arena) {
     rig_prediction p;
-    if (!changes || backend == RIG_NONE || !rig_what_if(g, backend, changes, arena, &p))
+    if (!changes || !rig_what_if(g, backend, changes, arena, &p))
         return;
     rig_text_add(text,
                  ",\n \"what_if\": {\"aborts\": %s, \"splits\": %d, \"bytes_copied\": %" PRIu64

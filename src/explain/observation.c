@@ -55,8 +55,9 @@ static void read_graph(rig_observation *o, const rig_chunk *chunk) {
     *g = (rig_graph_view){
         .key = chunk->graph,
         .number = o->n_graphs + 1,
-        .scene = {*seen,
-                  rig_arena_copy(&o->arena, seen + 1, seen->n_tensors * sizeof(rig_seen_tensor))},
+        .scene = {.graph = *seen,
+                  .tensors = rig_arena_copy(&o->arena, seen + 1,
+                                            seen->n_tensors * sizeof(rig_seen_tensor))},
         .nodes = RIG_NEW(&o->arena, rig_node_view, seen->n_tensors),
         .splits = RIG_NEW(&o->arena, rig_split_view, seen->n_nodes + 1)};
     if (o->arena.failed || !rig_replay(&g->scene, &o->arena, &g->schedule, &g->n_unknown))

@@ -19,7 +19,7 @@ static struct {
     pthread_mutex_t lock;
     char path[2 * PATH_MAX]; // absolute, because the host may change directory
     pid_t process;           // a forked child has our counters but must not write them
-    uint64_t graphs_written;
+    uint64_t progress_written;
     bool has_failed, is_finished;
 } report = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -67,14 +67,23 @@ void rig_tell_witness(char mark) {
     close(file);
 }
 
+// Counters only grow, so this changes whenever any does.
+static uint64_t sum_of_counters(void) {
+    uint64_t sum = 0;
+    const rig_counter *counter;
+    for (int i = 0; (counter = rig_counter_at(i)) != NULL; i++)
+        sum += counter->value;
+    return sum;
+}
+
 static void bring_up_to_date(bool is_last) {
     pthread_mutex_lock(&report.lock);
-    uint64_t graphs = rig_counter_named(RIG_COUNT_TOTALS, "graphs")->value;
+    uint64_t progress = sum_of_counters();
     rig_why why;
-    if (!report.is_finished && graphs != report.graphs_written) {
+    if (!report.is_finished && progress != report.progress_written) {
         bool is_written = rig_report_write(report.path, &why) == RIG_OK;
         if (is_written)
-            report.graphs_written = graphs;
+            report.progress_written = progress;
         else if (!report.has_failed)
             rig_log("%s", why.text);
         if (!is_written && is_last)

@@ -120,6 +120,8 @@ static void use_host_buffers(rig_scene *scene, int backend) {
 
 bool rig_what_if(const rig_graph_view *graph, int backend, const char *changes, rig_arena *arena,
                  rig_prediction *out_prediction) {
+    if (backend < 0)
+        return false;
     const rig_scene *real = &graph->scene;
     int room = real->graph.n_tensors;
     for (int i = 0; i < real->graph.n_nodes; i++)

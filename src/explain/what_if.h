@@ -21,7 +21,7 @@ rig_status rig_check_changes(const char *changes, rig_why *why);
 rig_status rig_check_changed_ops(const char *changes, const rig_observation *observation,
                                  rig_why *why);
 
-// False if memory ran out.
+// False if memory ran out, or `backend` is RIG_NONE.
 bool rig_what_if(const rig_graph_view *graph, int backend, const char *changes, rig_arena *arena,
                  rig_prediction *out_prediction);
 

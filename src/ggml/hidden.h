@@ -9,7 +9,11 @@
 
 typedef struct rig_hidden {
     pthread_mutex_t lock;
-    const ggml_tensor **tensors;
+    // A later graph may reuse the address of a tensor, but hardly with the same bytes.
+    struct {
+        const ggml_tensor *tensor;
+        const char *data;
+    } * items;
     size_t count, capacity;
 } rig_hidden;
 

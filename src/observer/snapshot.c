@@ -22,9 +22,10 @@
 
 static struct { EACH_QUERY(RIG_DECLARE_HOST_FUNCTION) } ggml;
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a type
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a type
 #define FIND(result, name, parameters)                                                             \
     &&(ggml.name = (result(*) parameters)rig_ggml_symbol(RTLD_DEFAULT, "ggml_" #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 bool rig_snapshots_start(void) {
     return true EACH_QUERY(FIND);

@@ -12,14 +12,19 @@ static bool reads_only_weights(const rig_reads *reads, const bool *is_folded) {
     for (int i = 0; i < reads->count; i++)
         if (!reads->tensors[i]->constant && !is_folded[reads->tensors[i]->value->id])
             return false;
-    return reads->count > 0;
+    return true;
+}
+
+static bool is_worth_keeping(const rig_tensor *result, const rig_tensor *operand) {
+    return result->value->size <= MOST_GROWTH * operand->value->size;
 }
 
 static bool can_fold(const rig_compilation *unit, const rig_node *node, const rig_reads *reads,
                      const rig_uses *uses, rig_why *why) {
-    size_t size_read = 0, size = node->dst->value->size;
-    for (int i = 0; i < reads->count; i++)
-        size_read += reads->tensors[i]->value->size;
+    const rig_tensor *largest = reads->tensors[0];
+    for (int i = 1; i < reads->count; i++)
+        largest =
+            reads->tensors[i]->value->size > largest->value->size ? reads->tensors[i] : largest;
     if (unit->target->options.strict)
         return rig_decline(why, "under --strict the device runs every node itself");
     if (node->op == RIG_OP_OPAQUE)
@@ -28,8 +33,9 @@ static bool can_fold(const rig_compilation *unit, const rig_node *node, const ri
         return rig_decline(why, "%s can be read from outside the graph", node->name);
     if (uses[node->dst->value->id].n_writers != 1)
         return rig_decline(why, "%s is written again", node->dst->name);
-    return size <= MOST_GROWTH * size_read ||
-           rig_decline(why, "keeping it would take %zu bytes, for weights of %zu", size, size_read);
+    return rig_assume(unit->graph, is_worth_keeping, node->dst, largest) ||
+           rig_decline(why, "keeping it would take %zu bytes, for weights of %zu",
+                       node->dst->value->size, largest->value->size);
 }
 
 void rig_hoist_folded(rig_compilation *unit) {
@@ -70,7 +76,7 @@ void rig_pass_fold(rig_compilation *unit) {
         rig_reads reads;
         rig_node_reads(node, &reads);
         rig_why why;
-        if (!reads_only_weights(&reads, is_folded))
+        if (reads.count == 0 || !reads_only_weights(&reads, is_folded))
             continue;
         if (!can_fold(unit, node, &reads, uses, &why)) {
             rig_hold_back(unit, node, &why);

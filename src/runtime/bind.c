@@ -179,6 +179,7 @@ static rig_status note_writes(const rig_step *step, rig_why *why) {
 }
 
 rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
+    session->team = NULL; // packing and folding come before the host's threads are ready
     // Taken first: if the writes below end something's time as a constant, the graph that called
     // it one must be looked at again next time.
     plan->epoch = session->target.devices[RIG_ON_DEVICE]->epoch;

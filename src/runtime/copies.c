@@ -100,7 +100,9 @@ rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context
 uint64_t rig_copies_stamp(rig_copies *copies, rig_range range) {
     copy_key key = {.range = range, .layout = 1};
     rig_copy *const *link = link_to(copies, &key);
-    return *link || keep(copies, NULL, &key, NULL, NULL) == RIG_OK ? (*link)->stamp : 0;
+    if (!*link)
+        keep(copies, NULL, &key, NULL, NULL);
+    return *link ? (*link)->stamp : 0;
 }
 
 bool rig_copies_drop(rig_copies *copies, rig_device *device, rig_range range) {

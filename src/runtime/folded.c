@@ -73,7 +73,7 @@ rig_status rig_plan_fold(rig_plan *plan, rig_session *session, rig_why *why) {
     if (sources == 0)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a weight");
     RIG_TRY(rig_memory_before_write(plan->folded, (rig_range){0, plan->folded->size}, why));
-    session->team = NULL;
+
     RIG_TRY(rig_step_run(plan, session, &plan->steps[0], why));
     plan->folded_from = sources;
     rig_count("folds", 1);

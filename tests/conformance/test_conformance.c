@@ -3,7 +3,7 @@
 #include "support/mock_driver.h"
 #include "support/testing.h"
 
-enum { FEWEST_CASES = 515 };
+enum { FEWEST_CASES = 516 };
 
 typedef struct tally {
     int counts[RIG_VERDICT_COUNT];

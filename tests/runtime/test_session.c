@@ -10,9 +10,9 @@ typedef struct stage {
     rig_memory *memory;
 } stage;
 
-static stage set_up(void) {
+static stage set_up_on(const char *name) {
     stage s;
-    rig_device *device = device_named("cpu");
+    rig_device *device = device_named(name);
     expect_ok(rig_session_new(device, NULL, &(rig_options){0}, &s.session, &last_why));
     expect_ok(rig_memory_new(device, NULL, 1 << 16, &s.memory, &last_why));
     return s;
@@ -45,7 +45,7 @@ static rig_plan *run(stage s, int n_rows, int factor, size_t y_offset, uint64_t 
 }
 
 TEST(new_sizes_and_addresses_need_no_compile) {
-    stage s = set_up();
+    stage s = set_up_on("cpu");
     uint64_t before = counter("compiles");
     for (size_t n_rows = 1; n_rows < 200; n_rows++)
         run(s, (int)n_rows, 3, 4096 + 64 * n_rows, 0);
@@ -54,14 +54,14 @@ TEST(new_sizes_and_addresses_need_no_compile) {
 }
 
 TEST(a_fused_plan_is_not_reused_where_its_output_overlaps_its_input) {
-    stage s = set_up();
+    stage s = set_up_on("cpu");
     assert_int_equal(run(s, 100, 3, 4096, 0)->graph->n_nodes, 1);
     assert_int_equal(run(s, 100, 3, 64, 0)->graph->n_nodes, 2);
     tear_down(s);
 }
 
 TEST(the_cache_is_bounded_and_keeps_what_is_in_use) {
-    stage s = set_up();
+    stage s = set_up_on("cpu");
     uint64_t before = counter("compiles");
     for (int factor = 2; factor < 2 + 3 * RIG_MAX_PLANS; factor++) {
         run(s, 4, 1, 4096, 0);
@@ -74,7 +74,7 @@ TEST(the_cache_is_bounded_and_keeps_what_is_in_use) {
 }
 
 TEST(a_uid_finds_its_plan_until_the_session_rests) {
-    stage s = set_up();
+    stage s = set_up_on("cpu");
     run(s, 4, 3, 4096, 7); // the first write to the output's bytes is news, and unbinds
     rig_plan *plan = run(s, 4, 3, 4096, 7);
     assert_ptr_equal(rig_session_bound_plan(s.session, 7), plan);
@@ -82,6 +82,64 @@ TEST(a_uid_finds_its_plan_until_the_session_rests) {
     rig_session_rest(s.session);
     assert_null(rig_session_bound_plan(s.session, 7));
     assert_ptr_equal(run(s, 4, 3, 4096, 7), plan);
+    tear_down(s);
+}
+
+// Gives every value that is not private its own 16 KiB, and runs the graph.
+static rig_plan *run_text(stage s, const char *format, int size) {
+    char text[256];
+    snprintf(text, sizeof text, format, size, size);
+    rig_graph *graph = parsed(text);
+    for (size_t i = 0, n_placed = 0; i < (size_t)graph->n_values; i++) {
+        if (graph->values[i]->role == RIG_ROLE_PRIVATE)
+            continue;
+        graph->values[i]->memory = s.memory;
+        graph->values[i]->offset = n_placed++ << 14;
+    }
+    rig_plan *plan;
+    expect_ok(rig_plan_for(s.session, graph, 0, &plan, &last_why));
+    expect_ok(rig_plan_execute(plan, s.session, &last_why));
+    return plan;
+}
+
+TEST(a_store_that_gains_gaps_when_bound_again_keeps_what_is_in_them) {
+    static const char text[] = "s = state f32 [4,3]\nv = view s f32 [2,%d] strides=[4,16]\n"
+                               "y = map shape=[2,%d] then 1 into v\n";
+    stage s = set_up_on("ref");
+    float *values = (float *)s.memory->bytes;
+    values[6] = 7;
+    const rig_plan *first = run_text(s, text, 1);
+    assert_ptr_equal(run_text(s, text, 3), first);
+    expect_ok(rig_memory_before_read(s.memory, (rig_range){0, 48}, &last_why));
+    assert_true(values[5] == 1 && values[6] == 7 && values[8] == 1);
+    tear_down(s);
+}
+
+TEST(a_folded_result_does_not_grow_with_the_batch) {
+    static const char text[] =
+        "x = input f32 [8,%d]\nw = const f32 [8]\nr = map shape=[8,%d] then w\n"
+        "y = matmul r x\noutput y\n";
+    stage s = set_up_on("cpu");
+    assert_non_null(run_text(s, text, 1)->folded);
+    assert_null(run_text(s, text, 20)->folded);
+    tear_down(s);
+}
+
+static void never_run(void *owner, void (*member)(void *data, int thread), void *data) {
+    (void)owner, (void)member, (void)data;
+    fail_msg("the host's threads were used before they were ready");
+}
+
+TEST(binding_does_not_use_the_threads_that_the_last_graph_borrowed) {
+    stage s = set_up_on("cpu");
+    rig_session_set_threads(s.session, 2);
+    s.session->team = &(rig_team){never_run, NULL};
+    assert_non_null(
+        run_text(s,
+                 "w = const f32 [4096]\nx = input f32 [1,%d]\nr = softmax w\n"
+                 "big = view r f32 [4096,8] strides=[4,0]\nm = reduce big\ny = add x m\noutput y\n",
+                 8)
+            ->folded);
     tear_down(s);
 }
 

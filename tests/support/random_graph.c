@@ -12,6 +12,7 @@ enum { MAX_POOL = 64 };
 
 // @ is the step's number and $ the number of rows. A and B are earlier tensors, and W is an earlier
 // one that may be written. Each step defines t@.
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long steps span lines
 static const char *const steps[] = {
     "t@ = tanh A\n",
     "t@ = add A B, mul %0 0.6\n",
@@ -45,6 +46,7 @@ static const char *const steps[] = {
     "c@ = copy A as f32 [4,1,4,$]\nw@ = reshape filters [3,1,4,4]\nv@ = conv w@ c@ width=3 pad0=1\n"
     "n@ = batch_norm v@ stat positive stat stat eps=0.5\nt@ = reshape n@ [16,$]\n",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static const char preamble[] =
     "t0 = input f32 [16,$]\nt1 = input f32 [16,$]\nt2 = state f32 [16,$]\n"

@@ -46,7 +46,7 @@ typedef enum coverage { HIDDEN, CLEAR, MIXED } coverage;
 // Most blocks of a causal mask hold one value throughout, which a comparison of bytes reveals.
 static coverage classify(const work *w, int panel) {
     const rig_tensor *mask = w->task->node->src[3];
-    if (!mask)
+    if (!w->mask_rows[(ptrdiff_t)panel * RIG_PANEL])
         return w->has_missing_cell ? MIXED : CLEAR;
     size_t size = rig_types[mask->type].block_size;
     const char *const *rows = w->mask_rows + (ptrdiff_t)panel * RIG_PANEL;

@@ -185,12 +185,9 @@ static rig_status run_reference(judgement *j, int result, int n_threads, rig_why
     rig_graph *graph = rig_graph_clone(j->capture->graph);
     if (!graph)
         return no_memory(why);
-    rig_node **nodes = graph->nodes;
-    int n_nodes = graph->n_nodes;
-    graph->nodes = NULL;
-    graph->n_nodes = 0;
-    for (int i = 0; i < n_nodes; i++) {
-        rig_node *node = nodes[i];
+    rig_region old = rig_take_nodes(graph);
+    for (int i = 0; i < old.n_nodes; i++) {
+        rig_node *node = old.nodes[i];
         if (may_round(node) && result == ROUNDED)
             node->src[1] = rig_convert(graph, node->src[1], RIG_TYPE_Q8_0);
         if (may_round(node))

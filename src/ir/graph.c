@@ -158,6 +158,13 @@ void rig_roll_back(rig_graph *graph, rig_checkpoint checkpoint) {
     graph->n_derivations = checkpoint.n_derivations;
 }
 
+rig_region rig_take_nodes(rig_graph *graph) {
+    rig_region all = {graph->n_nodes, graph->nodes};
+    graph->nodes = NULL;
+    graph->n_nodes = 0;
+    return all;
+}
+
 void rig_drop_null_nodes(rig_graph *graph) {
     int kept = 0;
     for (int i = 0; i < graph->n_nodes; i++)

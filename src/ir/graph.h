@@ -133,6 +133,9 @@ typedef struct rig_checkpoint {
 rig_checkpoint rig_checkpoint_of(const rig_graph *graph);
 void rig_roll_back(rig_graph *graph, rig_checkpoint checkpoint);
 
+// Empties the list of nodes and returns the old one, for a pass to append them again among new
+// ones.
+rig_region rig_take_nodes(rig_graph *graph);
 // Closes the gaps that a pass left by setting entries of `nodes` to NULL.
 void rig_drop_null_nodes(rig_graph *graph);
 

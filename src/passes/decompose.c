@@ -160,12 +160,9 @@ static split_fn *choose_split(rig_compilation *unit, const rig_node *node) {
 
 void rig_pass_decompose(rig_compilation *unit) {
     rig_graph *graph = unit->graph;
-    rig_node **nodes = graph->nodes;
-    int n_nodes = graph->n_nodes;
-    graph->nodes = NULL;
-    graph->n_nodes = 0;
-    for (int i = 0; i < n_nodes; i++) {
-        rig_node *node = nodes[i];
+    rig_region old = rig_take_nodes(graph);
+    for (int i = 0; i < old.n_nodes; i++) {
+        rig_node *node = old.nodes[i];
         split_fn *split = choose_split(unit, node);
         if (split) {
             splitter s = {.graph = graph, .node = node};

@@ -70,6 +70,39 @@ TEST(the_first_mistake_in_building_is_reported_at_compile) {
     rig_graph_free(g);
 }
 
+TEST(each_building_function_adds_the_node_that_it_names) {
+    rig_graph *g = rig_graph_new();
+    rig_tensor *x = rig_input(g, "x", RIG_TYPE_F32, (rig_shape){{8, 1, 2}});
+    rig_tensor *at = rig_input(g, "at", RIG_TYPE_I32, (rig_shape){{2}});
+    rig_tensor *cache = rig_state(g, "cache", RIG_TYPE_F16, (rig_shape){{8, 4}});
+    rig_tensor *experts = rig_constant(g, "experts", RIG_TYPE_F16, (rig_shape){{8, 8, 8}});
+    rig_tensor *turned =
+        rig_rope(g, x, at, (rig_rope_params){.dims = 4, .ratio = 1, .stretch = 1, .gain = 1});
+    rig_scatter(g, cache, turned, at);
+    rig_tensor *q = rig_scale(g, rig_gather(g, cache, at), 0.5F);
+    rig_tensor *seen = rig_attention(g, q, cache, cache, NULL, (rig_score_params){.scale = 2});
+    rig_tensor *ids = rig_argsort(g, rig_softmax(g, q, NULL, (rig_score_params){.scale = 3}), true);
+    rig_tensor *mixed = rig_matmul_id(g, experts, seen, ids);
+    rig_output(g, "y",
+               rig_convert(g, rig_glu(g, mixed, mixed, (rig_glu_params){.fn = RIG_FN_GELU}),
+                           RIG_TYPE_BF16));
+    char *text = present(rig_graph_print(g));
+    static const char *const lines[] = {"rope0 = rope x at kind=adjacent dims=4\n",
+                                        "copy1 = copy rope0 into cache rows at\n",
+                                        "gather2 = gather cache at\n",
+                                        "map3 = mul gather2 0.5\n",
+                                        "attention4 = attention map3 cache cache scale=2\n",
+                                        "softmax5 = softmax map3 scale=3\n",
+                                        "argsort6 = argsort softmax5 descending=1\n",
+                                        "matmul_id7 = matmul_id experts attention4 argsort6\n",
+                                        "glu8 = glu matmul_id7 matmul_id7 kind=plain fn=gelu\n",
+                                        "y = copy glu8 as bf16 [8,8,2]\n"};
+    for (size_t i = 0; i < sizeof lines / sizeof lines[0]; i++)
+        expect_text(text, lines[i]);
+    free(text);
+    rig_graph_free(g);
+}
+
 TEST(device_names_are_read_as_people_type_them) {
     assert_string_equal(rig_device_name(device_named(" REF:0 ")), "ref");
     rig_device *device;

@@ -16,7 +16,7 @@ def test_llama_cli_answers_in_two_splits(llama, smollm2):
     result = rig(llama / "llama-cli", "-m", smollm2, *options)
     assert "Paris" in result.out
     assert result.ran_whole_on("cpu")
-    splits = re.findall(r"graph splits += (\d+)", result.err)
+    splits = re.findall(r"graph.* splits += (\d+)", result.err)
     assert splits and all(int(count) <= 2 for count in splits)
 
 

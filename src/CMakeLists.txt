@@ -1,10 +1,10 @@
 include_directories(.)
 
-# The cpu driver's microkernels, once for each instruction set. It chooses among them at run time.
-sources_in(shared_kernels drivers/cpu/kernels)
+# The microkernels, once for each instruction set. One is chosen at run time.
+sources_in(shared_kernels compute/kernels)
 list(FILTER shared_kernels EXCLUDE REGEX "/integer[^/]*$")
 function(add_isa isa name integer_kernels)
-    add_library(kernels_${isa} OBJECT ${shared_kernels} drivers/cpu/kernels/${integer_kernels})
+    add_library(kernels_${isa} OBJECT ${shared_kernels} compute/kernels/${integer_kernels})
     target_compile_definitions(kernels_${isa} PRIVATE RIG_ISA=${isa} RIG_ISA_NAME="${name}")
     target_compile_options(kernels_${isa} PRIVATE -O2 -g1 -ffp-contract=fast -fno-strict-aliasing
                            $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>
@@ -21,7 +21,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
             -march=armv8.2-a+dotprod)
 endif()
 
-sources_in(core_sources base ir passes runtime api drivers drivers/cpu drivers/ref)
+sources_in(core_sources base ir passes runtime api compute drivers drivers/cpu drivers/ref)
 add_library(core_objects OBJECT ${core_sources})
 add_library(core STATIC $<TARGET_OBJECTS:core_objects> ${kernels})
 target_include_directories(core INTERFACE .)

@@ -1,5 +1,5 @@
+#include "compute/isa.h"
 #include "conformance/suite.h"
-#include "drivers/cpu/isa.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"
 

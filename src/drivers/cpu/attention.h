@@ -7,7 +7,8 @@
 #ifndef RIG_DRIVERS_CPU_ATTENTION_H
 #define RIG_DRIVERS_CPU_ATTENTION_H
 
-#include "drivers/cpu/scores.h"
+#include "compute/scores.h"
+#include "drivers/cpu/ops.h"
 
 enum { RIG_WIDE_QUERIES = RIG_TILE_WIDTH, RIG_KEY_BLOCK = 64 };
 

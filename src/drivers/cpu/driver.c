@@ -1,5 +1,5 @@
 // The processor as a device. It runs the whole IR in host memory, and keeps nothing between runs.
-#include "drivers/cpu/job.h"
+#include "drivers/cpu/ops.h"
 #include "drivers/drivers.h"
 
 static rig_kernel_fn *const kernels[RIG_OP_COUNT] = {

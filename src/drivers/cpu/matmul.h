@@ -1,11 +1,11 @@
 // One run of a group of matmuls that share their activations.
 //
-// matmul.c plans it and multiplies, activations.c readies the activations, and bands.c sorts the
-// result's rows by the weight matrix that they meet.
+// matmul.c plans it and multiplies, and activations.c readies the activations.
 #ifndef RIG_DRIVERS_CPU_MATMUL_H
 #define RIG_DRIVERS_CPU_MATMUL_H
 
-#include "drivers/cpu/job.h"
+#include "compute/bands.h"
+#include "drivers/cpu/ops.h"
 
 typedef struct rig_activations {
     const rig_tensor *x;
@@ -25,29 +25,5 @@ const char *rig_activations_row(const rig_activations *activations, const rig_cp
                                 bool is_integer, rig_row row);
 int64_t rig_activations_group_stride(const rig_activations *activations, const rig_cpu_isa *isa,
                                      bool is_integer);
-
-// Some of the result's rows that meet one weight matrix.
-typedef struct rig_band {
-    int64_t matrix;    // -1 if these rows are to be zero
-    int64_t n_sharing; // how many rows meet that matrix in all
-    int64_t first;
-    int n_rows;
-} rig_band;
-
-typedef struct rig_bands {
-    const rig_node *node;
-    int height; // the most rows in a band
-    rig_band *items;
-    int64_t count;
-    int64_t *by_expert, *expert_ends; // for an indexed matmul: row numbers, sorted
-} rig_bands;
-
-// How many rows meet each matrix, on average for an indexed matmul.
-int64_t rig_rows_per_matrix(const rig_node *node);
-
-void rig_bands_carve(rig_bands *bands, rig_carver *shared);
-void rig_bands_find(rig_bands *bands, rig_job *job);
-// The coordinates in the result of each of a band's rows.
-void rig_band_rows(const rig_bands *bands, const rig_band *band, rig_row *out_rows);
 
 #endif

@@ -1,5 +1,5 @@
 // Copy and gather, whose results are rows of their source.
-#include "drivers/cpu/job.h"
+#include "drivers/cpu/ops.h"
 
 // A transposed source is read in narrow tiles, so that each cache line serves many rows.
 enum { WIDE_TILE = 4096, NARROW_TILE = 256 };

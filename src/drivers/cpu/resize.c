@@ -1,6 +1,6 @@
 // Resizes one axis at a time: whole rows are blended first, and then the columns of that one row.
 #include "base/formulas.h"
-#include "drivers/cpu/job.h"
+#include "drivers/cpu/ops.h"
 
 typedef struct resizer {
     rig_resampling across, down;

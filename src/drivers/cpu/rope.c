@@ -1,6 +1,6 @@
 // Rotary position embedding. A tile holds heads of one token, which share their angles.
 #include "base/formulas.h"
-#include "drivers/cpu/job.h"
+#include "drivers/cpu/ops.h"
 
 #include <string.h>
 

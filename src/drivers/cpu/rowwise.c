@@ -1,6 +1,7 @@
 // Norm, softmax and reduce, which each take one whole row at a time.
 #include "base/formulas.h"
-#include "drivers/cpu/scores.h"
+#include "compute/scores.h"
+#include "drivers/cpu/ops.h"
 
 static void finish_row(rig_job *job, const rig_node *node, rig_row row, const float *values,
                        int thread) {
@@ -14,15 +15,6 @@ static bool run_rows(rig_job *job, const rig_node *node, int n_spare_rows, int64
         return false;
     rig_job_for_tiles(job, node, node->result->shape[0], effort, compute);
     return true;
-}
-
-void rig_norm_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
-    float *values = rig_job_scratch(job, thread);
-    for (rig_row row = tile.row; row.i < tile.row.i + tile.n_rows; row.i++) {
-        job->isa->normalise(node->params.norm, rig_job_row(job, node->src[0], row, values), values,
-                            tile.width);
-        finish_row(job, node, row, values, thread);
-    }
 }
 
 bool rig_run_norm(rig_job *job, const rig_node *node) {

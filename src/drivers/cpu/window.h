@@ -2,7 +2,7 @@
 #ifndef RIG_DRIVERS_CPU_WINDOW_H
 #define RIG_DRIVERS_CPU_WINDOW_H
 
-#include "drivers/cpu/job.h"
+#include "drivers/cpu/ops.h"
 
 // Which of `count` steps land inside an axis.
 typedef struct rig_span {

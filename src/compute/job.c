@@ -1,4 +1,4 @@
-#include "drivers/cpu/job.h"
+#include "compute/job.h"
 
 #include <string.h>
 
@@ -99,4 +99,13 @@ void rig_job_for_tiles(rig_job *job, const rig_node *node, int64_t width, int64_
     t.n_tiles = t.across * t.down * shape[2] * shape[3];
     t.tiles_per_task = rows_per_task / t.height;
     job->context->parallel(job->context, rig_divide_up(t.n_tiles, t.tiles_per_task), run_tiles, &t);
+}
+
+void rig_norm_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
+    float *values = rig_job_scratch(job, thread);
+    for (rig_row row = tile.row; row.i < tile.row.i + tile.n_rows; row.i++) {
+        job->isa->normalise(node->params.norm, rig_job_row(job, node->src[0], row, values), values,
+                            tile.width);
+        rig_job_finish(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){values, 0}, thread);
+    }
 }

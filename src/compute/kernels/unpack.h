@@ -1,8 +1,8 @@
 // Unpacks quantised weights sixteen at a time, into signed codes.
-#ifndef RIG_DRIVERS_CPU_KERNELS_UNPACK_H
-#define RIG_DRIVERS_CPU_KERNELS_UNPACK_H
+#ifndef RIG_COMPUTE_KERNELS_UNPACK_H
+#define RIG_COMPUTE_KERNELS_UNPACK_H
 
-#include "drivers/cpu/kernels/quantised.h"
+#include "compute/kernels/quantised.h"
 
 typedef int8_t vb __attribute__((vector_size(16)));
 typedef uint8_t vub __attribute__((vector_size(16)));

@@ -1,5 +1,5 @@
-#include "drivers/cpu/kernels/float_tile.h"
-#include "drivers/cpu/kernels/vmath.h"
+#include "compute/kernels/float_tile.h"
+#include "compute/kernels/vmath.h"
 
 void ISA(multiply_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,
                          const float *panel, int length, const float *rescale, float *out) {

@@ -1,6 +1,6 @@
 #include "base/types.h"
 #include "base/util.h"
-#include "drivers/cpu/kernels/unpack.h"
+#include "compute/kernels/unpack.h"
 
 INLINE void decode_floats(rig_type type, const char *source, float *out, int64_t count) {
     int64_t i = 0;

@@ -1,5 +1,5 @@
 #include "base/types.h"
-#include "drivers/cpu/kernels/quantised.h"
+#include "compute/kernels/quantised.h"
 
 static const rig_matmul_kernel *matmul_kernel(rig_type weights, bool precise) {
     return rig_is_quantised(weights) && !precise ? ISA(integer_kernel)(weights)

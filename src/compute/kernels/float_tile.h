@@ -1,8 +1,8 @@
 // The register tile behind every product of floats: a few rows against one panel.
-#ifndef RIG_DRIVERS_CPU_KERNELS_FLOAT_TILE_H
-#define RIG_DRIVERS_CPU_KERNELS_FLOAT_TILE_H
+#ifndef RIG_COMPUTE_KERNELS_FLOAT_TILE_H
+#define RIG_COMPUTE_KERNELS_FLOAT_TILE_H
 
-#include "drivers/cpu/kernels/simd.h"
+#include "compute/kernels/simd.h"
 
 #if defined(RIG_WITH_AVX2)
 enum { TILE_ROWS = 6 }; // 12 of 16 registers hold sums

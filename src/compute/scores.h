@@ -1,8 +1,8 @@
 // The steps from raw scores to weights that softmax and attention have in common.
-#ifndef RIG_DRIVERS_CPU_SCORES_H
-#define RIG_DRIVERS_CPU_SCORES_H
+#ifndef RIG_COMPUTE_SCORES_H
+#define RIG_COMPUTE_SCORES_H
 
-#include "drivers/cpu/job.h"
+#include "compute/job.h"
 
 #include <math.h>
 

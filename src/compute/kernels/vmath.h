@@ -1,10 +1,10 @@
 // Elementary functions on vectors, good to a few units in the last place. The polynomials are
 // Taylor series over ranges short enough for that.
-#ifndef RIG_DRIVERS_CPU_KERNELS_VMATH_H
-#define RIG_DRIVERS_CPU_KERNELS_VMATH_H
+#ifndef RIG_COMPUTE_KERNELS_VMATH_H
+#define RIG_COMPUTE_KERNELS_VMATH_H
 
 #include "base/util.h"
-#include "drivers/cpu/kernels/simd.h"
+#include "compute/kernels/simd.h"
 
 // Adding this leaves a small float rounded to an integer, which the low bits then hold.
 #define ROUNDER 0x1.8p23F

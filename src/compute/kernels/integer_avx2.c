@@ -11,7 +11,7 @@
 //
 // Both sides keep their own block scales, so this costs no accuracy.
 #include "base/util.h"
-#include "drivers/cpu/kernels/unpack_avx2.h"
+#include "compute/kernels/unpack_avx2.h"
 
 enum { STEPS = BLOCK / 4, TILE_ROWS = 4 }; // a step is four weights from each of eight rows
 
@@ -262,7 +262,7 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
     }
 }
 
-#include "drivers/cpu/kernels/integer_kernels.h"
+#include "compute/kernels/integer_kernels.h"
 
 DEFINE_MULTIPLY(CENTRED)
 DEFINE_MULTIPLY(WITH_OFFSETS)

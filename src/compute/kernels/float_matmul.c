@@ -1,7 +1,7 @@
 // Matmul in floats, for float weights and for any weights whose activations must not be rounded.
 #include "base/types.h"
 #include "base/util.h"
-#include "drivers/cpu/kernels/float_tile.h"
+#include "compute/kernels/float_tile.h"
 
 enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_ROWS = 4 };
 

@@ -2,7 +2,7 @@
 // instructions, and portable C. All three are built on one step, which adds four products of
 // signed bytes to each 32-bit lane.
 #include "base/util.h"
-#include "drivers/cpu/kernels/unpack.h"
+#include "compute/kernels/unpack.h"
 
 enum { HALF_STEPS = BLOCK / 8 }; // a step is four weights from each of four rows
 #if defined(RIG_WITH_NEON)
@@ -236,7 +236,7 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
     }
 }
 
-#include "drivers/cpu/kernels/integer_kernels.h"
+#include "compute/kernels/integer_kernels.h"
 
 DEFINE_MULTIPLY(CENTRED)
 DEFINE_MULTIPLY(WITH_OFFSETS)

@@ -2,11 +2,11 @@
 //
 // Every type is seen the same way. A group of 256 weights is eight blocks of 32, and a weight is
 // scale * code + offset, where the scale belongs to its block (or for Q6_K to half of it).
-#ifndef RIG_DRIVERS_CPU_KERNELS_QUANTISED_H
-#define RIG_DRIVERS_CPU_KERNELS_QUANTISED_H
+#ifndef RIG_COMPUTE_KERNELS_QUANTISED_H
+#define RIG_COMPUTE_KERNELS_QUANTISED_H
 
 #include "base/blocks.h"
-#include "drivers/cpu/kernels/simd.h"
+#include "compute/kernels/simd.h"
 
 #include <stdalign.h>
 

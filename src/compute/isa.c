@@ -1,4 +1,4 @@
-#include "drivers/cpu/isa.h"
+#include "compute/isa.h"
 
 #include "base/settings.h"
 #include "base/types.h"

@@ -1,4 +1,4 @@
-#include "drivers/cpu/kernels/vmath.h"
+#include "compute/kernels/vmath.h"
 
 INLINE vf one_if(vi condition) {
     return (vf)(condition & (vi)vf_all(1));

@@ -1,5 +1,5 @@
 // Stores a node's result: converted, reshaped and scattered as its dst asks.
-#include "drivers/cpu/job.h"
+#include "compute/job.h"
 
 // NULL if a row index is out of range.
 static inline char *stored_row(rig_job *job, const rig_node *node, rig_row row) {

@@ -1,4 +1,4 @@
-#include "drivers/cpu/matmul.h"
+#include "compute/bands.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Turns an integer file's templates into kernels. Include it after defining TILE_ROWS, panel_kind,
 // dot(), pack() and multiply_rows().
-#ifndef RIG_DRIVERS_CPU_KERNELS_INTEGER_KERNELS_H
-#define RIG_DRIVERS_CPU_KERNELS_INTEGER_KERNELS_H
+#ifndef RIG_COMPUTE_KERNELS_INTEGER_KERNELS_H
+#define RIG_COMPUTE_KERNELS_INTEGER_KERNELS_H
 
 #define DEFINE_DOT_AND_PACK(NAME)                                                                  \
     static void dot_##NAME(rig_weights weights, const char *x, int64_t group_stride,               \

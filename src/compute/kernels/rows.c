@@ -1,5 +1,5 @@
 // Kernels that work along one row of floats.
-#include "drivers/cpu/kernels/vmath.h"
+#include "compute/kernels/vmath.h"
 
 enum { CHAINS = 4 }; // independent sums, to hide the latency of addition
 

@@ -1,10 +1,10 @@
 // Vectors of floats as wide as the instruction set has, in the compiler's own vector notation.
 // Only what that notation cannot say well is written once for each instruction set.
-#ifndef RIG_DRIVERS_CPU_KERNELS_SIMD_H
-#define RIG_DRIVERS_CPU_KERNELS_SIMD_H
+#ifndef RIG_COMPUTE_KERNELS_SIMD_H
+#define RIG_COMPUTE_KERNELS_SIMD_H
 
 #include "base/half.h"
-#include "drivers/cpu/kernels/kernels.h"
+#include "compute/kernels/kernels.h"
 
 #if defined(RIG_WITH_AVX2)
 #include <immintrin.h>

@@ -1,9 +1,9 @@
 // The microkernels of the instruction set being compiled, which RIG_ISA names. isa.h documents
 // them.
-#ifndef RIG_DRIVERS_CPU_KERNELS_KERNELS_H
-#define RIG_DRIVERS_CPU_KERNELS_KERNELS_H
+#ifndef RIG_COMPUTE_KERNELS_KERNELS_H
+#define RIG_COMPUTE_KERNELS_KERNELS_H
 
-#include "drivers/cpu/isa.h"
+#include "compute/isa.h"
 
 #define RIG_PASTE(name, isa) rig_##name##_##isa
 #define RIG_EXPAND(name, isa) RIG_PASTE(name, isa)

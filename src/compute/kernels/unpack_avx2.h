@@ -1,8 +1,8 @@
 // Unpacks quantised weights a block, or a group's scales, to a vector.
-#ifndef RIG_DRIVERS_CPU_KERNELS_UNPACK_AVX2_H
-#define RIG_DRIVERS_CPU_KERNELS_UNPACK_AVX2_H
+#ifndef RIG_COMPUTE_KERNELS_UNPACK_AVX2_H
+#define RIG_COMPUTE_KERNELS_UNPACK_AVX2_H
 
-#include "drivers/cpu/kernels/quantised.h"
+#include "compute/kernels/quantised.h"
 
 // These types' codes are signed bytes. The others' are left as stored, from 0 up.
 INLINE bool has_byte_codes(rig_type type) {

@@ -1,8 +1,5 @@
 // Interprets a node's expression a term at a time over pieces small enough to stay in cache.
-#include "drivers/cpu/job.h"
-#include "ir/expr.h"
-
-#include <string.h>
+#include "compute/job.h"
 
 static void read_repeating(const rig_job *job, const rig_tensor *arg, rig_row row, int64_t column,
                            int64_t width, float *out) {
@@ -82,25 +79,4 @@ void rig_job_finish(rig_job *job, const rig_node *node, rig_tile tile, rig_rows 
             finish_piece(job, node, piece, result, rig_job_registers(job, thread));
         }
     }
-}
-
-static void map_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
-    rig_job_finish(job, node, tile, (rig_rows){NULL, 0}, thread);
-}
-
-bool rig_run_map(rig_job *job, const rig_node *node) {
-    if (!rig_job_reserve(job, 0, 0))
-        return false;
-    rig_job_for_tiles(job, node, 8 * (int64_t)RIG_REGISTER_LENGTH, 1, map_tile);
-    return true;
-}
-
-bool rig_run_compound(rig_job *job, const rig_node *node) {
-    rig_expr expr = {0};
-    rig_node map = *node;
-    map.n_terms = rig_expr_compound(&expr, node) + 1;
-    map.terms = expr.terms;
-    map.n_args = expr.n_args;
-    memcpy(map.arg, expr.args, sizeof map.arg);
-    return rig_run_map(job, &map);
 }

@@ -1,7 +1,7 @@
 // The microkernels for one instruction set. Everything in kernels/ is compiled once for each, and
-// the files beside this one write the loops, threading and edge cases once for all.
-#ifndef RIG_DRIVERS_CPU_ISA_H
-#define RIG_DRIVERS_CPU_ISA_H
+// the drivers write the loops, threading and edge cases once for all.
+#ifndef RIG_COMPUTE_ISA_H
+#define RIG_COMPUTE_ISA_H
 
 #include "outrigger/driver.h"
 

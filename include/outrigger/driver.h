@@ -42,11 +42,12 @@ struct rig_tensor {
     char *host;
     rig_address device;
 
-    // The rest is Outrigger's own.
+    // These three are Outrigger's own.
     struct rig_value *value;
     size_t offset;
     int id;
-    const char *name;
+
+    const char *name; // as the application calls it
 };
 
 // Sources are listed in order; those marked ? may be NULL. "Repeats" means that a shorter axis is
@@ -205,6 +206,13 @@ typedef struct rig_context {
     // NULL unless someone wants times. A driver that can tell calls it as each kernel ends, with
     // how many of the region's nodes are then done.
     void (*kernel_done)(struct rig_context *context, int n_done);
+
+    // For run() on a device that reads host memory: gives the CPU some nodes that the device turns
+    // out to be unable to run. They count as the CPU's. If accept() now declines one, later graphs
+    // are placed afresh. It may reuse the workspace.
+    rig_status (*run_on_cpu)(struct rig_context *context, const rig_region *nodes, rig_why *why);
+    // For pack(): the sum of packed_size over this weight and those that the plan has yet to pack.
+    size_t size_to_pack;
 } rig_context;
 
 // ---- What a driver offers Outrigger -----------------------------------------------------------
@@ -239,18 +247,36 @@ typedef struct rig_device_info {
     // Asks for norms, or softmaxes, as maps and reductions.
     bool decomposes_norms, decomposes_softmaxes;
     const rig_pass_edit *pass_edits; // ends with a NULL name; may be NULL
+
+    // The driver itself uses the processor to ready its operands and finish its results. So an
+    // expression, store or leading norm may fuse with its nodes even though it declines them alone.
+    bool uses_cpu;
+    bool wants_big_cores; // slow cores hold its work up, so on big.LITTLE chips they are left idle
+    size_t packed_capacity; // the most that all packed weights may take; 0 for no limit
+    // The speed of the processor beside this device, for placement; 0 if the driver does not know.
+    double cpu_operations_per_second, cpu_bytes_per_second;
 } rig_device_info;
 
 // Arrives zeroed.
 typedef struct rig_offer {
-    double seconds;  // how long the node would take; 0 asks for it whatever the CPU could do
-    uint32_t layout; // nonzero asks for a constant src[0] to be packed; the meaning is yours
+    double seconds;     // how long the node would take; 0 asks for it whatever the CPU could do
+    uint32_t layout;    // nonzero asks for a constant src[0] to be packed; the meaning is yours
+    size_t packed_size; // how much of the host's memory that takes
+    // If the device rounds more coarsely than ggml does: the error of a product of well-behaved
+    // data, as a share of its norm. `outrigger check` holds the device to it, and says so.
+    double error;
 } rig_offer;
 
 // For `outrigger explain`: each is what was chosen, and why. Arrives empty.
 typedef struct rig_choices {
     rig_why kernel, layout, precision;
 } rig_choices;
+
+// For `outrigger bench`.
+typedef struct rig_calibration {
+    double cpu_operations_per_second, cpu_bytes_per_second; // just measured
+    bool saves; // keep the results, for this machine's later runs
+} rig_calibration;
 
 // `device` is whatever open() gave. Entries marked optional may be NULL.
 typedef struct rig_driver {
@@ -267,7 +293,7 @@ typedef struct rig_driver {
 
     // Says whether the device computes all three steps of `node` correctly at these sizes, or why
     // not. Addresses are not known yet. It is asked again whenever sizes change, so it must be
-    // cheap and give the same answer every time.
+    // cheap and give the same answer every time, unless the device has failed meanwhile.
     bool (*accept)(void *device, const rig_node *node, rig_offer *offer, rig_why *why);
 
     // Only with own_memory. Transfers finish before they return.
@@ -295,6 +321,13 @@ typedef struct rig_driver {
 
     // Optional. Says how a bound node is computed.
     void (*describe)(void *device, const rig_node *node, rig_choices *choices);
+
+    // Optional. Prints what a report of a fault should say of this machine, in lines that start
+    // with two spaces.
+    void (*introduce)(void *device, FILE *page);
+    // Optional. Measures the constants behind its offers, and prints them likewise.
+    rig_status (*calibrate)(void *device, rig_context *context, const rig_calibration *request,
+                            FILE *page, rig_why *why);
 } rig_driver;
 
 // A driver in a library of its own defines this, and is chosen by the library's path.

@@ -83,4 +83,9 @@ static inline int64_t rig_row_number(const rig_tensor *tensor, rig_row row) {
     return row.i + tensor->shape[1] * (row.j + tensor->shape[2] * row.k);
 }
 
+// True if a matmul's activations must keep more than 8 bits.
+static inline bool rig_is_precise(const rig_node *matmul) {
+    return matmul->params.matmul.precise || matmul->params.matmul.bits > 8;
+}
+
 #endif

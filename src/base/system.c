@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -21,6 +22,24 @@ double rig_seconds_now(void) {
 int rig_processor_count(void) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+void rig_system_path(const char *path, char *out, size_t size) {
+    const char *root = getenv("OUTRIGGER_SYSROOT");
+    snprintf(out, size, "%s%s", root ? root : "", path);
+}
+
+// This code is either in lib, or in a program one folder away.
+void rig_own_library_path(const char *name, char *out, size_t size) {
+    static const char anchor;
+    char self[PATH_MAX];
+    Dl_info found;
+    bool is_library = dladdr(&anchor, &found) && strstr(found.dli_fname, ".so") &&
+                      realpath(found.dli_fname, self);
+    if (!is_library && !realpath("/proc/self/exe", self))
+        strcpy(self, "./");
+    *strrchr(self, '/') = '\0';
+    snprintf(out, size, "%s/%s%s", self, is_library ? "" : "../lib/", name);
 }
 
 bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument) {
@@ -97,6 +116,29 @@ void *rig_pages_alloc(size_t size) {
 void rig_pages_free(void *pages, size_t size) {
     if (pages)
         munmap(pages, size ? size : 1);
+}
+
+bool rig_is_mapped_file(const void *bytes, size_t size) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return false;
+    // Advice on part of a mapping splits its line, so neighbouring lines are followed.
+    uintptr_t next = (uintptr_t)bytes, end = next + size;
+    for (char line[PATH_MAX + 128]; next < end && fgets(line, sizeof line, maps);) {
+        char *rest;
+        uintptr_t from = strtoull(line, &rest, 16);
+        uintptr_t to = *rest == '-' ? strtoull(rest + 1, &rest, 16) : 0;
+        if (from <= next && next < to && strncmp(rest, " r--s ", 6) == 0 && strchr(rest, '/'))
+            next = to;
+    }
+    fclose(maps);
+    return next >= end;
+}
+
+void rig_drop_mapped_pages(const void *bytes, size_t size) {
+    size_t page = sysconf(_SC_PAGESIZE), skipped = (page - (uintptr_t)bytes % page) % page;
+    if (size >= skipped + page)
+        madvise((char *)bytes + skipped, (size - skipped) / page * page, MADV_DONTNEED);
 }
 
 bool rig_scratch_reserve(rig_scratch *scratch, size_t size) {

@@ -11,6 +11,12 @@ double rig_seconds_now(void);
 // How many processors this process may run on.
 int rig_processor_count(void);
 
+// `path` below OUTRIGGER_SYSROOT, which a test or a container may set to stand for the root.
+void rig_system_path(const char *path, char *out, size_t size);
+
+// The path of a library that is installed with Outrigger's, whether or not it exists.
+void rig_own_library_path(const char *name, char *out, size_t size);
+
 // Starts a thread that takes no signals, since those are for the host's own threads.
 bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument);
 
@@ -20,6 +26,11 @@ void rig_host_memory(size_t *out_free, size_t *out_total);
 // Zeroed pages, which take up memory only once they are touched. NULL if they cannot be had.
 void *rig_pages_alloc(size_t size);
 void rig_pages_free(void *pages, size_t size);
+
+// True if the bytes are all in one shared mapping of a file, so that dropping pages loses nothing.
+bool rig_is_mapped_file(const void *bytes, size_t size);
+// Drops the pages that lie wholly within such bytes. They are read in again if they are touched.
+void rig_drop_mapped_pages(const void *bytes, size_t size);
 
 // Pages that grow on demand and keep no contents when they do. Start from a zeroed one.
 typedef struct rig_scratch {

@@ -1,6 +1,6 @@
 // `outrigger check`.
 #include "base/log.h"
-#include "base/settings.h"
+#include "cli/chosen.h"
 #include "cli/cli.h"
 #include "conformance/capture.h"
 #include "conformance/suite.h"
@@ -13,6 +13,7 @@ typedef struct tally {
     const char *name;
     int counts[RIG_VERDICT_COUNT];
     rig_why first_declined;
+    double stated_error;
 } tally;
 
 static void count_outcome(void *data, const rig_outcome *outcome) {
@@ -21,6 +22,8 @@ static void count_outcome(void *data, const rig_outcome *outcome) {
          i++)
         family++;
     family->name = outcome->family;
+    if (outcome->stated_error > family->stated_error)
+        family->stated_error = outcome->stated_error;
     if (family->counts[outcome->verdict]++ == 0 && outcome->verdict == RIG_DECLINED)
         rig_say(&family->first_declined, "%s", outcome->why);
     if (outcome->verdict == RIG_FAILED)
@@ -28,15 +31,16 @@ static void count_outcome(void *data, const rig_outcome *outcome) {
 }
 
 static void print_tally(const tally *each) {
-    printf("  %-26s %4d passed, %d declined, %d failed%s%s\n", each->name, each->counts[RIG_PASSED],
-           each->counts[RIG_DECLINED], each->counts[RIG_FAILED],
-           each->counts[RIG_DECLINED] && *each->first_declined.text ? "; " : "",
-           each->first_declined.text);
+    printf("  %-26s %4d passed, %d declined, %d failed", each->name, each->counts[RIG_PASSED],
+           each->counts[RIG_DECLINED], each->counts[RIG_FAILED]);
+    if (each->stated_error > 0)
+        printf("; held to its stated error of %.3g%%", 100 * each->stated_error);
+    printf("%s%s\n", *each->first_declined.text ? "; " : "", each->first_declined.text);
 }
 
 static bool check_device(rig_device *device) {
     tally families[MAX_FAMILIES + 1] = {0}, total = {.name = "in all"};
-    printf("%s: %s\n", device->name, device->info.description);
+    rig_introduce(device);
     rig_why why;
     if (rig_run_conformance(device, count_outcome, families, &why) != RIG_OK) {
         rig_log("%s", why.text);
@@ -67,16 +71,10 @@ static bool check_file(rig_device *device, const char *path) {
 }
 
 int rig_command_check(const rig_arguments *arguments) {
-
-    rig_settings settings;
     rig_device *devices[RIG_MAX_DEVICES];
     int count;
-    rig_why why;
-    if (rig_settings_read(&settings, &why) != RIG_OK ||
-        rig_devices_open(settings.devices, devices, &count, &why) != RIG_OK) {
-        rig_log("%s", why.text);
+    if (!rig_open_chosen(devices, &count))
         return RIG_EXIT_USAGE;
-    }
     bool all_pass = true;
     for (int i = 0; i < count; i++) {
         all_pass &=

@@ -7,7 +7,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICE = 1, PLACE = 2, STRICT = 4, REPORT = 8, JSON = 16, VERIFY = 32, EXPLAIN = 64 };
+enum {
+    DEVICE = 1,
+    PLACE = 2,
+    STRICT = 4,
+    REPORT = 8,
+    JSON = 16,
+    VERIFY = 32,
+    EXPLAIN = 64,
+    SAVE = 128
+};
 
 typedef struct option {
     unsigned bit;
@@ -28,6 +37,7 @@ static const option options[] = {
      VARIABLE("VERIFY", "recompute D's work on the CPU, and save the first that differs")},
     {REPORT, "--report", "FILE", VARIABLE("REPORT", "write who ran how many nodes, as JSON")},
     {JSON, "--json", NULL, FIELD(json, "devices: print JSON")},
+    {SAVE, "--save", NULL, FIELD(save, "keep the measured constants for D's cost model")},
     {EXPLAIN, "--node", "NAME", FIELD(node, "tell one node's story")},
     {EXPLAIN, "--what-if", "+OP,-OP",
      FIELD(what_if, "predict the placement if a backend supported more or less")},
@@ -56,6 +66,8 @@ static const command commands[] = {
     {"check", rig_command_check, DEVICE, MAYBE_A_FILE,
      "Compares a device with the reference, on its suite or on a FILE from --verify; exits 1 if "
      "any differs."},
+    {"bench", rig_command_bench, DEVICE | SAVE, NOTHING,
+     "Times matmuls on a device and on the CPU beside it."},
     {"compile", rig_command_compile, DEVICE | PLACE, A_FILE,
      "Compiles a graph in text form (- for standard input), and prints the result with reasons."},
 };

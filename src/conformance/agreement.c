@@ -61,6 +61,22 @@ static void name_work(const rig_graph *graph, const rig_value *value, char *name
                      rig_fn_names[node->terms[i].fn]);
 }
 
+double rig_stated_error(const rig_device *device, const rig_graph *graph) {
+    double sum = 0;
+    for (int i = 0; i < graph->n_nodes; i++) {
+        rig_offer offer;
+        if (rig_device_accepts(device, graph->nodes[i], &offer, NULL))
+            sum += offer.error * offer.error;
+    }
+    return sum;
+}
+
+// Over n elements the ratio of two sums of squares has a relative deviation of 2 / sqrt(n), with a
+// long upper tail.
+double rig_tolerance_for(double stated, const rig_tensor *result) {
+    return stated * (1 + 12 / sqrt((double)rig_max(rig_elements(result), 1)));
+}
+
 bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results results,
                double tolerance, rig_why *why) {
     const rig_tensor *tensor = value->whole;
@@ -71,11 +87,12 @@ bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results resul
         results.rounded ? measure(tensor, results.rounded, expected, 0, 0, 0) : (errors){0};
     errors e = measure(tensor, found, expected, 0, 0, 0);
     double limit = rig_is_integer(tensor->type) ? 0 : sqrt(tolerance);
-    double allowed = limit * limit * e.squared_result + 16 * rounding.squared_error;
+    double times = 4 * fmax(results.coarser, 1);
+    double allowed = limit * limit * e.squared_result + times * times * rounding.squared_error;
     bool is_close = e.squared_error <= allowed;
     // A cache is mostly zeros, which say nothing about the size of what is written to it.
     double typical = sqrt(e.squared_result / (double)rig_max(e.n_nonzero, 1));
-    e = is_close ? measure(tensor, found, expected, typical, 8 * limit, 4 * rounding.worst)
+    e = is_close ? measure(tensor, found, expected, typical, 8 * limit, times * rounding.worst)
                  : measure(tensor, found, expected, typical, limit / 2, 0);
     if (is_close && e.first_wrong < 0 && !rig_is_integer(tensor->type))
         return true;

@@ -4,6 +4,7 @@
 #include "conformance/agreement.h"
 #include "drivers/drivers.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -169,14 +170,17 @@ enum { FOUND, EXPECTED, ROUNDED, N_RESULTS };
 typedef struct judgement {
     const rig_capture *capture;
     rig_device *device, *reference;
+    double stated; // the device's own squared error
     // There is no FOUND if the results are in the live plan, and no ROUNDED if nothing may be.
     rig_program *programs[N_RESULTS];
     char *bytes[N_RESULTS];
 } judgement;
 
-static bool may_round(const rig_node *node) {
-    return (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID) &&
-           !node->params.matmul.precise && rig_is_quantised(node->src[0]->type);
+static bool may_round(const judgement *j, const rig_node *node) {
+    if ((node->op != RIG_OP_MATMUL && node->op != RIG_OP_MATMUL_ID) || rig_is_precise(node))
+        return false;
+    return rig_is_quantised(node->src[0]->type) ||
+           (j->stated > 0 && node->src[1]->shape[0] % rig_types[RIG_TYPE_Q8_0].block_length == 0);
 }
 
 // Real activations have outliers, so what 8 bits cost varies a hundredfold. It is measured, with an
@@ -188,9 +192,9 @@ static rig_status run_reference(judgement *j, int result, int n_threads, rig_why
     rig_region old = rig_take_nodes(graph);
     for (int i = 0; i < old.n_nodes; i++) {
         rig_node *node = old.nodes[i];
-        if (may_round(node) && result == ROUNDED)
+        if (may_round(j, node) && result == ROUNDED)
             node->src[1] = rig_convert(graph, node->src[1], RIG_TYPE_Q8_0);
-        if (may_round(node))
+        if (may_round(j, node))
             node->params.matmul.precise = 1;
         rig_append_node(graph, node);
     }
@@ -220,8 +224,10 @@ static rig_status judge_node(judgement *j, const rig_node *node, rig_why *why) {
         else if (i == FOUND || j->programs[i])
             return no_memory(why);
     }
-    rig_results results = {j->bytes[FOUND], j->bytes[EXPECTED], j->bytes[ROUNDED]};
-    return rig_agree(graph, value, results, tolerance_of(node), why) ? RIG_OK : RIG_DEVICE_ERROR;
+    rig_results results = {j->bytes[FOUND], j->bytes[EXPECTED], j->bytes[ROUNDED],
+                           sqrt(j->stated / RIG_AS_INT8)};
+    double tolerance = fmax(tolerance_of(node), rig_tolerance_for(j->stated, node->result));
+    return rig_agree(graph, value, results, tolerance, why) ? RIG_OK : RIG_DEVICE_ERROR;
 }
 
 // The reference is cpu, or ref if cpu is the one being judged.
@@ -230,9 +236,10 @@ static rig_status judge(judgement *j, int n_threads, rig_why *why) {
     RIG_TRY(rig_device_open_driver(j->device->driver == &rig_cpu_driver ? &rig_ref_driver
                                                                         : &rig_cpu_driver,
                                    0, &j->reference, why));
+    j->stated = rig_stated_error(j->device, graph);
     RIG_TRY(run_reference(j, EXPECTED, n_threads, why));
     for (int i = 0; i < graph->n_nodes && !j->programs[ROUNDED]; i++)
-        if (may_round(graph->nodes[i]))
+        if (may_round(j, graph->nodes[i]))
             RIG_TRY(run_reference(j, ROUNDED, n_threads, why));
     for (int i = 0; i < graph->n_nodes; i++)
         RIG_TRY(judge_node(j, graph->nodes[i], why));

@@ -32,5 +32,6 @@ void rig_row_cases(rig_suite *suite);
 void rig_matmul_cases(rig_suite *suite);
 void rig_attention_cases(rig_suite *suite);
 void rig_image_cases(rig_suite *suite);
+void rig_model_sized_cases(rig_suite *suite);
 
 #endif

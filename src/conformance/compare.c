@@ -3,6 +3,7 @@
 #include "conformance/agreement.h"
 #include "conformance/samples.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct comparison {
@@ -28,6 +29,8 @@ static rig_status write_samples(const comparison *c, float magnitude, uint64_t *
 
 static rig_status run_and_compare(const comparison *c, double tolerance, rig_why *why) {
     const rig_graph *graph = c->programs[0]->graph;
+    double stated = rig_stated_error(c->programs[0]->session->target.devices[RIG_ON_DEVICE],
+                                     c->programs[0]->plan->graph);
     for (int side = 0; side < 2; side++)
         RIG_TRY(rig_program_run(c->programs[side], why));
     for (int i = 0; i < graph->n_values; i++) {
@@ -37,7 +40,9 @@ static rig_status run_and_compare(const comparison *c, double tolerance, rig_why
         for (int side = 0; side < 2; side++)
             RIG_TRY(rig_program_read(c->programs[side], value->whole->name, c->bytes[side],
                                      value->size, why));
-        if (!rig_agree(graph, value, (rig_results){c->bytes[0], c->bytes[1], NULL}, tolerance, why))
+        rig_results results = {.found = c->bytes[0], .expected = c->bytes[1]};
+        if (!rig_agree(graph, value, results,
+                       fmax(tolerance, rig_tolerance_for(stated, value->whole)), why))
             return RIG_DEVICE_ERROR;
     }
     return RIG_OK;

@@ -11,6 +11,16 @@ static const rig_node *find_declined(const rig_program *program) {
     return NULL;
 }
 
+static double largest_stated_error(const rig_device *device, const rig_graph *graph) {
+    double largest = 0;
+    for (int i = 0; i < graph->n_nodes; i++) {
+        rig_offer offer;
+        if (rig_device_accepts(device, graph->nodes[i], &offer, NULL) && offer.error > largest)
+            largest = offer.error;
+    }
+    return largest;
+}
+
 // The second round shows whether the device notices new weights, and has more threads.
 static rig_verdict judge(rig_suite *suite, rig_program *tested, rig_program *trusted,
                          rig_why *why) {
@@ -27,7 +37,10 @@ static rig_verdict judge(rig_suite *suite, rig_program *tested, rig_program *tru
                                  why) != RIG_OK)
             return RIG_FAILED;
     }
-    return RIG_PASSED;
+    if (!tested->session->has_given_back)
+        return RIG_PASSED;
+    rig_say(why, "the device accepted the work, then gave it back to the CPU");
+    return RIG_FAILED;
 }
 
 void rig_case(rig_suite *suite, const char *format, ...) {
@@ -38,7 +51,7 @@ void rig_case(rig_suite *suite, const char *format, ...) {
     va_end(arguments);
 
     rig_why why = {""};
-    rig_outcome outcome = {suite->family, text, RIG_FAILED, why.text};
+    rig_outcome outcome = {suite->family, text, RIG_FAILED, why.text, 0};
     rig_graph *graph;
     rig_program *tested = NULL, *trusted = NULL;
     if (rig_graph_parse(text, &graph, &why) == RIG_OK &&
@@ -46,8 +59,10 @@ void rig_case(rig_suite *suite, const char *format, ...) {
                                  &(rig_options){.place_all = true, .strict = true}, &tested,
                                  &why) == RIG_OK &&
         rig_program_compile_with(suite->reference, graph, &rig_literal_options, &trusted, &why) ==
-            RIG_OK)
+            RIG_OK) {
+        outcome.stated_error = largest_stated_error(suite->device, tested->plan->graph);
         outcome.verdict = judge(suite, tested, trusted, &why);
+    }
     rig_program_free(tested);
     rig_program_free(trusted);
     rig_graph_free(graph);
@@ -64,6 +79,7 @@ rig_status rig_run_conformance(rig_device *device, rig_outcome_fn *tell, void *d
     rig_matmul_cases(&suite);
     rig_attention_cases(&suite);
     rig_image_cases(&suite);
+    rig_model_sized_cases(&suite);
     rig_device_close(suite.reference);
     return RIG_OK;
 }

@@ -9,7 +9,8 @@ typedef enum rig_verdict { RIG_PASSED, RIG_DECLINED, RIG_FAILED, RIG_VERDICT_COU
 typedef struct rig_outcome {
     const char *family, *graph; // the case's text form
     rig_verdict verdict;
-    const char *why; // unless it passed
+    const char *why;     // unless it passed
+    double stated_error; // the most that the device gave as a rig_offer's error
 } rig_outcome;
 
 typedef void rig_outcome_fn(void *data, const rig_outcome *outcome);

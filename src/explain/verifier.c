@@ -33,7 +33,7 @@ static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, i
     (void)n_done;
     rig_verifier *self = (rig_verifier *)watcher;
     rig_device *device = self->session->target.devices[RIG_ON_DEVICE];
-    if (has_stopped || step->place != RIG_ON_DEVICE || step->n_kernels == 0 ||
+    if (has_stopped || step->place != RIG_ON_DEVICE || step->work.n_kernels == 0 ||
         (moment != RIG_BEFORE_RUN && moment != RIG_AFTER_RUN))
         return;
     rig_why why;

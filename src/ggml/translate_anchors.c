@@ -12,10 +12,12 @@ bool rig_from_plain(rig_translation *t, int op) {
 // Parameter 0 asks for F32 sums, which we always use, and 1 is a hint. 3 is the lowest precision
 // to which the activations may be rounded.
 bool rig_from_matmul(rig_translation *t, int op) {
-    enum { PRECISION_Q8 = 30, HINT_HADAMARD = 1 };
+    enum { PRECISION_F16 = 20, PRECISION_Q8 = 30, HINT_HADAMARD = 1 };
     const int32_t *words = t->from->params.ints;
     rig_params params = {.words = {0}};
     params.matmul.precise = words[3] > 0 && words[3] < PRECISION_Q8;
+    if (words[3] > 0 && words[3] <= PRECISION_Q8)
+        params.matmul.bits = words[3] < PRECISION_F16 ? 32 : params.matmul.precise ? 16 : 8;
     return (uint32_t)words[1] <= HINT_HADAMARD && words[2] == 0 && rig_emit_with(t, op, &params);
 }
 

@@ -21,13 +21,22 @@ typedef struct fusion {
     int from, to; // the positions of the producer and the reader
     rig_node *producer, *reader;
     rig_node merged;
+    rig_place place; // where that would run
 } fusion;
 
 static bool assume(fusion *f, rig_predicate *holds, const rig_tensor *a, const rig_tensor *b) {
     return a == b || rig_assume(f->unit->graph, holds, a, b);
 }
 
-static bool is_only_for_reader(const fusion *f, rig_why *why) {
+// A driver that uses the CPU anyway takes on the CPU's expressions and stores.
+static bool find_place(fusion *f, bool is_stored) {
+    rig_place from = f->producer->notes->place, to = f->reader->notes->place;
+    f->place = is_stored || f->reader->op == RIG_OP_MAP ? from : to;
+    return from == to || (f->place == RIG_ON_DEVICE && (from == RIG_ON_CPU || to == RIG_ON_CPU) &&
+                          f->unit->target->devices[RIG_ON_DEVICE]->info.uses_cpu);
+}
+
+static bool is_only_for_reader(fusion *f, bool is_stored, rig_why *why) {
     const rig_node *producer = f->producer;
     const rig_value *value = producer->dst->value;
     if (value->role == RIG_ROLE_FOLDED)
@@ -36,7 +45,7 @@ static bool is_only_for_reader(const fusion *f, rig_why *why) {
         return rig_decline(why, "%s can be read from outside the graph", producer->name);
     if (f->uses[value->id].n_reads != rig_reads_of(f->reader, value))
         return rig_decline(why, "%s is also read elsewhere", producer->name);
-    if (producer->notes->place != f->reader->notes->place)
+    if (!find_place(f, is_stored))
         return rig_decline(why, "%s runs on another device", f->reader->name);
     if (producer->dst->type != RIG_TYPE_F32 || producer->rows)
         return rig_decline(why, "%s is %s as it is stored", producer->name,
@@ -110,7 +119,7 @@ static bool is_safe(fusion *f, rig_why *why) {
         !rig_leaves_reads_alone(graph, &f->merged, &f->merged, saved, why))
         return false;
     rig_offer offer;
-    const rig_device *device = f->unit->target->devices[f->reader->notes->place];
+    const rig_device *device = f->unit->target->devices[f->place];
     return rig_verify_node(&f->merged, why) && rig_device_accepts(device, &f->merged, &offer, why);
 }
 
@@ -123,7 +132,10 @@ static void commit(fusion *f) {
     rig_move_origins(f->reader, f->producer);
     if (f->producer->op != RIG_OP_MAP)
         notes->why_placed = f->producer->notes->why_placed;
-    if (notes->place == RIG_ON_CPU) {
+    notes->place = f->place;
+    if (notes->place == RIG_ON_DEVICE) {
+        notes->device_accepts = true;
+    } else if (notes->place == RIG_ON_CPU) {
         rig_offer offer;
         notes->device_accepts =
             rig_device_accepts(f->unit->target->devices[RIG_ON_DEVICE], &f->merged, &offer, NULL);
@@ -143,8 +155,8 @@ static bool try_fusing(fusion *f, const rig_tensor *operand, bool is_stored) {
     rig_checkpoint before = rig_checkpoint_of(graph);
     rig_why why = {"the device declines the fused node"};
     f->merged = *f->reader;
-    if (is_only_for_reader(f, &why) && (is_stored ? merge_store : merge_expressions)(f, &why) &&
-        is_safe(f, &why)) {
+    if (is_only_for_reader(f, is_stored, &why) &&
+        (is_stored ? merge_store : merge_expressions)(f, &why) && is_safe(f, &why)) {
         commit(f);
         return true;
     }

@@ -63,10 +63,13 @@ static int gather_siblings(rig_compilation *unit, int first) {
     return end;
 }
 
-static bool can_lead(rig_graph *graph, const rig_node *norm, int first, int end) {
+static bool can_lead(const rig_compilation *unit, const rig_node *norm, int first, int end) {
+    rig_graph *graph = unit->graph;
     const rig_node *leader = graph->nodes[first];
-    if (norm->op != RIG_OP_NORM || norm->dst != leader->src[1] || norm->rows ||
-        norm->notes->place != leader->notes->place ||
+    bool is_within_reach = norm->notes->place == leader->notes->place ||
+                           (norm->notes->place == RIG_ON_CPU &&
+                            unit->target->devices[leader->notes->place]->info.uses_cpu);
+    if (norm->op != RIG_OP_NORM || norm->dst != leader->src[1] || norm->rows || !is_within_reach ||
         !rig_assume(graph, rig_has_same_shape, norm->result, norm->dst))
         return false;
     for (int i = first; i < end; i++)
@@ -74,6 +77,12 @@ static bool can_lead(rig_graph *graph, const rig_node *norm, int first, int end)
             !rig_are_independent(graph, norm, graph->nodes[i], norm->dst->value, NULL))
             return false;
     return true;
+}
+
+static void bring_along(rig_node_notes *norm, rig_place place) {
+    if (norm->place != place)
+        norm->why_placed = "the driver computes it on the CPU, as it readies a matmul's rows";
+    norm->place = place;
 }
 
 void rig_pass_join(rig_compilation *unit) {
@@ -85,8 +94,10 @@ void rig_pass_join(rig_compilation *unit) {
             continue;
         end = gather_siblings(unit, first);
         rig_checkpoint before = rig_checkpoint_of(graph);
-        leader->joined = first > 0 && can_lead(graph, graph->nodes[first - 1], first, end);
-        if (!leader->joined)
+        leader->joined = first > 0 && can_lead(unit, graph->nodes[first - 1], first, end);
+        if (leader->joined)
+            bring_along(graph->nodes[first - 1]->notes, leader->notes->place);
+        else
             rig_roll_back(graph, before);
     }
 }

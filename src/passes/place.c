@@ -4,11 +4,11 @@
 // a copy each time. So this finds the cheapest path through the whole list of nodes, in which a
 // change of side costs a launch and the bytes that are alive across it.
 #include "ir/ops.h"
-#include "passes/passes.h"
+#include "passes/ration.h"
 
 #include <math.h>
 
-// A modest CPU. Fixed figures, so that a machine always places a graph the same way.
+// A modest CPU, unless the driver knows better. Fixed, so that a graph is always placed alike.
 static const double cpu_operations_per_second = 1e11;
 static const double cpu_bytes_per_second = 2e10;
 
@@ -31,8 +31,16 @@ static bool touches_state(const rig_node *node) {
     return node->dst->value->role == RIG_ROLE_STATE;
 }
 
+static double seconds_on_cpu(const rig_device_info *info, const rig_node *node) {
+    bool is_known = info->cpu_operations_per_second > 0 && info->cpu_bytes_per_second > 0;
+    return fmax(rig_node_operations(node) /
+                    (is_known ? info->cpu_operations_per_second : cpu_operations_per_second),
+                rig_node_traffic(node) /
+                    (is_known ? info->cpu_bytes_per_second : cpu_bytes_per_second));
+}
+
 // Prices a node on each side, and gives the reason if that leaves no choice.
-static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
+static void price(rig_compilation *unit, rig_ration *ration, rig_node *node, double seconds[2]) {
     const rig_device *device = unit->target->devices[RIG_ON_DEVICE];
     rig_node_notes *notes = node->notes;
     seconds[RIG_ON_CPU] = 0;
@@ -47,7 +55,11 @@ static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
     rig_offer offer;
     rig_why why = {"the device gave no reason"};
     notes->device_accepts = rig_device_accepts(device, node, &offer, &why);
-    if (!notes->device_accepts) {
+    rig_room room = !notes->device_accepts ? RIG_NO_ROOM
+                    : offer.packed_size > 0
+                        ? rig_ration_take(ration, node->src[0], offer.packed_size, &why)
+                        : RIG_ROOM_FOR_BOTH;
+    if (room == RIG_NO_ROOM) {
         notes->why_placed = keep(unit, &why);
         return;
     }
@@ -58,13 +70,12 @@ static void price(rig_compilation *unit, rig_node *node, double seconds[2]) {
         notes->why_placed = "the device gets every node that it accepts";
     else if (device->info.own_memory && touches_state(node))
         notes->why_placed = "it uses state that lives on the device";
+    else if (room == RIG_ROOM_FOR_ONE)
+        notes->why_placed = keep(unit, &why);
     else if (offer.seconds == 0)
         notes->why_placed = "the device asked for it";
     seconds[RIG_ON_DEVICE] = offer.seconds;
-    seconds[RIG_ON_CPU] = notes->why_placed
-                              ? INFINITY
-                              : fmax(rig_node_operations(node) / cpu_operations_per_second,
-                                     rig_node_traffic(node) / cpu_bytes_per_second);
+    seconds[RIG_ON_CPU] = notes->why_placed ? INFINITY : seconds_on_cpu(&device->info, node);
 }
 
 // Inputs are alive from the start and outputs to the end; constants and state never cross.
@@ -127,10 +138,11 @@ static const char *explain(rig_compilation *unit, const choice *costs, rig_place
 void rig_pass_place(rig_compilation *unit) {
     const rig_graph *graph = unit->graph;
     choice *choices = RIG_NEW(&unit->scratch, choice, graph->n_nodes + 2);
-    if (!choices || !measure_crossings(unit, choices))
+    rig_ration ration;
+    if (!choices || !measure_crossings(unit, choices) || !rig_ration_start(unit, &ration))
         return;
     for (int i = 0; i < graph->n_nodes; i++)
-        price(unit, graph->nodes[i], choices[i].seconds);
+        price(unit, &ration, graph->nodes[i], choices[i].seconds);
     find_cheapest_path(&unit->target->devices[RIG_ON_DEVICE]->info, choices, graph->n_nodes);
 
     rig_place side = RIG_ON_CPU;

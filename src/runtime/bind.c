@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "runtime/folded.h"
 #include "runtime/memory.h"
+#include "runtime/packing.h"
 
 #include <string.h>
 
@@ -106,25 +107,10 @@ static rig_status locate_on_device(const rig_plan *plan, const rig_session *sess
     return status;
 }
 
-static rig_status pack_weight(rig_session *session, rig_device *device, rig_node *node,
-                              rig_why *why) {
-    node->packed = NULL;
-    rig_memory *memory =
-        node->src[0] && node->src[0]->constant ? node->src[0]->value->memory : NULL;
-    rig_offer offer;
-    if (!memory || !rig_device_accepts(device, node, &offer, NULL) || offer.layout == 0)
-        return RIG_OK;
-    pthread_mutex_lock(&memory->lock);
-    rig_status status = rig_copies_packed(&memory->copies, device, &session->context, node,
-                                          offer.layout, &node->packed, why);
-    pthread_mutex_unlock(&memory->lock);
-    return status;
-}
-
 static rig_status bind_node(const rig_plan *plan, rig_session *session, rig_device *device,
                             rig_node *node, rig_why *why) {
     if (device->driver->pack)
-        RIG_TRY(pack_weight(session, device, node, why));
+        RIG_TRY(rig_pack_weight(plan, session, device, node, why));
     if (!device->info.own_memory)
         return RIG_OK;
     rig_reads reads;
@@ -132,18 +118,6 @@ static rig_status bind_node(const rig_plan *plan, rig_session *session, rig_devi
     for (int i = node->packed ? 1 : 0; i < reads.count; i++)
         RIG_TRY(locate_on_device(plan, session, reads.tensors[i], why));
     return locate_on_device(plan, session, node->dst, why);
-}
-
-static void count_work(rig_step *step) {
-    step->n_origins = step->n_kernels = 0;
-    for (int i = 0; i < step->region.n_nodes; i++) {
-        const rig_node *node = step->region.nodes[i];
-        if (rig_elements(node->result) == 0)
-            continue;
-        step->n_kernels += !node->joined;
-        for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
-            step->n_origins++;
-    }
 }
 
 static rig_status ready_driver(rig_device *device, rig_step *step, rig_why *why) {
@@ -159,7 +133,7 @@ static rig_status bind_step(const rig_plan *plan, rig_session *session, rig_step
     rig_device *device = session->target.devices[step->place];
     for (int i = 0; i < step->region.n_nodes; i++)
         RIG_TRY(bind_node(plan, session, device, step->region.nodes[i], why));
-    count_work(step);
+    step->work = rig_work_in(&step->region);
     if (!step->node_counter)
         step->node_counter = rig_counter_named(RIG_COUNT_NODES, device->name);
     rig_device_enter(device);
@@ -178,7 +152,8 @@ static rig_status note_writes(const rig_step *step, rig_why *why) {
     return RIG_OK;
 }
 
-rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
+static rig_status bind_plan(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
+    session->context.size_to_pack = 0;
     session->team = NULL; // packing and folding come before the host's threads are ready
     // Taken first: if the writes below end something's time as a constant, the graph that called
     // it one must be looked at again next time.
@@ -198,4 +173,11 @@ rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig
     }
     plan->uid = uid;
     return RIG_OK;
+}
+
+rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
+    rig_session_enter(session);
+    rig_status status = bind_plan(plan, session, uid, why);
+    rig_session_leave(session);
+    return status;
 }

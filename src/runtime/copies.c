@@ -1,7 +1,9 @@
 #include "runtime/copies.h"
 
+#include "base/system.h"
 #include "base/util.h"
 #include "ir/graph.h"
+#include "runtime/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,6 +58,11 @@ static rig_status keep(rig_copies *copies, rig_device *device, const copy_key *k
     return RIG_OK;
 }
 
+static void drop_original(const rig_memory *memory, rig_range range) {
+    if (memory->is_mapped_file)
+        rig_drop_mapped_pages(memory->bytes + range.start, range.end - range.start);
+}
+
 rig_status rig_copies_plain(rig_copies *copies, rig_device *device, const rig_tensor *constant,
                             void **out_block, rig_why *why) {
     const rig_value *value = constant->value;
@@ -68,22 +75,34 @@ rig_status rig_copies_plain(rig_copies *copies, rig_device *device, const rig_te
     RIG_TRY(rig_device_alloc(device, value->size, out_block, why));
     rig_status status = rig_device_upload(device, (rig_address){*out_block, 0},
                                           constant->host - constant->offset, value->size, why);
-    if (status == RIG_OK)
-        return keep(copies, device, &key, *out_block, why);
-    rig_device_free(device, *out_block);
-    return status;
+    if (status != RIG_OK) {
+        rig_device_free(device, *out_block);
+        return status;
+    }
+    drop_original(value->memory, key.range);
+    return keep(copies, device, &key, *out_block, why);
 }
 
-rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context *context,
-                             const rig_node *node, uint32_t layout, void **out_packed,
-                             rig_why *why) {
-    const rig_tensor *weight = node->src[0];
+static copy_key packed_key(const rig_device *packer, const rig_tensor *weight, uint32_t layout) {
     copy_key key = {.range = rig_tensor_range(weight),
                     .packer = packer->driver,
                     .layout = layout,
                     .type = weight->type};
     memcpy(key.shape, weight->shape, sizeof key.shape);
     memcpy(key.stride, weight->stride, sizeof key.stride);
+    return key;
+}
+
+bool rig_copies_has_packed(rig_copies *copies, const rig_device *packer, const rig_tensor *weight,
+                           uint32_t layout) {
+    copy_key key = packed_key(packer, weight, layout);
+    return *link_to(copies, &key) != NULL;
+}
+
+rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context *context,
+                             const rig_node *node, uint32_t layout, void **out_packed,
+                             rig_why *why) {
+    copy_key key = packed_key(packer, node->src[0], layout);
     const rig_copy *found = *link_to(copies, &key);
     *out_packed = found ? found->held : NULL;
     if (found)
@@ -94,6 +113,8 @@ rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context
     rig_device_leave(packer);
     RIG_TRY(status);
     rig_count("weights_packed", *out_packed != NULL);
+    if (*out_packed)
+        drop_original(node->src[0]->value->memory, key.range);
     return keep(copies, packer, &key, *out_packed, why);
 }
 

@@ -21,6 +21,9 @@ rig_status rig_copies_packed(rig_copies *copies, rig_device *packer, rig_context
                              const rig_node *node, uint32_t layout, void **out_packed,
                              rig_why *why);
 
+bool rig_copies_has_packed(rig_copies *copies, const rig_device *packer, const rig_tensor *weight,
+                           uint32_t layout);
+
 // A number that changes whenever any byte of the range is written, or 0 if memory ran out. Asking
 // makes such a write count as dropping a copy.
 uint64_t rig_copies_stamp(rig_copies *copies, rig_range range);

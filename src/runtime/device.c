@@ -70,7 +70,11 @@ rig_status rig_device_open_driver(const rig_driver *driver, int index, rig_devic
 
 static rig_status open_best(rig_device **out_device, rig_why *why) {
     for (const rig_driver *const *driver = rig_drivers; *driver; driver++) {
-        if (rig_device_open_driver(*driver, 0, out_device, NULL) != RIG_OK)
+        rig_why reason;
+        rig_status status = rig_device_open_driver(*driver, 0, out_device, &reason);
+        if (status == RIG_INVALID) // the device is there, and a setting for it is wrong
+            return rig_fail(why, status, "%s", reason.text);
+        if (status != RIG_OK)
             continue;
         if ((*out_device)->info.automatic)
             return RIG_OK;

@@ -41,11 +41,26 @@ static void kernel_done(rig_context *context, int n_done) {
     tell_watchers((rig_session *)context, RIG_AFTER_KERNEL, n_done);
 }
 
+static void count_work(rig_session *session, const rig_step *step) {
+    const rig_work *all = &step->work, *given_back = &session->given_back;
+    rig_counter_add(step->node_counter, all->n_origins - given_back->n_origins);
+    if (given_back->n_origins)
+        rig_counter_add(rig_counter_named(RIG_COUNT_NODES, "cpu"), given_back->n_origins);
+    rig_counter_add(session->kernels, all->n_kernels);
+    rig_counter_add(session->weight_operations, all->weight_operations);
+    if (step->place != RIG_ON_DEVICE)
+        return;
+    rig_counter_add(session->launches, 1);
+    rig_counter_add(session->weight_operations_on_device,
+                    all->weight_operations - given_back->weight_operations);
+}
+
 rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_step *step,
                         rig_why *why) {
     if (session->context.should_stop(&session->context))
         return rig_fail(why, RIG_STOPPED, "the application asked to stop");
     session->step = step;
+    session->given_back = (rig_work){0};
     session->context.kernel_done = session->watchers ? kernel_done : NULL;
     tell_watchers(session, RIG_BEFORE_COPIES, 0);
     if (session->target.devices[RIG_ON_DEVICE]->info.own_memory)
@@ -60,9 +75,14 @@ rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_st
     RIG_TRY(status);
     tell_watchers(session, RIG_AFTER_RUN, step->region.n_nodes);
 
-    rig_counter_add(step->node_counter, step->n_origins);
-    rig_counter_add(session->kernels, step->n_kernels);
-    rig_counter_add(session->launches, step->place == RIG_ON_DEVICE);
+    count_work(session, step);
+    return RIG_OK;
+}
+
+static rig_status run_steps(const rig_plan *plan, rig_session *session, rig_why *why) {
+    for (int i = 0; i < plan->n_steps; i++)
+        if (plan->steps[i].place != RIG_AT_BIND)
+            RIG_TRY(rig_step_run(plan, session, &plan->steps[i], why));
     return RIG_OK;
 }
 
@@ -74,8 +94,8 @@ rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why) 
         memset(session->host_arena.bytes, 0xff, slots->offsets[slots->count]);
     }
     rig_counter_add(session->graphs, 1);
-    for (int i = 0; i < plan->n_steps; i++)
-        if (plan->steps[i].place != RIG_AT_BIND)
-            RIG_TRY(rig_step_run(plan, session, &plan->steps[i], why));
-    return RIG_OK;
+    rig_session_enter(session);
+    rig_status status = run_steps(plan, session, why);
+    rig_session_leave(session);
+    return status;
 }

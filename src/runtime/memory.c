@@ -17,6 +17,7 @@ rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memo
     memory->device = device;
     memory->size = size;
     memory->owns_bytes = !bytes;
+    memory->is_mapped_file = bytes && rig_is_mapped_file(bytes, size);
     memory->bytes = bytes ? bytes : rig_pages_alloc(size);
     if (memory->bytes) {
         pthread_mutex_init(&memory->lock, NULL);

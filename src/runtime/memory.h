@@ -16,6 +16,7 @@ typedef struct rig_memory {
     char *bytes;
     size_t size;
     bool owns_bytes;
+    bool is_mapped_file; // so a constant's pages can go once a device has its own copy
 
     pthread_mutex_t lock;
     void *mirror;

@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "ir/graph.h"
 #include "runtime/device.h"
+#include "runtime/work.h"
 
 // Who can run nodes, and how to choose among them.
 typedef struct rig_target {
@@ -44,7 +45,7 @@ typedef struct rig_step {
     bool is_prepared;
     void *program;
     rig_counter *node_counter;
-    uint64_t n_origins, n_kernels; // among the nodes that have elements, as now bound
+    rig_work work;
 } rig_step;
 
 // Private values whose lives do not overlap share a slot. A slot's size is settled at each bind.

@@ -23,6 +23,29 @@ static bool should_stop(rig_context *context) {
     return session->should_stop && session->should_stop(session->should_stop_data);
 }
 
+static rig_status run_on_cpu(rig_context *context, const rig_region *nodes, rig_why *why) {
+    rig_session *session = (rig_session *)context;
+    rig_device *device = session->target.devices[RIG_ON_DEVICE], *cpu = device->cpu;
+    if (device->info.own_memory || device == cpu)
+        return rig_fail(why, RIG_INVALID, "%s does not share its memory with a CPU", device->name);
+    for (int i = 0; i < nodes->n_nodes; i++) {
+        rig_offer offer;
+        if (nodes->nodes[i]->notes->device_accepts &&
+            !rig_device_accepts(device, nodes->nodes[i], &offer, NULL))
+            device->epoch++;
+    }
+    rig_work work = rig_work_in(nodes);
+    session->given_back.n_origins += work.n_origins;
+    session->given_back.weight_operations += work.weight_operations;
+    session->has_given_back = true;
+
+    void (*kernel_done)(rig_context *, int) = context->kernel_done;
+    context->kernel_done = NULL; // it counts from the start of the driver's region
+    rig_status status = cpu->driver->run(cpu->state, nodes, NULL, context, why);
+    context->kernel_done = kernel_done;
+    return status;
+}
+
 rig_status rig_session_new(rig_device *device, rig_device *host, const rig_options *options,
                            rig_session **out_session, rig_why *why) {
     *out_session = NULL;
@@ -30,12 +53,20 @@ rig_status rig_session_new(rig_device *device, rig_device *host, const rig_optio
     if (!session)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to start using %s", device->name);
     *session = (rig_session){
-        .context = {.parallel = parallel, .workspace = workspace, .should_stop = should_stop},
+        .context = {.parallel = parallel,
+                    .workspace = workspace,
+                    .should_stop = should_stop,
+                    .run_on_cpu = run_on_cpu},
         .target = rig_target_of(device, host, options),
         .graphs = rig_counter_named(RIG_COUNT_TOTALS, "graphs"),
         .launches = rig_counter_named(RIG_COUNT_OTHER, "launches"),
         .kernels = rig_counter_named(RIG_COUNT_OTHER, "kernels"),
+        .weight_operations = rig_counter_named(RIG_COUNT_OTHER, "weight_operations"),
+        .weight_operations_on_device =
+            rig_counter_named(RIG_COUNT_OTHER, "weight_operations_on_device"),
     };
+    session->keeps_to_big_cores =
+        device->info.wants_big_cores && rig_find_big_cores(&session->big_cores);
     rig_session_set_threads(session, 0);
     *out_session = session;
     return RIG_OK;
@@ -83,8 +114,20 @@ void rig_session_free(rig_session *session) {
 }
 
 void rig_session_set_threads(rig_session *session, int n_threads) {
-    session->context.n_threads =
-        (int)rig_min(n_threads > 0 ? n_threads : rig_processor_count(), RIG_MAX_THREADS);
+    int most = session->keeps_to_big_cores ? CPU_COUNT(&session->big_cores) : RIG_MAX_THREADS;
+    session->context.n_threads = (int)rig_min(n_threads > 0 ? n_threads : rig_processor_count(),
+                                              rig_min(most, RIG_MAX_THREADS));
+}
+
+void rig_session_enter(rig_session *session) {
+    if (session->keeps_to_big_cores &&
+        sched_getaffinity(0, sizeof(cpu_set_t), &session->callers_cores) == 0)
+        sched_setaffinity(0, sizeof(cpu_set_t), &session->big_cores);
+}
+
+void rig_session_leave(rig_session *session) {
+    if (session->keeps_to_big_cores)
+        sched_setaffinity(0, sizeof(cpu_set_t), &session->callers_cores);
 }
 
 rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid) {

@@ -3,6 +3,7 @@
 #ifndef RIG_RUNTIME_SESSION_H
 #define RIG_RUNTIME_SESSION_H
 
+#include "base/cores.h"
 #include "base/system.h"
 #include "runtime/plan.h"
 #include "runtime/workers.h"
@@ -34,6 +35,10 @@ typedef struct rig_session {
     rig_watcher *watchers;
 
     const rig_step *step; // that is running
+    rig_work given_back;  // by its driver, through run_on_cpu()
+    bool has_given_back;  // ever
+    bool keeps_to_big_cores;
+    cpu_set_t big_cores, callers_cores;
     rig_workers *workers;
     const rig_team *team;
     rig_scratch workspace;
@@ -45,7 +50,7 @@ typedef struct rig_session {
 
     rig_plan *plans[RIG_MAX_PLANS];
     uint64_t clock;
-    rig_counter *graphs, *launches, *kernels;
+    rig_counter *graphs, *launches, *kernels, *weight_operations, *weight_operations_on_device;
 } rig_session;
 
 // `host` runs opaque nodes and may be NULL. Both devices must outlive the session.
@@ -60,6 +65,10 @@ void rig_session_rest(rig_session *session);
 
 // Fewer than 1 means one for each processor.
 void rig_session_set_threads(rig_session *session, int n_threads);
+
+// Bracket the session's work, so that it and any thread that it starts keep to the device's cores.
+void rig_session_enter(rig_session *session);
+void rig_session_leave(rig_session *session);
 
 // The plan that is still bound to the graph with this uid, or NULL.
 rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid);

@@ -3,7 +3,7 @@
 #include "support/mock_driver.h"
 #include "support/testing.h"
 
-enum { FEWEST_CASES = 516 };
+enum { FEWEST_CASES = 540 };
 
 typedef struct tally {
     int counts[RIG_VERDICT_COUNT];

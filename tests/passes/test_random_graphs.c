@@ -111,8 +111,9 @@ static void run_both(rig_session *session, rig_memory *memory, rig_device *ref, 
             continue;
         expect_ok(rig_memory_before_read(memory, range_of(value), &last_why));
         expect_ok(rig_program_read(trusted, value->whole->name, expected, value->size, &last_why));
-        if (!rig_agree(graph, value, (rig_results){memory->bytes + value->offset, expected, NULL},
-                       RIG_AS_F32, &last_why))
+        if (!rig_agree(graph, value,
+                       (rig_results){memory->bytes + value->offset, expected, NULL, 1}, RIG_AS_F32,
+                       &last_why))
             fail_msg("%s\n%s\n%s", last_why.text, text,
                      rig_print_compiled(plan->graph, &session->target));
     }
@@ -142,7 +143,7 @@ static uint64_t run_graphs(rig_device *device, const char *skipped) {
         for (int i = 0; i < session->plans[0]->n_steps; i++)
             kernels += session->plans[0]->steps[i].place == RIG_AT_BIND
                            ? 0
-                           : session->plans[0]->steps[i].n_kernels;
+                           : session->plans[0]->steps[i].work.n_kernels;
         rig_session_free(session);
         rig_memory_free(memory);
     }

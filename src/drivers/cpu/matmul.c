@@ -153,7 +153,7 @@ static bool can_share_bands(const rig_node *first, const rig_node *node) {
 
 static void add_member(product *p, const rig_node *node) {
     const rig_matmul_kernel *kernel =
-        p->job->isa->matmul_kernel(node->src[0]->type, node->params.matmul.precise);
+        p->job->isa->matmul_kernel(node->src[0]->type, rig_is_precise(node));
     p->members[p->n_members++] = (member){node, kernel, 0};
     p->activations.wants_groups |= kernel->is_integer;
     p->activations.wants_floats |= !kernel->is_integer;
@@ -232,7 +232,7 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
 
 void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
     rig_type type = node->src[0]->type;
-    const rig_matmul_kernel *kernel = isa->matmul_kernel(type, node->params.matmul.precise);
+    const rig_matmul_kernel *kernel = isa->matmul_kernel(type, rig_is_precise(node));
     long long n_rows = rig_rows_per_matrix(node);
     bool is_packed = n_rows > kernel->dot_rows;
     rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",

@@ -1,0 +1,22 @@
+// Shares memory out among the weights that a device would pack.
+#ifndef RIG_PASSES_RATION_H
+#define RIG_PASSES_RATION_H
+
+#include "passes/passes.h"
+
+typedef struct rig_ration {
+    size_t capacity, packed; // the device's
+    size_t limit, resident;  // the host's, for weights in either form
+    bool holds_both;         // forms of every weight
+    uint8_t *verdicts;       // by tensor id
+} rig_ration;
+
+typedef enum rig_room { RIG_ROOM_FOR_BOTH = 1, RIG_ROOM_FOR_ONE, RIG_NO_ROOM } rig_room;
+
+// False if memory ran out.
+bool rig_ration_start(rig_compilation *unit, rig_ration *out_ration);
+// Takes weights in the graph's order. Gives a reason unless there is room for both forms.
+rig_room rig_ration_take(rig_ration *ration, const rig_tensor *weight, size_t packed_size,
+                         rig_why *why);
+
+#endif

@@ -37,6 +37,7 @@ function(sources_in result)
 endfunction()
 
 add_subdirectory(src)
+add_subdirectory(sim/rknn)
 add_subdirectory(examples)
 add_subdirectory(bench)
 if(RIG_TESTS)

@@ -21,7 +21,11 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
             -march=armv8.2-a+dotprod)
 endif()
 
-sources_in(core_sources base ir passes runtime api compute drivers drivers/cpu drivers/ref)
+sources_in(core_sources base ir passes runtime api compute drivers drivers/cpu drivers/ref drivers/rknpu)
+# The loops that feed the NPU and collect from it are vectorised by the compiler.
+set_source_files_properties(drivers/rknpu/audit.c drivers/rknpu/layouts.c drivers/rknpu/rotation.c
+                            drivers/rknpu/rounding.c PROPERTIES COMPILE_OPTIONS
+                            "-O3;-ffp-contract=fast;-fno-strict-aliasing")
 add_library(core_objects OBJECT ${core_sources})
 add_library(core STATIC $<TARGET_OBJECTS:core_objects> ${kernels})
 target_include_directories(core INTERFACE .)

@@ -80,3 +80,15 @@ void rig_job_finish(rig_job *job, const rig_node *node, rig_tile tile, rig_rows 
         }
     }
 }
+
+void rig_job_finish_rows(rig_job *job, const rig_node *node, const rig_row *rows, rig_tile tile,
+                         rig_rows values, int thread) {
+    for (int64_t first = 0, end; first < tile.n_rows; first = end) {
+        rig_row row = rows[first];
+        for (end = first + 1; end < tile.n_rows; end++)
+            if (rows[end].i != row.i + end - first || rows[end].j != row.j || rows[end].k != row.k)
+                break;
+        rig_job_finish(job, node, (rig_tile){row, end - first, tile.column, tile.width},
+                       (rig_rows){values.first + first * values.pitch, values.pitch}, thread);
+    }
+}

@@ -85,6 +85,9 @@ typedef struct rig_tile {
 // Steps 2 and 3 of a node, for a tile whose step 1 gave `values` (anything, for a map). A tile's
 // columns must be whole blocks of dst.
 void rig_job_finish(rig_job *job, const rig_node *node, rig_tile tile, rig_rows values, int thread);
+// The same for any rows, which are listed in place of tile.row.
+void rig_job_finish_rows(rig_job *job, const rig_node *node, const rig_row *rows, rig_tile tile,
+                         rig_rows values, int thread);
 // Step 3 alone.
 void rig_job_store(rig_job *job, const rig_node *node, rig_tile tile, rig_rows values);
 // Step 3 for blocks that have dst's type already, starting at element number `flat` of the result.

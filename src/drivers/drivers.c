@@ -1,3 +1,4 @@
 #include "drivers/drivers.h"
 
-const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1] = {&rig_cpu_driver, &rig_ref_driver};
+const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1] = {
+    &rig_cpu_driver, &rig_ref_driver, &rig_rknpu_driver, &rig_rknpu_sim_driver};

@@ -112,15 +112,9 @@ static void run_member(const product *p, const member *m, const rig_band *band, 
                        const scratch *s, int thread) {
     int width = (int)rig_min(p->width, m->node->result->shape[0] - column);
     int64_t pitch = compute_tile(p, m, band, column, width, s);
-    for (int first = 0, end; first < band->n_rows; first = end) {
-        rig_row row = s->rows[first];
-        for (end = first + 1; end < band->n_rows; end++)
-            if (s->rows[end].i != row.i + end - first || s->rows[end].j != row.j ||
-                s->rows[end].k != row.k)
-                break;
-        rig_job_finish(p->job, m->node, (rig_tile){row, end - first, column, width},
-                       (rig_rows){s->tile + first * pitch, pitch}, thread);
-    }
+    rig_job_finish_rows(p->job, m->node, s->rows,
+                        (rig_tile){.n_rows = band->n_rows, .column = column, .width = width},
+                        (rig_rows){s->tile, pitch}, thread);
 }
 
 static void run_task(void *data, int64_t task, int thread) {

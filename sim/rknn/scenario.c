@@ -1,0 +1,99 @@
+// Which chip to be and what is to go wrong; docs/rknpu.md gives the words.
+#include "model.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+scenario the_scenario;
+
+static int index_of(const char *word, const char *const *words) {
+    for (int i = 0; words[i]; i++)
+        if (strcasecmp(word, words[i]) == 0)
+            return i;
+    return -1;
+}
+
+// "N" is the Nth call alone, and "N+" is that and all after it.
+static bool read_fault(const char *name, const char *when) {
+    static const char *const names[N_CALLS + 1] = {"create",  "set-core", "bind",   "run",
+                                                   "destroy", "allocate", "import", "sync",
+                                                   "free",    "zeros",    "hang"};
+    char *end;
+    int which = index_of(name, names);
+    uint64_t first = strtoull(when, &end, 10);
+    if (which < 0 || first == 0 || (*end && strcmp(end, "+") != 0))
+        return false;
+    the_scenario.faults[which].first = first;
+    the_scenario.faults[which].last = *end ? UINT64_MAX : first;
+    return true;
+}
+
+static bool read_setting(const char *name, const char *value) {
+    static const char *const elements[N_ELEMENTS + 1] = {"f16", "int8", "int4"};
+    char *end;
+    uint64_t number = strtoull(value, &end, 10);
+    bool is_number = end != value && !*end;
+    int type = index_of(value, elements);
+    if (strcasecmp(name, "chip") == 0 && chip_named(value))
+        the_scenario.chip = chip_named(value);
+    else if (strcasecmp(name, "dead-core") == 0 && is_number && number < 3)
+        the_scenario.dead_cores |= 1U << number;
+    else if (strcasecmp(name, "zeros") == 0 && type >= 0)
+        the_scenario.zero_elements |= 1U << type;
+    else if (strcasecmp(name, "domain-mib") == 0 && is_number && number <= 4096)
+        the_scenario.domain_size = number << 20;
+    else
+        return false;
+    return true;
+}
+
+static bool read_item(const char *item) {
+    char name[32];
+    size_t length = strcspn(item, "@=");
+    snprintf(name, sizeof name, "%.*s", (int)length, item);
+    if (item[length])
+        return (item[length] == '@' ? read_fault : read_setting)(name, item + length + 1);
+    bool *flag = strcasecmp(name, "wrap") == 0   ? &the_scenario.wraps
+                 : strcasecmp(name, "slow") == 0 ? &the_scenario.is_slow
+                                                 : NULL;
+    if (flag)
+        *flag = true;
+    return flag != NULL;
+}
+
+bool read_scenario(void) {
+    const char *device = getenv("RKNPU_DEVICE"), *list = getenv("OUTRIGGER_RKNPU_SIM");
+    char name[16] = "RK3588", *rest;
+    if (device)
+        sscanf(device, "%15s", name);
+    the_scenario = (scenario){.chip = chip_named(name), .domain_size = (uint64_t)4 << 30};
+
+    char words[512];
+    snprintf(words, sizeof words, "%s", list ? list : "");
+    for (char *item = strtok_r(words, ", \t", &rest); item; item = strtok_r(NULL, ", \t", &rest)) {
+        if (!read_item(item)) {
+            fprintf(stderr,
+                    "rknpu-sim: OUTRIGGER_RKNPU_SIM has '%s', which is not one of the model's "
+                    "faults or settings\n",
+                    item);
+            return false;
+        }
+    }
+    if (!the_scenario.chip)
+        fprintf(stderr, "rknpu-sim: there is no model of %s\n", name);
+    return the_scenario.chip != NULL;
+}
+
+bool is_to_fail(call which) {
+    if (the_scenario.has_hung) {
+        count("sim_calls_while_hung", 1);
+        return true;
+    }
+    uint64_t number = ++the_scenario.faults[which].n_made;
+    bool fails =
+        number >= the_scenario.faults[which].first && number <= the_scenario.faults[which].last;
+    count("sim_faults", fails);
+    return fails;
+}

@@ -1,0 +1,113 @@
+#include "drivers/rknpu/heap.h"
+
+#include "base/system.h"
+#include "base/util.h"
+
+#define MEBIBYTES(n) ((size_t)(n) << 20)
+
+// Four chunks leave half a gibibyte of a domain for contexts and working buffers.
+static const size_t usual_chunk = MEBIBYTES(896), per_domain = 4 * MEBIBYTES(896);
+static const size_t most_headroom = MEBIBYTES(192), spare_host_memory = MEBIBYTES(128);
+enum { PAGE = 4096, FEW_CHUNKS = 16 };
+
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+void rig_npu_heap_init(rig_npu_heap *heap, rig_npu_vendor *vendor, unsigned domains, size_t limit) {
+    heap->vendor = vendor;
+    heap->domains = domains;
+    heap->capacity = least(per_domain * __builtin_popcount(domains), limit ? limit : SIZE_MAX);
+}
+
+size_t rig_npu_heap_share(size_t size) {
+    return (size + PAGE - 1) / PAGE * PAGE;
+}
+
+static size_t held_in(const rig_npu_heap *heap, int domain) {
+    size_t held = 0;
+    for (int i = 0; i < RIG_NPU_MOST_CHUNKS; i++)
+        held += heap->chunks[i].memory.domain == domain ? heap->chunks[i].size : 0;
+    return held;
+}
+
+// A domain may hold less than it should. It is no use full, so some room is held back meanwhile.
+static rig_status allocate_with_headroom(rig_npu_vendor *vendor, int domain, size_t size,
+                                         rig_npu_memory *out_memory, rig_why *why) {
+    rig_npu_memory headroom;
+    RIG_TRY(rig_npu_allocate(vendor, domain, least(most_headroom, MEBIBYTES(8) + size / 4),
+                             &headroom, why));
+    rig_status status = rig_npu_allocate(vendor, domain, size, out_memory, why);
+    rig_npu_free(vendor, &headroom);
+    return status;
+}
+
+static rig_status allocate_in(rig_npu_heap *heap, int domain, size_t share, size_t wanted,
+                              rig_npu_chunk *chunk, rig_why *why) {
+    size_t size = least(wanted, per_domain - held_in(heap, domain));
+    if (size < share)
+        return rig_fail(why, RIG_NO_MEMORY, "the NPU's domains are full");
+    RIG_TRY(rig_npu_enter_domain(heap->vendor, domain, why));
+    while (allocate_with_headroom(heap->vendor, domain, size, &chunk->memory, why) != RIG_OK) {
+        if (size == share)
+            return RIG_NO_MEMORY;
+        size = size / 2 > share ? rig_npu_heap_share(size / 2) : share;
+    }
+    chunk->size = size;
+    heap->held += size;
+    return RIG_OK;
+}
+
+static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
+                            rig_npu_chunk **out_chunk, rig_why *why) {
+    int n_chunks = 0;
+    for (rig_npu_chunk *each = heap->chunks; each < heap->chunks + RIG_NPU_MOST_CHUNKS; each++) {
+        n_chunks += each->size > 0;
+        *out_chunk = each->size ? *out_chunk : each;
+    }
+    // The NPU's memory is the host's and cannot be paged, so asking for too much kills a process.
+    size_t available, total;
+    rig_host_memory(&available, &total);
+    available -= least(available, spare_host_memory + least(most_headroom, share / 4));
+    if (!*out_chunk || share > available)
+        return rig_fail(why, RIG_NO_MEMORY, "%d allocations hold %.0f MiB, and %.0f MiB are free",
+                        n_chunks, rig_mebibytes(heap->held), rig_mebibytes(available));
+    if (heap->held + share > heap->capacity)
+        return rig_fail(why, RIG_NO_MEMORY, "the %.0f MiB that the NPU may use are taken",
+                        rig_mebibytes(heap->capacity));
+
+    // Weights that arrive one at a time must not use up the chunks.
+    if (n_chunks >= FEW_CHUNKS && expected < heap->held / 8)
+        expected = heap->held / 8;
+    size_t wanted =
+        least(least(expected, usual_chunk), least(available, heap->capacity - heap->held));
+    wanted = wanted > share ? wanted / PAGE * PAGE : share;
+    rig_status status = RIG_NO_MEMORY;
+    for (int domain = 0; domain < RIG_NPU_DOMAINS && status != RIG_OK; domain++)
+        if (heap->domains >> domain & 1)
+            status = allocate_in(heap, domain, share, wanted, *out_chunk, why);
+    return status;
+}
+
+rig_status rig_npu_heap_take(rig_npu_heap *heap, size_t share, size_t expected,
+                             rig_npu_chunk **out_chunk, size_t *out_offset, rig_why *why) {
+    rig_npu_chunk *chunk = NULL;
+    for (int i = 0; i < RIG_NPU_MOST_CHUNKS && !chunk; i++)
+        chunk = heap->chunks[i].size - heap->chunks[i].used >= share ? &heap->chunks[i] : NULL;
+    if (!chunk)
+        RIG_TRY(add_chunk(heap, share, expected, &chunk, why));
+    *out_chunk = chunk;
+    *out_offset = chunk->used;
+    chunk->used += share;
+    chunk->n_weights++;
+    chunk->is_unsynced = true;
+    return RIG_OK;
+}
+
+void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk) {
+    if (--chunk->n_weights > 0)
+        return;
+    rig_npu_free(heap->vendor, &chunk->memory);
+    heap->held -= chunk->size;
+    *chunk = (rig_npu_chunk){0};
+}

@@ -1,0 +1,43 @@
+// How a matrix of weights is cut into runs: segments along K, and slices along N.
+#ifndef RIG_DRIVERS_RKNPU_SPLIT_H
+#define RIG_DRIVERS_RKNPU_SPLIT_H
+
+#include "base/util.h"
+#include "drivers/rknpu/pipelines.h"
+
+enum { RIG_NPU_MOST_SEGMENTS = 16, RIG_NPU_TALLEST_TILE = 512, RIG_NPU_LENGTH_STEP = 32 };
+
+typedef struct rig_npu_split {
+    const rig_npu_pipeline *pipeline;
+    int length, padded_length, segment_length, n_segments;
+    int width, padded_width, slice_width, n_slices;
+} rig_npu_split;
+
+struct rig_npu;
+// Both sizes are below 2^30. The caller checks n_segments. Nothing along K depends on the number of
+// cores, so neither does any result.
+rig_npu_split rig_npu_split_for(const struct rig_npu *npu, const rig_npu_pipeline *pipeline,
+                                int length, int width);
+
+// The last of each may be shorter.
+static inline int rig_npu_segment_length(const rig_npu_split *split, int segment) {
+    return (int)rig_min(split->segment_length,
+                        split->padded_length - segment * split->segment_length);
+}
+
+static inline int rig_npu_slice_width(const rig_npu_split *split, int slice) {
+    return (int)rig_min(split->slice_width, split->padded_width - slice * split->slice_width);
+}
+
+// A matrix holds its segments one after another, and each segment its slices.
+static inline int64_t rig_npu_matrix_size(const rig_npu_split *split) {
+    return rig_npu_size(split->pipeline->type, (int64_t)split->padded_length * split->padded_width);
+}
+
+int64_t rig_npu_piece_offset(const rig_npu_split *split, int segment, int slice);
+
+// M takes few values, so that there are few contexts.
+int rig_npu_bucket_for(int64_t n_rows);
+int rig_npu_tallest_bucket(const rig_npu_split *split);
+
+#endif

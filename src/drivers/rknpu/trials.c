@@ -1,0 +1,116 @@
+#include "drivers/rknpu/trials.h"
+
+#include "base/half.h"
+#include "base/util.h"
+#include "drivers/rknpu/audit.h"
+
+enum { VIEW_OFFSET = 512 };
+
+// Small whole numbers as F16, or as int4 without -8; any byte as int8.
+static void fill(rig_npu_type type, char *bytes, int64_t size, uint64_t seed) {
+    for (int64_t i = 0; i < size / 2; i++) {
+        uint16_t bits = (uint16_t)rig_mix(rig_mix(seed, i), i);
+        ((uint16_t *)bytes)[i] = type == RIG_NPU_F16    ? rig_to_f16((float)(bits % 15 - 7))
+                                 : type == RIG_NPU_INT4 ? bits | (bits & 0x8888) >> 3
+                                                        : bits;
+    }
+}
+
+rig_status rig_npu_make_trial(rig_npu *npu, rig_npu_shape shape, int core, int lane,
+                              rig_npu_run *out_run, rig_why *why) {
+    shape.domain = npu->home_domain;
+    *out_run = (rig_npu_run){.shape = shape, .core = core, .n_rows = shape.m, .n_columns = shape.n};
+    const int64_t sizes[RKNN_OPERANDS] = {rig_npu_size(shape.type, (int64_t)shape.m * shape.k),
+                                          rig_npu_size(shape.type, (int64_t)shape.n * shape.k),
+                                          (int64_t)shape.m * shape.n *
+                                              rig_npu_types[shape.type].result_size};
+    for (int operand = RKNN_A; operand < RKNN_OPERANDS; operand++) {
+        const rig_npu_memory **buffer = &out_run->operands[operand];
+        RIG_TRY(rig_npu_buffer_for(&npu->cache, shape.domain, lane * RKNN_OPERANDS + operand,
+                                   sizes[operand], buffer, why));
+        // Different for each core, so that one cannot pass on another's result.
+        fill(shape.type, (*buffer)->bytes, sizes[operand], core * RKNN_OPERANDS + operand);
+        RIG_TRY(rig_npu_sync(&npu->vendor, *buffer, RKNN_SYNC_TO_DEVICE, why));
+    }
+    return RIG_OK;
+}
+
+static rig_status check_every_element(const rig_npu *npu, const rig_npu_run *run, rig_why *why) {
+    for (int i = 0; i < run->shape.m * run->shape.n; i++) {
+        rig_npu_audit audit = {.row = i / run->shape.n, .column = i % run->shape.n};
+        rig_npu_predict(npu, run, &audit);
+        RIG_TRY(rig_npu_compare(npu, run, &audit, why));
+    }
+    return RIG_OK;
+}
+
+// As with a real weight, B is a view part of the way into an allocation.
+static rig_status try_type(rig_npu *npu, rig_npu_type type, int core, bool *out_has_stalled,
+                           rig_why *why) {
+    rig_npu_run run;
+    rig_npu_memory view;
+    rig_npu_unpin_buffers(&npu->cache, NULL);
+    RIG_TRY(rig_npu_make_trial(npu, (rig_npu_shape){type, 8, 96, 192, 0}, core, 0, &run, why));
+    run.n_columns = run.shape.n = 128;
+    RIG_TRY(rig_npu_view(&npu->vendor, run.operands[RKNN_B], VIEW_OFFSET,
+                         rig_npu_size(type, (int64_t)run.shape.k * run.shape.n), &view, why));
+    run.operands[RKNN_B] = &view;
+    rig_status status = rig_npu_run_all(npu, &run, 1, why);
+    *out_has_stalled = status != RIG_OK && rig_npu_last_run_failed(npu);
+    if (status == RIG_OK)
+        status = check_every_element(npu, &run, why);
+    rig_npu_free(&npu->vendor, &view);
+    return status;
+}
+
+// Returns a bit for each type that works. A dead core takes seconds to fail, so it is asked once.
+static unsigned try_core(rig_npu *npu, int core, rig_why faults[RIG_NPU_TYPES]) {
+    unsigned working = 0;
+    int n_types = npu->chip->has_int4 ? RIG_NPU_TYPES : RIG_NPU_INT4;
+    bool has_stalled = false;
+    for (int type = 0; type < n_types && !(has_stalled && working == 0); type++)
+        working |= (try_type(npu, type, core, &has_stalled, &faults[type]) == RIG_OK) << type;
+    return working;
+}
+
+static void warn_of_faults(const rig_npu *npu) {
+    rig_why warning;
+    for (int core = 0; core < npu->chip->n_cores; core++) {
+        rig_say(&warning, "the NPU's core %d is not used: %.260s", core,
+                npu->core_faults[core].text);
+        if (*npu->core_faults[core].text)
+            npu->vendor.services->warn(warning.text);
+    }
+    for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++) {
+        rig_say(&warning, "the NPU's %s arithmetic is not used: %.260s", rig_npu_types[type].name,
+                npu->type_faults[type].text);
+        if (!npu->has_type[type] && (type != RIG_NPU_INT4 || npu->chip->has_int4))
+            npu->vendor.services->warn(warning.text);
+    }
+}
+
+rig_status rig_npu_test_cores(rig_npu *npu, rig_why *why) {
+    unsigned working_everywhere = ~0U;
+    for (int core = 0; core < npu->chip->n_cores; core++) {
+        if (!(npu->settings.cores >> core & 1))
+            continue;
+        rig_why faults[RIG_NPU_TYPES] = {[RIG_NPU_INT4] = {"this chip has none"}};
+        unsigned working = try_core(npu, core, faults);
+        if (working == 0) {
+            npu->core_faults[core] = faults[0];
+            continue;
+        }
+        npu->cores[npu->n_cores++] = core;
+        working_everywhere &= working;
+        for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++)
+            if (!(working >> type & 1))
+                npu->type_faults[type] = faults[type];
+    }
+    if (npu->n_cores == 0)
+        return rig_fail(why, RIG_DEVICE_ERROR, "no core of the NPU gives a right answer: %.260s",
+                        npu->core_faults[__builtin_ctz(npu->settings.cores)].text);
+    for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++)
+        npu->has_type[type] = working_everywhere >> type & 1;
+    warn_of_faults(npu);
+    return RIG_OK;
+}

@@ -1,0 +1,69 @@
+// Checked calls that make and free the library's objects. One thread at a time may use them, and
+// never while a matmul is running: boards have locked up otherwise.
+#ifndef RIG_DRIVERS_RKNPU_VENDOR_H
+#define RIG_DRIVERS_RKNPU_VENDOR_H
+
+#include "drivers/rknpu/board.h"
+#include "drivers/rknpu/pipelines.h"
+#include "drivers/rknpu/rknn.h"
+
+typedef struct rig_npu_shape {
+    rig_npu_type type;
+    int m, k, n;
+    int domain; // the context and all three operands are in it
+} rig_npu_shape;
+
+// A is [K/a][M][a], B is [N/n][K/k][n][k] and C is [N/c][M][c].
+typedef struct rig_npu_tiles {
+    int a, n, k, c;
+} rig_npu_tiles;
+
+typedef struct rig_npu_memory {
+    rknn_tensor_mem *vendor;
+    char *bytes;
+    int domain;
+    uint64_t serial; // unlike its address, never used again
+} rig_npu_memory;
+
+typedef struct rig_npu_context {
+    rknn_context handle;
+    rknn_tensor_attr operands[RKNN_OPERANDS];
+    uint64_t bound[RKNN_OPERANDS]; // serials
+} rig_npu_context;
+
+typedef struct rig_npu_vendor {
+    rknn_library calls;
+    const rig_services *services;
+    const char *driver_name;
+    bool sets_cores;
+    rig_npu_tiles tiles[RIG_NPU_TYPES]; // as the library reported them, once it has
+
+    // Memory must not outlive the context that made it, so each domain has one for that alone.
+    rknn_context anchors[RIG_NPU_DOMAINS];
+    unsigned anchored; // a bit mask
+    bool holds_lock;
+    // A hung NPU makes each call wait six seconds, so after one fails to free we stop asking.
+    bool is_abandoned;
+    uint64_t n_serials;
+} rig_npu_vendor;
+
+// Readies a domain for the calls below. RIG_UNSUPPORTED if it is not ours to use.
+rig_status rig_npu_enter_domain(rig_npu_vendor *vendor, int domain, rig_why *why);
+void rig_npu_leave_domains(rig_npu_vendor *vendor);
+
+rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, int core,
+                                  rig_npu_context *out_context, rig_why *why);
+void rig_npu_destroy_context(rig_npu_vendor *vendor, rknn_context handle);
+rig_status rig_npu_bind(rig_npu_vendor *vendor, rig_npu_context *context, int operand,
+                        const rig_npu_memory *memory, rig_why *why);
+
+// Sizes and offsets are below 2 GiB. A view must be freed before its whole.
+rig_status rig_npu_allocate(rig_npu_vendor *vendor, int domain, size_t size,
+                            rig_npu_memory *out_memory, rig_why *why);
+rig_status rig_npu_view(rig_npu_vendor *vendor, const rig_npu_memory *whole, size_t offset,
+                        size_t size, rig_npu_memory *out_view, rig_why *why);
+void rig_npu_free(rig_npu_vendor *vendor, rig_npu_memory *memory); // which may be zeroed
+rig_status rig_npu_sync(rig_npu_vendor *vendor, const rig_npu_memory *memory, int mode,
+                        rig_why *why);
+
+#endif

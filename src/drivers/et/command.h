@@ -1,0 +1,151 @@
+// What the host tells the kernels. Both compilers read this file, so it has fixed-width types only
+// and gives every float as its bits.
+//
+// A launch runs a list of commands. Every hart walks the whole list and takes its share of each.
+#ifndef RIG_DRIVERS_ET_COMMAND_H
+#define RIG_DRIVERS_ET_COMMAND_H
+
+#include "outrigger/core.h"
+
+enum {
+    ET_MAX_SHIRES = 32,
+    ET_SHIRE_MINIONS = 32,
+    ET_SHIRE_HARTS = 64,
+    ET_LINE = 64, // bytes; the caches do not keep two copies of a line alike
+    ET_LINE_FLOATS = 16,
+
+    ET_MAX_TERMS = 32,
+    ET_TILE = 256, // how many elements go through an expression at a time,
+    ET_WIDE_TILE = 1024,
+    ET_WIDE_TERMS = 3, // or that many if it has no more terms than this
+    ET_SPAN = 2048,    // the most of a row that a hart holds at once
+
+    ET_PANEL = 16,     // outputs that are computed together, and tokens on the tensor unit
+    ET_MAX_STRIP = 16, // panels that are computed before their results are stored
+};
+
+// A hart's own memory. Nobody else touches it, so it is cached freely.
+typedef struct et_workspace {
+    float rows[2][ET_SPAN + ET_LINE_FLOATS];
+    float narrowed[ET_WIDE_TILE];
+    float terms[ET_MAX_TERMS * ET_TILE + ET_LINE_FLOATS];
+} et_workspace;
+
+typedef enum et_type {
+    ET_F32, // also any 32 bits that are only moved
+    ET_I32,
+    ET_I64, // row numbers only
+    ET_F16,
+    ET_BF16,
+    ET_BITS16,
+    // Weights in the layouts of panels.h.
+    ET_PANELS_F32,
+    ET_PANELS_F16,
+    ET_PANELS_Q8_0,
+    ET_PANELS_Q4_0,
+    ET_PANELS_Q5_0,
+    ET_PANELS_Q4_K,
+    ET_PANELS_Q5_K,
+    ET_PANELS_Q6_K,
+} et_type;
+
+static inline uint32_t et_element_size(et_type type) {
+    return type >= ET_F16 ? 2 : type == ET_I64 ? 8 : 4;
+}
+
+// What becomes of the lines that a command touches.
+typedef enum et_caching {
+    ET_KEPT,     // nothing later in the launch conflicts with them
+    ET_EVICTED,  // something does, so they leave L1 and L2 once they have been used
+    ET_BYPASSED, // the command reads lines that it also writes, so it reads past the caches
+} et_caching;
+
+typedef struct et_operand {
+    uint64_t address; // 0 if there is no such operand
+    int64_t stride[RIG_RANK];
+    uint32_t shape[RIG_RANK];
+    uint32_t type;    // an et_type
+    uint32_t caching; // an et_caching
+} et_operand;
+
+// Sources and parameters are those of the op with the same name, unless it says otherwise.
+typedef enum et_kernel {
+    ET_MAP,
+    ET_COPY,
+    ET_GATHER,
+    ET_UNFOLD, // the table is three rows of ET_PADDED(taps) words: offset, column and row
+    ET_NORM,
+    ET_REDUCE,
+    ET_SOFTMAX, // with ALiBi, the table has each head's slope
+    ET_ROPE,    // the table is two rows of ET_PADDED(pairs) words: frequency and position's offset
+    ET_MATVEC,  // one row of F32 activations for each matrix
+    ET_MATMUL,  // any number, each of which starts a line
+} et_kernel;
+
+#define ET_PADDED(count) (((count) + ET_LINE_FLOATS - 1) / ET_LINE_FLOATS * ET_LINE_FLOATS)
+
+typedef union et_params {
+    struct {
+        uint32_t kind, eps, share; // each element's share of the mean
+    } row;                         // ET_NORM and ET_REDUCE
+    struct {
+        uint32_t scale, softcap; // with a cap, the scale has been divided by it
+    } score;
+    struct {
+        uint32_t first, n_pairs, is_adjacent, gain;
+    } rope;
+    struct {
+        int32_t stride[2], pad[2], reach[2]; // from the first tap to the last
+    } window;
+    struct {
+        uint32_t team; // how many harts share the sums of one panel
+    } matvec;
+    struct {
+        uint32_t strip_panels, round_strips; // a shire unpacks a round of strips at a time
+    } matmul;
+} et_params;
+
+typedef enum et_term_kind { ET_RESULT, ET_ARG, ET_NUMBER, ET_CALL } et_term_kind;
+
+typedef struct et_term {
+    uint8_t kind, fn, a, b; // as in a rig_term
+    uint32_t number;
+} et_term;
+
+typedef struct et_command {
+    uint64_t n_tasks;
+    uint32_t size; // bytes from here to the next command
+    uint8_t kernel;
+    uint8_t waits;       // for every hart to finish the commands before it
+    uint8_t is_reshaped; // dst has another shape than the result, or there are rows
+    uint8_t n_args;
+    uint32_t shape[RIG_RANK];    // of the result
+    uint32_t task_length;        // elements of a row, for the kernels that share rows out
+    uint32_t n_terms, tile;      // ET_TILE or ET_WIDE_TILE
+    uint32_t terms_at, table_at; // bytes from here; 0 if there is no table
+    et_params params;
+    _Alignas(ET_LINE) et_operand src[3];
+    et_operand dst, rows;
+    et_operand arg[];
+} et_command;
+
+// Short enough to travel inside the launch command.
+typedef struct et_arguments {
+    uint64_t commands;
+    uint64_t arrivals;       // a word that counts shires at a barrier; 0 between barriers
+    uint64_t workspaces;     // an et_workspace for each hart
+    uint64_t shire_memories; // shire_memory_size bytes for each shire
+    uint64_t shire_memory_size;
+    uint32_t n_commands, shire_mask, n_shires;
+    uint8_t rank[ET_MAX_SHIRES]; // each shire's place among those in the mask
+} et_arguments;
+
+// A hart that fails returns -(command * ET_FAILURE_KINDS + failure).
+typedef enum et_failure {
+    ET_BAD_INDEX = 1,
+    ET_TENSOR_ERROR,
+    ET_BARRIER_TIMEOUT,
+    ET_FAILURE_KINDS,
+} et_failure;
+
+#endif

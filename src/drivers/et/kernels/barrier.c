@@ -1,0 +1,30 @@
+// Barriers. The last hart to arrive gives everyone a credit, so nobody polls memory.
+#include "drivers/et/kernels/kernels.h"
+
+INLINE void wait_for_release(hart *self) {
+    if (take_credit())
+        return;
+    note_failure(self, ET_BARRIER_TIMEOUT);
+    leave_kernel(self->result);
+}
+
+void shire_barrier(hart *self) {
+    fence();
+    if (arrive_in_shire())
+        give_credits(self->shire);
+    wait_for_release(self);
+}
+
+void chip_barrier(hart *self) {
+    const et_arguments *launch = self->launch;
+    fence();
+    wait_for(EVICTIONS);
+    if (arrive_in_shire() && add_globally(launch->arrivals, 1) == launch->n_shires - 1) {
+        swap_globally(launch->arrivals, 0);
+        fence();
+        for (uint64_t shire = 0, left = launch->shire_mask; left; shire++, left >>= 1)
+            if (left & 1)
+                give_credits(shire);
+    }
+    wait_for_release(self);
+}

@@ -1,0 +1,133 @@
+// Weights times many rows, on the tensor unit. A task is 16 tokens by a strip of panels.
+//
+// The unit multiplies in F32, since its F16 mode would flush subnormal weights and overflow on
+// large activations. So a shire works in rounds: all its harts unpack some strips into its L2, and
+// then its minions share the tasks that use them. Unpacked weights never leave the shire.
+#include "drivers/et/kernels/weights.h"
+
+enum { STRIP_WIDTH = ET_MAX_STRIP * ET_PANEL, UNPACKED_AT_ONCE = 64 };
+
+_Static_assert(sizeof((et_workspace *)0)->rows >= ET_PANEL * STRIP_WIDTH * sizeof(float),
+               "a task's results fit in the row buffers");
+
+typedef struct layout {
+    uint64_t depth;
+    uint64_t strip_panels, matrix_strips;
+    uint64_t strip_tasks;
+} layout;
+
+INLINE place strip_numbered(const et_command *command, const layout *l, uint64_t strip) {
+    place at = matrix_numbered(command, strip / l->matrix_strips);
+    at.column = strip % l->matrix_strips * l->strip_panels * ET_PANEL;
+    return at;
+}
+
+static void unpack_round(hart *self, const layout *l, range strips) {
+    const et_command *command = self->command;
+    uint64_t length = et_is_k_type(command->src[0].type) ? et_block_length(command->src[0].type)
+                                                         : UNPACKED_AT_ONCE;
+    uint64_t panel_pieces = divide_up(l->depth, length);
+    uint64_t n_pieces = (strips.end - strips.first) * l->strip_panels * panel_pieces;
+    shire_barrier(self); // the last round, or command, may still be in use
+    for (uint64_t piece = self->local; piece < n_pieces; piece += ET_SHIRE_HARTS) {
+        uint64_t slot = piece / panel_pieces, first = piece % panel_pieces * length;
+        place at = strip_numbered(command, l, strips.first + slot / l->strip_panels);
+        at.column += slot % l->strip_panels * ET_PANEL;
+        if (at.column >= command->shape[0])
+            continue;
+        panel p = panel_for(command, &at);
+        unpack_panel(&p, (range){first, smaller(first + length, l->depth)},
+                     self->shire_memory + slot * l->depth * ET_LINE);
+    }
+    shire_barrier(self);
+}
+
+// Leaves the product in the registers. The scratchpad has two sets of activations, so that one
+// loads while the other is multiplied.
+INLINE void multiply(uint64_t x, uint64_t x_stride, uint64_t n_tokens, uint64_t weights,
+                     uint64_t depth) {
+    uint64_t n_rows = n_tokens, set = 0;
+    if (n_rows < FEWEST_TENSOR_ROWS) { // the extra rows can be anything that has been loaded
+        n_rows = FEWEST_TENSOR_ROWS;
+        tensor_load(0, x, n_rows, 0);
+        tensor_load(ET_PANEL, x, n_rows, 0);
+        wait_for(TENSOR_LOAD);
+    }
+    tensor_load(set, x, n_tokens, x_stride);
+    for (uint64_t left = depth;; left -= ET_LINE_FLOATS, weights += ET_LINE_FLOATS * ET_LINE) {
+        uint64_t count = smaller(left, ET_LINE_FLOATS);
+        tensor_stream(weights, count);
+        wait_for(TENSOR_LOAD);
+        wait_for(TENSOR_MULTIPLY);
+        tensor_multiply(set, n_rows, count, left == depth);
+        if (left == count)
+            break;
+        set ^= ET_PANEL;
+        x += ET_LINE;
+        tensor_load(set, x, n_tokens, x_stride);
+    }
+    wait_for(TENSOR_MULTIPLY);
+}
+
+INLINE void save_product(float *to, uint64_t n_tokens) {
+    UNROLLED for (int row = 0; row < ET_PANEL; row++) {
+        if ((uint64_t)row == n_tokens)
+            break;
+        settle(2 * row);
+        settle(2 * row + 1);
+        v_store(2 * row, to + row * STRIP_WIDTH);
+        v_store(2 * row + 1, to + row * STRIP_WIDTH + LANES);
+    }
+}
+
+// `weights` is where the strip's panels lie as F32.
+static void run_task(hart *self, const layout *l, place at, uint64_t weights) {
+    const et_command *command = self->command;
+    const et_operand *x = &command->src[1];
+    uint64_t n_tokens = smaller(ET_PANEL, command->shape[1] - at.i);
+    uint64_t width = smaller(l->strip_panels * ET_PANEL, command->shape[0] - at.column);
+    float *results = (float *)self->own->rows;
+    for (uint64_t done = 0; done < width; done += ET_PANEL, weights += l->depth * ET_LINE) {
+        multiply(row_address(x, at.i, at.j, at.k), x->stride[1], n_tokens, weights, l->depth);
+        save_product(results + done, n_tokens);
+    }
+    if (read_csr(CSR_TENSOR_ERROR) != 0)
+        note_failure(self, ET_TENSOR_ERROR);
+    for (uint64_t row = 0; row < n_tokens; row++, at.i++)
+        finish(self, &at, results + row * STRIP_WIDTH, width);
+}
+
+static void multiply_round(hart *self, const layout *l, range strips, range tasks) {
+    const et_command *command = self->command;
+    uint64_t first = strips.first * l->strip_tasks;
+    uint64_t end = smaller(tasks.end, strips.end * l->strip_tasks);
+    for (uint64_t task = (first > tasks.first ? first : tasks.first) + self->local / 2; task < end;
+         task += ET_SHIRE_MINIONS) {
+        uint64_t strip = task / l->strip_tasks;
+        place at = strip_numbered(command, l, strip);
+        uint64_t weights = command->src[0].type == ET_PANELS_F32
+                               ? panel_for(command, &at).address
+                               : self->shire_memory +
+                                     (strip - strips.first) * l->strip_panels * l->depth * ET_LINE;
+        at.i = task % l->strip_tasks * ET_PANEL;
+        run_task(self, l, at, weights);
+    }
+}
+
+void run_matmul(hart *self, range tasks) {
+    const et_command *command = self->command;
+    layout l = {.depth = command->src[0].shape[0],
+                .strip_panels = command->params.matmul.strip_panels,
+                .strip_tasks = divide_up(command->shape[1], ET_PANEL)};
+    l.matrix_strips = divide_up(command->shape[0], l.strip_panels * ET_PANEL);
+    range all = {tasks.first / l.strip_tasks, divide_up(tasks.end, l.strip_tasks)};
+    for (range strips = {all.first, 0}; strips.first < all.end; strips.first = strips.end) {
+        strips.end = smaller(strips.first + command->params.matmul.round_strips, all.end);
+        if (command->src[0].type != ET_PANELS_F32)
+            unpack_round(self, &l, strips);
+        if (self->local % 2 == 0)
+            multiply_round(self, &l, strips, tasks);
+    }
+    evict_operands(self, (range){all.first / l.matrix_strips, divide_up(all.end, l.matrix_strips)},
+                   true);
+}

@@ -1,0 +1,46 @@
+// Reads part of a panel of weights, whether it was packed or lies in a matrix of floats.
+#ifndef ET_KERNELS_WEIGHTS_H
+#define ET_KERNELS_WEIGHTS_H
+
+#include "drivers/et/kernels/kernels.h"
+#include "drivers/et/panels.h"
+
+typedef struct panel {
+    const et_operand *w;
+    uint64_t address;
+    uint32_t n_rows; // fewer than ET_PANEL at the end of a matrix
+} panel;
+
+// Matrix number `matrix` of the result, as a place in it.
+INLINE place matrix_numbered(const et_command *command, uint64_t matrix) {
+    return (place){0, 0, matrix % command->shape[2], matrix / command->shape[2]};
+}
+
+INLINE uint64_t weights_for(const et_command *command, const place *at) {
+    const et_operand *w = &command->src[0];
+    return row_address(w, 0, at->j / (command->shape[2] / w->shape[2]),
+                       at->k / (command->shape[3] / w->shape[3]));
+}
+
+// The panel that gives the result from `at` on. If it was packed, stride[1] is a whole panel's.
+INLINE panel panel_for(const et_command *command, const place *at) {
+    const et_operand *w = &command->src[0];
+    uint64_t steps = et_is_panels(w->type) ? at->column / ET_PANEL : at->column;
+    return (panel){w, weights_for(command, at) + steps * w->stride[1],
+                   smaller(ET_PANEL, w->shape[1] - at->column)};
+}
+
+// In both of these, `elements` starts at a whole number of blocks.
+
+// Writes a line of floats for each element, through L2.
+void unpack_panel(const panel *p, range elements, uint64_t to);
+
+// Multiplies by the floats at x[elements.first] and on, and leaves the sums in two registers.
+enum { PANEL_SUMS = 0 };
+void sum_panel(const panel *p, range elements, const float *x);
+
+// Once the shire has finished with them, evicts what it read through L2 for a range of the result's
+// matrices. All its harts must call it.
+void evict_operands(hart *self, range matrices, bool with_activations);
+
+#endif

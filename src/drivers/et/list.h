@@ -1,0 +1,72 @@
+// A region as a list of commands, from its nodes to its bytes.
+#ifndef RIG_DRIVERS_ET_LIST_H
+#define RIG_DRIVERS_ET_LIST_H
+
+#include "base/ranges.h"
+#include "drivers/et/command.h"
+#include "outrigger/driver.h"
+
+// The staging memory moves when it grows, so a list pretends that it is here until it is written.
+#define RIG_ET_STAGING ((uint64_t)1 << 60)
+
+typedef struct rig_et_entry {
+    et_command *command;
+    const rig_node *node; // the one that it helps to compute
+} rig_et_entry;
+
+// Start from a zeroed one with n_shires set.
+typedef struct rig_et_list {
+    int n_shires;
+    rig_et_entry *entries;
+    int count, capacity;
+    size_t size; // of all the commands
+    size_t staging_size, shire_memory_size;
+
+    // While it is being made.
+    const rig_node *node;
+    size_t staged; // bytes that this node has taken
+} rig_et_list;
+
+void rig_et_list_free(rig_et_list *list);
+
+// ---- lower.c, with lower_matmul.c. False or NULL means that memory ran out. --------------------
+
+// How many shires the region can keep busy. Each one more makes every barrier slower.
+int rig_et_useful_shires(const rig_region *region);
+bool rig_et_lower(rig_et_list *list, const rig_region *region);
+
+bool rig_et_lower_matmul(rig_et_list *list);
+bool rig_et_lower_attention(rig_et_list *list);
+// Adds a softmax of x, which stores to `dst` as rig_et_add() does. The mask may be zeroed.
+bool rig_et_add_softmax(rig_et_list *list, const et_operand *x, const et_operand *mask,
+                        const et_operand *dst);
+bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *dst);
+
+// ---- list.c -----------------------------------------------------------------------------------
+
+// The kernels' name for a type that they take an element at a time.
+et_type rig_et_type_of(rig_type type);
+// Zeroed if `tensor` is NULL.
+et_operand rig_et_operand(const rig_tensor *tensor);
+// The node's dst, in the result's shape if it can be seen so. That saves the kernels divisions.
+rig_tensor rig_et_dst_of(const rig_node *node);
+// F32 that lasts until the end of the node, with each row at the start of a line.
+et_operand rig_et_stage(rig_et_list *list, const uint32_t shape[RIG_RANK]);
+// The whole lines that an operand touches, and those in its gaps.
+rig_range rig_et_lines_of(const et_operand *x);
+
+// Adds a command that stores its op's result to `dst`. If that is NULL, the command ends with the
+// node's own expression and store.
+et_command *rig_et_add(rig_et_list *list, et_kernel kernel, const et_operand *dst,
+                       size_t table_words);
+uint32_t *rig_et_table_of(et_command *command);
+
+// Writes list->size bytes.
+void rig_et_list_write(const rig_et_list *list, uint64_t staging, char *out);
+
+// ---- hazards.c --------------------------------------------------------------------------------
+
+// Says which commands wait for a barrier, and which operands are evicted. False if memory ran out.
+bool rig_et_mark_hazards(rig_et_list *list);
+
+#endif

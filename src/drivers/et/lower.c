@@ -1,0 +1,199 @@
+// Turns nodes into commands. Whatever needs a division, a power or a table is worked out here.
+#include "base/formulas.h"
+#include "base/half.h"
+#include "base/shapes.h"
+#include "base/util.h"
+#include "drivers/et/list.h"
+#include "drivers/et/support.h"
+
+#include <math.h>
+#include <string.h>
+
+int rig_et_useful_shires(const rig_region *region) {
+    // About as much as a hart does in the time that a barrier takes.
+    enum { HART_ELEMENTS = 256, HART_PRODUCTS = 1024 };
+    double n_harts = 1;
+    for (int i = 0; i < region->n_nodes; i++) {
+        const rig_node *node = region->nodes[i];
+        const rig_tensor *largest = node->op == RIG_OP_REDUCE ? node->src[0] : node->result;
+        n_harts = fmax(n_harts, fmax((double)rig_elements(largest) / HART_ELEMENTS,
+                                     rig_et_products(node) / HART_PRODUCTS));
+    }
+    return (int)fmin(ceil(n_harts / ET_SHIRE_HARTS), ET_MAX_SHIRES);
+}
+
+// ---- Ops whose tasks are parts of rows --------------------------------------------------------
+
+static bool share_rows_out(const rig_et_list *list, et_command *command) {
+    enum { SHORTEST = 4 * ET_LINE_FLOATS };
+    if (!command)
+        return false;
+    int64_t each = (int64_t)command->n_tasks * command->shape[0] / list->n_shires / ET_SHIRE_HARTS;
+    command->task_length =
+        rig_min(rig_max(rig_divide_up(each, SHORTEST), 1) * SHORTEST, command->tile);
+    command->n_tasks *= rig_divide_up(command->shape[0], command->task_length);
+    return true;
+}
+
+bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *dst) {
+    et_command *command = rig_et_add(list, ET_COPY, dst, 0);
+    if (command)
+        command->src[0] = *x;
+    return share_rows_out(list, command);
+}
+
+// Sees an operand as units that the kernels move without looking at them.
+static void as_bits(et_operand *x, rig_type type) {
+    bool is_word = rig_types[type].block_size == sizeof(uint32_t);
+    x->type = is_word ? ET_F32 : ET_BITS16;
+    if (rig_types[type].block_size > (int)sizeof(uint32_t)) {
+        x->shape[0] = (uint32_t)(rig_row_size(type, x->shape[0]) / 2);
+        x->stride[0] = 2;
+    }
+}
+
+static bool lower_move(rig_et_list *list, et_kernel kernel) {
+    const rig_node *node = list->node;
+    et_command *command = rig_et_add(list, kernel, NULL, 0);
+    if (!command)
+        return false;
+    command->src[0] = rig_et_operand(node->src[0]);
+    command->src[1] = rig_et_operand(node->src[1]);
+    if (rig_et_moves_bytes(node)) {
+        as_bits(&command->src[0], node->dst->type);
+        as_bits(&command->dst, node->dst->type);
+        command->shape[0] = command->src[0].shape[0];
+    }
+    return share_rows_out(list, command);
+}
+
+static void list_taps(const rig_window *window, const rig_tensor *x, uint32_t *table,
+                      size_t width) {
+    size_t tap = 0;
+    for (int64_t channel = 0; channel < x->shape[2]; channel++) {
+        for (int64_t i = 0; i < (int64_t)window->size[0] * window->size[1]; i++, tap++) {
+            int64_t column = i % window->size[0] * window->dilation[0];
+            int64_t row = i / window->size[0] * window->dilation[1];
+            table[tap] = (uint32_t)(column * x->stride[0] + rig_row_offset(x, row, channel, 0));
+            table[width + tap] = (uint32_t)column;
+            table[2 * width + tap] = (uint32_t)row;
+        }
+    }
+}
+
+static bool lower_unfold(rig_et_list *list) {
+    const rig_node *node = list->node;
+    const rig_window *window = &node->params.window;
+    size_t width = ET_PADDED((size_t)node->result->shape[0]);
+    et_command *command = rig_et_add(list, ET_UNFOLD, NULL, 3 * width);
+    if (!command)
+        return false;
+    command->src[0] = rig_et_operand(node->src[0]);
+    for (int axis = 0; axis < 2; axis++) {
+        command->src[0].stride[axis] = node->src[0]->stride[axis]; // padding steps along any axis
+        command->params.window.stride[axis] = window->stride[axis];
+        command->params.window.pad[axis] = window->pad[axis];
+        command->params.window.reach[axis] = (window->size[axis] - 1) * window->dilation[axis];
+    }
+    list_taps(window, node->src[0], rig_et_table_of(command), width);
+    return share_rows_out(list, command);
+}
+
+// ---- Ops whose tasks are rows -----------------------------------------------------------------
+
+static bool lower_fold(rig_et_list *list, et_kernel kernel, int kind, float eps) {
+    const rig_tensor *x = list->node->src[0];
+    et_command *command = rig_et_add(list, kernel, NULL, 0);
+    if (!command)
+        return false;
+    command->src[0] = rig_et_operand(x);
+    command->params.row.kind = kind;
+    command->params.row.eps = rig_float_bits(eps);
+    command->params.row.share = rig_float_bits(1 / (float)x->shape[0]);
+    return true;
+}
+
+bool rig_et_add_softmax(rig_et_list *list, const et_operand *x, const et_operand *mask,
+                        const et_operand *dst) {
+    const rig_node *node = list->node;
+    const rig_score_params *params = &node->params.score;
+    uint32_t n_slopes = params->max_bias > 0 ? x->shape[2] : 0;
+    et_command *command = rig_et_add(list, ET_SOFTMAX, dst, n_slopes);
+    if (!command)
+        return false;
+    command->src[0] = *x;
+    command->src[1] = *mask;
+    command->src[2] = rig_et_operand(node->src[node->op == RIG_OP_SOFTMAX ? 2 : 4]);
+    bool is_capped = params->softcap != 0;
+    command->params.score.scale = rig_float_bits(params->scale / (is_capped ? params->softcap : 1));
+    command->params.score.softcap = is_capped ? rig_float_bits(params->softcap) : 0;
+    for (uint32_t head = 0; head < n_slopes; head++)
+        rig_et_table_of(command)[head] = rig_float_bits(rig_head_slope(params, head, n_slopes));
+    return true;
+}
+
+static bool lower_softmax(rig_et_list *list) {
+    et_operand x = rig_et_operand(list->node->src[0]), mask = rig_et_operand(list->node->src[1]);
+    return rig_et_add_softmax(list, &x, &mask, NULL);
+}
+
+static bool lower_rope(rig_et_list *list) {
+    const rig_node *node = list->node;
+    const rig_rope_params *params = &node->params.rope;
+    int n_pairs = params->dims / 2;
+    size_t width = ET_PADDED((size_t)n_pairs);
+    et_command *command = rig_et_add(list, ET_ROPE, NULL, 2 * width);
+    if (!command)
+        return false;
+    for (int i = 0; i < 3; i++)
+        command->src[i] = rig_et_operand(node->src[i]);
+    command->params.rope.first = params->first;
+    command->params.rope.n_pairs = n_pairs;
+    command->params.rope.is_adjacent = params->kind == RIG_ROPE_ADJACENT;
+    command->params.rope.gain = rig_float_bits(params->gain);
+    uint32_t *table = rig_et_table_of(command);
+    for (int pair = 0; pair < n_pairs; pair++) {
+        rig_rope_pair turn = rig_rope_pair_at(params, pair);
+        table[pair] = rig_float_bits(
+            (float)(pow(params->ratio, turn.power) * rig_rope_stretch_at(params, pair)));
+        table[width + pair] =
+            (uint32_t)(turn.position * node->src[0]->shape[2] * node->src[1]->stride[0]);
+    }
+    return true;
+}
+
+static bool lower_node(rig_et_list *list) {
+    const rig_node *node = list->node;
+    switch (node->op) {
+    case RIG_OP_COPY:
+        return lower_move(list, ET_COPY);
+    case RIG_OP_GATHER:
+        return lower_move(list, ET_GATHER);
+    case RIG_OP_UNFOLD:
+        return lower_unfold(list);
+    case RIG_OP_NORM:
+        return lower_fold(list, ET_NORM, node->params.norm.kind, node->params.norm.eps);
+    case RIG_OP_REDUCE:
+        return lower_fold(list, ET_REDUCE, node->params.reduce.kind, 0);
+    case RIG_OP_SOFTMAX:
+        return lower_softmax(list);
+    case RIG_OP_ROPE:
+        return lower_rope(list);
+    case RIG_OP_MATMUL:
+        return rig_et_lower_matmul(list);
+    case RIG_OP_ATTENTION:
+        return rig_et_lower_attention(list);
+    default: // a map, since nothing else is accepted
+        return share_rows_out(list, rig_et_add(list, ET_MAP, NULL, 0));
+    }
+}
+
+bool rig_et_lower(rig_et_list *list, const rig_region *region) {
+    for (int i = 0; i < region->n_nodes; i++) {
+        list->node = region->nodes[i];
+        list->staged = 0;
+        if (rig_elements(list->node->result) > 0 && !lower_node(list))
+            return false;
+    }
+    return rig_et_mark_hazards(list);
+}

@@ -1,0 +1,165 @@
+// Cuts matmuls into tasks, and attention into two matmuls and a softmax.
+#include "base/shapes.h"
+#include "base/util.h"
+#include "drivers/et/list.h"
+#include "drivers/et/pack.h"
+#include "drivers/et/panels.h"
+
+enum {
+    // A shire's L2 is 512 KiB, and its share of L3 twice that.
+    ROUND_IN_L2 = 256 << 10,
+    LARGEST_ROUND = 1 << 20,
+    SCORES_IN_L3 = 16 << 20,
+    LARGEST_TEAM = 16,
+};
+
+static void plan_matvec(rig_et_list *list, et_command *command) {
+    const et_operand *w = &command->src[0];
+    command->n_tasks *= rig_divide_up(command->shape[0], ET_PANEL);
+    int64_t shire_tasks = rig_divide_up((int64_t)command->n_tasks, list->n_shires);
+    int64_t largest = rig_min(rig_min(LARGEST_TEAM, ET_SHIRE_HARTS / shire_tasks),
+                              w->shape[0] / et_block_length(w->type));
+    uint32_t team = 1;
+    while (2 * (int64_t)team <= largest)
+        team *= 2;
+    command->params.matvec.team = team;
+    list->shire_memory_size =
+        rig_max((int64_t)list->shire_memory_size, (int64_t)ET_SHIRE_HARTS * ET_LINE);
+}
+
+typedef struct tiling {
+    int64_t panel_size; // bytes, unpacked
+    int64_t n_panels, n_token_tiles, n_matrices;
+} tiling;
+
+static int64_t task_count(const tiling *t, int64_t strip_panels) {
+    return rig_divide_up(t->n_panels, strip_panels) * t->n_token_tiles * t->n_matrices;
+}
+
+// Wider strips spread the cost of storing each row, and narrower ones keep more minions busy.
+static int64_t choose_strip(const tiling *t, int64_t round_strips, int64_t n_minions) {
+    enum { STORING = 8 << 10 }; // in the time of multiplying a byte of a panel
+    int64_t widest = rig_min(ET_MAX_STRIP, ROUND_IN_L2 / round_strips / t->panel_size);
+    int64_t best = 1, least = INT64_MAX;
+    for (int64_t width = 1; width <= rig_min(widest, t->n_panels); width++) {
+        int64_t time =
+            rig_divide_up(task_count(t, width), n_minions) * (width * t->panel_size + STORING);
+        if (time < least) {
+            least = time;
+            best = width;
+        }
+    }
+    return best;
+}
+
+static void plan_matmul(rig_et_list *list, et_command *command) {
+    const et_operand *w = &command->src[0];
+    tiling t = {(int64_t)w->shape[0] * ET_LINE, rig_divide_up(command->shape[0], ET_PANEL),
+                rig_divide_up(command->shape[1], ET_PANEL),
+                (int64_t)command->shape[2] * command->shape[3]};
+    int64_t round = rig_divide_up(ET_SHIRE_MINIONS, t.n_token_tiles);
+    int64_t strip = choose_strip(&t, round, (int64_t)list->n_shires * ET_SHIRE_MINIONS);
+    round = rig_max(1, rig_min(round, LARGEST_ROUND / (strip * t.panel_size)));
+    command->n_tasks = task_count(&t, strip);
+    command->params.matmul.strip_panels = (uint32_t)strip;
+    command->params.matmul.round_strips = (uint32_t)round;
+    if (w->type != ET_PANELS_F32)
+        list->shire_memory_size =
+            rig_max((int64_t)list->shire_memory_size, round * strip * t.panel_size);
+}
+
+static bool add_product(rig_et_list *list, const et_operand *w, const et_operand *x,
+                        const et_operand *dst) {
+    bool is_single = x->shape[1] == 1;
+    et_command *command = rig_et_add(list, is_single ? ET_MATVEC : ET_MATMUL, dst, 0);
+    if (!command)
+        return false;
+    command->src[0] = *w;
+    command->src[1] = *x;
+    (is_single ? plan_matvec : plan_matmul)(list, command);
+    return true;
+}
+
+// ---- Operands that have to be copied first ----------------------------------------------------
+
+static bool restage(rig_et_list *list, et_operand *x) {
+    et_operand original = *x;
+    *x = rig_et_stage(list, original.shape);
+    return rig_et_add_copy(list, &original, x);
+}
+
+// A product reads through the caches, so it cannot share a line with what it stores.
+static bool keep_apart(rig_et_list *list, et_operand *x) {
+    et_operand dst = rig_et_operand(list->node->dst);
+    return !rig_overlap(rig_et_lines_of(x), rig_et_lines_of(&dst)) || restage(list, x);
+}
+
+static bool ready_activations(rig_et_list *list, et_operand *x) {
+    bool starts_lines = (x->address | x->stride[1] | x->stride[2] | x->stride[3]) % ET_LINE == 0;
+    if (x->type != ET_F32 || x->stride[0] != sizeof(float) || (x->shape[1] > 1 && !starts_lines))
+        return restage(list, x);
+    return keep_apart(list, x);
+}
+
+bool rig_et_lower_matmul(rig_et_list *list) {
+    const rig_node *node = list->node;
+    et_operand w = node->packed ? rig_et_packed_operand(node) : rig_et_operand(node->src[0]);
+    et_operand x = rig_et_operand(node->src[1]);
+    return keep_apart(list, &w) && ready_activations(list, &x) && add_product(list, &w, &x, NULL);
+}
+
+// ---- Attention --------------------------------------------------------------------------------
+
+static et_operand with_axes_swapped(et_operand x, int first) {
+    et_operand swapped = x;
+    for (int i = 0; i < 2; i++) {
+        swapped.shape[first + i] = x.shape[first + 1 - i];
+        swapped.stride[first + i] = x.stride[first + 1 - i];
+    }
+    return swapped;
+}
+
+static et_operand some_rows(et_operand x, uint32_t first, uint32_t count) {
+    if (x.address) {
+        x.address += first * x.stride[1];
+        x.shape[1] = count;
+    }
+    return x;
+}
+
+// Queries are taken a batch at a time, so that their scores stay in L3.
+static bool attend(rig_et_list *list, const et_operand *out) {
+    const rig_node *node = list->node;
+    et_operand q = rig_et_operand(node->src[0]), k = rig_et_operand(node->src[1]);
+    et_operand v = with_axes_swapped(rig_et_operand(node->src[2]), 0);
+    et_operand mask = rig_et_operand(node->src[3]);
+    if (!ready_activations(list, &q) || !keep_apart(list, &k) || !keep_apart(list, &v))
+        return false;
+
+    int64_t token_size = (int64_t)rig_align(k.shape[1] * sizeof(float)) * q.shape[2] * q.shape[3];
+    int64_t batch = rig_max(SCORES_IN_L3 / token_size / ET_PANEL, 1) * ET_PANEL;
+    et_operand all_scores = rig_et_stage(
+        list, (uint32_t[]){k.shape[1], rig_min(batch, q.shape[1]), q.shape[2], q.shape[3]});
+    for (int64_t first = 0; first < q.shape[1]; first += batch) {
+        uint32_t count = rig_min(batch, q.shape[1] - first);
+        et_operand queries = some_rows(q, first, count), biases = some_rows(mask, first, count);
+        et_operand scores = some_rows(all_scores, 0, count);
+        et_operand results = some_rows(with_axes_swapped(*out, 1), first, count);
+        if (!add_product(list, &k, &queries, &scores) ||
+            !rig_et_add_softmax(list, &scores, &biases, &scores) ||
+            !add_product(list, &v, &scores, &results))
+            return false;
+    }
+    return true;
+}
+
+bool rig_et_lower_attention(rig_et_list *list) {
+    const rig_node *node = list->node;
+    rig_tensor dst = rig_et_dst_of(node);
+    if (node->n_terms == 0 && !node->rows && rig_same_shape(&dst, node->result)) {
+        et_operand out = rig_et_operand(&dst);
+        return attend(list, &out);
+    }
+    et_operand out = rig_et_stage(list, rig_et_operand(node->result).shape);
+    return attend(list, &out) && rig_et_add_copy(list, &out, NULL);
+}

@@ -1,0 +1,197 @@
+#include "drivers/et/support.h"
+
+#include "base/shapes.h"
+#include "base/util.h"
+#include "drivers/et/pack.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+bool rig_et_moves_bytes(const rig_node *node) {
+    return (node->op == RIG_OP_COPY || node->op == RIG_OP_GATHER) && node->n_terms == 0 &&
+           node->src[0]->type == node->dst->type;
+}
+
+double rig_et_products(const rig_node *node) {
+    if (node->op == RIG_OP_MATMUL)
+        return (double)rig_elements(node->result) * (double)node->src[0]->shape[0];
+    if (node->op != RIG_OP_ATTENTION)
+        return 0;
+    return (double)(rig_elements(node->src[0]) + rig_elements(node->result)) *
+           (double)node->src[1]->shape[1];
+}
+
+// ---- Operands ---------------------------------------------------------------------------------
+
+// A gather reaches as far as a 32-bit offset does, and the kernels take up to 16 steps in one.
+static bool has_short_steps(const rig_tensor *x, int axis, rig_why *why) {
+    return x->shape[axis] <= 1 || x->stride[axis] <= INT32_MAX / ET_PANEL ||
+           rig_decline(why, "%s has a stride of %" PRId64 " bytes, needs at most %d", x->name,
+                       x->stride[axis], INT32_MAX / ET_PANEL);
+}
+
+static bool is_addressable(const rig_tensor *x, rig_why *why) {
+    enum { LONGEST = 1 << 28 };
+    int64_t unit = rig_is_quantised(x->type) ? 2 : rig_min(rig_types[x->type].block_size, 4);
+    for (int axis = 0; axis < RIG_RANK; axis++) {
+        if (x->shape[axis] > LONGEST)
+            return rig_decline(why, "axis %d of %s is %" PRId64 " long, needs at most %d", axis,
+                               x->name, x->shape[axis], LONGEST);
+        if (x->shape[axis] > 1 && x->stride[axis] % unit != 0)
+            return rig_decline(why, "%s has a stride of %" PRId64 ", needs a multiple of %" PRId64,
+                               x->name, x->stride[axis], unit);
+    }
+    return has_short_steps(x, 0, why);
+}
+
+static bool has_floats(const rig_tensor *x, rig_why *why) {
+    return rig_is_float(x->type) ||
+           rig_decline(why, "%s is %s, needs f32, f16 or bf16", x->name, rig_types[x->type].name);
+}
+
+static bool has_numbers(const rig_tensor *x, rig_why *why) {
+    return rig_is_float(x->type) || x->type == RIG_TYPE_I32 ||
+           rig_decline(why, "%s is %s, needs f32, f16, bf16 or i32", x->name,
+                       rig_types[x->type].name);
+}
+
+static bool is_movable(const rig_tensor *x, rig_why *why) {
+    return rig_types[x->type].block_size <= 4 || rig_has_packed_rows(x) ||
+           rig_decline(why, "%s is %s, so needs packed rows", x->name, rig_types[x->type].name);
+}
+
+static bool has_length(const rig_tensor *x, int axis, rig_why *why) {
+    return x->shape[axis] > 0 || rig_decline(why, "axis %d of %s is empty", axis, x->name);
+}
+
+static bool are_addressable(rig_tensor *const *tensors, int count, rig_why *why) {
+    for (int i = 0; i < count; i++)
+        if (tensors[i] && !is_addressable(tensors[i], why))
+            return false;
+    return true;
+}
+
+// ---- Ops --------------------------------------------------------------------------------------
+
+static bool is_packed_weight(const rig_tensor *w) {
+    return w->constant && rig_et_layout_for(w->type) != 0;
+}
+
+static bool can_multiply(const rig_node *node, rig_why *why) {
+    const rig_tensor *w = node->src[0];
+    if (rig_is_quantised(w->type) && rig_et_layout_for(w->type) == 0)
+        return rig_decline(why,
+                           "%s is %s, needs f32, f16, bf16, q8_0, q4_0, q5_0, q4_K, q5_K or q6_K",
+                           w->name, rig_types[w->type].name);
+    if (rig_is_quantised(w->type) && !w->constant)
+        return rig_decline(why, "%s is quantised, so needs to be a constant", w->name);
+    return has_floats(node->src[1], why) && has_length(w, 0, why) &&
+           (is_packed_weight(w) || has_short_steps(w, 1, why));
+}
+
+static bool can_attend(const rig_node *node, rig_why *why) {
+    const rig_tensor *k = node->src[1], *v = node->src[2];
+    if (node->src[5])
+        return rig_decline(why, "its keys are chosen by %s, and need to be consecutive",
+                           node->src[5]->name);
+    return has_floats(k, why) && has_floats(v, why) && has_length(k, 0, why) &&
+           has_length(k, 1, why) && has_short_steps(k, 1, why) && has_short_steps(v, 1, why);
+}
+
+static bool can_unfold(const rig_node *node, rig_why *why) {
+    const rig_window *window = &node->params.window;
+    const rig_tensor *x = node->src[0];
+    double reach = (double)(x->shape[2] - 1) * (double)x->stride[2];
+    for (int axis = 0; axis < 2; axis++)
+        reach += (double)(window->size[axis] - 1) * window->dilation[axis] *
+                 fmax(1, (double)x->stride[axis]);
+    return has_length(x, 0, why) && has_length(x, 1, why) &&
+           (reach <= INT32_MAX ||
+            rig_decline(why, "a window of %s spans 2 GiB or more, needs less", x->name));
+}
+
+static bool can_rotate(const rig_node *node, rig_why *why) {
+    const rig_tensor *x = node->src[0];
+    if (rig_extent(node->src[1]) > INT32_MAX)
+        return rig_decline(why, "%s spans 2 GiB or more, needs less", node->src[1]->name);
+    return x->shape[0] <= ET_SPAN ||
+           rig_decline(why, "the rows of %s are %" PRId64 " long, need to be at most %d", x->name,
+                       x->shape[0], ET_SPAN);
+}
+
+static bool can_compute(const rig_node *node, rig_why *why) {
+    switch (node->op) {
+    case RIG_OP_MAP:
+    case RIG_OP_NORM:
+    case RIG_OP_SOFTMAX:
+        return true;
+    case RIG_OP_COPY:
+    case RIG_OP_GATHER:
+        return has_numbers(node->src[0], why);
+    case RIG_OP_REDUCE:
+        return has_length(node->src[0], 0, why);
+    case RIG_OP_ROPE:
+        return can_rotate(node, why);
+    case RIG_OP_UNFOLD:
+        return can_unfold(node, why);
+    case RIG_OP_MATMUL:
+        return can_multiply(node, why);
+    case RIG_OP_ATTENTION:
+        return can_attend(node, why);
+    case RIG_OP_CONV:
+        return rig_decline(why, "ET-SoC1 runs a convolution as an unfold and a matmul");
+    default:
+        return rig_decline(why, "ET-SoC1 has no kernel for this operation");
+    }
+}
+
+static bool can_finish(const rig_node *node, rig_why *why) {
+    for (int i = 0; i < node->n_args; i++)
+        if (!has_numbers(node->arg[i], why))
+            return false;
+    return has_numbers(node->dst, why);
+}
+
+// From figures that others have published for cards: half the peak rates, and a barrier.
+static double estimate_seconds(const rig_node *node) {
+    const double barrier = 8e-6, bytes_per_second = 4e10, products_per_second = 2e12;
+    double bytes = (double)rig_elements(node->result) * sizeof(float) * (1 + node->n_args);
+    for (int i = 0; i < 3 && node->op != RIG_OP_GATHER; i++)
+        bytes += node->src[i] ? (double)rig_extent(node->src[i]) : 0;
+    return barrier * (node->op == RIG_OP_ATTENTION ? 3 : 1) +
+           fmax(bytes / bytes_per_second, rig_et_products(node) / products_per_second);
+}
+
+bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
+    (void)device;
+    bool is_computable = rig_et_moves_bytes(node)
+                             ? is_movable(node->src[0], why) && is_movable(node->dst, why)
+                             : can_compute(node, why) && can_finish(node, why);
+    if (!is_computable || !are_addressable(node->src, RIG_MAX_SOURCES, why) ||
+        !are_addressable(node->arg, node->n_args, why) ||
+        !are_addressable((rig_tensor *[]){node->dst, node->rows}, 2, why))
+        return false;
+    offer->seconds = estimate_seconds(node);
+    if (node->op == RIG_OP_MATMUL && is_packed_weight(node->src[0]))
+        offer->layout = rig_et_layout_for(node->src[0]->type);
+    return true;
+}
+
+void rig_et_describe(void *device, const rig_node *node, rig_choices *choices) {
+    (void)device;
+    bool is_attention = node->op == RIG_OP_ATTENTION;
+    if (node->op != RIG_OP_MATMUL && !is_attention) {
+        rig_say(&choices->kernel, "the vector unit, since it is not a product of matrices");
+        return;
+    }
+    int64_t n_rows = node->src[is_attention ? 0 : 1]->shape[1];
+    const char *steps = is_attention ? "two matmuls and a softmax on " : "";
+    if (n_rows == 1)
+        rig_say(&choices->kernel, "%sthe vector unit, since there is one row", steps);
+    else
+        rig_say(&choices->kernel, "%sthe tensor unit, since there are %" PRId64 " rows", steps,
+                n_rows);
+    if (node->packed)
+        rig_say(&choices->layout, "panels of 16 rows, since the weights are constant");
+    rig_say(&choices->precision, "F32 throughout, since the chip's F16 loses subnormals");
+}

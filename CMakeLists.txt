@@ -38,6 +38,7 @@ endfunction()
 
 add_subdirectory(src)
 add_subdirectory(sim/rknn)
+add_subdirectory(sim/etsoc)
 add_subdirectory(examples)
 add_subdirectory(bench)
 if(RIG_TESTS)

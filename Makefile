@@ -27,7 +27,7 @@ demo: all python
 	@$(PYTHON) tools/demo.py
 
 unit-test:
-	@tools/need-packages build-essential cmake libcmocka-dev
+	@tools/need-packages build-essential cmake libcmocka-dev gcc-riscv64-unknown-elf
 	@$(call build_with,-DRIG_TESTS=ON)
 	cd "$(BUILD)" && ctest --output-on-failure
 

@@ -1,0 +1,59 @@
+// Tells `outrigger explain` how a node is computed, by lowering it again.
+#include "codegen/lower.h"
+#include "codegen/packing.h"
+#include "codegen/schedules/schedules.h"
+#include "codegen/troubles.h"
+
+typedef struct description {
+    rig_lowering lowering; // first, so that its callback can find the rest
+    rig_recipe main;       // of the launch that does the most
+    double operations;
+    int n_launches;
+} description;
+
+static rig_status take_draft(rig_lowering *lowering, const rig_draft *draft) {
+    description *d = (description *)lowering;
+    if (d->n_launches++ == 0 || draft->operations > d->operations) {
+        d->main = draft->recipe;
+        d->operations = draft->operations;
+    }
+    return RIG_OK;
+}
+
+static void describe_matmul(const rig_node *node, const rig_recipe *recipe, rig_choices *choices) {
+    static const char *const precisions[] = {
+        [RIG_IN_F32] = "F32 products and sums",
+        [RIG_IN_F16] = "F16 products, 16 to a sum, since the device has F16 arithmetic",
+        [RIG_IN_INT8] = "activations rounded to 8 bits, since the device has integer dot products"};
+    const rig_matmul_tile *tile = &recipe->tile;
+    const rig_packed_weight *packed = node->packed;
+    rig_say(&choices->kernel, "%s, as it has %s tokens; %d rows by %d a group, in %d slices",
+            tile->depth ? "tiled matmul" : "matrix-vector", tile->tokens > 4 ? "many" : "few",
+            tile->lanes * tile->rows, tile->tokens, tile->slices);
+    rig_say(&choices->precision, "%s", precisions[tile->arithmetic]);
+    if (!packed)
+        rig_say(&choices->layout, "as it is, since it is small or can change");
+    else if (packed->n_parts > 1)
+        rig_say(&choices->layout, "bands of %d rows, in %d parts that each fit a binding", RIG_BAND,
+                packed->n_parts);
+    else
+        rig_say(&choices->layout, "bands of %d rows, so that loads coalesce", RIG_BAND);
+}
+
+void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices) {
+    description d = {.lowering = {.limits = rig_limits_for(device, node),
+                                  .node = node,
+                                  .is_bound = true,
+                                  .take = take_draft}};
+    if (rig_lower(&d.lowering) != RIG_OK || d.n_launches == 0)
+        return;
+    rig_say(&choices->kernel, "%s, %u threads a group, in %d launch%s", d.main.schedule->name,
+            d.main.n_threads, d.n_launches, d.n_launches > 1 ? "es" : "");
+    rig_say(&choices->precision, "F32 throughout");
+    if (d.main.schedule == &rig_matmul_schedule)
+        describe_matmul(node, &d.main, choices);
+    const rig_trouble *trouble = rig_trouble_with(device, node);
+    if (trouble)
+        rig_say(&choices->kernel, "a plain %s, because %.250s", d.main.schedule->name,
+                trouble->first.text);
+}

@@ -1,0 +1,80 @@
+#include "codegen/gpu.h"
+
+#include "codegen/kernels.h"
+#include "codegen/lower.h"
+#include "codegen/probes.h"
+#include "codegen/troubles.h"
+
+static void describe_device(const rig_gpu *gpu, const char *model, rig_device_info *info) {
+    const rig_gpu_limits *limits = &gpu->limits;
+    uint32_t features = limits->features;
+    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s", model,
+             features & RIG_GPU_SUBGROUPS ? ", subgroups" : "",
+             features & RIG_GPU_HALF_ARITHMETIC ? ", fp16" : "",
+             features & RIG_GPU_INTEGER_DOT ? ", integer dot" : "",
+             limits->clamp ? ", clamped to " : "", limits->clamp ? limits->clamp : "");
+}
+
+rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info, rig_why *why) {
+    RIG_TRY(rig_probe_device(gpu, why));
+    gpu->plain_limits = gpu->limits;
+    gpu->plain_limits.class = RIG_GPU_SMALLEST;
+    gpu->plain_limits.features = 0;
+
+    static const uint32_t zeros[RIG_STATUS_SLOTS * RIG_STATUS_SPACING / 4];
+    RIG_TRY(rig_gpu_new_block(gpu, sizeof zeros, RIG_FOR_READING, &gpu->status, why));
+    RIG_TRY(gpu->api->upload(gpu, (rig_address){gpu->status, 0}, zeros, sizeof zeros, why));
+
+    describe_device(gpu, model, info);
+    info->own_memory = true;
+    info->max_block_size = gpu->limits.allocation_size & ~(size_t)0xffff;
+    info->automatic = gpu->limits.class == RIG_GPU_DESKTOP;
+    // Joined matmuls get results that do not overlap, so they need no barriers between them.
+    info->joins_matmuls = true;
+    return RIG_OK;
+}
+
+void rig_gpu_stop(rig_gpu *gpu) {
+    rig_free_kernels(gpu);
+    rig_gpu_free(gpu, gpu->scratch);
+    rig_gpu_free(gpu, gpu->status);
+}
+
+rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,
+                             rig_gpu_block **out_block, rig_why *why) {
+    *out_block = NULL;
+    size_t whole_quads = (size + 15) & ~(size_t)15;
+    if (size > gpu->limits.allocation_size)
+        return rig_fail(why, RIG_NO_MEMORY,
+                        "cannot allocate %zu MiB on %s, which gives %zu at once", size >> 20,
+                        gpu->name, gpu->limits.allocation_size >> 20);
+    RIG_TRY(gpu->api->alloc(gpu, whole_quads, use, out_block, why));
+    **out_block = (rig_gpu_block){whole_quads, ++gpu->n_blocks};
+    return RIG_OK;
+}
+
+rig_status rig_gpu_alloc(void *device, size_t size, void **out_block, rig_why *why) {
+    rig_gpu_block *block;
+    rig_status status = rig_gpu_new_block(device, size, RIG_FOR_DATA, &block, why);
+    *out_block = block;
+    return status;
+}
+
+void rig_gpu_free(void *device, void *block) {
+    rig_gpu *gpu = device;
+    if (block)
+        gpu->api->free(gpu, block);
+}
+
+// Whoever names a GPU wants it used, so the offer has no price.
+bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
+    const rig_gpu *gpu = device;
+    const rig_trouble *trouble = rig_trouble_with(gpu, node);
+    if (trouble && trouble->is_declined)
+        return rig_decline(why, "%s", trouble->second.text);
+    rig_lowering lowering = {.limits = rig_limits_for(gpu, node), .node = node, .why = why};
+    if (rig_lower(&lowering) != RIG_OK)
+        return false;
+    offer->layout = lowering.wants_packing;
+    return true;
+}

@@ -1,0 +1,204 @@
+#include "codegen/schedules/blocks.h"
+
+#include "base/blocks.h"
+#include "base/types.h"
+
+static const uint32_t EACH_BYTE = 0x01010101;
+
+static val without_bias(rig_kernel *k, val bytes, rig_type type) {
+    uint32_t bias = rig_packed_formats[type].bias;
+    return bias ? flip_n(k, add_n(k, bytes, (0x80 - bias) * EACH_BYTE), 0x80 * EACH_BYTE) : bytes;
+}
+
+static val with_high_bits(rig_kernel *k, val low, val high, val shift, uint32_t width) {
+    return either(k, low, shl_n(k, field(k, high, shift, ((1U << width) - 1) * EACH_BYTE), 4));
+}
+
+// ---- GGUF's blocks ----------------------------------------------------------------------------
+
+typedef struct block {
+    rig_operand_id id;
+    rig_type type;
+    val address, index; // of the first of the four elements
+} block;
+
+static val address_in(rig_kernel *k, const block *b, size_t member, val offset) {
+    return add(k, add_n(k, b->address, (double)member), offset);
+}
+
+// Blocks are aligned only to two bytes.
+static val word_in(rig_kernel *k, const block *b, size_t member, val offset) {
+    val address = address_in(k, b, member, offset), first = shr_n(k, address, 2);
+    val second = least(k, add_n(k, first, 1), recorded(k, b->id, offsetof(rig_record, limit)));
+    val low = load(k, b->id, RIG_K_WORD, first), high = load(k, b->id, RIG_K_WORD, second);
+    return choose(k, equal_n(k, both_n(k, address, 2), 0), low,
+                  either(k, shr_n(k, low, 16), shl_n(k, high, 16)));
+}
+
+static val byte_in(rig_kernel *k, const block *b, size_t member, val offset) {
+    val address = address_in(k, b, member, offset);
+    return field(k, load_word(k, b->id, address), shl_n(k, both_n(k, address, 3), 3), 255);
+}
+
+static val half_in(rig_kernel *k, const block *b, size_t member) {
+    return rig_half_of(k, rig_read_short(k, b->id, address_in(k, b, member, word(k, 0))), 0);
+}
+
+// Bits `first` and up of the index, `width` of them, moved to bit `to`.
+static val index_bits(rig_kernel *k, const block *b, uint32_t first, uint32_t width, uint32_t to) {
+    return shl_n(k, field(k, b->index, word(k, first), (1U << width) - 1), to);
+}
+
+static val iq4_levels(rig_kernel *k, val bytes) {
+    uint32_t table[4];
+    memcpy(table, rig_iq4_levels, sizeof table);
+    val levels = word(k, 0);
+    for (uint32_t i = 0; i < 4; i++) {
+        val code = field(k, bytes, word(k, 8 * i), 15), four = word(k, table[3]);
+        for (int row = 2; row >= 0; row--)
+            four = choose(k, less_n(k, code, 4 * row + 4), word(k, table[row]), four);
+        val level = field(k, four, shl_n(k, both_n(k, code, 3), 3), 255);
+        levels = either(k, levels, shl_n(k, level, 8 * i));
+    }
+    return levels;
+}
+
+static rig_codes read_small_block(rig_kernel *k, const block *b) {
+    const rig_packed_format *format = &rig_packed_formats[b->type];
+    bool has_minimum = format->scales == RIG_F16_SCALE_AND_MINIMUM;
+    size_t high = has_minimum ? 4 : 2, low = high + (format->n_high ? 4 : 0);
+    rig_codes codes = {.scale = half_in(k, b, 0), .offset = has_minimum ? half_in(k, b, 2) : 0};
+    codes.bytes = word_in(k, b, low, index_bits(k, b, 0, b->type == RIG_TYPE_Q8_0 ? 5 : 4, 0));
+    if (b->type != RIG_TYPE_Q8_0)
+        codes.bytes = field(k, codes.bytes, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE);
+    if (b->type == RIG_TYPE_IQ4_NL)
+        codes.bytes = iq4_levels(k, codes.bytes);
+    if (format->n_high) { // the product spreads four bits over four bytes
+        val bits = field(k, word_in(k, b, high, word(k, 0)), b->index, 15);
+        codes.bytes = with_high_bits(k, codes.bytes, mul_n(k, bits, 0x00204081), word(k, 0), 1);
+    }
+    return codes;
+}
+
+static val six_bits(rig_kernel *k, const block *b, uint32_t is_minimum) {
+    size_t fields = offsetof(rig_q4_k, scales);
+    val place = index_bits(k, b, 5, 2, 0);
+    val own = byte_in(k, b, fields + (is_minimum ? 4 : 0), place);
+    val low = field(k, byte_in(k, b, fields + 8, place), word(k, 4 * is_minimum), 15);
+    return to_float(k, choose(k, less_n(k, b->index, 128), both_n(k, own, 63),
+                              either(k, low, shl_n(k, shr_n(k, own, 6), 4))));
+}
+
+static rig_codes read_k_block(rig_kernel *k, const block *b) {
+    size_t low = b->type == RIG_TYPE_Q4_K ? offsetof(rig_q4_k, low) : offsetof(rig_q5_k, low);
+    val place = index_bits(k, b, 0, 5, 0);
+    val bytes = word_in(k, b, low, add(k, index_bits(k, b, 6, 2, 5), place));
+    bytes = field(k, bytes, index_bits(k, b, 5, 1, 2), 15 * EACH_BYTE);
+    if (b->type == RIG_TYPE_Q5_K)
+        bytes = with_high_bits(k, bytes, word_in(k, b, offsetof(rig_q5_k, high), place),
+                               index_bits(k, b, 5, 3, 0), 1);
+    return (rig_codes){bytes, mul(k, half_in(k, b, 0), six_bits(k, b, 0)),
+                       negative(k, mul(k, half_in(k, b, 2), six_bits(k, b, 1)))};
+}
+
+static rig_codes read_q6_k_block(rig_kernel *k, const block *b) {
+    val low = word_in(k, b, 0, add(k, index_bits(k, b, 7, 1, 6), index_bits(k, b, 0, 6, 0)));
+    val high = word_in(k, b, offsetof(rig_q6_k, high),
+                       add(k, index_bits(k, b, 7, 1, 5), index_bits(k, b, 0, 5, 0)));
+    low = field(k, low, index_bits(k, b, 6, 1, 2), 15 * EACH_BYTE);
+    val scale = byte_in(k, b, offsetof(rig_q6_k, scales), index_bits(k, b, 4, 4, 0));
+    scale = mul(k, half_in(k, b, offsetof(rig_q6_k, d)), to_float(k, signed_byte_n(k, scale, 0)));
+    return (rig_codes){with_high_bits(k, low, high, index_bits(k, b, 5, 2, 1), 2), scale, 0};
+}
+
+rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) {
+    rig_type type = form_of(k, id)->type;
+    int length = rig_types[type].block_length;
+    block b = {id, type, rig_column_at(k, id, row, column), both_n(k, column, length - 1)};
+    rig_codes codes = length == RIG_RUN       ? read_small_block(k, &b)
+                      : type == RIG_TYPE_Q6_K ? read_q6_k_block(k, &b)
+                                              : read_k_block(k, &b);
+    codes.bytes = without_bias(k, codes.bytes, type);
+    return codes;
+}
+
+// ---- Packed weights ---------------------------------------------------------------------------
+
+typedef struct packed_row {
+    const rig_packed_format *format;
+    val band, lane, n_runs;
+} packed_row;
+
+static val piece_of(rig_kernel *k, const packed_row *row, rig_k_type type, val piece) {
+    val first = add(k, shr_n(k, row->band, type == RIG_K_QUAD ? 4 : 2), row->lane);
+    return load(k, RIG_SRC, type, mad_n(k, piece, RIG_BAND, first));
+}
+
+// Sets the scale and offset of each half of a run.
+static void read_packed_scales(rig_kernel *k, const packed_row *row, val run, rig_codes halves[2]) {
+    rig_scales kind = row->format->scales;
+    val plane = mul_n(k, row->n_runs, 4 * row->format->n_quads + row->format->n_high);
+    bool is_whole = kind == RIG_F16_SCALE_AND_MINIMUM;
+    val bits = piece_of(k, row, RIG_K_WORD, add(k, plane, shr_n(k, run, !is_whole)));
+    if (!is_whole)
+        bits = shr(k, bits, shl_n(k, both_n(k, run, 1), 4));
+    if (kind < RIG_BYTE_SCALE_AND_MINIMUM) {
+        halves[0] = halves[1] =
+            (rig_codes){0, rig_half_of(k, bits, 0), is_whole ? rig_half_of(k, bits, 1) : 0};
+        return;
+    }
+    plane = add(k, plane, shr_n(k, row->n_runs, 1));
+    val outer = piece_of(k, row, RIG_K_WORD, add(k, plane, shr_n(k, run, 3)));
+    val scale = rig_half_of(k, outer, 0), second = to_float(k, signed_byte_n(k, bits, 8));
+    halves[0] = halves[1] =
+        (rig_codes){0, mul(k, scale, to_float(k, signed_byte_n(k, bits, 0))), 0};
+    if (kind == RIG_BYTE_SCALE_PER_HALF)
+        halves[1].scale = mul(k, scale, second);
+    else
+        halves[0].offset = halves[1].offset = negative(k, mul(k, rig_half_of(k, outer, 1), second));
+}
+
+static void unpack_codes(rig_kernel *k, const packed_row *row, val run, rig_run *out) {
+    uint32_t n_quads = row->format->n_quads, n_high = row->format->n_high;
+    val first_high = mad_n(k, run, n_high, mul_n(k, row->n_runs, 4 * n_quads)), high[2] = {0};
+    for (uint32_t i = 0; i < n_high; i++)
+        high[i] = piece_of(k, row, RIG_K_WORD, add_n(k, first_high, i));
+    rig_codes halves[2];
+    read_packed_scales(k, row, run, halves);
+    for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
+        val bytes = n_quads == 2 ? out->words[j]
+                                 : field(k, out->words[j % 4], word(k, j / 4 * 4), 15 * EACH_BYTE);
+        if (n_high)
+            bytes = with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high);
+        out->codes[j] = halves[j / 4];
+        out->codes[j].bytes = without_bias(k, bytes, out->type);
+    }
+}
+
+static void read_packed_run(rig_kernel *k, rig_point point, val run, rig_run *out) {
+    packed_row row = {.format = &rig_packed_formats[out->type],
+                      .lane = both_n(k, point.at[1], RIG_BAND - 1),
+                      .n_runs = shr_n(k, add_n(k, length_of(k, RIG_SRC, 0), RIG_RUN - 1), 5)};
+    point.at[1] = shr_n(k, point.at[1], 3);
+    row.band = rig_row_at(k, RIG_SRC, point);
+    for (uint32_t i = 0; i < row.format->n_quads; i++) {
+        val quad = piece_of(k, &row, RIG_K_QUAD, mad_n(k, run, row.format->n_quads, word(k, i)));
+        for (uint32_t j = 0; j < 4; j++)
+            out->words[4 * i + j] = part(k, quad, j);
+    }
+    if (rig_is_quantised(out->type))
+        unpack_codes(k, &row, run, out);
+}
+
+void rig_read_run(rig_kernel *k, rig_point point, val run, rig_run *out) {
+    *out = (rig_run){.type = form_of(k, RIG_SRC)->type};
+    if (form_of(k, RIG_SRC)->is_packed) {
+        read_packed_run(k, point, run, out);
+        return;
+    }
+    out->type = RIG_TYPE_F32;
+    rig_read_many(k, RIG_SRC, rig_row_at(k, RIG_SRC, point), mul_n(k, run, RIG_RUN), RIG_RUN,
+                  k->recipe->is_ragged, out->words);
+    for (int i = 0; i < RIG_RUN; i++)
+        out->words[i] = as_word(k, out->words[i]);
+}

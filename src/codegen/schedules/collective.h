@@ -1,0 +1,24 @@
+// Sums and maxima over all the threads of a group.
+#ifndef RIG_CODEGEN_SCHEDULES_COLLECTIVE_H
+#define RIG_CODEGEN_SCHEDULES_COLLECTIVE_H
+
+#include "codegen/schedules/operands.h"
+
+#define RIG_MOST_COMBINED 16
+
+typedef enum rig_combining { RIG_SUMS, RIG_MAXIMA } rig_combining;
+
+static inline val combine(rig_kernel *k, rig_combining how, val a, val b) {
+    return how == RIG_SUMS ? add(k, a, b) : most(k, a, b);
+}
+
+// The bytes of shared memory that combining `count` floats at once takes.
+size_t rig_combining_size(const rig_recipe *recipe, uint32_t count);
+// Returns that memory, as a shared array.
+uint32_t rig_share_for_combining(rig_kernel *k, uint32_t count);
+
+// Replaces each of `values` with its sum or maximum over the group. Every thread must get here.
+void rig_combine_across(rig_kernel *k, uint32_t array, rig_combining how, val *values,
+                        uint32_t count);
+
+#endif

@@ -1,0 +1,159 @@
+#include "codegen/self_test.h"
+
+#include "base/blocks.h"
+#include "base/counters.h"
+#include "base/half.h"
+#include "base/shapes.h"
+#include "base/util.h"
+#include "codegen/program.h"
+#include "codegen/schedules/products.h"
+#include "codegen/schedules/schedules.h"
+
+#include <stdlib.h>
+
+enum { LENGTH = 768, N_ROWS = 44, MOST_TOKENS = RIG_MOST_TILE_TOKENS + 1 };
+static const double tolerance = 2e-4; // of the squared result; 8-bit activations stay well inside
+
+typedef struct test {
+    rig_tensor w, x, y;
+    rig_node node, *nodes[1];
+    rig_region region;
+    uint64_t seed;
+    float weights[N_ROWS * LENGTH]; // as large as those of any type
+    float activations[MOST_TOKENS][LENGTH], results[MOST_TOKENS][N_ROWS];
+} test;
+
+static float random_float(test *t) {
+    t->seed = rig_mix(t->seed, 1);
+    return (float)(t->seed >> 40) * 0x1p-23F - 1;
+}
+
+// Any bytes are a block once its scales are finite. These are subnormal, as real ones often are.
+static void fill_block(test *t, rig_type type, unsigned char *block) {
+    float value = random_float(t);
+    if (rig_is_float(type)) {
+        rig_encode(type, &value, block, 1);
+        return;
+    }
+    for (int i = 0; i < rig_types[type].block_size; i++)
+        block[i] = (unsigned char)(128 + 128 * random_float(t));
+    uint16_t scales[2] = {rig_to_f16(value * 5e-5F), rig_to_f16(random_float(t) * 5e-4F)};
+    if (type == RIG_TYPE_Q6_K)
+        memcpy(block + offsetof(rig_q6_k, d), scales, sizeof *scales);
+    else
+        memcpy(block, scales, sizeof scales);
+}
+
+static rig_tensor matrix(rig_type type, int64_t length, int64_t n_rows, void *bytes) {
+    rig_tensor tensor = {
+        .type = type, .shape = {length, n_rows, 1, 1}, .host = bytes, .name = "test"};
+    rig_pack_strides(&tensor);
+    return tensor;
+}
+
+static void set_up(test *t, const rig_recipe *recipe) {
+    const rig_operand_form *form = &recipe->operands[RIG_WEIGHTS];
+    int n_tokens = recipe->tile.tokens + 1;
+    t->w = matrix(form->type, LENGTH, N_ROWS, t->weights);
+    t->x = matrix(RIG_TYPE_F32, LENGTH, n_tokens, t->activations);
+    t->y = matrix(RIG_TYPE_F32, N_ROWS, n_tokens, t->results);
+    t->w.constant = form->is_packed;
+    t->node = (rig_node){.op = RIG_OP_MATMUL,
+                         .name = "the self-test",
+                         .src = {&t->w, &t->x},
+                         .result = &t->y,
+                         .dst = &t->y,
+                         .plan = &t->region};
+    t->nodes[0] = &t->node;
+    t->region = (rig_region){1, t->nodes};
+    for (size_t at = 0; at < rig_extent(&t->w); at += rig_types[form->type].block_size)
+        fill_block(t, form->type, (unsigned char *)t->weights + at);
+    for (int token = 0; token < n_tokens; token++)
+        for (int i = 0; i < LENGTH; i++)
+            t->activations[token][i] = random_float(t);
+}
+
+static rig_status send(rig_gpu *gpu, rig_tensor *tensor, rig_why *why) {
+    RIG_TRY(rig_gpu_alloc(gpu, rig_extent(tensor), &tensor->device.block, why));
+    return gpu->api->upload(gpu, tensor->device, tensor->host, rig_extent(tensor), why);
+}
+
+static rig_status multiply(rig_gpu_program *program, test *t, const rig_recipe *recipe,
+                           rig_why *why) {
+    rig_gpu *gpu = program->gpu;
+    RIG_TRY(t->w.constant ? rig_gpu_pack(gpu, NULL, &t->node, 1, &t->node.packed, why)
+                          : send(gpu, &t->w, why));
+    RIG_TRY(send(gpu, &t->x, why));
+    RIG_TRY(send(gpu, &t->y, why));
+    RIG_TRY(rig_lay_out(program, recipe, why));
+    RIG_TRY(rig_compile_kernel(gpu, program->launches[0].kernel, why));
+    RIG_TRY(rig_gpu_run(gpu, &t->region, program, NULL, why));
+    return gpu->api->download(gpu, t->results, t->y.device, rig_extent(&t->y), why);
+}
+
+static rig_status compare(const test *t, const rig_recipe *recipe, rig_why *why) {
+    double squared_error = 0, squared_result = 0;
+    for (int row = 0; row < N_ROWS; row++) {
+        float weights[LENGTH];
+        rig_decode(t->w.type, t->w.host + row * t->w.stride[1], weights, LENGTH);
+        for (int token = 0; token < t->x.shape[1]; token++) {
+            double expected = 0;
+            for (int i = 0; i < LENGTH; i++)
+                expected += (double)weights[i] * t->activations[token][i];
+            squared_result += expected * expected;
+            squared_error += pow(t->results[token][row] - expected, 2);
+        }
+    }
+    if (squared_error <= tolerance * squared_result)
+        return RIG_OK;
+    return rig_fail(why, RIG_UNSUPPORTED,
+                    "the %s %s kernel failed its self-test, with a squared error of %.2g",
+                    rig_types[t->w.type].name, recipe->tile.tokens > 4 ? "matmul" : "matrix-vector",
+                    squared_error / squared_result);
+}
+
+static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
+    test *t = calloc(1, sizeof *t);
+    if (!t)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory for a self-test");
+    set_up(t, recipe);
+    void *program;
+    rig_status status = rig_gpu_prepare(gpu, &t->region, &program, why);
+    if (status == RIG_OK) {
+        status = multiply(program, t, recipe, why);
+        rig_gpu_release(gpu, program);
+    }
+    if (status == RIG_OK)
+        status = compare(t, recipe, why);
+    rig_gpu_free_packed(t->node.packed);
+    rig_gpu_free(gpu, t->w.device.block);
+    rig_gpu_free(gpu, t->x.device.block);
+    rig_gpu_free(gpu, t->y.device.block);
+    free(t);
+    return status;
+}
+
+rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
+    if (recipe->schedule != &rig_matmul_schedule)
+        return RIG_OK;
+    // The verdict is kept among the kernels, under a recipe that has no schedule.
+    rig_recipe key;
+    memset(&key, 0, sizeof key);
+    key.features = recipe->features;
+    key.tile = recipe->tile;
+    key.operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
+    key.operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;
+    rig_gpu_kernel *verdict = rig_kernel_for(gpu, &key);
+    if (!verdict)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory for a self-test");
+    if (verdict->fault)
+        return rig_fail(why, RIG_UNSUPPORTED, "%s", verdict->fault->text);
+    if (verdict->is_trusted)
+        return RIG_OK;
+    rig_mute_counters(true);
+    rig_status status = run_test(gpu, &key, why);
+    rig_mute_counters(false);
+    gpu->services->count("self_tests", 1);
+    verdict->is_trusted = status == RIG_OK;
+    return rig_remember_fault(verdict, status, why);
+}

@@ -1,0 +1,15 @@
+// Remembers which kinds of node have had a kernel fail, and what they get instead.
+#ifndef RIG_CODEGEN_TROUBLES_H
+#define RIG_CODEGEN_TROUBLES_H
+
+#include "codegen/gpu.h"
+
+// These two are safe from any thread. The first gives NULL if there has been no trouble.
+const rig_trouble *rig_trouble_with(const rig_gpu *gpu, const rig_node *node);
+const rig_gpu_limits *rig_limits_for(const rig_gpu *gpu, const rig_node *node);
+
+// Takes such nodes one step down, and warns of it. RIG_OK if they now get plain kernels, and
+// RIG_UNSUPPORTED if they are now declined.
+rig_status rig_note_trouble(rig_gpu *gpu, const rig_node *node, const rig_why *fault, rig_why *why);
+
+#endif

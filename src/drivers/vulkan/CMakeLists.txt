@@ -1,0 +1,2 @@
+sources_in(vulkan_sources .)
+target_sources(core_objects PRIVATE ${vulkan_sources})

@@ -1,0 +1,174 @@
+// Blocks are buffers inside a few large allocations, since a device may allow only 4096 of those.
+#include "base/system.h"
+#include "base/util.h"
+#include "drivers/vulkan/vulkan.h"
+
+#include <stdlib.h>
+
+// Chunks double from the first size to the second, so that a small model takes little.
+enum { SMALLEST_CHUNK = 1 << 20, USUAL_CHUNK = 64 << 20 };
+enum { MAPPABLE = VK_HOST_VISIBLE | VK_HOST_COHERENT };
+
+// Vulkan lists the types that have the fewest flags first. Gives -1 if none has these.
+static int find_type(const rig_vulkan *v, uint32_t allowed, uint32_t flags) {
+    for (uint32_t i = 0; i < v->memory.n_types; i++)
+        if (allowed >> i & 1 && (v->memory.types[i].flags & flags) == flags)
+            return (int)i;
+    return -1;
+}
+
+bool rig_vk_has_shared_memory(const rig_vulkan *v) {
+    return find_type(v, ~0U, VK_DEVICE_LOCAL | MAPPABLE) >= 0;
+}
+
+static bool is_mapped(const rig_vulkan *v, rig_block_use use) {
+    return v->gpu.limits.shares_memory || use == RIG_FOR_READING;
+}
+
+// The host reads uncached memory slowly, but some devices have no other.
+static int choose_type(const rig_vulkan *v, uint32_t allowed, rig_block_use use) {
+    uint32_t needed = is_mapped(v, use) ? MAPPABLE : 0;
+    uint32_t local = use == RIG_FOR_READING ? 0 : VK_DEVICE_LOCAL;
+    const uint32_t wishes[] = {local | (needed ? VK_HOST_CACHED : 0), local, 0};
+    int type = -1;
+    for (size_t i = 0; i < RIG_COUNT_OF(wishes) && type < 0; i++)
+        type = find_type(v, allowed, needed | wishes[i]);
+    return type;
+}
+
+void rig_vk_memory(void *device, size_t *out_free, size_t *out_total) {
+    const rig_vulkan *v = device;
+    int type = choose_type(v, ~0U, RIG_FOR_DATA);
+    size_t used = v->allocated, host_free, host_total;
+    *out_total = type < 0 ? 0 : v->memory.heaps[v->memory.types[type].heap].size;
+    *out_free = *out_total > used ? *out_total - used : 0;
+    rig_host_memory(&host_free, &host_total);
+    if (v->properties.core.type != VK_DISCRETE_GPU && *out_free > host_free)
+        *out_free = host_free;
+}
+
+static void free_chunk(rig_vulkan *v, rig_vk_chunk *chunk) {
+    rig_vk_chunk **link = &v->chunks;
+    while (*link != chunk)
+        link = &(*link)->next;
+    *link = chunk->next;
+    v->vk.FreeMemory(v->device, chunk->memory, NULL);
+    v->allocated -= chunk->size;
+    v->n_chunks--;
+    rig_ranges_free(&chunk->free);
+    free(chunk);
+}
+
+void rig_vk_free_chunks(rig_vulkan *v) {
+    while (v->chunks)
+        free_chunk(v, v->chunks);
+}
+
+static vk_result add_chunk(rig_vulkan *v, size_t size, uint32_t type, bool maps) {
+    if (v->n_chunks >= v->gpu.limits.n_allocations)
+        return VK_TOO_MANY_OBJECTS;
+    rig_vk_chunk *chunk = calloc(1, sizeof *chunk);
+    if (!chunk)
+        return VK_OUT_OF_HOST_MEMORY;
+    *chunk = (rig_vk_chunk){.next = v->chunks, .type = type, .size = size};
+    v->chunks = chunk;
+    v->allocated += size;
+    v->n_chunks++;
+    vk_handle memory;
+    vk_result result = v->vk.AllocateMemory(
+        v->device, &(vk_memory_info){{VK_MEMORY_INFO, NULL}, size, type}, NULL, &memory);
+    chunk->memory = result == VK_SUCCESS ? memory : 0;
+    if (result == VK_SUCCESS && maps)
+        result = v->vk.MapMemory(v->device, memory, 0, size, 0, (void **)&chunk->mapped);
+    if (result == VK_SUCCESS && !rig_ranges_add(&chunk->free, (rig_range){0, size}))
+        result = VK_OUT_OF_HOST_MEMORY;
+    if (result != VK_SUCCESS)
+        free_chunk(v, chunk);
+    v->gpu.services->count("allocations", result == VK_SUCCESS);
+    return result;
+}
+
+static bool take_room(rig_vk_chunk *chunk, const vk_requirements *needs, rig_vk_block *block) {
+    for (size_t i = 0; i < chunk->free.count; i++) {
+        rig_range gap = chunk->free.items[i];
+        size_t start = (gap.start + needs->alignment - 1) / needs->alignment * needs->alignment;
+        block->range = (rig_range){start, start + needs->size};
+        if (block->range.end <= gap.end && rig_ranges_remove(&chunk->free, block->range)) {
+            block->chunk = chunk;
+            chunk->n_blocks++;
+            return true;
+        }
+    }
+    return false;
+}
+
+static vk_result find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use) {
+    vk_requirements needs;
+    v->vk.GetBufferMemoryRequirements(v->device, block->buffer, &needs);
+    int type = choose_type(v, needs.types, use);
+    bool maps = is_mapped(v, use);
+    if (type < 0 || needs.size > v->gpu.limits.allocation_size)
+        return VK_OUT_OF_DEVICE_MEMORY;
+    for (rig_vk_chunk *chunk = v->chunks; chunk; chunk = chunk->next)
+        if (chunk->type == (uint32_t)type && maps == (chunk->mapped != NULL) &&
+            take_room(chunk, &needs, block))
+            return VK_SUCCESS;
+
+    size_t usual = rig_min(rig_max((int64_t)v->allocated, SMALLEST_CHUNK), USUAL_CHUNK);
+    bool is_shared = needs.size < usual / 2 && use != RIG_FOR_READING;
+    vk_result result = add_chunk(v, is_shared ? usual : needs.size, type, maps);
+    if (result != VK_SUCCESS && is_shared)
+        result = add_chunk(v, needs.size, type, maps);
+    if (result != VK_SUCCESS)
+        return result;
+    if (take_room(v->chunks, &needs, block))
+        return VK_SUCCESS;
+    free_chunk(v, v->chunks);
+    return VK_OUT_OF_HOST_MEMORY;
+}
+
+static vk_result make_buffer(rig_vulkan *v, rig_vk_block *block, size_t size, rig_block_use use) {
+    vk_buffer_info info = {{VK_BUFFER_INFO, NULL},
+                           .size = size,
+                           .usage = VK_COPY_SOURCE | VK_COPY_TARGET | VK_STORAGE_USE |
+                                    (use == RIG_FOR_METADATA ? VK_UNIFORM_USE : 0)};
+    vk_handle buffer;
+    vk_result result = v->vk.CreateBuffer(v->device, &info, NULL, &buffer);
+    if (result != VK_SUCCESS)
+        return result;
+    block->buffer = buffer;
+    result = find_room(v, block, use);
+    if (result != VK_SUCCESS)
+        return result;
+    return v->vk.BindBufferMemory(v->device, buffer, block->chunk->memory, block->range.start);
+}
+
+rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
+                        rig_why *why) {
+    rig_vulkan *v = (rig_vulkan *)gpu;
+    rig_vk_block *block = calloc(1, sizeof *block);
+    vk_result result = block ? make_buffer(v, block, size, use) : VK_OUT_OF_HOST_MEMORY;
+    if (result == VK_SUCCESS) {
+        *out_block = &block->common;
+        return RIG_OK;
+    }
+    if (block)
+        rig_vk_free(gpu, &block->common);
+    char doing[96];
+    snprintf(doing, sizeof doing, "allocate %.1f MiB, with %.1f in use", rig_mebibytes(size),
+             rig_mebibytes(v->allocated));
+    return rig_vk_check(v, result, doing, why);
+}
+
+void rig_vk_free(rig_gpu *gpu, rig_gpu_block *freed) {
+    rig_vulkan *v = (rig_vulkan *)gpu;
+    rig_vk_block *block = (rig_vk_block *)freed;
+    rig_vk_drop_uploads(v, block);
+    v->vk.DestroyBuffer(v->device, block->buffer, NULL);
+    // If the list cannot grow, the room is lost only until the chunk is empty.
+    if (block->chunk && --block->chunk->n_blocks == 0)
+        free_chunk(v, block->chunk);
+    else if (block->chunk)
+        rig_ranges_add(&block->chunk->free, block->range);
+    free(block);
+}

@@ -1,0 +1,122 @@
+// The vulkan driver: memory, pipelines and command buffers under src/codegen.
+#ifndef RIG_DRIVERS_VULKAN_VULKAN_H
+#define RIG_DRIVERS_VULKAN_VULKAN_H
+
+#include "base/ranges.h"
+#include "codegen/cache_file.h"
+#include "codegen/gpu.h"
+#include "drivers/vulkan/abi.h"
+
+// One allocation, which blocks share.
+typedef struct rig_vk_chunk {
+    struct rig_vk_chunk *next;
+    vk_handle memory;
+    uint32_t type;
+    size_t size;
+    char *mapped; // NULL if the host does not use it in place
+    rig_ranges free;
+    int n_blocks;
+} rig_vk_chunk;
+
+typedef struct rig_vk_block {
+    rig_gpu_block common;
+    vk_handle buffer;
+    rig_vk_chunk *chunk;
+    rig_range range;
+} rig_vk_block;
+
+#define RIG_VK_MOST_COPIES 32
+
+typedef struct rig_vk_copy {
+    uint64_t serial; // of the block
+    vk_handle buffer;
+    uint64_t offset, staged_at, size;
+} rig_vk_copy;
+
+// A command buffer of copies one way, and the copies that it was last recorded with.
+typedef struct rig_vk_transfers {
+    vk_pointer commands;
+    rig_vk_copy copies[RIG_VK_MOST_COPIES];
+    int count;
+} rig_vk_transfers;
+
+typedef struct rig_vk_layouts {
+    vk_handle set, pipeline;
+} rig_vk_layouts;
+
+typedef struct rig_vk_pipeline {
+    vk_handle handle;
+    const rig_vk_layouts *layouts;
+} rig_vk_pipeline;
+
+typedef struct rig_vulkan {
+    rig_gpu gpu; // first, so that a pointer to it is one to the whole
+    char name[24];
+
+    vk_functions vk;
+    uint32_t api_version;
+    vk_pointer instance, physical, device, queue;
+    vk_properties properties;
+    vk_handle command_pool, fence;
+    bool is_lost;
+
+    vk_memory_properties memory;
+    rig_vk_chunk *chunks;
+    uint32_t n_chunks;
+    _Atomic size_t allocated;
+
+    // Uploads wait in `staging` for the next submission. Downloads come through it too.
+    rig_vk_block *staging;
+    rig_vk_copy waiting[RIG_VK_MOST_COPIES];
+    int n_waiting;
+    rig_vk_transfers uploads, downloads[4];
+    uint32_t n_downloads_recorded;
+
+    rig_vk_layouts layouts[RIG_MAX_BINDINGS + 1]; // by the number of bindings
+    vk_handle cache;
+    char cache_path[PATH_MAX];
+    size_t saved_size;
+    double next_save;
+    const char *dump;
+} rig_vulkan;
+
+// RIG_OK for VK_SUCCESS. `doing` completes "could not".
+rig_status rig_vk_check(rig_vulkan *v, vk_result result, const char *doing, rig_why *why);
+
+// device.c. Fills in everything down to `memory`, and the limits. A failed open needs closing too.
+rig_status rig_vk_open(rig_vulkan *v, int index, rig_why *why);
+void rig_vk_close(rig_vulkan *v);
+
+// memory.c
+rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
+                        rig_why *why);
+void rig_vk_free(rig_gpu *gpu, rig_gpu_block *block);
+void rig_vk_memory(void *device, size_t *out_free, size_t *out_total);
+bool rig_vk_has_shared_memory(const rig_vulkan *v);
+void rig_vk_free_chunks(rig_vulkan *v);
+
+// transfers.c
+rig_status rig_vk_upload(void *device, rig_address to, const void *from, size_t size, rig_why *why);
+rig_status rig_vk_download(void *device, void *to, rig_address from, size_t size, rig_why *why);
+// Runs the waiting uploads and then `commands`, which may be NULL, to completion.
+rig_status rig_vk_submit(rig_vulkan *v, vk_pointer commands, rig_why *why);
+void rig_vk_drop_uploads(rig_vulkan *v, const rig_vk_block *block);
+
+// pipelines.c
+rig_status rig_vk_open_cache(rig_vulkan *v, rig_why *why);
+rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why);
+void rig_vk_free_pipeline(rig_gpu *gpu, void *pipeline);
+void rig_vk_save_pipelines(rig_gpu *gpu);
+void rig_vk_close_cache(rig_vulkan *v);
+
+// commands.c
+rig_status rig_vk_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
+                         void **out_recording, rig_why *why);
+rig_status rig_vk_replay(rig_gpu *gpu, void *recording, rig_why *why);
+void rig_vk_free_recording(rig_gpu *gpu, void *recording);
+// Allocates *commands if it is NULL. Whatever is recorded between these two comes after all earlier
+// work, and before all later work, on the device or the host.
+rig_status rig_vk_begin(rig_vulkan *v, vk_pointer *commands, rig_why *why);
+rig_status rig_vk_end(rig_vulkan *v, vk_pointer commands, rig_why *why);
+
+#endif

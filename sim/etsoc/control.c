@@ -135,8 +135,8 @@ void call_firmware(hart *h) {
     if (h->x[A0] != RETURN_FROM_KERNEL || h->x[A2] != 0)
         fault(h, "makes system call %" PRIu64 ", which is not modelled", h->x[A0]);
     rig_et_outcome *outcome = h->chip->outcome;
-    if ((int64_t)h->x[A1] < 0 && outcome->result == 0)
-        outcome->result = (int64_t)h->x[A1];
+    if ((int64_t)h->x[A1] < 0 && h->chip->result == 0)
+        h->chip->result = (int64_t)h->x[A1];
     outcome->longest_path = later(outcome->longest_path, h->clock);
     h->state = FINISHED;
 }

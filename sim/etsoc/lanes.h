@@ -60,8 +60,9 @@ static inline float lane_from_half(uint32_t half) {
 }
 
 static inline uint32_t lane_to_half(float value) {
+    const float rounds_to_normal = 0x1.ffep-15F; // with 11 bits, as if it were normal already
     uint32_t half = rig_to_f16(canonical(value));
-    return half & 0x7c00 ? half : half & 0x8000;
+    return fabsf(value) < rounds_to_normal ? half & 0x8000 : half;
 }
 
 #endif

@@ -97,6 +97,7 @@ rig_status launch_kernel(chip *c, uint32_t shire_mask, const void *arguments, si
     memset(c->shires, 0, sizeof c->shires);
     c->shire_mask = shire_mask;
     c->atomic_clock = c->queue_first = c->queue_end = c->n_bitmaps = 0;
+    c->result = 0;
     c->outcome = outcome;
     c->why = why;
     for (uint32_t id = 0; id < N_HARTS; id++)
@@ -106,12 +107,9 @@ rig_status launch_kernel(chip *c, uint32_t shire_mask, const void *arguments, si
     uint64_t mode = set_float_mode(NULL);
     bool has_finished = run_harts(c);
     set_float_mode(&mode);
-    if (!has_finished) {
-        outcome->result = 0;
+    if (!has_finished)
         return RIG_DEVICE_ERROR;
-    }
-    if (outcome->result < 0)
-        return rig_fail(why, RIG_DEVICE_ERROR, "on et-sim, a kernel returned %" PRId64,
-                        outcome->result);
+    if (c->result < 0)
+        return rig_fail(why, RIG_DEVICE_ERROR, "on et-sim, a kernel returned %" PRId64, c->result);
     return RIG_OK;
 }

@@ -72,8 +72,12 @@ char *memory_of_block(const memory *m, uint64_t address, size_t size);
 
 // ---- The chip ---------------------------------------------------------------------------------
 
+// Copied as one, since a load that spans two smaller stores stalls the host.
+typedef uint32_t whole_vector __attribute__((vector_size(4 * LANES)));
+
 typedef union vector {
-    _Alignas(32) float f[LANES];
+    whole_vector whole;
+    float f[LANES];
     uint32_t u[LANES];
     int32_t i[LANES];
 } vector;
@@ -88,7 +92,7 @@ typedef struct tensor_unit {
 typedef enum hart_state { RUNNABLE, WAITING, FINISHED } hart_state;
 
 typedef struct hart {
-    vector f[32];
+    _Alignas(LINE_SIZE) vector f[32];
     uint64_t x[N_REGISTERS];
     const instruction *next;
     struct rig_et_card *chip;
@@ -126,6 +130,7 @@ typedef struct rig_et_card {
     uint32_t shire_mask;
     shire shires[N_SHIRES];
     uint64_t atomic_clock;
+    int64_t result;          // the first that is negative
     uint16_t queue[N_HARTS]; // a ring of runnable harts
     size_t queue_first, queue_end;
     hart_bitmap *bitmaps;
@@ -135,9 +140,20 @@ typedef struct rig_et_card {
     jmp_buf stop;
 } chip;
 
-// ---- image.c ----------------------------------------------------------------------------------
+// ---- chip.c and image.c: the transport's entries that run nothing -----------------------------
 
+rig_status open_chip(chip **out_chip, rig_why *why);
+void close_chip(chip *c);
+void report_memory(chip *c, size_t *out_free, size_t *out_total);
+rig_status alloc_block(chip *c, size_t size, uint64_t *out_address, rig_why *why);
+void free_block(chip *c, uint64_t address);
+rig_status upload(chip *c, uint64_t to, const void *from, size_t size, rig_why *why);
+rig_status download(chip *c, void *to, uint64_t from, size_t size, rig_why *why);
 rig_status load_image(chip *c, const void *elf, size_t size, rig_why *why);
+
+#define CHIP_ENTRIES                                                                               \
+    .close = close_chip, .memory = report_memory, .alloc = alloc_block, .free = free_block,        \
+    .upload = upload, .download = download, .load = load_image
 
 // ---- launch.c ---------------------------------------------------------------------------------
 

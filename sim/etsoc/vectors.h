@@ -11,12 +11,12 @@
 
 INLINE void put(hart *h, int rd, const vector *value) {
     if (h->mask == ALL_LANES) {
-        h->f[rd] = *value;
+        h->f[rd].whole = value->whole;
         return;
     }
-    for (int l = 0; l < LANES; l++)
-        if (h->mask >> l & 1)
-            h->f[rd].u[l] = value->u[l];
+    whole_vector chosen =
+        (whole_vector)(((whole_vector){1, 2, 4, 8, 16, 32, 64, 128} & h->mask) != 0);
+    h->f[rd].whole = (value->whole & chosen) | (h->f[rd].whole & ~chosen);
 }
 
 // ---- Memory -----------------------------------------------------------------------------------
@@ -31,10 +31,10 @@ INLINE void count_bypass(hart *h, level cache, uint64_t size) {
         h->chip->outcome->memory_bytes += size;
 }
 
-static void gather(hart *h, level cache, int size, int rd, vector offsets, uint64_t base) {
+static void gather(hart *h, level cache, int size, int rd, const vector *offsets, uint64_t base) {
     uint64_t checked = UINT64_MAX;
     for (int l = 0; l < LANES; l++) {
-        uint64_t address = base + offsets.i[l];
+        uint64_t address = base + offsets->i[l];
         if (!(h->mask >> l & 1))
             continue;
         check_alignment(h, address, size);
@@ -47,9 +47,9 @@ static void gather(hart *h, level cache, int size, int rd, vector offsets, uint6
     }
 }
 
-static void scatter(hart *h, level cache, int size, int rs, vector offsets, uint64_t base) {
+static void scatter(hart *h, level cache, int size, int rs, const vector *offsets, uint64_t base) {
     for (int l = 0; l < LANES; l++) {
-        uint64_t address = base + offsets.i[l];
+        uint64_t address = base + offsets->i[l];
         if (!(h->mask >> l & 1))
             continue;
         check_alignment(h, address, size);
@@ -70,20 +70,20 @@ INLINE bool is_whole_and_aligned(const hart *h, uint64_t address) {
 
 INLINE void load_vector(hart *h, level cache, int rd, uint64_t address) {
     if (!is_whole_and_aligned(h, address)) {
-        gather(h, cache, 4, rd, consecutive_words, address);
+        gather(h, cache, 4, rd, &consecutive_words, address);
         return;
     }
     count_bypass(h, cache, sizeof(vector));
-    memcpy(&h->f[rd], readable(h, cache, address), sizeof(vector));
+    h->f[rd].whole = *(const whole_vector *)readable(h, cache, address);
 }
 
 INLINE void store_vector(hart *h, level cache, int rs, uint64_t address) {
     if (!is_whole_and_aligned(h, address)) {
-        scatter(h, cache, 4, rs, consecutive_words, address);
+        scatter(h, cache, 4, rs, &consecutive_words, address);
         return;
     }
     count_bypass(h, cache, sizeof(vector));
-    memcpy(writable(h, cache, address), &h->f[rs], sizeof(vector));
+    *(whole_vector *)writable(h, cache, address) = h->f[rs].whole;
 }
 
 // ---- Every instruction ------------------------------------------------------------------------
@@ -134,8 +134,8 @@ INLINE void execute_vector(hart *h, const instruction *in) {
             fault(h, "stores past L1 under a mask, which silicon ignores");
         store_vector(h, in->level, in->rd, address);
         break;
-    case GATHER:    gather(h, in->level, in->size, in->rd, *a, h->x[in->rs2]); break;
-    case SCATTER:   scatter(h, in->level, in->size, in->rd, *a, h->x[in->rs2]); break;
+    case GATHER:    gather(h, in->level, in->size, in->rd, a, h->x[in->rs2]); break;
+    case SCATTER:   scatter(h, in->level, in->size, in->rd, a, h->x[in->rs2]); break;
 
     case FADD_PS:     EACH_LANE(f, canonical(a->f[l] + b->f[l])); break;
     case FSUB_PS:     EACH_LANE(f, canonical(a->f[l] - b->f[l])); break;

@@ -2,11 +2,13 @@
 find_program(RIG_ET_COMPILER riscv64-unknown-elf-gcc)
 find_program(RIG_ET_OBJDUMP riscv64-unknown-elf-objdump)
 
-# Compiles C files into one image for the chip, and rejects it if it could not run there.
+# Compiles the C files among those given into one image for the chip, and rejects it if it could not run there.
 function(add_et_image image)
     set(et ${PROJECT_SOURCE_DIR}/src/drivers/et)
     set(check ${PROJECT_SOURCE_DIR}/tools/et_check_image)
     file(GLOB headers CONFIGURE_DEPENDS ${et}/kernels/*.h)
+    set(sources ${ARGN})
+    list(FILTER sources INCLUDE REGEX "\\.c$")
     # No floating point and no tables of addresses: vector.h and image.ld say why.
     add_custom_command(
         OUTPUT ${image}
@@ -14,7 +16,7 @@ function(add_et_image image)
                 -ffreestanding -nostdlib -fno-jump-tables -fno-strict-aliasing
                 -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${RIG_WERROR}>:-Werror>
                 -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
-                -T ${et}/kernels/image.ld ${ARGN} -o ${image}.unchecked
+                -T ${et}/kernels/image.ld ${sources} -o ${image}.unchecked
         COMMAND ${check} ${RIG_ET_OBJDUMP} ${image}.unchecked
         COMMAND ${CMAKE_COMMAND} -E rename ${image}.unchecked ${image}
         DEPENDS ${ARGN} ${headers} ${et}/command.h ${et}/panels.h ${et}/kernels/image.ld ${check}

@@ -78,7 +78,7 @@ rig_status rig_et_open_card(rig_et_device *device, bool is_simulated, int index,
 }
 
 void rig_et_close_card(rig_et_device *device) {
-    rig_et_release(&device->arrivals);
+    rig_et_release(&device->status);
     rig_et_release(&device->workspaces);
     rig_et_release(&device->shire_memories);
     rig_et_release(&device->staging);

@@ -20,7 +20,7 @@ typedef struct rig_et_device {
     uint32_t shire_mask; // those that we may use
 
     // Every launch shares these. command.h says what each is for.
-    rig_et_block arrivals, workspaces, shire_memories;
+    rig_et_block status, workspaces, shire_memories;
     rig_et_block staging; // what one command leaves for the next within a node
 } rig_et_device;
 

@@ -132,7 +132,7 @@ typedef struct et_command {
 // Short enough to travel inside the launch command.
 typedef struct et_arguments {
     uint64_t commands;
-    uint64_t arrivals;       // a word that counts shires at a barrier; 0 between barriers
+    uint64_t status;         // an et_status
     uint64_t workspaces;     // an et_workspace for each hart
     uint64_t shire_memories; // shire_memory_size bytes for each shire
     uint64_t shire_memory_size;
@@ -140,12 +140,20 @@ typedef struct et_arguments {
     uint8_t rank[ET_MAX_SHIRES]; // each shire's place among those in the mask
 } et_arguments;
 
-// A hart that fails returns -(command * ET_FAILURE_KINDS + failure).
 typedef enum et_failure {
     ET_BAD_INDEX = 1,
     ET_TENSOR_ERROR,
     ET_BARRIER_TIMEOUT,
-    ET_FAILURE_KINDS,
 } et_failure;
+
+// All zero before a launch, and after one that succeeds.
+typedef struct et_status {
+    uint32_t arrivals; // shires at the barrier
+    // Left by any hart that fails, since the firmware does not pass its result on: the number of
+    // the command times ET_FAILURE_KINDS, plus an et_failure. The other words are copies.
+    _Alignas(ET_LINE) uint32_t failure[8];
+} et_status;
+
+enum { ET_FAILURE_KINDS = 4 };
 
 #endif

@@ -31,12 +31,12 @@ static rig_status reserve_shared(rig_et_device *device, const rig_et_list *list,
                            n_shires * ET_SHIRE_HARTS * sizeof(et_workspace), why));
     RIG_TRY(
         rig_et_reserve(device, &device->shire_memories, n_shires * list->shire_memory_size, why));
-    if (device->arrivals.address)
+    if (device->status.address)
         return RIG_OK;
-    RIG_TRY(rig_et_reserve(device, &device->arrivals, ET_LINE, why));
-    rig_status status = rig_et_write(&device->arrivals, 0, (char[ET_LINE]){0}, ET_LINE, why);
+    RIG_TRY(rig_et_reserve(device, &device->status, sizeof(et_status), why));
+    rig_status status = rig_et_write(&device->status, 0, &(et_status){0}, sizeof(et_status), why);
     if (status != RIG_OK)
-        rig_et_release(&device->arrivals);
+        rig_et_release(&device->status);
     return status;
 }
 
@@ -67,7 +67,7 @@ static rig_status upload_commands(rig_et_device *device, rig_et_program *program
 
 static et_arguments arguments_for(const rig_et_device *device, const rig_et_program *program) {
     et_arguments arguments = {.commands = program->commands.address,
-                              .arrivals = device->arrivals.address,
+                              .status = device->status.address,
                               .workspaces = device->workspaces.address,
                               .shire_memories = device->shire_memories.address,
                               .shire_memory_size = program->list.shire_memory_size,
@@ -82,12 +82,15 @@ static et_arguments arguments_for(const rig_et_device *device, const rig_et_prog
 }
 
 // Replaces the transport's message if a kernel itself said what went wrong.
-static rig_status explain_failure(const rig_et_list *list, int64_t result, rig_status status,
+static rig_status explain_failure(rig_et_device *device, const rig_et_list *list, rig_status status,
                                   rig_why *why) {
-    if (result >= 0 || result <= -(int64_t)list->count * ET_FAILURE_KINDS)
+    et_status left;
+    rig_status has_read = rig_et_read(&device->status, 0, &left, sizeof left, NULL);
+    rig_et_release(&device->status); // the next launch needs a clean one
+    if (has_read != RIG_OK || left.failure[0] / ET_FAILURE_KINDS >= (uint32_t)list->count)
         return status;
-    const char *name = list->entries[-result / ET_FAILURE_KINDS].node->name;
-    switch (-result % ET_FAILURE_KINDS) {
+    const char *name = list->entries[left.failure[0] / ET_FAILURE_KINDS].node->name;
+    switch (left.failure[0] % ET_FAILURE_KINDS) {
     case ET_BAD_INDEX:
         return rig_fail(why, RIG_INVALID, "%s was given an index that is out of range", name);
     case ET_TENSOR_ERROR:
@@ -130,10 +133,8 @@ rig_status rig_et_program_run(rig_et_device *device, rig_et_program *program, bo
     rig_et_outcome outcome = {0};
     rig_status status = device->transport->launch(device->card, arguments.shire_mask, &arguments,
                                                   sizeof arguments, &outcome, why);
-    if (status != RIG_OK) {
-        rig_et_release(&device->arrivals); // it may have stopped half way through a barrier
-        return explain_failure(&program->list, outcome.result, status, why);
-    }
+    if (status != RIG_OK)
+        return explain_failure(device, &program->list, status, why);
     if (is_counted)
         count_launch(device, &program->list, &outcome, command_bytes);
     return RIG_OK;

@@ -1,7 +1,8 @@
 // The way to a card. Each implementation is a library that the driver opens at run time: the shim
 // over the vendor's runtime, or the simulator.
 //
-// A card has one stream, and each call returns when its work on that stream has finished. Calls on
+// A card has one stream, on which work runs in order. Each call returns when its work has finished,
+// except that an upload may copy its bytes and leave any error for a later call to report. Calls on
 // one card come one at a time, except for memory().
 #ifndef RIG_DRIVERS_ET_TRANSPORT_H
 #define RIG_DRIVERS_ET_TRANSPORT_H
@@ -23,9 +24,8 @@ typedef struct rig_et_properties {
     uint32_t megahertz;  // 0 if there is no clock
 } rig_et_properties;
 
-// Arrives zeroed. Only a simulator fills in the counts.
+// What a launch took. It arrives zeroed, and only a simulator fills it in.
 typedef struct rig_et_outcome {
-    int64_t result; // a negative value that a hart returned, or 0
     uint64_t instructions;
     uint64_t longest_path; // the most of those that had to run one after another
     uint64_t tensor_operations;

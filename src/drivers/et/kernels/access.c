@@ -16,7 +16,7 @@ INLINE bool is_whole_vectors(uint64_t address, int64_t stride, int size) {
 
 // ---- Loading ----------------------------------------------------------------------------------
 
-INLINE void gather(level cache, int size, uint64_t from, int64_t stride, uint32_t count,
+INLINE void gather(level cache, int size, uint64_t from, int64_t stride, uint64_t count,
                    float *out) {
     for (float *end = out + count / LANES * LANES; out != end; out += LANES) {
         v_gather(cache, size, A, OFFSETS, from);
@@ -31,7 +31,7 @@ INLINE void gather(level cache, int size, uint64_t from, int64_t stride, uint32_
     everywhere();
 }
 
-static void load_past_caches(int size, uint64_t from, int64_t stride, uint32_t count, float *out) {
+static void load_past_caches(int size, uint64_t from, int64_t stride, uint64_t count, float *out) {
     if (size == 2) {
         gather(VIA_L3, 2, from, stride, count, out);
         return;
@@ -49,7 +49,7 @@ static void load_past_caches(int size, uint64_t from, int64_t stride, uint32_t c
     gather(VIA_L3, 4, from, stride, count, out);
 }
 
-INLINE void widen_as(et_type type, float *at, uint32_t count) {
+INLINE void widen_as(et_type type, float *at, uint64_t count) {
     for (float *end = at + count; at < end; at += LANES) {
         v_load(A, at);
         if (type == ET_F16)
@@ -62,7 +62,7 @@ INLINE void widen_as(et_type type, float *at, uint32_t count) {
     }
 }
 
-void widen(et_type type, float *buffer, uint32_t count) {
+void widen(et_type type, float *buffer, uint64_t count) {
     if (type == ET_F16) {
         prepare_to_widen();
         widen_as(ET_F16, buffer, count);
@@ -73,7 +73,7 @@ void widen(et_type type, float *buffer, uint32_t count) {
     }
 }
 
-void load_floats(const et_operand *x, uint64_t from, uint32_t count, float *buffer) {
+void load_floats(const et_operand *x, uint64_t from, uint64_t count, float *buffer) {
     int size = et_element_size(x->type);
     int64_t stride = x->stride[0];
     set_offsets(stride);
@@ -101,7 +101,7 @@ int64_t load_index(const et_operand *x, uint64_t from) {
     return (int64_t)((uint64_t)v_lane(A, 1) << 32 | (uint32_t)v_lane(A, 0));
 }
 
-void fill(float *buffer, uint32_t count, uint32_t bits) {
+void fill(float *buffer, uint64_t count, uint32_t bits) {
     v_set_bits(A, bits);
     for (float *end = buffer + count; buffer < end; buffer += ET_LINE_FLOATS) {
         v_store(A, buffer);
@@ -124,7 +124,7 @@ INLINE void narrow_to_bf16(void) {
     v_shift_right(A, A, 16);
 }
 
-INLINE void narrow_as(et_type type, const float *from, uint32_t count, float *out) {
+INLINE void narrow_as(et_type type, const float *from, uint64_t count, float *out) {
     for (const float *end = from + count; from < end; from += LANES, out += LANES) {
         v_load(A, from);
         if (type == ET_F16)
@@ -138,7 +138,7 @@ INLINE void narrow_as(et_type type, const float *from, uint32_t count, float *ou
 }
 
 // Gives the bits to store, an element to a word.
-INLINE const float *narrow(et_type type, const float *values, uint32_t count, float *buffer) {
+INLINE const float *narrow(et_type type, const float *values, uint64_t count, float *buffer) {
     if (type == ET_F32 || type == ET_BITS16)
         return values;
     if (type == ET_F16) {
@@ -169,7 +169,7 @@ INLINE void store_sixteen(int size, uint64_t to, const float *from) {
 }
 
 INLINE void store_past_caches(int size, uint64_t to, int64_t stride, const float *from,
-                              uint32_t count) {
+                              uint64_t count) {
     const float *end = from + count;
     if (is_whole_vectors(to, stride, size))
         for (const float *last = end - count % ET_LINE_FLOATS; from != last;
@@ -187,7 +187,7 @@ INLINE void store_past_caches(int size, uint64_t to, int64_t stride, const float
     everywhere();
 }
 
-void store_floats(hart *self, uint64_t to, const float *values, uint32_t count) {
+void store_floats(hart *self, uint64_t to, const float *values, uint64_t count) {
     const et_operand *dst = &self->command->dst;
     const float *bits = narrow(dst->type, values, count, self->own->narrowed);
     if (dst->type >= ET_F16)

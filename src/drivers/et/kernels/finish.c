@@ -18,12 +18,12 @@ static bool find_in_dst(const et_command *command, uint64_t flat, place *out) {
     return index < dst->shape[1];
 }
 
-static void store_reshaped(hart *self, const place *at, const float *values, uint32_t count) {
+static void store_reshaped(hart *self, const place *at, const float *values, uint64_t count) {
     const et_command *command = self->command;
     const uint32_t *shape = command->shape;
     uint64_t flat =
         (((uint64_t)at->k * shape[2] + at->j) * shape[1] + at->i) * shape[0] + at->column;
-    for (uint32_t done = 0, length; done < count; done += length) {
+    for (uint64_t done = 0, length; done < count; done += length) {
         place to;
         bool is_in_range = find_in_dst(command, flat + done, &to);
         length = smaller(count - done, command->dst.shape[0] - to.column);
@@ -34,15 +34,20 @@ static void store_reshaped(hart *self, const place *at, const float *values, uin
     }
 }
 
-// True if the elements fill whole lines of F32, so that the last term can be computed into them.
-INLINE bool can_own(const et_command *command, uint64_t to, uint32_t count) {
+// True if the elements fill whole lines of F32, so that they can be computed where they belong.
+INLINE bool can_own(const et_command *command, uint64_t to, uint64_t count) {
     return !command->is_reshaped && command->dst.type == ET_F32 &&
            command->dst.stride[0] == sizeof(float) && (to | count * sizeof(float)) % ET_LINE == 0;
 }
 
+float *room_for_result(const et_command *command, const place *at, uint64_t count, float *buffer) {
+    uint64_t to = address_of(&command->dst, at);
+    return command->n_terms == 0 && can_own(command, to, count) ? (float *)to : buffer;
+}
+
 // ---- The expression ---------------------------------------------------------------------------
 
-static lines load_repeating(const et_operand *arg, uint64_t row, uint32_t column, uint32_t count,
+static lines load_repeating(const et_operand *arg, uint64_t row, uint64_t column, uint64_t count,
                             float *buffer) {
     if (arg->shape[0] == 1) {
         load_floats(arg, row, 1, buffer);
@@ -50,70 +55,69 @@ static lines load_repeating(const et_operand *arg, uint64_t row, uint32_t column
         fill(buffer, 1, v_lane(0, 0));
         return (lines){buffer, 0};
     }
-    for (uint32_t done = 0, length; done < count; done += length, column = 0) {
+    for (uint64_t done = 0, length; done < count; done += length, column = 0) {
         length = smaller(count - done, arg->shape[0] - column);
         load_floats(arg, row + column * arg->stride[0], length, buffer + done);
     }
     return lines_at(buffer);
 }
 
-INLINE lines borrow_argument(const et_operand *arg, const place *at, uint32_t count,
+INLINE lines borrow_argument(const et_operand *arg, const place *at, uint64_t count,
                              float *buffer) {
     uint64_t row = repeated_row_address(arg, at);
-    uint32_t column = at->column % arg->shape[0];
+    uint64_t column = at->column % arg->shape[0];
     if (column + count > arg->shape[0])
         return load_repeating(arg, row, column, count, buffer);
     return lines_at(borrow(arg, row + column * arg->stride[0], count, buffer));
 }
 
-INLINE const et_term *terms_of(const et_command *command) {
-    return (const et_term *)((const char *)command + command->terms_at);
-}
-
 // Leaves each term's value in `values`. The last is computed into `out` if that is set and the term
-// is a call.
-INLINE void evaluate(hart *self, const place *at, const float *result, uint32_t count, float *out,
-                     lines *values) {
+// is a call. Gives a mask of the terms that are borrowed, and must be evicted.
+INLINE uint64_t evaluate(hart *self, const place *at, const float *result, uint64_t count,
+                         float *out, lines *values) {
     const et_command *command = self->command;
-    const et_term *term = terms_of(command), *last = term + command->n_terms - 1;
-    float *buffer = self->own->terms;
-    for (lines *value = values; term <= last; term++, value++, buffer += command->tile) {
+    const et_term *terms = (const et_term *)((const char *)command + command->terms_at);
+    uint64_t to_evict = 0, n_terms = command->n_terms;
+    for (uint64_t i = 0; i < n_terms; i++) {
+        const et_term *term = &terms[i];
+        float *buffer = self->own->terms + i * command->tile;
         if (term->kind == ET_CALL) {
-            float *to = term == last && out ? out : buffer;
-            apply(term->fn, to, count, values[term->a], values[term->b]);
-            *value = lines_at(to);
+            const lines *a = &values[term->a], *b = &values[term->b];
+            uint64_t step = a->step | b->step;
+            values[i] = (lines){i == n_terms - 1 && out ? out : buffer, step};
+            apply(term->fn, (float *)values[i].at, step ? count : 1, a, b);
         } else if (term->kind == ET_ARG) {
-            *value = borrow_argument(&command->arg[term->a], at, count, buffer);
+            const et_operand *arg = &command->arg[term->a];
+            values[i] = borrow_argument(arg, at, count, buffer);
+            if (arg->caching == ET_EVICTED && values[i].at != buffer)
+                to_evict |= (uint64_t)1 << i;
         } else if (term->kind == ET_NUMBER) {
             fill(buffer, 1, term->number);
-            *value = (lines){buffer, 0};
+            values[i] = (lines){buffer, 0};
         } else {
-            *value = lines_at(result);
+            values[i] = lines_at(result);
         }
     }
+    return to_evict;
 }
 
-INLINE void give_back_arguments(hart *self, const lines *values, uint32_t count) {
-    const et_command *command = self->command;
-    const et_term *terms = terms_of(command);
-    for (uint32_t i = 0; i < command->n_terms; i++)
-        if (terms[i].kind == ET_ARG)
-            give_back(&command->arg[terms[i].a], values[i].at, count,
-                      self->own->terms + i * command->tile);
+// Gives every element of a value, where one line may have stood for all.
+INLINE const float *written_out(lines value, uint64_t count) {
+    if (value.step == 0) {
+        v_load(0, value.at);
+        fill((float *)value.at, count, v_lane(0, 0));
+    }
+    return value.at;
 }
 
-INLINE void finish_tile(hart *self, const place *at, const float *result, uint32_t count) {
+void finish_tile(hart *self, const place *at, const float *result, uint64_t count) {
     const et_command *command = self->command;
-    uint64_t to = address_of(&command->dst, at);
+    uint64_t to = address_of(&command->dst, at), to_evict = 0;
     lines values[ET_MAX_TERMS];
     if (command->n_terms > 0) {
-        evaluate(self, at, result, count, can_own(command, to, count) ? (float *)to : NULL, values);
-        lines last = values[command->n_terms - 1];
-        result = last.at;
-        if (last.step == 0) {
-            v_load(0, result);
-            fill((float *)result, count, v_lane(0, 0));
-        }
+        float *out = can_own(command, to, count) ? (float *)to : NULL;
+        to_evict = evaluate(self, at, result, count, out, values);
+        result = written_out(values[command->n_terms - 1], count);
     }
     if (command->is_reshaped)
         store_reshaped(self, at, result, count);
@@ -121,13 +125,7 @@ INLINE void finish_tile(hart *self, const place *at, const float *result, uint32
         store_floats(self, to, result, count);
     else if (command->dst.caching == ET_EVICTED)
         evict(to, count * sizeof(float));
-    give_back_arguments(self, values, count);
-}
-
-void finish(hart *self, const place *at, const float *result, uint32_t count) {
-    place part = *at;
-    for (uint32_t length; count > 0; count -= length, part.column += length, result += length) {
-        length = smaller(count, self->command->tile);
-        finish_tile(self, &part, result, length);
-    }
+    for (const lines *value = values; to_evict; to_evict >>= 1, value++)
+        if (to_evict & 1)
+            evict((uint64_t)value->at, count * sizeof(float));
 }

@@ -30,13 +30,13 @@ INLINE uint32_t fold_lanes(fold kind, vreg total, vreg spare) {
 }
 
 // Fills the rest of the last line. A row that ends part way through one is always in `buffer`.
-INLINE void pad(float *buffer, uint32_t count, uint32_t bits) {
+INLINE void pad(float *buffer, uint64_t count, uint32_t bits) {
     if (count % ET_LINE_FLOATS != 0)
         fill(buffer + count, 1, bits);
 }
 
 // How many elements of a row to take at `column`.
-INLINE uint32_t span_at(const et_operand *x, uint32_t column) {
+INLINE uint64_t span_at(const et_operand *x, uint64_t column) {
     return smaller(ET_SPAN, x->shape[0] - column);
 }
 

@@ -12,11 +12,14 @@ typedef struct run {
 } run;
 
 // The body finds its operand in X, and leaves its result there.
+// clang-format off
 #define FOR_EACH_VECTOR(r)                                                                         \
+    _Pragma("GCC unroll 2")                                                                        \
     for (; r.out != r.end; r.out += ET_LINE_FLOATS, r.a.at += r.a.step, r.b.at += r.b.step)        \
-    UNROLLED for (int lane = 0; lane < ET_LINE_FLOATS;                                             \
-                  lane += LANES) for (bool once = (v_load(X, r.a.at + lane), true); once;          \
-                                      v_store(X, r.out + lane), once = false)
+        UNROLLED for (int lane = 0; lane < ET_LINE_FLOATS; lane += LANES)                          \
+            for (bool once = (v_load(X, r.a.at + lane), true); once;                               \
+                 v_store(X, r.out + lane), once = false)
+// clang-format on
 
 // X becomes U, a better estimate, except where a zero or an infinity has made that NaN.
 INLINE void take_refinement(void) {
@@ -34,7 +37,8 @@ INLINE void divide(void) {
     take_refinement();
 }
 
-INLINE void binary(run r, rig_fn fn) {
+INLINE void binary(run r, uint64_t a_step, rig_fn fn) {
+    r.a.step = a_step;
     FOR_EACH_VECTOR(r) {
         v_load(Y, r.b.at + lane);
         if (fn == RIG_FN_ADD)
@@ -300,16 +304,16 @@ INLINE void sine(run r, bool is_cosine) {
     }
 }
 
-void apply(rig_fn fn, float *out, uint32_t count, lines a, lines b) {
-    run r = {out, out + ET_PADDED(count), a, b};
+void apply(rig_fn fn, float *out, uint64_t count, const lines *a, const lines *b) {
+    run r = {out, out + ET_PADDED(count), lines_at(a->at), *b};
     // clang-format off
     switch (fn) {
-    case RIG_FN_ADD:         binary(r, RIG_FN_ADD); break;
-    case RIG_FN_SUB:         binary(r, RIG_FN_SUB); break;
-    case RIG_FN_MUL:         binary(r, RIG_FN_MUL); break;
-    case RIG_FN_DIV:         binary(r, RIG_FN_DIV); break;
-    case RIG_FN_MIN:         binary(r, RIG_FN_MIN); break;
-    case RIG_FN_MAX:         binary(r, RIG_FN_MAX); break;
+    case RIG_FN_ADD:         binary(r, a->step, RIG_FN_ADD); break;
+    case RIG_FN_SUB:         binary(r, a->step, RIG_FN_SUB); break;
+    case RIG_FN_MUL:         binary(r, a->step, RIG_FN_MUL); break;
+    case RIG_FN_DIV:         binary(r, a->step, RIG_FN_DIV); break;
+    case RIG_FN_MIN:         binary(r, a->step, RIG_FN_MIN); break;
+    case RIG_FN_MAX:         binary(r, a->step, RIG_FN_MAX); break;
     case RIG_FN_NEG:         by_sign(r, RIG_FN_NEG); break;
     case RIG_FN_ABS:         by_sign(r, RIG_FN_ABS); break;
     case RIG_FN_RELU:        by_sign(r, RIG_FN_RELU); break;

@@ -20,12 +20,12 @@ typedef struct hart {
     uint32_t shire, rank;  // the shire's number on the chip, and in the launch
     uint32_t local;        // its number in the shire
     uint32_t command_number;
-    int64_t result;
+    uint32_t failure; // its first, as in an et_status
 } hart;
 
 // An element of the result.
 typedef struct place {
-    uint32_t column, i, j, k;
+    uint64_t column, i, j, k;
 } place;
 
 typedef struct range {
@@ -68,8 +68,17 @@ INLINE const uint32_t *table_of(const et_command *command) {
 
 // The hart carries on, because the others wait for it at barriers.
 INLINE void note_failure(hart *self, et_failure failure) {
-    if (self->result == 0)
-        self->result = -((int64_t)self->command_number * ET_FAILURE_KINDS + failure);
+    if (self->failure == 0)
+        self->failure = self->command_number * ET_FAILURE_KINDS + failure;
+}
+
+INLINE _Noreturn void leave(const hart *self) {
+    if (self->failure == 0)
+        leave_kernel(0);
+    v_set_bits(0, self->failure);
+    v_store_via(VIA_L3, 0, self->launch->status + offsetof(et_status, failure));
+    fence();
+    leave_kernel(-1);
 }
 
 // ---- barrier.c --------------------------------------------------------------------------------
@@ -83,17 +92,17 @@ void chip_barrier(hart *self);
 // A buffer is a hart's own, and has room for a whole number of lines. What follows the last element
 // is undefined.
 
-void load_floats(const et_operand *x, uint64_t from, uint32_t count, float *buffer);
+void load_floats(const et_operand *x, uint64_t from, uint64_t count, float *buffer);
 // In place, from the bits of `type` in each word.
-void widen(et_type type, float *buffer, uint32_t count);
+void widen(et_type type, float *buffer, uint64_t count);
 // `count` is at most ET_WIDE_TILE.
-void store_floats(hart *self, uint64_t to, const float *values, uint32_t count);
+void store_floats(hart *self, uint64_t to, const float *values, uint64_t count);
 int64_t load_index(const et_operand *x, uint64_t from);
 // Every lane of a whole number of lines.
-void fill(float *buffer, uint32_t count, uint32_t bits);
+void fill(float *buffer, uint64_t count, uint32_t bits);
 
 // Gives elements where they lie if they can be used so, and otherwise in `buffer`.
-INLINE const float *borrow(const et_operand *x, uint64_t from, uint32_t count, float *buffer) {
+INLINE const float *borrow(const et_operand *x, uint64_t from, uint64_t count, float *buffer) {
     if (x->type == ET_F32 && x->stride[0] == sizeof(float) && x->caching != ET_BYPASSED &&
         count % ET_LINE_FLOATS == 0)
         return (const float *)from;
@@ -101,7 +110,7 @@ INLINE const float *borrow(const et_operand *x, uint64_t from, uint32_t count, f
     return buffer;
 }
 
-INLINE void give_back(const et_operand *x, const float *borrowed, uint32_t count,
+INLINE void give_back(const et_operand *x, const float *borrowed, uint64_t count,
                       const float *buffer) {
     if (x->caching == ET_EVICTED && borrowed != buffer)
         evict((uint64_t)borrowed, count * sizeof(float));
@@ -119,12 +128,29 @@ INLINE lines lines_at(const float *first) {
     return (lines){first, ET_LINE_FLOATS};
 }
 
-void apply(rig_fn fn, float *out, uint32_t count, lines a, lines b);
+// A function of one operand ignores its step.
+void apply(rig_fn fn, float *out, uint64_t count, const lines *a, const lines *b);
+
+INLINE void apply_unary(rig_fn fn, float *out, uint64_t count, const float *a) {
+    lines operand = lines_at(a);
+    apply(fn, out, count, &operand, &operand);
+}
 
 // ---- finish.c ---------------------------------------------------------------------------------
 
-// Takes part of a row of the op's result through the command's expression, and stores it.
-void finish(hart *self, const place *at, const float *result, uint32_t count);
+// Where best to compute part of a row of the op's result: in dst itself, or failing that `buffer`.
+float *room_for_result(const et_command *command, const place *at, uint64_t count, float *buffer);
+// Takes up to a tile of a row of the op's result through the command's expression, and stores it.
+void finish_tile(hart *self, const place *at, const float *result, uint64_t count);
+
+// The same for any part of a row.
+INLINE void finish(hart *self, const place *at, const float *result, uint64_t count) {
+    place part = *at;
+    for (uint64_t length; count > 0; count -= length, part.column += length, result += length) {
+        length = smaller(count, self->command->tile);
+        finish_tile(self, &part, result, length);
+    }
+}
 
 // ---- The kernels ------------------------------------------------------------------------------
 
@@ -140,6 +166,6 @@ void run_matvec(hart *self, range tasks);
 void run_matmul(hart *self, range tasks);
 
 // One task of an unfold, as floats.
-void unfold(const et_command *command, const place *at, uint32_t count, float *buffer);
+void unfold(const et_command *command, const place *at, uint64_t count, float *buffer);
 
 #endif

@@ -47,5 +47,5 @@ _Noreturn void start(const et_arguments *launch) {
             run_on_hart(&self, share_of(command->n_tasks, number, n_harts));
         command = (const et_command *)((const char *)command + command->size);
     }
-    leave_kernel(self.result);
+    leave(&self);
 }

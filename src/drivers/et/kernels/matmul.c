@@ -7,6 +7,7 @@
 
 enum { STRIP_WIDTH = ET_MAX_STRIP * ET_PANEL, UNPACKED_AT_ONCE = 64 };
 
+_Static_assert((int)STRIP_WIDTH <= ET_TILE, "a row of a strip is at most a tile");
 _Static_assert(sizeof((et_workspace *)0)->rows >= ET_PANEL * STRIP_WIDTH * sizeof(float),
                "a task's results fit in the row buffers");
 
@@ -94,7 +95,7 @@ static void run_task(hart *self, const layout *l, place at, uint64_t weights) {
     if (read_csr(CSR_TENSOR_ERROR) != 0)
         note_failure(self, ET_TENSOR_ERROR);
     for (uint64_t row = 0; row < n_tokens; row++, at.i++)
-        finish(self, &at, results + row * STRIP_WIDTH, width);
+        finish_tile(self, &at, results + row * STRIP_WIDTH, width);
 }
 
 static void multiply_round(hart *self, const layout *l, range strips, range tasks) {

@@ -6,7 +6,7 @@
 
 enum { PART = PANEL_SUMS + 2 };
 
-static void sum_stretch(hart *self, const place *at, uint32_t member, uint32_t team) {
+static void sum_stretch(hart *self, const place *at, uint64_t member, uint64_t team) {
     const et_operand *x = &self->command->src[1];
     panel p = panel_for(self->command, at);
     uint64_t length = et_block_length(p.w->type);
@@ -19,7 +19,7 @@ static void sum_stretch(hart *self, const place *at, uint32_t member, uint32_t t
 }
 
 // Every hart of the shire takes part, with or without a task.
-INLINE void gather_team(hart *self, bool has_task, uint32_t member, uint32_t team) {
+INLINE void gather_team(hart *self, bool has_task, uint64_t member, uint64_t team) {
     uint64_t line = self->shire_memory + self->local * ET_LINE;
     shire_barrier(self); // until now an earlier command may be using the shire's memory
     if (has_task && member > 0) {
@@ -27,7 +27,7 @@ INLINE void gather_team(hart *self, bool has_task, uint32_t member, uint32_t tea
         v_store_via(VIA_L2, PANEL_SUMS + 1, line + ET_VECTOR);
     }
     shire_barrier(self);
-    for (uint32_t other = 1; other < team && has_task && member == 0; other++) {
+    for (uint64_t other = 1; other < team && has_task && member == 0; other++) {
         v_load_via(VIA_L2, PART, line + other * ET_LINE);
         v_load_via(VIA_L2, PART + 1, line + other * ET_LINE + ET_VECTOR);
         v_add(PANEL_SUMS, PANEL_SUMS, PART);
@@ -37,7 +37,7 @@ INLINE void gather_team(hart *self, bool has_task, uint32_t member, uint32_t tea
 
 void run_matvec(hart *self, range tasks) {
     const et_command *command = self->command;
-    uint32_t team = command->params.matvec.team, member = self->local % team;
+    uint64_t team = command->params.matvec.team, member = self->local % team;
     uint64_t n_panels = divide_up(command->shape[0], ET_PANEL);
     float *sums = self->own->rows[0];
     for (uint64_t first = tasks.first; first < tasks.end; first += ET_SHIRE_HARTS / team) {
@@ -53,7 +53,7 @@ void run_matvec(hart *self, range tasks) {
             continue;
         v_store(PANEL_SUMS, sums);
         v_store(PANEL_SUMS + 1, sums + LANES);
-        finish(self, &at, sums, smaller(ET_PANEL, command->shape[0] - at.column));
+        finish_tile(self, &at, sums, smaller(ET_PANEL, command->shape[0] - at.column));
     }
     evict_operands(self, (range){tasks.first / n_panels, divide_up(tasks.end, n_panels)}, false);
 }

@@ -10,7 +10,7 @@ typedef struct row {
     float *buffer;
     // The part that is at hand.
     const float *values;
-    uint32_t column, count;
+    uint64_t column, count;
 } row;
 
 INLINE row row_at(hart *self, const place *at) {
@@ -23,14 +23,14 @@ INLINE void let_go(const row *r) {
         give_back(r->x, r->values, r->count, r->buffer);
 }
 
-static void fetch_span(row *r, uint32_t column) {
+static void fetch_span(row *r, uint64_t column) {
     let_go(r);
     r->column = column;
     r->count = span_at(r->x, column);
     r->values = borrow(r->x, r->address + column * r->x->stride[0], r->count, r->buffer);
 }
 
-INLINE void move_to(row *r, uint32_t column) {
+INLINE void move_to(row *r, uint64_t column) {
     if (r->count == 0 || r->column != column)
         fetch_span(r, column);
 }
@@ -45,7 +45,7 @@ INLINE void resume(fold kind, uint32_t total) {
 
 INLINE uint32_t fold_row(row *r, fold kind) {
     uint32_t neutral = kind == FOLD_SUM ? 0 : MINUS_INFINITY, total = neutral;
-    for (uint32_t column = 0; column < r->x->shape[0]; column += ET_SPAN) {
+    for (uint64_t column = 0; column < r->x->shape[0]; column += ET_SPAN) {
         move_to(r, column);
         pad(r->buffer, r->count, neutral);
         resume(kind, total);
@@ -68,7 +68,7 @@ INLINE uint32_t product(uint32_t a, uint32_t b) {
 
 INLINE uint32_t sum_of_squares(row *r, uint32_t mean) {
     uint32_t total = 0;
-    for (uint32_t column = 0; column < r->x->shape[0]; column += ET_SPAN) {
+    for (uint64_t column = 0; column < r->x->shape[0]; column += ET_SPAN) {
         move_to(r, column);
         pad(r->buffer, r->count, mean);
         resume(FOLD_SUM, total);
@@ -102,7 +102,6 @@ INLINE uint32_t norm_factor(const et_params *params, uint32_t squares) {
 
 void run_norm(hart *self, range rows) {
     const et_params *params = &self->command->params;
-    float *out = self->own->rows[0];
     for (uint64_t number = rows.first; number < rows.end; number++) {
         place at = row_numbered(self->command, number);
         row r = row_at(self, &at);
@@ -112,6 +111,7 @@ void run_norm(hart *self, range rows) {
         uint32_t factor = norm_factor(params, sum_of_squares(&r, mean));
         for (; at.column < r.x->shape[0]; at.column += ET_SPAN) {
             move_to(&r, at.column);
+            float *out = room_for_result(self->command, &at, r.count, r.buffer);
             v_set_bits(MEAN, mean);
             v_set_bits(FACTOR, factor);
             const float *values = r.values;
@@ -138,6 +138,6 @@ void run_reduce(hart *self, range rows) {
         if (params->row.kind == RIG_REDUCE_MEAN)
             total = product(total, params->row.share);
         fill(r.buffer, 1, total);
-        finish(self, &at, r.buffer, 1);
+        finish_tile(self, &at, r.buffer, 1);
     }
 }

@@ -4,10 +4,10 @@
 
 enum { A, B, SINE, COSINE, OFFSETS, GAIN, T };
 
-static void find_angles(hart *self, uint32_t token, float *angles, float *spare) {
+static void find_angles(hart *self, uint64_t token, float *angles, float *spare) {
     const et_command *command = self->command;
     const et_operand *positions = &command->src[1], *divisors = &command->src[2];
-    uint32_t n_pairs = command->params.rope.n_pairs;
+    uint64_t n_pairs = command->params.rope.n_pairs;
     const uint32_t *frequencies = table_of(command), *offsets = frequencies + ET_PADDED(n_pairs);
     uint64_t first_position = positions->address + token * positions->stride[0];
     FOR_EACH_OFFSET(pair, n_pairs) {
@@ -24,17 +24,18 @@ static void find_angles(hart *self, uint32_t token, float *angles, float *spare)
     if (!divisors->address)
         return;
     load_floats(divisors, divisors->address, n_pairs, spare);
-    apply(RIG_FN_DIV, angles, n_pairs, lines_at(angles), lines_at(spare));
+    lines above = lines_at(angles), below = lines_at(spare);
+    apply(RIG_FN_DIV, angles, n_pairs, &above, &below);
 }
 
 static void rotate(const et_params *params, float *row, const float *sines, const float *cosines) {
-    uint32_t n_pairs = params->rope.n_pairs, step = params->rope.is_adjacent ? 2 : 1;
+    uint64_t n_pairs = params->rope.n_pairs, step = params->rope.is_adjacent ? 2 : 1;
     float *a = row + params->rope.first, *b = a + (params->rope.is_adjacent ? 1 : n_pairs);
     v_lane_numbers(OFFSETS);
     v_set_bits(T, step * sizeof(float));
     v_mul_int(OFFSETS, OFFSETS, T);
     v_set_bits(GAIN, params->rope.gain);
-    for (uint32_t pair = 0; pair < n_pairs; pair += LANES, a += step * LANES, b += step * LANES) {
+    for (uint64_t pair = 0; pair < n_pairs; pair += LANES, a += step * LANES, b += step * LANES) {
         if (n_pairs - pair < LANES)
             in_lanes((1 << (n_pairs - pair)) - 1);
         v_load(SINE, sines + pair);
@@ -56,14 +57,14 @@ static void rotate(const et_params *params, float *row, const float *sines, cons
 void run_rope(hart *self, range rows) {
     const et_command *command = self->command;
     const et_operand *x = &command->src[0];
-    uint32_t n_pairs = command->params.rope.n_pairs;
+    uint64_t n_pairs = command->params.rope.n_pairs;
     float *row = self->own->rows[0], *sines = self->own->rows[1], *cosines = sines + ET_SPAN / 2;
     for (uint64_t number = rows.first; number < rows.end; number++) {
         place at = row_numbered(command, number);
         if (number == rows.first || at.i == 0) { // a token's heads all turn alike
             find_angles(self, at.j, sines, cosines);
-            apply(RIG_FN_COS, cosines, n_pairs, lines_at(sines), lines_at(sines));
-            apply(RIG_FN_SIN, sines, n_pairs, lines_at(sines), lines_at(sines));
+            apply_unary(RIG_FN_COS, cosines, n_pairs, sines);
+            apply_unary(RIG_FN_SIN, sines, n_pairs, sines);
         }
         load_floats(x, address_of(x, &at), x->shape[0], row);
         rotate(&command->params, row, sines, cosines);

@@ -4,7 +4,7 @@
 
 enum { X, BIAS, TOTAL, FACTOR, LARGEST, HIDDEN, T };
 
-static void scale(float *out, const float *values, uint32_t count, uint32_t factor) {
+static void scale(float *out, const float *values, uint64_t count, uint32_t factor) {
     v_set_bits(FACTOR, factor);
     FOR_EACH_OFFSET(at, count) {
         v_load(X, values + at);
@@ -13,7 +13,7 @@ static void scale(float *out, const float *values, uint32_t count, uint32_t fact
     }
 }
 
-static void add_mask(hart *self, const place *at, float *scores, uint32_t count) {
+static void add_mask(hart *self, const place *at, float *scores, uint64_t count) {
     const et_command *command = self->command;
     const et_operand *mask = &command->src[1];
     float *buffer = self->own->rows[1];
@@ -33,14 +33,14 @@ static void add_mask(hart *self, const place *at, float *scores, uint32_t count)
     give_back(mask, biases, count, buffer);
 }
 
-static void load_scores(hart *self, const place *at, float *scores, uint32_t count) {
+static void load_scores(hart *self, const place *at, float *scores, uint64_t count) {
     const et_command *command = self->command;
     const et_operand *x = &command->src[0];
     const float *values = borrow(x, address_of(x, at), count, scores);
     scale(scores, values, count, command->params.score.scale);
     give_back(x, values, count, scores);
     if (command->params.score.softcap) {
-        apply(RIG_FN_TANH, scores, count, lines_at(scores), lines_at(scores));
+        apply_unary(RIG_FN_TANH, scores, count, scores);
         scale(scores, scores, count, command->params.score.softcap);
     }
     if (command->src[1].address)
@@ -48,7 +48,7 @@ static void load_scores(hart *self, const place *at, float *scores, uint32_t cou
     pad(scores, count, MINUS_INFINITY);
 }
 
-INLINE uint32_t raise_largest(const float *scores, uint32_t count, uint32_t largest) {
+INLINE uint32_t raise_largest(const float *scores, uint64_t count, uint32_t largest) {
     v_set_bits(TOTAL, largest);
     FOR_EACH_OFFSET(at, count) {
         v_load(X, scores + at);
@@ -58,7 +58,7 @@ INLINE uint32_t raise_largest(const float *scores, uint32_t count, uint32_t larg
 }
 
 // Replaces each score by its weight, and gives their sum plus `sum`.
-static uint32_t weigh(float *scores, uint32_t count, uint32_t largest, uint32_t sum) {
+static uint32_t weigh(float *scores, uint64_t count, uint32_t largest, uint32_t sum) {
     v_set_bits(LARGEST, largest);
     v_set(FACTOR, LOG2_E);
     v_zero(TOTAL);
@@ -122,13 +122,14 @@ INLINE void softmax_row(hart *self, place at) {
 
     uint32_t factor = reciprocal_or_zero(sum);
     for (at.column = 0; at.column < x->shape[0]; at.column += ET_SPAN) {
-        uint32_t count = span_at(x, at.column);
+        uint64_t count = span_at(x, at.column);
         if (is_long) {
             load_scores(self, &at, scores, count);
             weigh(scores, count, largest, 0);
         }
-        scale(scores, scores, count, factor);
-        finish(self, &at, scores, count);
+        float *out = room_for_result(self->command, &at, count, scores);
+        scale(out, scores, count, factor);
+        finish(self, &at, out, count);
     }
 }
 

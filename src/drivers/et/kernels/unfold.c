@@ -23,7 +23,7 @@ INLINE void keep_taps_in_image(const uint32_t *taps, uint64_t table_row) {
     where_nonzero(ROWS);
 }
 
-INLINE void gather_taps(level cache, int size, window w, uint32_t count, float *out) {
+INLINE void gather_taps(level cache, int size, window w, uint64_t count, float *out) {
     for (float *end = out + count; out < end; out += LANES, w.taps += LANES) {
         v_load(OFFSETS, w.taps);
         if (!w.is_inside)
@@ -34,7 +34,7 @@ INLINE void gather_taps(level cache, int size, window w, uint32_t count, float *
     }
 }
 
-void unfold(const et_command *command, const place *at, uint32_t count, float *buffer) {
+void unfold(const et_command *command, const place *at, uint64_t count, float *buffer) {
     const et_operand *x = &command->src[0];
     const int32_t *stride = command->params.window.stride, *pad = command->params.window.pad;
     const int32_t *reach = command->params.window.reach;

@@ -102,6 +102,7 @@ typedef union et_params {
     } matvec;
     struct {
         uint32_t strip_panels, round_strips; // a shire unpacks a round of strips at a time
+        uint32_t band_tiles;                 // sixteens of tokens
     } matmul;
 } et_params;
 

@@ -21,6 +21,12 @@ static void describe_card(const rig_et_device *device, rig_device_info *info) {
     info->seconds_per_byte = 1e-10;
 }
 
+static void introduce(void *state, FILE *page) {
+    const rig_et_device *device = state;
+    fprintf(page, "  using shires 0x%x of 0x%x; the kernels are %zu bytes\n", device->shire_mask,
+            device->properties.shire_mask, rig_et_image_size);
+}
+
 static void close_device(void *device) {
     rig_et_close_card(device);
     free(device);
@@ -126,7 +132,7 @@ static void release(void *device, void *program) {
         .open = (open_entry), .close = close_device, .memory = memory, .accept = rig_et_accept,    \
         .alloc = alloc_block, .free = free_block, .upload = upload, .download = download,          \
         .pack = pack, .free_packed = free_packed, .prepare = prepare, .bind = bind, .run = run,    \
-        .release = release, .describe = rig_et_describe,                                           \
+        .release = release, .describe = rig_et_describe, .introduce = introduce,                   \
     }
 
 const rig_driver rig_et_driver = ET_DRIVER("et", open_card);

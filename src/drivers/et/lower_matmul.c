@@ -7,7 +7,7 @@
 
 enum {
     // A shire's L2 is 512 KiB, and its share of L3 twice that.
-    ROUND_IN_L2 = 256 << 10,
+    ROUND_IN_L2 = 512 << 10,
     LARGEST_ROUND = 1 << 20,
     SCORES_IN_L3 = 16 << 20,
     LARGEST_TEAM = 16,
@@ -29,16 +29,29 @@ static void plan_matvec(rig_et_list *list, et_command *command) {
 
 typedef struct tiling {
     int64_t panel_size; // bytes, unpacked
-    int64_t n_panels, n_token_tiles, n_matrices;
+    int64_t n_panels, band_tiles, n_bands;
 } tiling;
 
 static int64_t task_count(const tiling *t, int64_t strip_panels) {
-    return rig_divide_up(t->n_panels, strip_panels) * t->n_token_tiles * t->n_matrices;
+    return rig_divide_up(t->n_panels, strip_panels) * t->band_tiles * t->n_bands;
+}
+
+// A low band fits in L2, but a round then needs more strips to give every minion a task.
+static tiling cut_into_bands(const et_command *command) {
+    enum { LOWEST_BAND = 8 };
+    int64_t panel_size = (int64_t)command->src[0].shape[0] * ET_LINE;
+    int64_t height = LOWEST_BAND, n_tiles = rig_divide_up(command->shape[1], ET_PANEL);
+    while (height < ET_SHIRE_MINIONS && ET_SHIRE_MINIONS / height * panel_size > LARGEST_ROUND)
+        height *= 2;
+    int64_t n_bands = rig_divide_up(n_tiles, height);
+    return (tiling){panel_size, rig_divide_up(command->shape[0], ET_PANEL),
+                    rig_divide_up(n_tiles, n_bands),
+                    n_bands * command->shape[2] * command->shape[3]};
 }
 
 // Wider strips spread the cost of storing each row, and narrower ones keep more minions busy.
 static int64_t choose_strip(const tiling *t, int64_t round_strips, int64_t n_minions) {
-    enum { STORING = 8 << 10 }; // in the time of multiplying a byte of a panel
+    enum { STORING = 16 << 10 }; // in the time of multiplying a byte of a panel
     int64_t widest = rig_min(ET_MAX_STRIP, ROUND_IN_L2 / round_strips / t->panel_size);
     int64_t best = 1, least = INT64_MAX;
     for (int64_t width = 1; width <= rig_min(widest, t->n_panels); width++) {
@@ -53,17 +66,15 @@ static int64_t choose_strip(const tiling *t, int64_t round_strips, int64_t n_min
 }
 
 static void plan_matmul(rig_et_list *list, et_command *command) {
-    const et_operand *w = &command->src[0];
-    tiling t = {(int64_t)w->shape[0] * ET_LINE, rig_divide_up(command->shape[0], ET_PANEL),
-                rig_divide_up(command->shape[1], ET_PANEL),
-                (int64_t)command->shape[2] * command->shape[3]};
-    int64_t round = rig_divide_up(ET_SHIRE_MINIONS, t.n_token_tiles);
+    tiling t = cut_into_bands(command);
+    int64_t round = ET_SHIRE_MINIONS / t.band_tiles;
     int64_t strip = choose_strip(&t, round, (int64_t)list->n_shires * ET_SHIRE_MINIONS);
     round = rig_max(1, rig_min(round, LARGEST_ROUND / (strip * t.panel_size)));
     command->n_tasks = task_count(&t, strip);
     command->params.matmul.strip_panels = (uint32_t)strip;
     command->params.matmul.round_strips = (uint32_t)round;
-    if (w->type != ET_PANELS_F32)
+    command->params.matmul.band_tiles = (uint32_t)t.band_tiles;
+    if (command->src[0].type != ET_PANELS_F32)
         list->shire_memory_size =
             rig_max((int64_t)list->shire_memory_size, round * strip * t.panel_size);
 }

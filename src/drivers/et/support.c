@@ -152,16 +152,8 @@ static bool can_finish(const rig_node *node, rig_why *why) {
     return has_numbers(node->dst, why);
 }
 
-// From figures that others have published for cards: half the peak rates, and a barrier.
-static double estimate_seconds(const rig_node *node) {
-    const double barrier = 8e-6, bytes_per_second = 4e10, products_per_second = 2e12;
-    double bytes = (double)rig_elements(node->result) * sizeof(float) * (1 + node->n_args);
-    for (int i = 0; i < 3 && node->op != RIG_OP_GATHER; i++)
-        bytes += node->src[i] ? (double)rig_extent(node->src[i]) : 0;
-    return barrier * (node->op == RIG_OP_ATTENTION ? 3 : 1) +
-           fmax(bytes / bytes_per_second, rig_et_products(node) / products_per_second);
-}
-
+// The offer has no time, and so asks for the node. One that stayed on the CPU would cut the graph
+// into two launches, and a launch takes as long as dozens of barriers.
 bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
     (void)device;
     bool is_computable = rig_et_moves_bytes(node)
@@ -171,7 +163,6 @@ bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why
         !are_addressable(node->arg, node->n_args, why) ||
         !are_addressable((rig_tensor *[]){node->dst, node->rows}, 2, why))
         return false;
-    offer->seconds = estimate_seconds(node);
     if (node->op == RIG_OP_MATMUL && is_packed_weight(node->src[0]))
         offer->layout = rig_et_layout_for(node->src[0]->type);
     return true;

@@ -1,4 +1,4 @@
-// What the kernels can compute, at what cost, and how.
+// What the kernels can compute, and how.
 #ifndef RIG_DRIVERS_ET_SUPPORT_H
 #define RIG_DRIVERS_ET_SUPPORT_H
 

@@ -3,6 +3,9 @@
 // The unit multiplies in F32, since its F16 mode would flush subnormal weights and overflow on
 // large activations. So a shire works in rounds: all its harts unpack some strips into its L2, and
 // then its minions share the tasks that use them. Unpacked weights never leave the shire.
+//
+// Tasks are numbered by band of tokens, then by strip, then by the tokens within the band. A shire
+// takes consecutive ones, so the activations of a band stay in its L2 while the weights pass by.
 #include "drivers/et/kernels/weights.h"
 
 enum { STRIP_WIDTH = ET_MAX_STRIP * ET_PANEL, UNPACKED_AT_ONCE = 64 };
@@ -13,13 +16,19 @@ _Static_assert(sizeof((et_workspace *)0)->rows >= ET_PANEL * STRIP_WIDTH * sizeo
 
 typedef struct layout {
     uint64_t depth;
-    uint64_t strip_panels, matrix_strips;
-    uint64_t strip_tasks;
+    uint64_t strip_panels, strip_tasks;
+    uint64_t band_strips, matrix_bands;
 } layout;
 
+INLINE place band_numbered(const et_command *command, const layout *l, uint64_t band) {
+    place at = matrix_numbered(command, band / l->matrix_bands);
+    at.i = band % l->matrix_bands * l->strip_tasks * ET_PANEL;
+    return at;
+}
+
 INLINE place strip_numbered(const et_command *command, const layout *l, uint64_t strip) {
-    place at = matrix_numbered(command, strip / l->matrix_strips);
-    at.column = strip % l->matrix_strips * l->strip_panels * ET_PANEL;
+    place at = band_numbered(command, l, strip / l->band_strips);
+    at.column = strip % l->band_strips * l->strip_panels * ET_PANEL;
     return at;
 }
 
@@ -110,8 +119,22 @@ static void multiply_round(hart *self, const layout *l, range strips, range task
                                ? panel_for(command, &at).address
                                : self->shire_memory +
                                      (strip - strips.first) * l->strip_panels * l->depth * ET_LINE;
-        at.i = task % l->strip_tasks * ET_PANEL;
-        run_task(self, l, at, weights);
+        at.i += task % l->strip_tasks * ET_PANEL;
+        if (at.i < command->shape[1])
+            run_task(self, l, at, weights);
+    }
+}
+
+static void evict_operands(hart *self, const layout *l, range bands) {
+    const et_command *command = self->command;
+    const et_operand *w = &command->src[0], *x = &command->src[1];
+    shire_barrier(self);
+    for (uint64_t band = bands.first; band < bands.end; band++) {
+        place at = band_numbered(command, l, band);
+        evict_rows(self, x, address_of(x, &at),
+                   smaller(l->strip_tasks * ET_PANEL, x->shape[1] - at.i));
+        if (band == bands.first || at.i == 0)
+            evict_rows(self, w, weights_for(command, &at), w->shape[1]);
     }
 }
 
@@ -119,8 +142,9 @@ void run_matmul(hart *self, range tasks) {
     const et_command *command = self->command;
     layout l = {.depth = command->src[0].shape[0],
                 .strip_panels = command->params.matmul.strip_panels,
-                .strip_tasks = divide_up(command->shape[1], ET_PANEL)};
-    l.matrix_strips = divide_up(command->shape[0], l.strip_panels * ET_PANEL);
+                .strip_tasks = command->params.matmul.band_tiles};
+    l.matrix_bands = divide_up(command->shape[1], l.strip_tasks * ET_PANEL);
+    l.band_strips = divide_up(command->shape[0], l.strip_panels * ET_PANEL);
     range all = {tasks.first / l.strip_tasks, divide_up(tasks.end, l.strip_tasks)};
     for (range strips = {all.first, 0}; strips.first < all.end; strips.first = strips.end) {
         strips.end = smaller(strips.first + command->params.matmul.round_strips, all.end);
@@ -129,6 +153,7 @@ void run_matmul(hart *self, range tasks) {
         if (self->local % 2 == 0)
             multiply_round(self, &l, strips, tasks);
     }
-    evict_operands(self, (range){all.first / l.matrix_strips, divide_up(all.end, l.matrix_strips)},
-                   true);
+    if (command->src[0].caching == ET_EVICTED || command->src[1].caching == ET_EVICTED)
+        evict_operands(self, &l,
+                       (range){all.first / l.band_strips, divide_up(all.end, l.band_strips)});
 }

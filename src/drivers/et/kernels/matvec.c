@@ -35,6 +35,15 @@ INLINE void gather_team(hart *self, bool has_task, uint64_t member, uint64_t tea
     }
 }
 
+static void evict_weights(hart *self, range matrices) {
+    const et_command *command = self->command;
+    shire_barrier(self);
+    for (uint64_t matrix = matrices.first; matrix < matrices.end; matrix++) {
+        place at = matrix_numbered(command, matrix);
+        evict_rows(self, &command->src[0], weights_for(command, &at), command->shape[0]);
+    }
+}
+
 void run_matvec(hart *self, range tasks) {
     const et_command *command = self->command;
     uint64_t team = command->params.matvec.team, member = self->local % team;
@@ -55,5 +64,6 @@ void run_matvec(hart *self, range tasks) {
         v_store(PANEL_SUMS + 1, sums + LANES);
         finish_tile(self, &at, sums, smaller(ET_PANEL, command->shape[0] - at.column));
     }
-    evict_operands(self, (range){tasks.first / n_panels, divide_up(tasks.end, n_panels)}, false);
+    if (command->src[0].caching == ET_EVICTED)
+        evict_weights(self, (range){tasks.first / n_panels, divide_up(tasks.end, n_panels)});
 }

@@ -264,24 +264,10 @@ void sum_panel(const panel *p, range elements, const float *x) {
     walk(SUM, p, elements, (uint64_t)(x + elements.first));
 }
 
-static void evict_matrix(hart *self, const et_operand *x, uint64_t address) {
-    uint64_t size = (x->shape[0] - 1) * x->stride[0] + (x->shape[1] - 1) * x->stride[1] +
-                    et_element_size(x->type);
+void evict_rows(hart *self, const et_operand *x, uint64_t first, uint64_t n_rows) {
+    uint64_t size =
+        (x->shape[0] - 1) * x->stride[0] + (n_rows - 1) * x->stride[1] + et_element_size(x->type);
     range part = share_of(size, self->local, ET_SHIRE_HARTS);
     if (x->caching == ET_EVICTED && part.first < part.end)
-        evict(address + part.first, part.end - part.first);
-}
-
-void evict_operands(hart *self, range matrices, bool with_activations) {
-    const et_command *command = self->command;
-    const et_operand *w = &command->src[0], *x = &command->src[1];
-    if (w->caching != ET_EVICTED && !(with_activations && x->caching == ET_EVICTED))
-        return;
-    shire_barrier(self);
-    for (uint64_t matrix = matrices.first; matrix < matrices.end; matrix++) {
-        place at = matrix_numbered(command, matrix);
-        evict_matrix(self, w, weights_for(command, &at));
-        if (with_activations)
-            evict_matrix(self, x, address_of(x, &at));
-    }
+        evict(first + part.first, part.end - part.first);
 }

@@ -39,8 +39,7 @@ void unpack_panel(const panel *p, range elements, uint64_t to);
 enum { PANEL_SUMS = 0 };
 void sum_panel(const panel *p, range elements, const float *x);
 
-// Once the shire has finished with them, evicts what it read through L2 for a range of the result's
-// matrices. All its harts must call it.
-void evict_operands(hart *self, range matrices, bool with_activations);
+// This hart's share of evicting rows that its shire has read through L2, and has finished with.
+void evict_rows(hart *self, const et_operand *x, uint64_t first, uint64_t n_rows);
 
 #endif

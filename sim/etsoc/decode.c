@@ -25,7 +25,7 @@ typedef struct encoding {
 #define FUSED(funct2) 0x0600707fU, FIELDS(0x5b, 0, funct2, 0)
 #define ANY_ROUNDING(funct7, rs2) 0xfff0007fU, FIELDS(0x7b, 0, funct7, rs2)
 #define ANY_BYTE(funct7) 0xfe00007fU, FIELDS(0x7b, 0, funct7, 0)
-#define TO_M0(mask_and_match) 0xf80U | mask_and_match
+#define TO_M0(funct3, funct7) 0xfe007fffU, FIELDS(0x7b, funct3, funct7, 0)
 
 // Float arithmetic is known only with its rounding mode set to nearest.
 // clang-format off
@@ -66,7 +66,7 @@ static const encoding encodings[] = {
     {BY_FUNCT3(0x73, 1), CSRRW, CSR}, {0xff07f, FIELDS(0x73, 2, 0, 0), CSRR, CSR},
 
     {BY_FUNCT7(0x3b, 2, 0x01), AMOADDG_W},       {BY_FUNCT7(0x3b, 2, 0x05), AMOSWAPG_W},
-    {TO_M0(ANY_BYTE(0x2b)), MOV_M_X, BYTE},
+    {0xfe000fff, FIELDS(0x7b, 0, 0x2b, 0), MOV_M_X, BYTE},
     {BY_RS2(0x53, 0, 0x70, 0), FMV_X_W},         {0xff80707f, FIELDS(0x7b, 2, 0x70, 0), FMVS_X_PS},
     {BY_FUNCT3(0x0b, 3), FBCX_PS},               {BY_FUNCT3(0x0b, 0), FBC_PS, I},
     {BY_FUNCT3(0x0b, 2), FLW_PS, I},             {BY_FUNCT3(0x0b, 6), FSW_PS, S},
@@ -94,8 +94,8 @@ static const encoding encodings[] = {
     {BY_FUNCT7(0x7b, 3, 0x17), FMAXU_PI},        {BY_FUNCT7(0x7b, 3, 0x53), FLTU_PI},
     {BY_FUNCT7(0x7b, 1, 0x27), FSLLI_PI},        {BY_FUNCT7(0x7b, 5, 0x27), FSRLI_PI},
     {BY_FUNCT7(0x7b, 7, 0x27), FSRAI_PI},        {BY_RS2(0x7b, 1, 0x13, 0), FPACKREPH_PI},
-    {ANY_BYTE(0x73), FSWIZZ_PS, BYTE},           {TO_M0(BY_RS2(0x7b, 4, 0x53, 0)), FSETM_PI},
-    {TO_M0(BY_FUNCT7(0x7b, 5, 0x50)), FLTM_PS},  {TO_M0(BY_FUNCT7(0x7b, 6, 0x50)), FEQM_PS},
+    {ANY_BYTE(0x73), FSWIZZ_PS, BYTE},           {TO_M0(4, 0x53), FSETM_PI},
+    {TO_M0(5, 0x50), FLTM_PS},                   {TO_M0(6, 0x50), FEQM_PS},
 };
 // clang-format on
 

@@ -149,10 +149,10 @@ typedef enum et_failure {
 
 // All zero before a launch, and after one that succeeds.
 typedef struct et_status {
-    uint32_t arrivals; // shires at the barrier
     // Left by any hart that fails, since the firmware does not pass its result on: the number of
-    // the command times ET_FAILURE_KINDS, plus an et_failure. The other words are copies.
-    _Alignas(ET_LINE) uint32_t failure[8];
+    // the command times ET_FAILURE_KINDS, plus an et_failure. Only the first word is read.
+    uint32_t failure[ET_LINE / sizeof(uint32_t)];
+    uint32_t arrivals; // shires at the barrier
 } et_status;
 
 enum { ET_FAILURE_KINDS = 4 };

@@ -6,6 +6,7 @@
 #include "conformance/agreement.h"
 #include "conformance/cases.h"
 #include "conformance/samples.h"
+#include "drivers/et/card.h"
 #include "passes/dump.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
@@ -163,6 +164,15 @@ TEST(cpu_agrees_with_every_pass_on_and_with_each_one_off) {
 
 TEST(ref_agrees_with_every_pass_on) {
     assert_true(run_graphs(device_named("ref"), NULL) > 0);
+}
+
+// Reused bytes are what its barriers and evictions have to get right.
+TEST(et_sim_agrees_and_its_checker_finds_nothing) {
+    if (rig_et_image_size == 0)
+        skip(); // there is no RISC-V compiler
+    uint64_t before = counter("et_evictions");
+    assert_true(run_graphs(device_named("et-sim"), NULL) > 0);
+    assert_true(counter("et_evictions") > before);
 }
 
 static bool accept_by_whim(const rig_node *node, rig_offer *offer, rig_why *why) {

@@ -41,9 +41,12 @@ test-full: unit-test python
 	-@tools/need-packages chromium
 	$(PYTHON) -m pytest --slow
 
-bench: all python
+bench: python
+	@tools/need-packages gcc-riscv64-unknown-elf
+	@$(MAKE) all
 	@"$(BUILD)/bin/bench-compiler"
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+	@PYTHONPATH=tools $(PYTHON) bench/video.py $(ARGS)
 
 lint: python
 	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck

@@ -30,3 +30,4 @@ set_target_properties(save_results PROPERTIES C_VISIBILITY_PRESET default
 add_library(four_ops MODULE ggml/four_ops.c ../src/ggml/host.c ../src/ggml/symbols.c)
 target_link_libraries(four_ops PRIVATE core)
 set_target_properties(four_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_subdirectory(drivers/et)

@@ -27,6 +27,8 @@ set_source_files_properties(drivers/rknpu/audit.c drivers/rknpu/layouts.c driver
                             drivers/rknpu/rounding.c PROPERTIES COMPILE_OPTIONS
                             "-O3;-ffp-contract=fast;-fno-strict-aliasing")
 add_library(core_objects OBJECT ${core_sources})
+add_subdirectory(codegen)
+add_subdirectory(drivers/vulkan)
 add_subdirectory(drivers/et)
 add_library(core STATIC $<TARGET_OBJECTS:core_objects> ${kernels})
 target_include_directories(core INTERFACE .)

@@ -164,6 +164,10 @@ typedef struct rig_node {
     void *packed;
 
     struct rig_node_notes *notes; // Outrigger's own
+
+    // Every node of the same plan, wherever it runs, for a driver whose regions share something.
+    // Set from prepare() on.
+    const struct rig_region *plan;
 } rig_node;
 
 // Nodes to run in order. Nobody else touches their memory meanwhile.
@@ -313,6 +317,8 @@ typedef struct rig_driver {
     // and its nodes stay in place until release().
     rig_status (*prepare)(void *device, const rig_region *region, void **out_program, rig_why *why);
     // Optional. Sizes, strides or addresses in the region's tensors have been set or changed.
+    // If it finds that accept() must now decline a node, such as one whose kernel does not compile,
+    // RIG_UNSUPPORTED has the graph placed afresh.
     rig_status (*bind)(void *device, const rig_region *region, void *program, rig_why *why);
     // Runs the region to completion. Some of its nodes may have no elements.
     rig_status (*run)(void *device, const rig_region *region, void *program, rig_context *context,

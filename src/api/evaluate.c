@@ -4,8 +4,8 @@
 #include "passes/passes.h"
 #include "runtime/bind.h"
 
-rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t uid,
-                        rig_plan **out_plan, rig_why *why) {
+static rig_status find_and_bind(rig_session *session, const rig_graph *graph, uint64_t uid,
+                                rig_plan **out_plan, rig_why *why) {
     uint64_t signature = rig_graph_signature(graph);
     rig_plan *plan = rig_session_matching_plan(session, graph, signature);
     if (!plan) {
@@ -16,4 +16,17 @@ rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t u
     }
     *out_plan = plan;
     return rig_plan_bind(plan, session, uid, why);
+}
+
+rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t uid,
+                        rig_plan **out_plan, rig_why *why) {
+    rig_status status;
+    rig_plan *plan;
+    do { // again for as long as binding makes the device take back its word on some node
+        plan = NULL;
+        status = find_and_bind(session, graph, uid, &plan, why);
+    } while (status == RIG_UNSUPPORTED && plan && !rig_plan_resize(plan, &session->target, graph));
+    if (plan)
+        *out_plan = plan;
+    return status;
 }

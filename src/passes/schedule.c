@@ -81,7 +81,12 @@ void rig_pass_schedule(rig_compilation *unit) {
                    .slots = plan->slots,
                    .holders = RIG_NEW(&unit->scratch, uint8_t, graph->n_values)};
     plan->steps = RIG_NEW(&graph->arena, rig_step, n_steps);
-    for (int i = 0; s.holders && plan->steps && i < graph->n_nodes; i++) {
+    rig_region *all = RIG_NEW(&graph->arena, rig_region, 1);
+    if (!s.holders || !plan->steps || !all)
+        return;
+    *all = (rig_region){graph->n_nodes, graph->nodes};
+    for (int i = 0; i < graph->n_nodes; i++) {
+        graph->nodes[i]->plan = all;
         rig_place place = graph->nodes[i]->notes->place;
         if (!s.step || starts_step(unit, i)) {
             s.step = &plan->steps[plan->n_steps++];

@@ -31,3 +31,10 @@ add_library(four_ops MODULE ggml/four_ops.c ../src/ggml/host.c ../src/ggml/symbo
 target_link_libraries(four_ops PRIVATE core)
 set_target_properties(four_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_subdirectory(drivers/et)
+
+# A librknnrt from before the layouts that the rknpu driver knows.
+add_library(old_rknnrt MODULE drivers/rknpu/old_library.c)
+set_target_properties(old_rknnrt PROPERTIES C_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(test_rknn_model PRIVATE ../sim)
+target_link_libraries(test_rknn_model PRIVATE rknnrt-sim)

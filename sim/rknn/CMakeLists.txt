@@ -1,5 +1,5 @@
 sources_in(sources .)
-add_library(rknnrt-sim MODULE ${sources})
+add_library(rknnrt-sim SHARED ${sources})
 target_link_libraries(rknnrt-sim PRIVATE m Threads::Threads)
 set_source_files_properties(multiply.c PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 install(TARGETS rknnrt-sim LIBRARY DESTINATION lib)

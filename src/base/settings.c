@@ -32,7 +32,7 @@ rig_status rig_choose(const char *what, const char *value, const char *const *ch
     if (value)
         copy_trimmed(value, strlen(value), word, sizeof word);
 
-    char valid[160] = "";
+    char valid[200] = "";
     for (int i = 0; choices[i]; i++) {
         if (!*word || strcasecmp(word, choices[i]) == 0) {
             *out_index = i;

@@ -7,6 +7,7 @@
 #include "conformance/samples.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { LENGTH = 2048, MOST_RUNS = 9 };
 static const double seconds_for_each = 0.5;
@@ -36,6 +37,16 @@ static double bytes_in(const product *p) {
     return (double)rig_row_size(p->type, LENGTH) * p->width;
 }
 
+// Random numbers are slow to make, and a few rows of them time the same as many.
+static void fill_repeating(const rig_graph *graph, rig_value value, uint64_t *seed, char *bytes) {
+    rig_tensor first_rows = *value.whole;
+    first_rows.shape[1] = rig_min(first_rows.shape[1], 32);
+    value.whole = &first_rows;
+    rig_fill_sample(graph, &value, 1, seed, bytes);
+    for (size_t size = rig_extent(&first_rows), done = size; done < value.size; done += size)
+        memcpy(bytes + done, bytes, size);
+}
+
 static rig_status fill(rig_program *program, rig_why *why) {
     uint64_t seed = 0;
     for (int i = 0; i < program->graph->n_values; i++) {
@@ -45,7 +56,7 @@ static rig_status fill(rig_program *program, rig_why *why) {
         void *bytes = malloc(value->size);
         if (!bytes)
             return rig_fail(why, RIG_NO_MEMORY, "no memory for samples");
-        rig_fill_sample(program->graph, value, 1, &seed, bytes);
+        fill_repeating(program->graph, *value, &seed, bytes);
         rig_status status = rig_program_write(program, value->whole->name, bytes, value->size, why);
         free(bytes);
         RIG_TRY(status);

@@ -12,7 +12,8 @@
 
 typedef struct errors {
     double squared_error, squared_result, worst;
-    int64_t n_nonzero;
+    double squared_inexact; // the part of squared_result where the two differ
+    int64_t n_nonzero, n_inexact;
     int64_t first_wrong; // -1 if none is
     float found, expected;
 } errors;
@@ -35,6 +36,8 @@ static errors measure(const rig_tensor *tensor, const char *found, const char *e
             double error = fabs((double)a[i] - b[i]);
             e.squared_error += error * error;
             e.worst = fmax(e.worst, error);
+            e.squared_inexact += isfinite(b[i]) ? (double)b[i] * b[i] : 0;
+            e.n_inexact++;
             if (e.first_wrong >= 0 ||
                 (isfinite(error) && error <= slack + limit * fmax(typical, fabsf(b[i]))))
                 continue;
@@ -50,7 +53,7 @@ static errors measure(const rig_tensor *tensor, const char *found, const char *e
 static void name_work(const rig_graph *graph, const rig_value *value, char *name, size_t size) {
     const rig_node *node = NULL;
     for (int i = 0; i < graph->n_nodes; i++)
-        node = graph->nodes[i]->dst->value == value ? graph->nodes[i] : node;
+        node = graph->nodes[i]->dst->value->id == value->id ? graph->nodes[i] : node;
     snprintf(name, size, "%s",
              !node                                         ? "which nothing should write"
              : node->op == RIG_OP_MAP && node->n_terms > 1 ? ""
@@ -92,6 +95,9 @@ bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results resul
     bool is_close = e.squared_error <= allowed;
     // A cache is mostly zeros, which say nothing about the size of what is written to it.
     double typical = sqrt(e.squared_result / (double)rig_max(e.n_nonzero, 1));
+    // Nor do its old contents, and a stated error is a share of what the device computed.
+    if (results.coarser > 0)
+        typical = fmax(typical, sqrt(e.squared_inexact / (double)rig_max(e.n_inexact, 1)));
     e = is_close ? measure(tensor, found, expected, typical, 8 * limit, times * rounding.worst)
                  : measure(tensor, found, expected, typical, limit / 2, 0);
     if (is_close && e.first_wrong < 0 && !rig_is_integer(tensor->type))

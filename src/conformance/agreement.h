@@ -22,7 +22,7 @@ typedef struct rig_results {
     // What legitimate rounding gives for this very data, or NULL. Four times its errors are allowed
     // on top of the tolerance, or more by the factor `coarser` if that is over 1.
     const void *rounded;
-    double coarser;
+    double coarser; // the device's stated error over that of 8 bits; 0 if it states none
 } rig_results;
 
 // They also disagree if one element is far worse than the tolerance allows on average. The reason

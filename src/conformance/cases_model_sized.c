@@ -11,12 +11,18 @@ static void matmuls(rig_suite *suite) {
             rig_case(suite,
                      "w = const %s [1536,576]\nx = input f32 [1536,3]\ny = matmul w x\noutput y\n",
                      rig_types[type].name);
+    rig_case(suite,
+             "w = const q4_0 [64,40]\nx = input f32 [64,3]\ny = matmul w x bits=8\noutput y\n");
     rig_case(suite, "w = const q8_0 [8960,40]\nx = input f32 [8960,2]\ny = matmul w x\noutput y\n");
     rig_case(suite, "w = const q4_0 [32,12400]\nx = input f32 [32,2]\ny = matmul w x\noutput y\n");
     rig_case(suite, "w = const q8_0 [64,40]\nx = input f32 [64,590]\ny = matmul w x\noutput y\n");
     rig_case(suite,
              "w = const q4_0 [64,48,2]\nx = input f32 [64,5,4,2]\ny = matmul w x\noutput y\n");
     rig_case(suite, "w = input f16 [40,70,2]\nx = input f32 [40,33,4]\ny = matmul w x\noutput y\n");
+    rig_begin_family(suite, "precise matmul", RIG_AS_F16);
+    rig_case(
+        suite,
+        "w = const q4_0 [576,40]\nx = input f32 [576,3]\ny = matmul w x precise=1\noutput y\n");
 }
 
 static void attention(rig_suite *suite) {

@@ -15,7 +15,7 @@ static bool agrees_after(float scale, float last_element) {
     for (int i = 0; i < COUNT; i++)
         found[i] = scale * expected[i];
     found[COUNT - 1] = last_element;
-    return rig_agree(graph, graph->values[0], (rig_results){found, expected, NULL, 1}, RIG_AS_INT8,
+    return rig_agree(graph, graph->values[0], (rig_results){found, expected, NULL, 0}, RIG_AS_INT8,
                      &last_why);
 }
 

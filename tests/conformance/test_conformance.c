@@ -3,7 +3,7 @@
 #include "support/mock_driver.h"
 #include "support/testing.h"
 
-enum { FEWEST_CASES = 540 };
+enum { FEWEST_CASES = 542 };
 
 typedef struct tally {
     int counts[RIG_VERDICT_COUNT];

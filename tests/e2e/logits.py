@@ -38,9 +38,9 @@ def mean_divergence(base, other):
     return float((np.exp(base) * (base - other)).sum(axis=1).mean())
 
 
-def expect_stock_predictions(host, model, *arguments, device="cpu"):
+def expect_stock_predictions(host, model, *arguments, device="cpu", env=None):
     stock, _ = predictions(host, model, *arguments)
-    poison = {"OUTRIGGER_POISON": "1"}
+    poison = {"OUTRIGGER_POISON": "1"} | (env or {})
     ours, result = predictions(host, model, *arguments, device=device, env=poison)
     assert mean_divergence(stock, ours) <= 0.002
     return result

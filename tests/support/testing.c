@@ -3,6 +3,7 @@
 #include "conformance/cases.h"
 #include "conformance/compare.h"
 #include "drivers/drivers.h"
+#include "support/surroundings.h"
 
 enum { MAX_TESTS = 64, MAX_OWNED = 256 };
 
@@ -20,6 +21,7 @@ static int n_owned;
 
 static int free_owned(void **state) {
     (void)state;
+    pass_on_what_was_heard();
     for (; n_owned > 0; memset(&owned[n_owned], 0, sizeof owned[0])) {
         n_owned--;
         rig_program_free(owned[n_owned].program);

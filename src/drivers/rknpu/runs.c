@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "drivers/rknpu/audit.h"
 
+#include <math.h>
 #include <semaphore.h>
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@ typedef struct lane {
     const rig_npu *npu;
     const rig_npu_run *run; // NULL ends the thread
     rknn_context context;
+    uint64_t number;
     rig_npu_audit audit;
     int code;
     bool has_thread;
@@ -31,8 +33,22 @@ static void await(sem_t *semaphore) {
         continue;
 }
 
+// An element whose answer is about zero would not show a run that wrote only zeros.
+static void choose_audit(lane *self) {
+    enum { MOST_TRIES = 4 };
+    uint64_t place = self->number;
+    for (int i = 0; i < MOST_TRIES; i++) {
+        place = rig_mix(place, i + 1);
+        self->audit = (rig_npu_audit){.row = (int)(place % self->run->n_rows),
+                                      .column = (int)((place >> 32) % self->run->n_columns)};
+        rig_npu_predict(self->npu, self->run, &self->audit);
+        if (fabs(self->audit.expected) > self->audit.slack)
+            return;
+    }
+}
+
 static void drive(lane *self) {
-    rig_npu_predict(self->npu, self->run, &self->audit);
+    choose_audit(self);
     self->code = self->npu->vendor.calls.matmul_run(self->context);
 }
 
@@ -77,12 +93,10 @@ static rig_status load(rig_npu *npu, lane *self, const rig_npu_run *run, rig_why
     RIG_TRY(rig_npu_context_for(&npu->cache, run->shape, run->core, &context, why));
     for (int operand = RKNN_A; operand < RKNN_OPERANDS; operand++)
         RIG_TRY(rig_npu_bind(&npu->vendor, context, operand, run->operands[operand], why));
-    uint64_t place = rig_mix(0, ++npu->lanes->n_runs);
+    self->number = ++npu->lanes->n_runs;
     self->npu = npu;
     self->run = run;
     self->context = context->handle;
-    self->audit = (rig_npu_audit){.row = (int)(place % run->n_rows),
-                                  .column = (int)((place >> 32) % run->n_columns)};
     return RIG_OK;
 }
 

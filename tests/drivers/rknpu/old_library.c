@@ -1,0 +1,5 @@
+int rknn_matmul_create(void);
+
+int rknn_matmul_create(void) {
+    return 0;
+}

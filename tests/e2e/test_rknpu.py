@@ -1,0 +1,230 @@
+"""The Rockchip driver under real hosts, with the software model in place of a board."""
+
+import os
+import re
+
+import pytest
+
+import architectures
+import models
+from logits import expect_stock_predictions, mean_divergence, predictions
+from outrigger import BUILD, COMMAND
+from pictures import describe
+from running import rig, run, sanitizer_settings
+
+SIM = "rknpu-sim"
+EVERYTHING = {"OUTRIGGER_PLACE": "all"}
+
+
+@pytest.fixture(autouse=True)
+def usual_constants(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
+@pytest.fixture
+def tiny_q8(llama, tiny):
+    return models.quantised(tiny, "Q8_0", llama)
+
+
+def share_on_npu(result):
+    counters = result.report["counters"]
+    assert counters["sim_misuses"] == 0 and result.report["nodes"]["host"] == 0
+    return counters["weight_operations_on_device"] / counters["weight_operations"]
+
+
+def most_splits(result):
+    return max(int(count) for count in re.findall(r"graph.* splits += (\d+)", result.err))
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(
+    "arguments", ["-fa on", "-fa off", "-fa on -ctk q8_0 -ctv q8_0", "-fa off -ub 1"]
+)
+def test_each_kind_of_attention(llama, tiny_q8, arguments):
+    result = expect_stock_predictions(
+        llama, tiny_q8, *arguments.split(), device=SIM, env=EVERYTHING
+    )
+    assert share_on_npu(result) == 1
+    assert result.report["counters"].get("npu_attentions", 0) == (0 if "-ub" in arguments else 2)
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "gemma3", "qwen3moe"])
+def test_other_decoders(llama, tmp_path, architecture):
+    model = tmp_path / "quantised.gguf"
+    run(llama / "llama-quantize", architectures.write(architecture, tmp_path), model, "Q8_0")
+    assert share_on_npu(expect_stock_predictions(llama, model, device=SIM, env=EVERYTHING)) > 0.99
+
+
+def test_the_cost_model_gives_the_npu_a_real_prompt_in_two_splits(llama, smollm2):
+    model = models.quantised(smollm2, "Q8_0", llama)
+    options = ["-p", "512", "-n", "0", "-r", "1", "--no-warmup", "-v"]
+    result = rig(llama / "llama-bench", "-m", model, *options, device=SIM)
+    print(f"{share_on_npu(result):.4f} of the weights' arithmetic")
+    assert share_on_npu(result) >= 0.95 and most_splits(result) <= 2
+    assert "CPU_REPACK model buffer" not in result.err  # which fails for a model larger than memory
+
+
+@pytest.mark.parametrize("attention", ["0", "1"])
+def test_steady_decoding_makes_nothing(llama, tiny_q8, attention):
+    def made(n_tokens):
+        options = ["-fa", attention, "-p", "0", "-n", n_tokens, "-r", "1"]
+        result = rig(llama / "llama-bench", "-m", tiny_q8, *options, device=SIM, env=EVERYTHING)
+        counters = result.report["counters"]
+        assert share_on_npu(result) == 1 and counters["sim_runs"] > 30 * n_tokens
+        return counters["sim_contexts"], counters["sim_allocations"], result.report["compiles"]
+
+    assert made(4) == made(300)
+
+
+def test_a_generated_vision_model(llama, tiny, tmp_path):
+    options = ["-p", "what", "-n", "2", "--chat-template", "smolvlm"]
+    encoder = models.generated("tiny-vision")
+    result, _ = describe(
+        llama, tiny, encoder, tmp_path, *options, n_floats=4 * 256, device=SIM, env=EVERYTHING
+    )
+    assert share_on_npu(result) == 1 and result.report["counters"]["npu_attentions"] >= 2
+
+
+@pytest.mark.parametrize(
+    "faults, warnings",
+    [
+        ("bind@60+", ["the NPU has failed"]),
+        ("run@30", ["the NPU has failed"]),
+        ("zeros@30+", ["the NPU has failed"]),
+        ("hang@30", ["the NPU has failed", "memory is left until the program ends"]),
+        ("free@15", ["rknn_destroy_mem failed"]),
+        ("destroy@2", ["rknn_matmul_destroy failed"]),
+        ("dead-core=1,dead-core=2", ["core 1 is not used", "core 2 is not used"]),
+        ("zeros=int8", ["int8 arithmetic is not used"]),
+        ("domain-mib=9", ["stays on the CPU"]),
+    ],
+)
+def test_a_fault_leaves_the_answers_right(llama, tiny_q8, faults, warnings):
+    env = EVERYTHING | {"OUTRIGGER_RKNPU_SIM": faults, "RKNPU_DOMAINS": "0"}
+    result = expect_stock_predictions(llama, tiny_q8, "-ub", "32", device=SIM, env=env)
+    said = set(re.findall(r"outrigger: (.*)", result.err))
+    assert len(said) == len(warnings) and all(any(w in line for line in said) for w in warnings)
+    assert result.err.count("the NPU has failed") <= 1
+    counters = result.report["counters"]
+    # On a board each such call waits six seconds. Two other cores may have begun a run.
+    assert counters["sim_misuses"] == 0 and counters.get("sim_calls_while_hung", 0) <= 3
+
+
+def test_a_model_too_large_for_the_npu_keeps_the_rest_on_the_cpu(llama, eight_layers):
+    env = EVERYTHING | {"OUTRIGGER_RKNPU_MEMORY": "4"}
+    result = expect_stock_predictions(llama, eight_layers, device=SIM, env=env)
+    assert 0.3 < share_on_npu(result) < 0.6 and "outrigger:" not in result.err
+    assert result.report["counters"]["npu_bytes_packed"] <= 4 << 20
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("pipeline", ["", "W4A4_HADAMARD"])
+def test_verify_allows_for_the_pipelines_rounding(llama, tiny_q8, tmp_path, pipeline):
+    command = [llama / "llama-bench", "-m", tiny_q8, "-p", "40", "-n", "2", "-r", "1"]
+    env = EVERYTHING | {"RKNPU_HYBRID": pipeline}
+    result = rig(*command, device=SIM, options=["--verify"], env=env, cwd=tmp_path)
+    assert result.report["counters"]["regions_verified"] >= 30
+
+
+def test_explain_gives_the_pipeline_and_the_reason(llama, tiny_q8):
+    options = ["--device", SIM, "--place", "all", "--node", "ffn_up-0"]
+    command = [llama / "llama-bench", "-m", tiny_q8, "-p", "40", "-n", "0", "-r", "1"]
+    result = run(COMMAND, "explain", *options, "--", *command)
+    assert "W8A8_HADAMARD, because it is the accurate one" in " ".join(
+        (result.out + result.err).split()
+    )
+
+
+def test_auto_finds_a_board_and_its_library(llama, tiny_q8, tmp_path):
+    tree = tmp_path / "proc" / "device-tree"
+    tree.mkdir(parents=True)
+    (tree / "compatible").write_bytes(b"maker,board\0rockchip,rk3576\0")
+    (tmp_path / "librknnrt.so").symlink_to(BUILD / "lib" / "librknnrt-sim.so")
+    env = EVERYTHING | {
+        "OUTRIGGER_SYSROOT": str(tmp_path),
+        "LD_LIBRARY_PATH": f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+        "OUTRIGGER_RKNPU_SIM": "chip=RK3576",
+    }
+    result = expect_stock_predictions(llama, tiny_q8, device="auto", env=env)
+    assert result.report["nodes"]["rknpu"] > 0 and share_on_npu(result) == 1
+    assert "the RK3576's NPU, with 2 cores" in run(COMMAND, "devices", env=env).out
+
+
+@pytest.mark.sanitized
+def test_check_makes_one_page():
+    env = sanitizer_settings() | {"OUTRIGGER_RKNPU_SIM": "dead-core=2"}
+    page = run(COMMAND, "check", "--device", SIM, env=env).out
+    assert "core 2: rknn_matmul_run failed" in page and "stated error of 1.5%" in page
+    assert page.endswith(" 0 failed\n") and len(page.splitlines()) <= 50
+
+
+def test_bench_makes_one_page_and_saves_its_constants(tmp_path):
+    page = run(COMMAND, "bench", "--device", SIM, "--save").out
+    assert "software model" in page and len(page.splitlines()) <= 50
+    assert len(re.findall(r"\d\.\d\dx$", page, re.MULTILINE)) == 9
+    saved = tmp_path / "config" / "outrigger" / "rknpu-sim-RK3588-x3.txt"
+    assert f"saved in {saved}" in page and "int8_operations_per_second" in saved.read_text()
+    assert "ignored" not in run(COMMAND, "devices").err
+    refused = run(COMMAND, "bench", "--device", "cpu", "--save", check=False)
+    assert refused.status == 2 and "cpu has no constants to save" in refused.err
+
+
+@pytest.mark.slow
+def test_divergence_of_every_pipeline_from_stock(native, smollm2):
+    model = models.quantised(smollm2, "Q8_0", native)
+    size = {"context": 512, "chunks": 6}
+    stock, _ = predictions(native, model, **size)
+    divergences = {}
+    for widths in ("W16A16", "W8A8", "W4A8", "W4A4"):
+        for name in (f"{widths}_HADAMARD", f"{widths}_STANDARD"):
+            env = EVERYTHING | {"RKNPU_HYBRID": "" if name == "W8A8_HADAMARD" else name}
+            ours, result = predictions(native, model, device=SIM, env=env, **size)
+            divergences[name] = mean_divergence(stock, ours)
+            print(f"{name}: {divergences[name]:.4f}")
+            assert share_on_npu(result) == 1
+    assert divergences["W8A8_HADAMARD"] <= 0.01
+    assert max(divergences["W16A16_HADAMARD"], divergences["W16A16_STANDARD"]) <= 0.004
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("attention", ["on", "off"])
+def test_smolvlm2(native, tmp_path, attention):
+    options = ["-fa", attention, "-p", "What shape is this?", "-n", "24", "-v"]
+    result, encoding = describe(
+        native, *models.smolvlm2(), tmp_path, *options, n_floats=64 * 576, device=SIM
+    )
+    print(f"{share_on_npu(result):.4f} of the weights' arithmetic")
+    assert "circle" in result.out.lower()
+    assert share_on_npu(result) >= 0.95 and most_splits(result) <= 2
+    products = [line for line in encoding.after if re.search(" = (attention|conv) ", line)]
+    assert len(products) == 13 and all(f"# {SIM}" in line for line in products)
+    assert result.report["counters"]["npu_attentions"] >= 12
+
+
+@pytest.mark.slow
+def test_backend_ops(native):
+    """Its inputs are not seeded, so a failure counts if it repeats in two runs of three."""
+    command = [native / "test-backend-ops", "test", "-b", "RIG0", "-o", "MUL_MAT,MUL_MAT_ID"]
+    failures = []
+    for _ in range(3):
+        result = rig(*command, device=SIM, options=["--strict"], check=False, timeout=3600)
+        passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", result.out).groups())
+        print(f"{passed} of {total} passed")
+        assert total >= 500 and result.ran_whole_on(SIM)
+        failed = set(re.findall(r"(MUL_MAT\w*\(.*\)): .*FAIL", result.out))
+        assert len(failed) == total - passed and not any(failed & each for each in failures)
+        failures.append(failed)
+        if len(failures) == 2 and not any(failures):
+            break
+
+
+@pytest.mark.slow
+def test_llama_archs(native):
+    result = rig(native / "test-llama-archs", device=SIM, env=EVERYTHING, timeout=3600)
+    table = re.sub(r"\x1b\[[0-9;]*m", "", result.out + result.err)
+    n_passed = len(re.findall(r"RIG0.*\| *OK", table))
+    print(f"{n_passed} rows passed")
+    assert "nan)" not in table and "FAIL" not in table and n_passed >= 126
+    counters = result.report["counters"]
+    assert counters["weight_operations_on_device"] > 0.9 * counters["weight_operations"]
+    assert counters["sim_misuses"] == 0

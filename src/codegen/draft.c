@@ -10,8 +10,10 @@ void rig_begin_draft(const rig_lowering *lowering, rig_draft *draft, const rig_s
                      uint32_t n_threads) {
     memset(draft, 0, offsetof(rig_draft, operands));
     draft->recipe.schedule = schedule;
-    draft->recipe.features =
-        lowering->tested ? lowering->tested->features : lowering->limits->features;
+    const rig_recipe *tested = lowering->tested;
+    draft->recipe.features = tested ? tested->features : lowering->limits->features;
+    draft->recipe.is_compact =
+        tested ? tested->is_compact : rig_tuning_of(lowering->limits)->is_compact;
     draft->recipe.n_threads = rig_power_below(rig_min(n_threads, lowering->limits->group_threads));
     draft->numbers[RIG_NODE_NUMBER] = lowering->node_number;
 }

@@ -136,6 +136,7 @@ typedef struct rig_kernel {
     uint32_t n_metadata_words;       // a multiple of 4
     uint32_t n_bindings, written_bindings; // the second has a bit for each
     uint32_t features;
+    bool is_compact; // its loops are not to be unrolled
     uint32_t n_shared;
     rig_shared_array shared[RIG_MAX_SHARED_ARRAYS];
 

@@ -22,6 +22,7 @@ typedef struct rig_gpu_tuning {
     // Of a matmul: the rows and tokens whose sums one thread keeps.
     uint32_t vector_rows, tile_rows, tile_tokens;
     uint32_t attention_threads, attention_queries;
+    uint32_t is_compact; // its compiler is slow, or chokes on long kernels
     // The slowest that a device of the class is expected to be, for keeping inside its watchdog.
     double operations_per_second, bytes_per_second;
 } rig_gpu_tuning;

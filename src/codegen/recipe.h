@@ -52,7 +52,8 @@ typedef struct rig_recipe {
     uint32_t features; // that it may use
     uint32_t n_threads;
     uint8_t n_records, n_bindings;
-    bool reshapes; // the store counts elements off in dst's own shape
+    bool is_compact; // short code matters more than the last of the speed
+    bool reshapes;   // the store counts elements off in dst's own shape
 
     // What each of these means, if anything, is up to the schedule.
     uint8_t op, kind;

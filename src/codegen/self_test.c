@@ -140,6 +140,7 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
     rig_recipe key;
     memset(&key, 0, sizeof key);
     key.features = recipe->features;
+    key.is_compact = recipe->is_compact;
     key.tile = recipe->tile;
     key.operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
     key.operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;

@@ -89,11 +89,20 @@ static uint32_t block_of(emitter *e, uint32_t member, uint32_t decoration) {
     return block;
 }
 
-static uint32_t descriptor(emitter *e, uint32_t block, uint32_t binding) {
-    uint32_t variable = global(e, IN_UNIFORM, block);
+static uint32_t descriptor(emitter *e, uint32_t storage, uint32_t block, uint32_t binding) {
+    uint32_t variable = global(e, storage, block);
     DECORATE(e, OP_DECORATE, variable, AS_DESCRIPTOR_SET, 0);
     DECORATE(e, OP_DECORATE, variable, AS_BINDING, binding);
     return variable;
+}
+
+// Every device that has these features has Vulkan 1.1.
+static bool is_later_version(const emitter *e) {
+    return e->kernel->features & ~RIG_GPU_HALF_UNPACKING;
+}
+
+static uint32_t storage_of_bindings(const emitter *e) {
+    return is_later_version(e) ? IN_STORAGE_BUFFER : IN_UNIFORM;
 }
 
 static uint32_t viewed_type(emitter *e, view as) {
@@ -106,10 +115,10 @@ static uint32_t declare_view(emitter *e, uint32_t binding, view as) {
     uint32_t element = viewed_type(e, as);
     uint32_t array = DECLARE_ANEW(e, OP_TYPE_RUNTIME_ARRAY, element);
     DECORATE(e, OP_DECORATE, array, AS_ARRAY_STRIDE, strides[as]);
-    uint32_t block = block_of(e, array, AS_BUFFER_BLOCK);
+    uint32_t block = block_of(e, array, is_later_version(e) ? AS_BLOCK : AS_BUFFER_BLOCK);
     if (!(e->kernel->written_bindings >> binding & 1))
         DECORATE(e, OP_MEMBER_DECORATE, block, 0, AS_NON_WRITABLE);
-    return descriptor(e, block, binding + 1);
+    return descriptor(e, storage_of_bindings(e), block, binding + 1);
 }
 
 static void declare_types(emitter *e) {
@@ -128,7 +137,7 @@ static void declare_memory(emitter *e) {
     uint32_t length = constant(e, e->kernel->n_metadata_words / 4);
     uint32_t quads = DECLARE_ANEW(e, OP_TYPE_ARRAY, e->types[RIG_K_QUAD], length);
     DECORATE(e, OP_DECORATE, quads, AS_ARRAY_STRIDE, 16);
-    e->metadata = descriptor(e, block_of(e, quads, AS_BLOCK), 0);
+    e->metadata = descriptor(e, IN_UNIFORM, block_of(e, quads, AS_BLOCK), 0);
     for (uint32_t i = 0; i < e->kernel->n_shared; i++) {
         const rig_shared_array *array = &e->kernel->shared[i];
         length = constant(e, array->length);
@@ -142,7 +151,7 @@ static void put_header(emitter *e, uint32_t function) {
         uint32_t feature, capabilities[2];
         const char *extension;
     } needs[] = {
-        {RIG_GPU_SHORT_STORES, {CAN_16_BIT_STORAGE}, "SPV_KHR_16bit_storage"},
+        {RIG_GPU_SHORT_STORES, {CAN_16_BIT_STORAGE}, NULL},
         {RIG_GPU_SUBGROUPS, {CAN_GROUP, CAN_GROUP_ARITHMETIC}, NULL},
         {RIG_GPU_HALF_ARITHMETIC, {CAN_FLOAT16}, NULL},
         {RIG_GPU_INTEGER_DOT, {CAN_DOT, CAN_PACKED_DOT_INPUT}, "SPV_KHR_integer_dot_product"},
@@ -161,6 +170,7 @@ static void put_header(emitter *e, uint32_t function) {
     rig_spirv_put_named(&e->module, SPV(OP_ENTRY_POINT, MODEL_COMPUTE, function), "main",
                         (rig_spirv_words){e->inputs, e->n_inputs});
     HEAD(e, OP_EXECUTION_MODE, function, MODE_LOCAL_SIZE, e->kernel->n_threads, 1, 1);
+    rig_spirv_put_named(&e->module, SPV(OP_NAME, function), e->kernel->name, nothing);
 }
 
 // ---- Leaves -----------------------------------------------------------------------------------
@@ -235,7 +245,8 @@ static uint32_t place_in_binding(emitter *e, const rig_instruction *access, view
     uint32_t *variable = &e->views[access->literal][as];
     if (!*variable)
         *variable = declare_view(e, access->literal, as);
-    uint32_t pointer = pointer_to(e, IN_UNIFORM, viewed_type(e, as)), zero = constant(e, 0);
+    uint32_t pointer = pointer_to(e, storage_of_bindings(e), viewed_type(e, as)),
+             zero = constant(e, 0);
     return VALUE(e, OP_ACCESS_CHAIN, pointer, *variable, zero, operand(e, access, 0));
 }
 
@@ -325,7 +336,7 @@ static uint32_t emit_loop(emitter *e, const rig_instruction *loop, ids *own) {
     uint32_t stepping = rig_spirv_id(&e->module);
     PUT(e, OP_STORE, own->counter, operand(e, loop, 0));
     go_to_new_block(e, own->header);
-    PUT(e, OP_LOOP_MERGE, own->merge, stepping, NO_CONTROL);
+    PUT(e, OP_LOOP_MERGE, own->merge, stepping, e->kernel->is_compact ? DO_NOT_UNROLL : NO_CONTROL);
     go_to_new_block(e, rig_spirv_id(&e->module));
     uint32_t index = VALUE(e, OP_LOAD, word, own->counter);
     enter_if(e, VALUE(e, OP_U_LESS_THAN, e->types[RIG_K_BOOL], index, operand(e, loop, 1)),
@@ -409,6 +420,6 @@ const uint32_t *rig_emit_spirv(rig_kernel *kernel, size_t *out_size) {
     declare_types(&e);
     declare_memory(&e);
     put_header(&e, emit_function(&e));
-    bool is_later = kernel->features & RIG_GPU_SUBGROUPS;
-    return rig_spirv_finish(&e.module, is_later ? SPV_VERSION_1_3 : SPV_VERSION_1_0, out_size);
+    return rig_spirv_finish(&e.module, is_later_version(&e) ? SPV_VERSION_1_3 : SPV_VERSION_1_0,
+                            out_size);
 }

@@ -1,5 +1,5 @@
-// Writes a kernel as a SPIR-V compute shader, shaped as glslang's are: version 1.0 unless it uses
-// subgroups, with structured control flow and function variables.
+// Writes a kernel as a SPIR-V compute shader, shaped as glslang's are: structured control flow and
+// function variables, in version 1.0, or 1.3 if it uses a feature that came later.
 //
 // Its entry point is "main". In descriptor set 0, binding 0 is the metadata, as a uniform buffer,
 // and binding n + 1 is the kernel's binding n, as a storage buffer. The one push constant is the

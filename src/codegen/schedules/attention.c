@@ -63,7 +63,7 @@ static void share_queries(rig_kernel *k, const attention *a) {
 }
 
 static void add_key_products(rig_kernel *k, const attention *a, val cell, const val *sums) {
-    uint32_t size = k->recipe->head_size, step = size % 32 == 0 ? 32 : 8;
+    uint32_t size = k->recipe->head_size, step = size % 32 == 0 && !k->is_compact ? 32 : 8;
     val row = mad(k, cell, stride_of(k, K, 1), a->keys), key[32];
     FOR(k, column, word(k, 0), word(k, size), word(k, step)) {
         rig_read_many(k, K, row, column, step, size % 8 != 0, key);

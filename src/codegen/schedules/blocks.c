@@ -124,81 +124,109 @@ rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) 
 
 // ---- Packed weights ---------------------------------------------------------------------------
 
-typedef struct packed_row {
-    const rig_packed_format *format;
-    val band, lane, n_runs;
-} packed_row;
+static const rig_packed_format *packed_format(const rig_kernel *k) {
+    return &rig_packed_formats[form_of(k, RIG_SRC)->type];
+}
 
-static val piece_of(rig_kernel *k, const packed_row *row, rig_k_type type, val piece) {
-    val first = add(k, shr_n(k, row->band, type == RIG_K_QUAD ? 4 : 2), row->lane);
+static val piece_of(rig_kernel *k, const rig_run *run, rig_k_type type, val piece) {
+    val first = add(k, shr_n(k, run->row, type == RIG_K_QUAD ? 4 : 2), run->lane);
     return load(k, RIG_SRC, type, mad_n(k, piece, RIG_BAND, first));
 }
 
+val rig_packed_quad(rig_kernel *k, const rig_run *run, val n) {
+    return piece_of(k, run, RIG_K_QUAD, mad_n(k, run->number, packed_format(k)->n_quads, n));
+}
+
 // Sets the scale and offset of each half of a run.
-static void read_packed_scales(rig_kernel *k, const packed_row *row, val run, rig_codes halves[2]) {
-    rig_scales kind = row->format->scales;
-    val plane = mul_n(k, row->n_runs, 4 * row->format->n_quads + row->format->n_high);
-    bool is_whole = kind == RIG_F16_SCALE_AND_MINIMUM;
-    val bits = piece_of(k, row, RIG_K_WORD, add(k, plane, shr_n(k, run, !is_whole)));
+static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, rig_codes halves[2]) {
+    const rig_packed_format *format = packed_format(k);
+    val plane = mul_n(k, n_runs, 4 * format->n_quads + format->n_high);
+    bool is_whole = format->scales == RIG_F16_SCALE_AND_MINIMUM;
+    val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, !is_whole)));
     if (!is_whole)
-        bits = shr(k, bits, shl_n(k, both_n(k, run, 1), 4));
-    if (kind < RIG_BYTE_SCALE_AND_MINIMUM) {
+        bits = shr(k, bits, shl_n(k, both_n(k, run->number, 1), 4));
+    if (format->scales < RIG_BYTE_SCALE_AND_MINIMUM) {
         halves[0] = halves[1] =
             (rig_codes){0, rig_half_of(k, bits, 0), is_whole ? rig_half_of(k, bits, 1) : 0};
         return;
     }
-    plane = add(k, plane, shr_n(k, row->n_runs, 1));
-    val outer = piece_of(k, row, RIG_K_WORD, add(k, plane, shr_n(k, run, 3)));
+    plane = add(k, plane, shr_n(k, n_runs, 1));
+    val outer = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, 3)));
     val scale = rig_half_of(k, outer, 0), second = to_float(k, signed_byte_n(k, bits, 8));
     halves[0] = halves[1] =
         (rig_codes){0, mul(k, scale, to_float(k, signed_byte_n(k, bits, 0))), 0};
-    if (kind == RIG_BYTE_SCALE_PER_HALF)
+    if (format->scales == RIG_BYTE_SCALE_PER_HALF)
         halves[1].scale = mul(k, scale, second);
     else
         halves[0].offset = halves[1].offset = negative(k, mul(k, rig_half_of(k, outer, 1), second));
 }
 
-static void unpack_codes(rig_kernel *k, const packed_row *row, val run, rig_run *out) {
-    uint32_t n_quads = row->format->n_quads, n_high = row->format->n_high;
-    val first_high = mad_n(k, run, n_high, mul_n(k, row->n_runs, 4 * n_quads)), high[2] = {0};
+static void unpack_codes(rig_kernel *k, rig_run *run) {
+    uint32_t n_quads = packed_format(k)->n_quads, n_high = packed_format(k)->n_high;
+    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[2] = {0};
+    val first_high = mad_n(k, run->number, n_high, mul_n(k, n_runs, 4 * n_quads));
+    for (uint32_t i = 0; i < n_quads; i++)
+        low[i] = rig_packed_quad(k, run, word(k, i));
     for (uint32_t i = 0; i < n_high; i++)
-        high[i] = piece_of(k, row, RIG_K_WORD, add_n(k, first_high, i));
+        high[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first_high, i));
     rig_codes halves[2];
-    read_packed_scales(k, row, run, halves);
+    read_packed_scales(k, run, n_runs, halves);
     for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
-        val bytes = n_quads == 2 ? out->words[j]
-                                 : field(k, out->words[j % 4], word(k, j / 4 * 4), 15 * EACH_BYTE);
+        val bytes = n_quads == 2 ? part(k, low[j / 4], j % 4)
+                                 : field(k, part(k, low[0], j % 4), word(k, j & 4), 15 * EACH_BYTE);
         if (n_high)
             bytes = with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high);
-        out->codes[j] = halves[j / 4];
-        out->codes[j].bytes = without_bias(k, bytes, out->type);
+        run->codes[j] = halves[j / 4];
+        run->codes[j].bytes = without_bias(k, bytes, form_of(k, RIG_SRC)->type);
     }
 }
 
-static void read_packed_run(rig_kernel *k, rig_point point, val run, rig_run *out) {
-    packed_row row = {.format = &rig_packed_formats[out->type],
-                      .lane = both_n(k, point.at[1], RIG_BAND - 1),
-                      .n_runs = shr_n(k, add_n(k, length_of(k, RIG_SRC, 0), RIG_RUN - 1), 5)};
-    point.at[1] = shr_n(k, point.at[1], 3);
-    row.band = rig_row_at(k, RIG_SRC, point);
-    for (uint32_t i = 0; i < row.format->n_quads; i++) {
-        val quad = piece_of(k, &row, RIG_K_QUAD, mad_n(k, run, row.format->n_quads, word(k, i)));
-        for (uint32_t j = 0; j < 4; j++)
-            out->words[4 * i + j] = part(k, quad, j);
+void rig_read_run(rig_kernel *k, rig_point point, val number, rig_run *out) {
+    const rig_operand_form *form = form_of(k, RIG_SRC);
+    *out =
+        (rig_run){.number = number, .has_codes = form->is_packed && rig_is_quantised(form->type)};
+    if (form->is_packed) {
+        out->lane = both_n(k, point.at[1], RIG_BAND - 1);
+        point.at[1] = shr_n(k, point.at[1], __builtin_ctz(RIG_BAND));
     }
-    if (rig_is_quantised(out->type))
-        unpack_codes(k, &row, run, out);
+    out->row = rig_row_at(k, RIG_SRC, point);
+    if (out->has_codes)
+        unpack_codes(k, out);
 }
 
-void rig_read_run(rig_kernel *k, rig_point point, val run, rig_run *out) {
-    *out = (rig_run){.type = form_of(k, RIG_SRC)->type};
-    if (form_of(k, RIG_SRC)->is_packed) {
-        read_packed_run(k, point, run, out);
-        return;
+// Registers cannot be indexed, so the codes at `first + 4 * n` are chosen from among them.
+static rig_codes codes_at(rig_kernel *k, const rig_run *run, val first, uint32_t n) {
+    const rig_instruction *known = rig_kernel_at(k, first);
+    if (known->op == RIG_K_CONSTANT)
+        return run->codes[known->literal / 4 + n];
+    rig_codes chosen = run->codes[n];
+    for (uint32_t at = RIG_STEP; at < RIG_RUN; at += RIG_STEP) {
+        const rig_codes *next = &run->codes[at / 4 + n];
+        val is_before = less_n(k, first, at);
+        chosen.bytes = choose(k, is_before, chosen.bytes, next->bytes);
+        if (next->scale != next[-RIG_STEP / 4].scale)
+            chosen.scale = choose(k, is_before, chosen.scale, next->scale);
     }
-    out->type = RIG_TYPE_F32;
-    rig_read_many(k, RIG_SRC, rig_row_at(k, RIG_SRC, point), mul_n(k, run, RIG_RUN), RIG_RUN,
-                  k->recipe->is_ragged, out->words);
-    for (int i = 0; i < RIG_RUN; i++)
-        out->words[i] = as_word(k, out->words[i]);
+    return chosen;
+}
+
+void rig_read_weights(rig_kernel *k, const rig_run *run, val first, val out[RIG_STEP]) {
+    const rig_operand_form *form = form_of(k, RIG_SRC);
+    if (!form->is_packed) {
+        rig_read_many(k, RIG_SRC, run->row, mad_n(k, run->number, RIG_RUN, first), RIG_STEP,
+                      k->recipe->is_ragged, out);
+    } else if (run->has_codes) {
+        const rig_codes codes[] = {codes_at(k, run, first, 0), codes_at(k, run, first, 1)};
+        for (uint32_t i = 0; i < RIG_STEP; i++)
+            out[i] = rig_decode_code(k, &codes[i / 4], word(k, i % 4 * 8));
+    } else {
+        uint32_t per_quad = form->type == RIG_TYPE_F32 ? 4 : 8;
+        for (uint32_t done = 0; done < RIG_STEP; done += per_quad) {
+            val quad =
+                rig_packed_quad(k, run, shr_n(k, add_n(k, first, done), __builtin_ctz(per_quad)));
+            val words[] = {part(k, quad, 0), part(k, quad, 1), part(k, quad, 2), part(k, quad, 3)};
+            for (uint32_t i = 0; i < per_quad; i++)
+                out[done + i] = rig_float_in(k, form->type, words, i);
+        }
+    }
 }

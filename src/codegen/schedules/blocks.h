@@ -17,14 +17,23 @@ static inline val rig_decode_code(rig_kernel *k, const rig_codes *codes, val shi
     return mad(k, to_float(k, signed_byte(k, codes->bytes, shift)), codes->scale, codes->offset);
 }
 
-// 32 elements of a weight: `codes` if `type` is quantised, and otherwise floats packed in `words`.
+// 32 elements of a row of the weight in RIG_SRC. A packed, quantised one is loaded all at once, and
+// any other as its elements are wanted.
 typedef struct rig_run {
-    rig_type type;
-    val words[RIG_RUN];
+    val row, lane; // the row's address; if it is packed, its band's and its place in that
+    val number;
+    bool has_codes;
     rig_codes codes[RIG_RUN / 4];
 } rig_run;
 
-// Run number `run` of the row at point.at[1] of the weight in RIG_SRC, whether packed or not.
-void rig_read_run(rig_kernel *k, rig_point point, val run, rig_run *out);
+// Run number `number` of the row at axes 1 to 3 of `point`.
+void rig_read_run(rig_kernel *k, rig_point point, val number, rig_run *out);
+
+#define RIG_STEP 8
+
+// RIG_STEP elements from `first`, which is a multiple of that.
+void rig_read_weights(rig_kernel *k, const rig_run *run, val first, val out[RIG_STEP]);
+// Quad number `n` of a packed run's floats or low bits.
+val rig_packed_quad(rig_kernel *k, const rig_run *run, val n);
 
 #endif

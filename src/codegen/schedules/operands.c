@@ -7,6 +7,7 @@ void rig_write_kernel(const rig_recipe *recipe, rig_kernel *k) {
     k->recipe = recipe;
     k->name = recipe->schedule->name;
     k->n_threads = recipe->n_threads;
+    k->is_compact = recipe->is_compact;
     k->n_bindings = recipe->n_bindings;
     k->n_metadata_words = rig_metadata_words(recipe);
     // A recorded dispatch may be larger than the launch now is.

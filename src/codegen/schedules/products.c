@@ -1,7 +1,5 @@
 #include "codegen/schedules/products.h"
 
-#include "base/types.h"
-
 // The third quad of 8-bit activations holds their scale, and their sum times that.
 const rig_staging rig_stagings[] = {
     [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {4, 4}, [RIG_IN_INT8] = {3, 1}};
@@ -38,10 +36,11 @@ void rig_stage_unit(rig_kernel *k, val row, val column, uint32_t array, val at) 
         store_shared(k, array, add_n(k, at, (double)i), make_quad(k, &words[4 * i]));
 }
 
-static val staged_quad(rig_kernel *k, const rig_products *p, uint32_t token, uint32_t quad) {
+static val staged_quad(rig_kernel *k, const rig_products *p, uint32_t token, val first,
+                       uint32_t n) {
     const rig_matmul_tile *tile = &k->recipe->tile;
-    uint32_t offset = token * tile->depth * rig_stagings[tile->arithmetic].n_quads + quad;
-    return load_shared(k, p->array, add_n(k, p->staged, offset));
+    uint32_t offset = token * tile->depth * rig_stagings[tile->arithmetic].n_quads + n;
+    return load_shared(k, p->array, add_n(k, add(k, p->staged, first), offset));
 }
 
 static void accumulate(rig_kernel *k, val sum, val a, val b) {
@@ -50,50 +49,51 @@ static void accumulate(rig_kernel *k, val sum, val a, val b) {
 
 // ---- F32 --------------------------------------------------------------------------------------
 
-enum { STEP = 8 };
-
-static void read_activations(rig_kernel *k, const rig_products *p, uint32_t token, uint32_t first,
-                             val out[STEP]) {
+static void read_activations(rig_kernel *k, const rig_products *p, uint32_t token, val first,
+                             val out[RIG_STEP]) {
     if (!k->recipe->tile.depth) {
-        rig_read_many(k, RIG_ACTIVATIONS, p->rows[token], add_n(k, p->column, first), STEP,
+        rig_read_many(k, RIG_ACTIVATIONS, p->rows[token], add(k, p->column, first), RIG_STEP,
                       k->recipe->is_ragged, out);
         return;
     }
-    for (uint32_t i = 0; i < STEP; i += 4) {
-        val quad = staged_quad(k, p, token, (first + i) / 4);
+    for (uint32_t i = 0; i < RIG_STEP; i += 4) {
+        val quad = staged_quad(k, p, token, shr_n(k, first, 2), i / 4);
         for (uint32_t j = 0; j < 4; j++)
             out[i + j] = float_part(k, quad, j);
     }
 }
 
-static val weight_at(rig_kernel *k, const rig_run *run, uint32_t i) {
-    return rig_is_quantised(run->type) ? rig_decode_code(k, &run->codes[i / 4], word(k, i % 4 * 8))
-                                       : rig_float_in(k, run->type, run->words, i);
+// Each weight is decoded once, for all the tokens.
+static void add_float_step(rig_kernel *k, const rig_products *p, val first) {
+    const rig_matmul_tile *tile = &k->recipe->tile;
+    val w[RIG_MOST_TILE_ROWS][RIG_STEP], x[RIG_STEP];
+    for (uint32_t r = 0; r < tile->rows; r++)
+        rig_read_weights(k, &p->weights[r], first, w[r]);
+    for (uint32_t t = 0; t < tile->tokens; t++) {
+        read_activations(k, p, t, first, x);
+        for (uint32_t i = 0; i < RIG_STEP; i++)
+            for (uint32_t r = 0; r < tile->rows; r++)
+                accumulate(k, p->sums[r][t], w[r][i], x[i]);
+    }
 }
 
-// Each weight is decoded once, for all the tokens.
 static void add_float_products(rig_kernel *k, const rig_products *p) {
-    const rig_matmul_tile *tile = &k->recipe->tile;
-    for (uint32_t first = 0; first < RIG_RUN; first += STEP) {
-        val w[RIG_MOST_TILE_ROWS][STEP], x[STEP];
-        for (uint32_t r = 0; r < tile->rows; r++)
-            for (uint32_t i = 0; i < STEP; i++)
-                w[r][i] = weight_at(k, &p->weights[r], first + i);
-        for (uint32_t t = 0; t < tile->tokens; t++) {
-            read_activations(k, p, t, first, x);
-            for (uint32_t i = 0; i < STEP; i++)
-                for (uint32_t r = 0; r < tile->rows; r++)
-                    accumulate(k, p->sums[r][t], w[r][i], x[i]);
+    if (k->recipe->is_compact) {
+        FOR(k, first, word(k, 0), word(k, RIG_RUN), word(k, RIG_STEP)) {
+            add_float_step(k, p, first);
         }
+        return;
     }
+    for (uint32_t first = 0; first < RIG_RUN; first += RIG_STEP)
+        add_float_step(k, p, word(k, first));
 }
 
 // For one token it is cheaper to scale the sums than the weights.
 static void add_scaled_products(rig_kernel *k, const rig_products *p) {
     for (uint32_t half = 0; half < RIG_RUN; half += RIG_RUN / 2) {
         val x[RIG_RUN / 2], total = 0;
-        read_activations(k, p, 0, half, x);
-        read_activations(k, p, 0, half + STEP, x + STEP);
+        read_activations(k, p, 0, word(k, half), x);
+        read_activations(k, p, 0, word(k, half + RIG_STEP), x + RIG_STEP);
         for (uint32_t i = 0; i < RIG_RUN / 2 && p->weights[0].codes[0].offset; i++)
             total = total ? add(k, total, x[i]) : x[i];
         for (uint32_t r = 0; r < k->recipe->tile.rows; r++) {
@@ -112,24 +112,28 @@ static void add_scaled_products(rig_kernel *k, const rig_products *p) {
 // ---- F16 and 8 bits ---------------------------------------------------------------------------
 
 // No sum stays in F16 for more than 16 products.
-static void add_half_products(rig_kernel *k, const rig_products *p, uint32_t token) {
-    uint32_t n_rows = k->recipe->tile.rows;
-    val pairs[RIG_MOST_TILE_ROWS] = {0}, quad = 0;
-    for (uint32_t i = 0; i < RIG_RUN / 2; i++) {
-        if (i % 4 == 0)
-            quad = staged_quad(k, p, token, i / 4);
-        val x = as_halves(k, part(k, quad, i % 4));
-        for (uint32_t r = 0; r < n_rows; r++)
-            pairs[r] = mad(k, as_halves(k, p->weights[r].words[i]), x, pairs[r]);
+static void add_half_products(rig_kernel *k, const rig_products *p) {
+    const rig_matmul_tile *tile = &k->recipe->tile;
+    val w[RIG_MOST_TILE_ROWS][4], x[4];
+    for (uint32_t i = 0; i < 4U * tile->rows; i++)
+        w[i / 4][i % 4] = rig_packed_quad(k, &p->weights[i / 4], word(k, i % 4));
+    for (uint32_t t = 0; t < tile->tokens; t++) {
+        for (uint32_t i = 0; i < 4; i++)
+            x[i] = staged_quad(k, p, t, word(k, 0), i);
+        for (uint32_t r = 0; r < tile->rows; r++) {
+            val pair = 0;
+            for (uint32_t i = 0; i < RIG_RUN / 2; i++)
+                pair = mad(k, as_halves(k, part(k, w[r][i / 4], i % 4)),
+                           as_halves(k, part(k, x[i / 4], i % 4)), pair);
+            add_to(k, p->sums[r][t], add(k, part(k, pair, 0), part(k, pair, 1)));
+        }
     }
-    for (uint32_t r = 0; r < n_rows; r++)
-        add_to(k, p->sums[r][token], add(k, part(k, pairs[r], 0), part(k, pairs[r], 1)));
 }
 
 static void add_byte_products(rig_kernel *k, const rig_products *p, uint32_t token) {
     val quads[3];
     for (uint32_t i = 0; i < 3; i++)
-        quads[i] = staged_quad(k, p, token, i);
+        quads[i] = staged_quad(k, p, token, word(k, 0), i);
     for (uint32_t r = 0; r < k->recipe->tile.rows; r++) {
         const rig_codes *codes = p->weights[r].codes;
         val sum = word(k, 0), scaled = 0;
@@ -148,10 +152,12 @@ static void add_byte_products(rig_kernel *k, const rig_products *p, uint32_t tok
 
 void rig_add_products(rig_kernel *k, const rig_products *p) {
     const rig_matmul_tile *tile = &k->recipe->tile;
-    if (tile->arithmetic != RIG_IN_F32)
+    if (tile->arithmetic == RIG_IN_INT8)
         for (uint32_t t = 0; t < tile->tokens; t++)
-            (tile->arithmetic == RIG_IN_F16 ? add_half_products : add_byte_products)(k, p, t);
-    else if (tile->tokens == 1 && rig_is_quantised(p->weights[0].type))
+            add_byte_products(k, p, t);
+    else if (tile->arithmetic == RIG_IN_F16)
+        add_half_products(k, p);
+    else if (tile->tokens == 1 && p->weights[0].has_codes)
         add_scaled_products(k, p);
     else
         add_float_products(k, p);

@@ -1,0 +1,221 @@
+// Stands in front of the Vulkan loader at REAL_LOADER. It prints what was asked of the device when
+// the process ends, and has the faults that these variables ask for:
+//
+//     FAULT           reject, null or miscompile: what happens to a faulty kernel
+//     FAULTY_KERNEL   its name
+//     FAULTY_WITH     subgroups or dot, if only kernels that use those are faulty
+//     LOST_AFTER      this many submissions
+//     MEMORY_MIB      all that can be allocated
+//     FAILING_CALL    this many calls after it changes, one fails for want of memory; then it is
+//     unset DROP_BARRIERS
+#include "codegen/spirv_numbers.h"
+#include "drivers/vulkan/abi.h"
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OP_BIT_FIELD_U_EXTRACT = 203, OP_U_DOT = 4451, VK_UNKNOWN_ERROR = -13 };
+
+static vk_functions real;
+static struct {
+    long made, begun, submitted, cached, allocated;
+    long threads, bindings, capabilities, offsets;
+} seen;
+static bool is_faulty; // the latest shader
+
+static bool is_set_to(const char *name, const char *value) {
+    const char *found = getenv(name);
+    return found && strcmp(found, value) == 0;
+}
+
+static long number_in(const char *name, long otherwise) {
+    const char *found = getenv(name);
+    return found ? strtol(found, NULL, 10) : otherwise;
+}
+
+static void keep_largest(long *largest, long value) {
+    *largest = value > *largest ? value : *largest;
+}
+
+static bool fails_now(void) {
+    static long asked, n_calls;
+    long wanted = number_in("FAILING_CALL", 0);
+    n_calls = wanted == asked ? n_calls + 1 : 1;
+    asked = wanted;
+    if (wanted != n_calls)
+        return false;
+    unsetenv("FAILING_CALL");
+    return true;
+}
+
+#define MAY_FAIL()                                                                                 \
+    if (fails_now())                                                                               \
+    return VK_OUT_OF_DEVICE_MEMORY
+
+#define MAKES(name, info_type, note)                                                               \
+    static vk_result name(vk_pointer device, const info_type *info, const void *allocator,         \
+                          vk_handle *out) {                                                        \
+        MAY_FAIL();                                                                                \
+        seen.made++;                                                                               \
+        (note);                                                                                    \
+        return real.name(device, info, allocator, out);                                            \
+    }
+
+MAKES(CreateBuffer, vk_buffer_info, (void)0)
+MAKES(CreatePipelineLayout, vk_pipeline_layout_info, (void)0)
+MAKES(CreateDescriptorPool, vk_descriptor_pool_info, (void)0)
+MAKES(CreateCommandPool, vk_command_pool_info, (void)0)
+MAKES(CreateFence, vk_begin_info, (void)0)
+MAKES(CreatePipelineCache, vk_bytes_info, seen.cached += (long)info->size)
+MAKES(CreateDescriptorSetLayout, vk_set_layout_info,
+      keep_largest(&seen.bindings, info->n_bindings - 1))
+
+static vk_result AllocateMemory(vk_pointer device, const vk_memory_info *info,
+                                const void *allocator, vk_handle *out) {
+    MAY_FAIL();
+    if ((seen.allocated + (long)info->size) >> 20 >= number_in("MEMORY_MIB", INT32_MAX))
+        return VK_OUT_OF_DEVICE_MEMORY;
+    seen.made++;
+    seen.allocated += (long)info->size;
+    return real.AllocateMemory(device, info, allocator, out);
+}
+
+static vk_result AllocateDescriptorSets(vk_pointer device, const vk_set_info *info,
+                                        vk_handle *out) {
+    MAY_FAIL();
+    seen.made++;
+    return real.AllocateDescriptorSets(device, info, out);
+}
+
+static vk_result AllocateCommandBuffers(vk_pointer device, const vk_commands_info *info,
+                                        vk_pointer *out) {
+    MAY_FAIL();
+    seen.made++;
+    return real.AllocateCommandBuffers(device, info, out);
+}
+
+static void read_shader(const uint32_t *words, size_t count) {
+    bool is_named = false, has_feature = !getenv("FAULTY_WITH");
+    long n_capabilities = 0;
+    for (const uint32_t *at = words + 5; at < words + count; at += *at >> 16) {
+        uint32_t op = *at & 0xffff;
+        n_capabilities += op == OP_CAPABILITY;
+        is_named |= op == OP_NAME && is_set_to("FAULTY_KERNEL", (const char *)&at[2]);
+        has_feature |= (op == OP_GROUP_F_ADD && is_set_to("FAULTY_WITH", "subgroups")) ||
+                       (op == OP_S_DOT && is_set_to("FAULTY_WITH", "dot"));
+        if (op == OP_EXECUTION_MODE)
+            keep_largest(&seen.threads, at[3]);
+    }
+    keep_largest(&seen.capabilities, n_capabilities);
+    is_faulty = is_named && has_feature;
+}
+
+// A miscompiled kernel takes signed bytes for unsigned ones.
+static vk_result CreateShaderModule(vk_pointer device, const vk_bytes_info *info,
+                                    const void *allocator, vk_handle *out) {
+    size_t count = info->size / sizeof(uint32_t);
+    uint32_t *words = malloc(info->size);
+    if (!words)
+        return VK_OUT_OF_HOST_MEMORY;
+    read_shader(memcpy(words, info->bytes, info->size), count);
+    for (size_t at = 5; at < count && is_faulty && is_set_to("FAULT", "miscompile");
+         at += words[at] >> 16) {
+        uint32_t op = words[at] & 0xffff;
+        words[at] += op == OP_S_DOT ? OP_U_DOT - OP_S_DOT
+                     : op == OP_BIT_FIELD_S_EXTRACT
+                         ? OP_BIT_FIELD_U_EXTRACT - OP_BIT_FIELD_S_EXTRACT
+                         : 0;
+    }
+    vk_bytes_info changed = *info;
+    changed.bytes = words;
+    seen.made++;
+    vk_result result = real.CreateShaderModule(device, &changed, allocator, out);
+    free(words);
+    return result;
+}
+
+static vk_result CreateComputePipelines(vk_pointer device, vk_handle cache, uint32_t count,
+                                        const vk_pipeline_info *infos, const void *allocator,
+                                        vk_handle *out) {
+    *out = 0;
+    if (is_faulty && is_set_to("FAULT", "reject"))
+        return (vk_result)VK_UNKNOWN_ERROR;
+    if (is_faulty && is_set_to("FAULT", "null"))
+        return VK_SUCCESS;
+    seen.made++;
+    return real.CreateComputePipelines(device, cache, count, infos, allocator, out);
+}
+
+static void UpdateDescriptorSets(vk_pointer device, uint32_t count,
+                                 const vk_descriptor_write *writes, uint32_t n_copies,
+                                 const void *copies) {
+    for (uint32_t i = 0; i < count; i++)
+        seen.offsets |= (long)writes[i].buffers->offset;
+    real.UpdateDescriptorSets(device, count, writes, n_copies, copies);
+}
+
+static vk_result BeginCommandBuffer(vk_pointer commands, const vk_begin_info *info) {
+    MAY_FAIL();
+    seen.begun++;
+    return real.BeginCommandBuffer(commands, info);
+}
+
+static void CmdPipelineBarrier(vk_pointer commands, uint32_t before, uint32_t after, uint32_t flags,
+                               uint32_t count, const vk_memory_barrier *barriers,
+                               uint32_t n_buffers, const void *buffers, uint32_t n_images,
+                               const void *images) {
+    if (!getenv("DROP_BARRIERS"))
+        real.CmdPipelineBarrier(commands, before, after, flags, count, barriers, n_buffers, buffers,
+                                n_images, images);
+}
+
+static vk_result QueueSubmit(vk_pointer queue, uint32_t count, const vk_submit_info *infos,
+                             vk_handle fence) {
+    MAY_FAIL();
+    if (seen.submitted++ >= number_in("LOST_AFTER", INT32_MAX))
+        return VK_DEVICE_LOST;
+    return real.QueueSubmit(queue, count, infos, fence);
+}
+
+__attribute__((destructor)) static void print_what_was_seen(void) {
+    fprintf(stderr,
+            "watched: {\"made\": %ld, \"begun\": %ld, \"submitted\": %ld, \"cached\": %ld, "
+            "\"threads\": %ld, \"bindings\": %ld, \"capabilities\": %ld, \"alignment\": %ld}\n",
+            seen.made, seen.begun, seen.submitted, seen.cached, seen.threads, seen.bindings,
+            seen.capabilities, seen.offsets & -seen.offsets);
+}
+
+__attribute__((visibility("default"))) vk_function *vkGetInstanceProcAddr(vk_pointer instance,
+                                                                          const char *name);
+
+vk_function *vkGetInstanceProcAddr(vk_pointer instance, const char *name) {
+    void *symbol = dlsym(dlopen(getenv("REAL_LOADER"), RTLD_NOW), "vkGetInstanceProcAddr");
+    vk_finder *find;
+    memcpy(&find, &symbol, sizeof find);
+    vk_function *found = find(instance, name);
+#define WATCH(function)                                                                            \
+    if (strcmp(name, "vk" #function) == 0) {                                                       \
+        memcpy(&real.function, &found, sizeof found);                                              \
+        return (vk_function *)(function);                                                          \
+    }
+    WATCH(CreateBuffer)
+    WATCH(CreatePipelineLayout)
+    WATCH(CreateDescriptorPool)
+    WATCH(CreateCommandPool)
+    WATCH(CreateFence)
+    WATCH(CreatePipelineCache)
+    WATCH(CreateDescriptorSetLayout)
+    WATCH(AllocateMemory)
+    WATCH(AllocateDescriptorSets)
+    WATCH(AllocateCommandBuffers)
+    WATCH(CreateShaderModule)
+    WATCH(CreateComputePipelines)
+    WATCH(UpdateDescriptorSets)
+    WATCH(BeginCommandBuffer)
+    WATCH(CmdPipelineBarrier)
+    WATCH(QueueSubmit)
+    return found;
+}

@@ -1,0 +1,89 @@
+"""llama.cpp's op suite on lavapipe. It passes vacuously without us, so counts are checked too."""
+
+import math
+import re
+import zlib
+
+import pytest
+
+from running import rig
+from test_upstream_suites import OUR_OPS, OUR_TYPES, SEVERAL_NODES, supported
+from test_vulkan import expect_valid_kernels, lavapipe, validated  # noqa: F401
+
+pytestmark = pytest.mark.slow
+
+# A software GPU would take hours over the whole suite.
+MOST_PRODUCTS = 2**28
+ATTENTION_SAMPLE = 16
+N_SHARDS = 8
+LONGEST_SORT = 4096
+
+
+def strictly(native, env, *arguments, device="vulkan"):
+    command = [native / "test-backend-ops", *arguments, "-b", "RIG0"]
+    return rig(*command, device=device, options=["--strict"], env=env, timeout=3600)
+
+
+def product(params, names):
+    found = (re.search(rf"\b{name}=(\[[\d,]+\]|\d+)", params) for name in names.split())
+    return math.prod(int(n) for each in found if each for n in re.findall(r"\d+", each[1]))
+
+
+def is_affordable(op, params):
+    if op == "FLASH_ATTN_EXT":
+        is_sampled = zlib.crc32(params.encode()) % ATTENTION_SAMPLE == 0
+        return is_sampled and 2 * product(params, "hsk nh nr23 kv nb") <= MOST_PRODUCTS
+    return "MUL_MAT" not in op or product(params, "m n k bs nr n_used batch_dims") <= MOST_PRODUCTS
+
+
+@pytest.fixture(scope="module")
+def cases(native, lavapipe):  # noqa: F811
+    return supported(strictly(native, lavapipe, "support", "--output", "csv").out)
+
+
+def test_it_supports_what_cpu_does_but_for_long_sorts_and_huge_tensors(native, cases):
+    on_cpu = supported(strictly(native, {}, "support", "--output", "csv", device="cpu").out)
+    wanted = {
+        (op, params)
+        for op, params in on_cpu
+        if op in OUR_OPS and set(re.findall(r"type\w*=(\w+)", params)) <= OUR_TYPES
+    }
+    missing = wanted - cases
+    sorts = {(op, params) for op, params in missing if op in ("ARGSORT", "TOP_K")}
+    print(f"{len(cases)} supported; of {len(wanted)}, {len(missing)} not, {len(sorts)} being sorts")
+    assert len(wanted) > 10000
+    assert all(int(re.search(r"ne=\[(\d+)", params)[1]) > LONGEST_SORT for _, params in sorts)
+    # Each of these has a tensor that is larger than lavapipe's bindings.
+    assert len(missing - sorts) <= 6
+    assert all(re.search(r"be1=700|m=80000|n=2105344|n=65536", p) for _, p in missing - sorts)
+
+
+def expect_to_pass(native, env, chosen):
+    """Returns how many ran. The names go in batches, since an argument is at most 128 KiB."""
+    names, n_passed = [f"{op}({params})" for op, params in chosen], 0
+    for first in range(0, len(names), 400):
+        result = strictly(native, env, "test", "-o", ",".join(names[first : first + 400]))
+        passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", result.out).groups())
+        assert passed == total and result.ran_whole_on("vulkan")
+        assert "Validation" not in result.out and "outrigger:" not in result.err
+        n_passed += passed
+    return n_passed
+
+
+@pytest.mark.parametrize("shard", range(N_SHARDS))
+def test_backend_ops(native, validated, cases, tmp_path, shard):  # noqa: F811
+    affordable = sorted(case for case in cases if is_affordable(*case))
+    size = math.ceil(len(affordable) / N_SHARDS)
+    chosen = affordable[shard * size :][:size]
+    n_passed = expect_to_pass(native, validated | {"OUTRIGGER_DUMP": str(tmp_path)}, chosen)
+    print(f"{n_passed} passed, for {len(chosen)} distinct cases of {len(affordable)}")
+    assert n_passed >= len(chosen) > 1000
+    expect_valid_kernels(tmp_path)
+
+
+def test_cases_of_several_nodes_also_pass_fused(native, validated, cases):  # noqa: F811
+    chosen = sorted(case for case in cases if case[0] in SEVERAL_NODES and is_affordable(*case))
+    env = validated | {"OUTRIGGER_PRIVATE": "any", "OUTRIGGER_POISON": "1"}
+    n_passed = expect_to_pass(native, env, chosen)
+    print(f"{n_passed} passed")
+    assert n_passed >= len(chosen) > 200

@@ -114,18 +114,18 @@ static rig_status end_submission(cutter *c, int n_nodes_done, rig_why *why) {
 }
 
 static rig_status add_launch(cutter *c, rig_launch *launch, rig_why *why) {
-    double per_group = launch->seconds / launch->n_groups;
-    double most_groups =
-        fmin(c->program->gpu->limits.dispatch_groups, submission_seconds / per_group);
-    int64_t n_pieces = rig_divide_up(launch->n_groups, rig_max((int64_t)most_groups, 1));
-    uint32_t step = (uint32_t)rig_divide_up(launch->n_groups, n_pieces);
+    double per_group = launch->seconds / launch->n_busy_groups;
+    double most = fmin(c->program->gpu->limits.dispatch_groups, submission_seconds / per_group);
+    uint32_t step = (uint32_t)fmax(most, 1);
     launch->recorded_seconds = launch->seconds;
     for (uint32_t first = 0; first < launch->n_groups; first += step) {
         uint32_t count = (uint32_t)rig_min(step, launch->n_groups - first);
-        if (c->seconds + count * per_group > submission_seconds)
+        int64_t n_busy = rig_min(count, rig_max((int64_t)launch->n_busy_groups - first, 0));
+        double seconds = (double)n_busy * per_group;
+        if (c->seconds + seconds > submission_seconds)
             RIG_TRY(end_submission(c, launch->node, why));
         RIG_TRY(add_dispatch(c, launch, first, count, why));
-        c->seconds += count * per_group;
+        c->seconds += seconds;
     }
     return RIG_OK;
 }

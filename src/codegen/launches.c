@@ -136,12 +136,15 @@ static rig_launch *next_launch(layout *l) {
     return &program->launches[l->n_launches++];
 }
 
-// Returns whether the old count will do. Spare groups end at once.
+// Returns whether the old count will do. Spare groups end at once, so a launch that has grown, as
+// those that copy a mask do, gets plenty.
 static bool keep_groups(const rig_draft *draft, rig_launch *launch) {
-    uint32_t needed = (uint32_t)rig_max(draft->numbers[RIG_GROUP_COUNT], draft->most_groups);
-    if (needed <= launch->n_groups && needed > launch->n_groups / 2)
+    launch->n_busy_groups = draft->numbers[RIG_GROUP_COUNT];
+    uint32_t needed = (uint32_t)rig_max(launch->n_busy_groups, draft->most_groups);
+    uint32_t plenty = needed + needed / 2 + 256;
+    if (needed <= launch->n_groups && launch->n_groups <= plenty)
         return true;
-    launch->n_groups = needed;
+    launch->n_groups = launch->n_groups > 0 && needed > launch->n_groups ? plenty : needed;
     return false;
 }
 

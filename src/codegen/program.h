@@ -19,9 +19,9 @@ typedef struct rig_gpu_window {
 
 typedef struct rig_launch {
     rig_gpu_kernel *kernel;
-    int node;        // its place in the region
-    size_t metadata; // bytes into the program's
-    uint32_t n_groups;
+    int node;                         // its place in the region
+    size_t metadata;                  // bytes into the program's
+    uint32_t n_groups, n_busy_groups; // as recorded, and how many of those have work
     double seconds, recorded_seconds; // at the most
     rig_gpu_window windows[RIG_MAX_BINDINGS];
 } rig_launch;

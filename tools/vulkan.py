@@ -35,7 +35,7 @@ def lavapipe() -> dict[str, str]:
 
 
 def validation() -> dict[str, str]:
-    """Khronos's layer, which prints to standard output, with shaders' accesses checked for races."""
+    """Khronos's layer, which prints to standard output, checking shaders' accesses too."""
     return {
         "LD_LIBRARY_PATH": str(prefix() / "lib"),
         "VK_LAYER_PATH": str(prefix() / "share" / "vulkan" / "explicit_layer.d"),

@@ -1,4 +1,4 @@
-// Tells `outrigger explain` how a node is computed, by lowering it again.
+// Tells people about the device, and how a node is computed, which is found by lowering it again.
 #include "codegen/lower.h"
 #include "codegen/packing.h"
 #include "codegen/schedules/schedules.h"
@@ -56,4 +56,17 @@ void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices) 
     if (trouble)
         rig_say(&choices->kernel, "a plain %s, because %.250s", d.main.schedule->name,
                 trouble->first.text);
+}
+
+void rig_gpu_introduce(void *device, FILE *page) {
+    const rig_gpu_limits *limits = &((const rig_gpu *)device)->limits;
+    fprintf(page, "  %u threads and %u KiB of shared memory a group; %u bindings of %u MiB; %s\n",
+            limits->group_threads, limits->shared_size >> 10, limits->n_bindings,
+            limits->binding_size >> 20, limits->shares_memory ? "memory used in place" : "staging");
+    fprintf(page, "  features:%s", limits->features ? "" : " none");
+    for (int i = 0; i < RIG_GPU_FEATURE_COUNT; i++)
+        if (limits->features >> i & 1)
+            fprintf(page, " %s%s", rig_gpu_feature_names[i],
+                    limits->features >> (i + 1) ? "," : "");
+    fprintf(page, "\n");
 }

@@ -97,13 +97,14 @@ rig_status rig_gpu_alloc(void *device, size_t size, void **out_block, rig_why *w
 void rig_gpu_free(void *device, void *block);
 rig_status rig_gpu_pack(void *device, rig_context *context, const rig_node *node, uint32_t layout,
                         void **out_packed, rig_why *why);
-void rig_gpu_free_packed(void *packed);
+void rig_gpu_free_packed(void *freed);
 rig_status rig_gpu_prepare(void *device, const rig_region *region, void **out_program,
                            rig_why *why);
 rig_status rig_gpu_bind(void *device, const rig_region *region, void *program, rig_why *why);
-rig_status rig_gpu_run(void *device, const rig_region *region, void *program, rig_context *context,
+rig_status rig_gpu_run(void *device, const rig_region *region, void *prepared, rig_context *context,
                        rig_why *why);
-void rig_gpu_release(void *device, void *program);
+void rig_gpu_release(void *device, void *released);
 void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices);
+void rig_gpu_introduce(void *device, FILE *page);
 
 #endif

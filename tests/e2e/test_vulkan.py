@@ -1,4 +1,4 @@
-"""The vulkan driver on lavapipe, which is software: these show it right, and say nothing of speed."""
+"""The vulkan driver on lavapipe, which is software."""
 
 import json
 import re

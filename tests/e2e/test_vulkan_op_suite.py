@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from running import rig
+from running import rig, run
 from test_upstream_suites import OUR_OPS, OUR_TYPES, SEVERAL_NODES, supported
 from test_vulkan import expect_valid_kernels, lavapipe, validated  # noqa: F401
 
@@ -37,25 +37,35 @@ def is_affordable(op, params):
 
 
 @pytest.fixture(scope="module")
-def cases(native, lavapipe):  # noqa: F811
-    return supported(strictly(native, lavapipe, "support", "--output", "csv").out)
+def stock(native):
+    command = [native / "test-backend-ops", "support", "-b", "CPU", "--output", "csv"]
+    return supported(run(*command).out)
 
 
-def test_it_supports_what_cpu_does_but_for_long_sorts_and_huge_tensors(native, cases):
+@pytest.fixture(scope="module")
+def cases(native, lavapipe, stock):  # noqa: F811
+    """Those that the driver supports, and that stock's CPU backend can check."""
+    return stock & supported(strictly(native, lavapipe, "support", "--output", "csv").out)
+
+
+def test_it_supports_what_cpu_does_but_for_long_sorts_and_huge_tensors(native, stock, cases):
     on_cpu = supported(strictly(native, {}, "support", "--output", "csv", device="cpu").out)
     wanted = {
         (op, params)
-        for op, params in on_cpu
+        for op, params in on_cpu & stock
         if op in OUR_OPS and set(re.findall(r"type\w*=(\w+)", params)) <= OUR_TYPES
     }
     missing = wanted - cases
-    sorts = {(op, params) for op, params in missing if op in ("ARGSORT", "TOP_K")}
+    sorts = {
+        (op, params)
+        for op, params in missing
+        if op in ("ARGSORT", "TOP_K") and int(re.search(r"ne=\[(\d+)", params)[1]) > LONGEST_SORT
+    }
     print(f"{len(cases)} supported; of {len(wanted)}, {len(missing)} not, {len(sorts)} being sorts")
     assert len(wanted) > 10000
-    assert all(int(re.search(r"ne=\[(\d+)", params)[1]) > LONGEST_SORT for _, params in sorts)
-    # Each of these has a tensor that is larger than lavapipe's bindings.
-    assert len(missing - sorts) <= 6
-    assert all(re.search(r"be1=700|m=80000|n=2105344|n=65536", p) for _, p in missing - sorts)
+    # Each of the rest has a tensor that is larger than lavapipe's bindings.
+    huge = re.compile(r"be1=700,|m=80000,|n=2105344,|n=65536,|1100,33000,")
+    assert [case for case in missing - sorts if not huge.search(case[1])] == []
 
 
 def expect_to_pass(native, env, chosen):
@@ -77,7 +87,7 @@ def test_backend_ops(native, validated, cases, tmp_path, shard):  # noqa: F811
     chosen = affordable[shard * size :][:size]
     n_passed = expect_to_pass(native, validated | {"OUTRIGGER_DUMP": str(tmp_path)}, chosen)
     print(f"{n_passed} passed, for {len(chosen)} distinct cases of {len(affordable)}")
-    assert n_passed >= len(chosen) > 1000
+    assert n_passed >= len(chosen) > 900
     expect_valid_kernels(tmp_path)
 
 

@@ -198,21 +198,24 @@ typedef struct problem {
     bool is_packed;
 } problem;
 
-// How many ways to share each sum, for enough threads to fill the device.
-static uint32_t wanted_slices(const rig_gpu_tuning *tuning, const problem *p,
-                              const rig_matmul_tile *tile) {
-    int64_t n_threads = rig_divide_up(p->n_rows, tile->rows) *
-                        rig_divide_up(p->n_tokens, tile->tokens) * p->n_matrices;
-    return (uint32_t)rig_min(rig_power_below(tuning->busy_threads / n_threads),
-                             rig_power_above(p->n_runs));
+// Shares each sum up to `most` ways, for enough threads to fill the device.
+static void slice(const rig_gpu_tuning *tuning, const problem *p, uint32_t threads, uint32_t most,
+                  rig_matmul_tile *tile) {
+    int64_t n_sums = rig_divide_up(p->n_rows, tile->rows) *
+                     rig_divide_up(p->n_tokens, tile->tokens) * p->n_matrices;
+    tile->lanes = threads;
+    for (tile->slices = 1; tile->slices < rig_min(most, p->n_runs); tile->slices *= 2) {
+        if (2 * n_sums * tile->slices > tuning->busy_threads)
+            break;
+        tile->lanes /= 2;
+    }
 }
 
 static rig_matmul_tile vector_tile(const rig_gpu_tuning *tuning, const problem *p,
                                    uint32_t threads) {
     rig_matmul_tile tile = {.rows = p->is_packed ? tuning->vector_rows : 1,
                             .tokens = p->n_tokens > 1 ? MOST_VECTOR_TOKENS : 1};
-    tile.slices = (uint16_t)rig_min(wanted_slices(tuning, p, &tile), threads / RIG_BAND);
-    tile.lanes = threads / tile.slices;
+    slice(tuning, p, threads, threads / RIG_BAND, &tile);
     return tile;
 }
 
@@ -235,9 +238,7 @@ static rig_matmul_tile shared_tile(const rig_lowering *lowering, const problem *
     int64_t room =
         rig_min(lowering->limits->shared_size - 4 * threads * tile.rows, MOST_STAGED_BYTES);
     tile.depth = rig_power_below(room / 16 / rig_stagings[tile.arithmetic].n_quads / tile.tokens);
-    uint32_t most_slices = (uint32_t)rig_min(tile.depth, rig_max(threads / FEWEST_LANES, 1));
-    tile.slices = (uint16_t)rig_min(wanted_slices(tuning, p, &tile), most_slices);
-    tile.lanes = threads / tile.slices;
+    slice(tuning, p, threads, (uint32_t)rig_min(tile.depth, threads / FEWEST_LANES), &tile);
     return tile;
 }
 

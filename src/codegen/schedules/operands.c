@@ -113,7 +113,7 @@ val rig_read(rig_kernel *k, rig_operand_id id, val row, val column) {
 static void read_aligned(rig_kernel *k, rig_operand_id id, val row, val column, uint32_t count,
                          val *out) {
     rig_type type = form_of(k, id)->type;
-    val address = mad_n(k, column, rig_types[type].block_size, row), words[4];
+    val address = mad_n(k, column, rig_types[type].block_size, row), words[4] = {0};
     bool is_quad = count * rig_types[type].block_size == 16;
     val quad = is_quad ? load(k, id, RIG_K_QUAD, shr_n(k, address, 4)) : 0;
     for (uint32_t i = 0; i < (is_quad ? 4 : 2); i++)

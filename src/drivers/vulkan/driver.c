@@ -51,6 +51,13 @@ static rig_status open_device(const rig_services *services, int index, void **ou
     return status;
 }
 
+static void introduce(void *device, FILE *page) {
+    const struct vk_core_properties *core = &((const rig_vulkan *)device)->properties.core;
+    fprintf(page, "  Vulkan %u.%u; vendor %#x, model %#x, driver %#x\n", core->api_version >> 22,
+            core->api_version >> 12 & 1023, core->vendor, core->model, core->driver_version);
+    rig_gpu_introduce(device, page);
+}
+
 const rig_driver rig_vulkan_driver = {
     .version = RIG_DRIVER_VERSION,
     .size = sizeof(rig_driver),
@@ -70,4 +77,5 @@ const rig_driver rig_vulkan_driver = {
     .run = rig_gpu_run,
     .release = rig_gpu_release,
     .describe = rig_gpu_describe,
+    .introduce = introduce,
 };

@@ -90,7 +90,7 @@ void rig_vk_close(rig_vulkan *v);
 // memory.c
 rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
                         rig_why *why);
-void rig_vk_free(rig_gpu *gpu, rig_gpu_block *block);
+void rig_vk_free(rig_gpu *gpu, rig_gpu_block *freed);
 void rig_vk_memory(void *device, size_t *out_free, size_t *out_total);
 bool rig_vk_has_shared_memory(const rig_vulkan *v);
 void rig_vk_free_chunks(rig_vulkan *v);
@@ -112,10 +112,10 @@ void rig_vk_close_cache(rig_vulkan *v);
 // commands.c
 rig_status rig_vk_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
                          void **out_recording, rig_why *why);
-rig_status rig_vk_replay(rig_gpu *gpu, void *recording, rig_why *why);
-void rig_vk_free_recording(rig_gpu *gpu, void *recording);
-// Allocates *commands if it is NULL. Whatever is recorded between these two comes after all earlier
-// work, and before all later work, on the device or the host.
+rig_status rig_vk_replay(rig_gpu *gpu, void *replayed, rig_why *why);
+void rig_vk_free_recording(rig_gpu *gpu, void *freed);
+// Allocates *commands if it is NULL. Whatever is recorded between these two comes before all later
+// work, on the device or the host.
 rig_status rig_vk_begin(rig_vulkan *v, vk_pointer *commands, rig_why *why);
 rig_status rig_vk_end(rig_vulkan *v, vk_pointer commands, rig_why *why);
 

@@ -47,6 +47,7 @@ bench: python
 	@"$(BUILD)/bin/bench-compiler"
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/video.py $(ARGS)
+	@PYTHONPATH=tools $(PYTHON) bench/gpu.py $(ARGS)
 
 lint: python
 	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck

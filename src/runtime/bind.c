@@ -67,6 +67,11 @@ static rig_status reserve_arenas(rig_plan *plan, rig_session *session, rig_why *
         return RIG_OK;
     rig_device *device = session->target.devices[RIG_ON_DEVICE];
     rig_device_free(device, session->device_arena);
+    // Sizes creep up as a context fills, and a GPU must record its commands again for a new arena.
+    session->device_arena_size = on_device + on_device / 8 + (256 << 10);
+    if (rig_device_alloc(device, session->device_arena_size, &session->device_arena, NULL) ==
+        RIG_OK)
+        return RIG_OK;
     session->device_arena_size = on_device;
     return rig_device_alloc(device, on_device, &session->device_arena, why);
 }

@@ -221,6 +221,13 @@ static bool clone_node(rig_graph *copy, const rig_node *node) {
     return !arena->failed;
 }
 
+static const char *clone_name(rig_graph *copy, const rig_tensor *tensor) {
+    size_t size = strlen(tensor->name) + 1;
+    char *name = rig_arena_alloc(&copy->arena,
+                                 tensor->constant && size < RIG_NAME_ROOM ? RIG_NAME_ROOM : size);
+    return name ? memcpy(name, tensor->name, size) : NULL;
+}
+
 static bool clone_into(rig_graph *copy, const rig_graph *graph) {
     for (int i = 0; i < graph->n_values; i++) {
         rig_value *value = add_bare_value(copy);
@@ -230,8 +237,7 @@ static bool clone_into(rig_graph *copy, const rig_graph *graph) {
     }
     for (int i = 0; i < graph->n_tensors; i++) {
         const rig_tensor *original = graph->tensors[i];
-        rig_tensor *tensor =
-            add_tensor(copy, rig_arena_text(&copy->arena, original->name), original);
+        rig_tensor *tensor = add_tensor(copy, clone_name(copy, original), original);
         if (!tensor)
             return false;
         tensor->value = copy->values[original->value->id];

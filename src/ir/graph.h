@@ -58,6 +58,7 @@ typedef struct rig_node_notes {
     int line; // in the text that was parsed, or 0
     rig_place place;
     bool device_accepts;
+    double speed_up;        // as rig_speed_up() gave it at the sizes that were compiled
     const char *why_opaque; // may be NULL
     const char *why_placed;
     rig_remark *held_back;
@@ -98,7 +99,9 @@ struct rig_graph {
 // Empties a graph, keeping its memory.
 void rig_graph_clear(rig_graph *graph);
 
-// Copies a graph that no pass has changed, names included. NULL if memory ran out.
+// Copies a graph that no pass has changed, names included. NULL if memory ran out. A constant's
+// name has at least RIG_NAME_ROOM bytes, and may be overwritten.
+#define RIG_NAME_ROOM 64
 rig_graph *rig_graph_clone(const rig_graph *graph);
 
 // The functions that add to a graph borrow `name`, check nothing, and return NULL only when memory

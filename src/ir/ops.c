@@ -133,5 +133,10 @@ double rig_node_traffic(const rig_node *node) {
     rig_node_reads(node, &reads);
     for (int i = 0; i < reads.count; i++)
         bytes += packed_size(reads.tensors[i]);
-    return bytes;
+    // Experts that no row asks for are not read.
+    double n_idle = node->op == RIG_OP_MATMUL_ID
+                        ? (double)(node->src[0]->shape[2] - rig_row_count(node->result))
+                        : 0;
+    return n_idle > 0 ? bytes - packed_size(node->src[0]) * n_idle / (double)node->src[0]->shape[2]
+                      : bytes;
 }

@@ -3,14 +3,10 @@
 // Choosing each node's faster side by itself would bounce between the two, paying for a launch and
 // a copy each time. So this finds the cheapest path through the whole list of nodes, in which a
 // change of side costs a launch and the bytes that are alive across it.
-#include "ir/ops.h"
 #include "passes/ration.h"
+#include "runtime/prices.h"
 
 #include <math.h>
-
-// A modest CPU, unless the driver knows better. Fixed, so that a graph is always placed alike.
-static const double cpu_operations_per_second = 1e11;
-static const double cpu_bytes_per_second = 2e10;
 
 typedef struct choice {
     double seconds[2];     // by rig_place; INFINITY where the node cannot or must not run
@@ -29,14 +25,6 @@ static bool touches_state(const rig_node *node) {
         if (reads.tensors[i]->value->role == RIG_ROLE_STATE)
             return true;
     return node->dst->value->role == RIG_ROLE_STATE;
-}
-
-static double seconds_on_cpu(const rig_device_info *info, const rig_node *node) {
-    bool is_known = info->cpu_operations_per_second > 0 && info->cpu_bytes_per_second > 0;
-    return fmax(rig_node_operations(node) /
-                    (is_known ? info->cpu_operations_per_second : cpu_operations_per_second),
-                rig_node_traffic(node) /
-                    (is_known ? info->cpu_bytes_per_second : cpu_bytes_per_second));
 }
 
 // Prices a node on each side, and gives the reason if that leaves no choice.
@@ -75,7 +63,7 @@ static void price(rig_compilation *unit, rig_ration *ration, rig_node *node, dou
     else if (offer.seconds == 0)
         notes->why_placed = "the device asked for it";
     seconds[RIG_ON_DEVICE] = offer.seconds;
-    seconds[RIG_ON_CPU] = notes->why_placed ? INFINITY : seconds_on_cpu(&device->info, node);
+    seconds[RIG_ON_CPU] = notes->why_placed ? INFINITY : rig_seconds_on_cpu(device, node);
 }
 
 // Inputs are alive from the start and outputs to the end; constants and state never cross.

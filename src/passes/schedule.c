@@ -3,6 +3,7 @@
 // application's memory are depends on earlier graphs, so those uses are listed for run time.
 // Each private value gets a slot of its own in each space where it is used.
 #include "passes/passes.h"
+#include "runtime/prices.h"
 
 typedef struct scheduler {
     rig_arena *arena;
@@ -62,6 +63,14 @@ static bool starts_step(const rig_compilation *unit, int position) {
            (unit->target->options.verify && place == RIG_ON_DEVICE && !(*node)->joined);
 }
 
+// Now that fusion is over, for later bindings to compare with.
+static void note_speed_up(const rig_target *target, const rig_node *node) {
+    rig_offer offer;
+    if (node->notes->device_accepts && node->notes->place <= RIG_ON_DEVICE &&
+        rig_device_accepts(target->devices[RIG_ON_DEVICE], node, &offer, NULL))
+        node->notes->speed_up = rig_speed_up(target, node, &offer);
+}
+
 void rig_pass_schedule(rig_compilation *unit) {
     rig_graph *graph = unit->graph;
     rig_plan *plan = unit->plan;
@@ -97,5 +106,6 @@ void rig_pass_schedule(rig_compilation *unit) {
         }
         s.step->region.n_nodes++;
         use_operands(&s, graph->nodes[i]);
+        note_speed_up(unit->target, graph->nodes[i]);
     }
 }

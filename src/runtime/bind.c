@@ -4,16 +4,28 @@
 #include "runtime/folded.h"
 #include "runtime/memory.h"
 #include "runtime/packing.h"
+#include "runtime/prices.h"
 
 #include <string.h>
 
+// The margin keeps sizes near the break-even point from needing two plans.
+static bool has_changed_sides(double before, double now) {
+    const double margin = 1.25;
+    return before > 0 && (before > 1 ? now * margin < 1 : now > margin);
+}
+
 // A placement stands only while the device gives the answers that it gave to the compiler.
-static bool has_same_verdicts(const rig_graph *graph, const rig_device *device) {
+static bool has_same_verdicts(const rig_graph *graph, const rig_target *target) {
+    const rig_device *device = target->devices[RIG_ON_DEVICE];
     for (int i = 0; i < graph->n_nodes && device != device->cpu; i++) {
         const rig_node *node = graph->nodes[i];
+        const rig_node_notes *notes = node->notes;
         rig_offer offer;
-        if (node->notes->place <= RIG_ON_DEVICE &&
-            rig_device_accepts(device, node, &offer, NULL) != node->notes->device_accepts)
+        if (notes->place > RIG_ON_DEVICE)
+            continue;
+        if (rig_device_accepts(device, node, &offer, NULL) != notes->device_accepts ||
+            (rig_elements(node->result) > 0 &&
+             has_changed_sides(notes->speed_up, rig_speed_up(target, node, &offer))))
             return false;
     }
     return true;
@@ -32,12 +44,15 @@ bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *
         memcpy(tensor->shape, graph->tensors[i]->shape, sizeof tensor->shape);
         memcpy(tensor->stride, graph->tensors[i]->stride, sizeof tensor->stride);
         tensor->offset = graph->tensors[i]->offset;
+        // A driver may treat a weight by its layer, and one plan may serve several layers.
+        if (graph->tensors[i]->constant && strcmp(tensor->name, graph->tensors[i]->name) != 0)
+            snprintf((char *)tensor->name, RIG_NAME_ROOM, "%s", graph->tensors[i]->name);
     }
     rig_update_derived(own);
     for (int i = 0; i < own->n_assumptions; i++)
         if (!own->assumptions[i].holds(own->assumptions[i].a, own->assumptions[i].b))
             return false;
-    return has_same_verdicts(own, target->devices[RIG_ON_DEVICE]);
+    return has_same_verdicts(own, target);
 }
 
 static size_t lay_out(rig_slots *slots, const rig_graph *graph) {

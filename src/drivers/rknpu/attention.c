@@ -104,6 +104,24 @@ static void write_keys(const unit *u, int first, int thread) {
     write_band(u, KEYS, operand, first, u->all->scoring.width, thread);
 }
 
+static bool is_hidden_from_all(const unit *u, int64_t key) {
+    const rig_tensor *mask = u->all->node->src[3];
+    float bias = -INFINITY;
+    for (int64_t row = 0; mask && row < u->n_queries && bias == -INFINITY; row++)
+        rig_job_read(u->all->job, mask, rig_repeated_row(mask, query_at(u, row)),
+                     u->all->first_key + key, 1, &bias);
+    return mask && bias == -INFINITY;
+}
+
+// A cell that is not in use may hold anything, and one infinity would spoil the channel's scale.
+static void clear_hidden_infinities(const unit *u, float *channel) {
+    if (isfinite(u->all->job->isa->sum(channel, u->all->n_keys)))
+        return;
+    for (int64_t key = 0; key < u->all->n_keys; key++)
+        if (!isfinite(channel[key]) && is_hidden_from_all(u, key))
+            channel[key] = 0;
+}
+
 static void read_channel(const void *source, int64_t row, float *out, int thread) {
     const unit *u = source;
     const attention *a = u->all;
@@ -117,6 +135,7 @@ static void read_channel(const void *source, int64_t row, float *out, int thread
                                   rig_axis_of(&v, 3)});
         rig_job_read(a->job, &v, (rig_row){row, at.j, at.k}, at.i, a->n_keys, out);
     }
+    clear_hidden_infinities(u, out);
     rig_fill(out + a->n_keys, 0, a->weighing.length - a->n_keys);
 }
 
@@ -147,6 +166,9 @@ static void read_weights(const void *source, int64_t row, float *out, int thread
     rig_cap_scores(isa, params, scores, a->n_keys);
     if (mask)
         rig_job_read(a->job, mask, rig_repeated_row(mask, query), a->first_key, a->n_keys, out);
+    bool has_bad_key = mask && isnan(isa->sum(u->key_scales, a->n_keys));
+    for (int64_t key = 0; has_bad_key && key < a->n_keys; key++)
+        scores[key] = out[key] == -INFINITY ? 0 : scores[key];
     float slope = rig_head_slope(params, query.j, a->node->src[0]->shape[2]);
     float largest =
         fmaxf(u->largest[row], isa->bias(scores, 1, mask ? out : NULL, slope, out, a->n_keys));

@@ -33,7 +33,7 @@ static double *field_of(rig_npu_costs *costs, size_t index) {
     return (double *)((char *)costs + fields[index].offset);
 }
 
-// Owners of RK3588 boards measured these; docs/rknpu.md says where.
+// Owners of RK3588 boards measured these, and other chips' are scaled from them.
 static rig_npu_costs usual_costs(const rig_npu_chip *chip, int n_cores) {
     double speed = chip->core_speed * (n_cores > 1 ? 0.92 * n_cores : 1);
     return (rig_npu_costs){.run_seconds = n_cores > 1 ? 60e-6 : 20e-6,

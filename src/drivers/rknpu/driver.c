@@ -53,10 +53,12 @@ static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why
 
 static rig_status pack(void *device, rig_context *context, const rig_node *node, uint32_t layout,
                        void **out_packed, rig_why *why) {
-    rig_npu_weight *weight;
+    rig_npu_weight *weight = NULL;
     pthread_mutex_lock(&turn);
-    rig_status status =
-        rig_npu_pack(device, context, node, rig_npu_pipeline_for_layout(layout), &weight, why);
+    rig_status status = ((rig_npu *)device)->is_lost
+                            ? RIG_OK
+                            : rig_npu_pack(device, context, node,
+                                           rig_npu_pipeline_for_layout(layout), &weight, why);
     pthread_mutex_unlock(&turn);
     *out_packed = weight;
     return status;

@@ -3,6 +3,8 @@
 #include "base/system.h"
 #include "base/util.h"
 
+#include <string.h>
+
 #define MEBIBYTES(n) ((size_t)(n) << 20)
 
 // Four chunks leave half a gibibyte of a domain for contexts and working buffers.
@@ -42,16 +44,36 @@ static rig_status allocate_with_headroom(rig_npu_vendor *vendor, int domain, siz
     return status;
 }
 
+// A hung NPU takes seconds over each refusal, so it must not be mistaken for a full one.
+static rig_status check_pulse(rig_npu_vendor *vendor, rig_why *why) {
+    rig_npu_memory page;
+    RIG_TRY(rig_npu_allocate(vendor, __builtin_ctz(vendor->anchored), PAGE, &page, why));
+    rig_npu_free(vendor, &page);
+    return RIG_OK;
+}
+
+// Large weights tend to come in one size, and a chunk that is no multiple of it wastes its tail.
+static size_t trimmed(size_t size, size_t share, size_t expected) {
+    return size >= expected ? size : size / share * share;
+}
+
 static rig_status allocate_in(rig_npu_heap *heap, int domain, size_t share, size_t wanted,
-                              rig_npu_chunk *chunk, rig_why *why) {
-    size_t size = least(wanted, per_domain - held_in(heap, domain));
+                              size_t expected, rig_npu_chunk *chunk, rig_why *why) {
+    size_t size = trimmed(least(wanted, per_domain - held_in(heap, domain)), share, expected);
     if (size < share)
         return rig_fail(why, RIG_NO_MEMORY, "the NPU's domains are full");
-    RIG_TRY(rig_npu_enter_domain(heap->vendor, domain, why));
-    while (allocate_with_headroom(heap->vendor, domain, size, &chunk->memory, why) != RIG_OK) {
-        if (size == share)
-            return RIG_NO_MEMORY;
-        size = size / 2 > share ? rig_npu_heap_share(size / 2) : share;
+    if (heap->refused[domain] && share >= heap->refused[domain])
+        return rig_fail(why, RIG_NO_MEMORY, "%s", heap->why_refused.text);
+    bool is_open = rig_npu_enter_domain(heap->vendor, domain, &heap->why_refused) == RIG_OK;
+    for (;; size = size / 2 > share ? size / 2 / share * share : share) {
+        if (is_open && allocate_with_headroom(heap->vendor, domain, size, &chunk->memory,
+                                              &heap->why_refused) == RIG_OK)
+            break;
+        RIG_TRY(check_pulse(heap->vendor, why));
+        if (!is_open || size == share) {
+            heap->refused[domain] = is_open ? share : 1;
+            return rig_fail(why, RIG_NO_MEMORY, "%s", heap->why_refused.text);
+        }
     }
     chunk->size = size;
     heap->held += size;
@@ -83,9 +105,9 @@ static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
         least(least(expected, usual_chunk), least(available, heap->capacity - heap->held));
     wanted = wanted > share ? wanted / PAGE * PAGE : share;
     rig_status status = RIG_NO_MEMORY;
-    for (int domain = 0; domain < RIG_NPU_DOMAINS && status != RIG_OK; domain++)
+    for (int domain = 0; domain < RIG_NPU_DOMAINS && status == RIG_NO_MEMORY; domain++)
         if (heap->domains >> domain & 1)
-            status = allocate_in(heap, domain, share, wanted, *out_chunk, why);
+            status = allocate_in(heap, domain, share, wanted, expected, *out_chunk, why);
     return status;
 }
 
@@ -110,4 +132,5 @@ void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk) {
     rig_npu_free(heap->vendor, &chunk->memory);
     heap->held -= chunk->size;
     *chunk = (rig_npu_chunk){0};
+    memset(heap->refused, 0, sizeof heap->refused);
 }

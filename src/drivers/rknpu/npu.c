@@ -85,14 +85,6 @@ void rig_npu_close(rig_npu *npu) {
     free(npu);
 }
 
-void rig_npu_lose(rig_npu *npu, const rig_why *cause) {
-    rig_why warning;
-    rig_say(&npu->why_lost, "the NPU has failed: %.280s", cause->text);
-    rig_say(&warning, "the NPU has failed, so the CPU does the rest: %.260s", cause->text);
-    npu->is_lost = true;
-    npu->vendor.services->warn(warning.text);
-}
-
 static void print_settings(FILE *page) {
     static const char *const names[] = {"RKNPU_DEVICE", "RKNPU_CORES", "RKNPU_DOMAINS",
                                         "RKNPU_HYBRID", "OUTRIGGER_RKNPU_MEMORY"};

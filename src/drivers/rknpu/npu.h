@@ -26,6 +26,7 @@ typedef struct rig_npu {
     rig_npu_cache cache;
     rig_npu_heap heap;
     int home_domain; // for work that has no packed weight
+    struct rig_npu_weight *weights;
     int64_t n_views; // that weights keep
     bool has_said_it_is_full;
     struct rig_npu_lanes *lanes;
@@ -39,8 +40,5 @@ rig_status rig_npu_open(const rig_services *services, bool is_model, rig_npu **o
                         rig_why *why);
 void rig_npu_close(rig_npu *npu);
 void rig_npu_introduce(const rig_npu *npu, FILE *page);
-
-// Warns, and leaves all later work to the CPU.
-void rig_npu_lose(rig_npu *npu, const rig_why *cause);
 
 #endif

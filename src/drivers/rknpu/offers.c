@@ -169,9 +169,9 @@ static void describe_product(const rig_npu *npu, const rig_node *node, rig_choic
     const char *reason;
     const rig_npu_pipeline *pipeline = choose_pipeline(npu, node, &reason);
     const rig_npu_weight *weight = node->packed;
-    if (!pipeline || (!weight && node->src[0]->constant)) {
-        rig_say(&choices->kernel,
-                "the CPU's after all, because the NPU had no room for the weights");
+    if (npu->is_lost || !pipeline || (!weight && node->src[0]->constant)) {
+        rig_say(&choices->kernel, "the CPU's after all, because the NPU %s",
+                npu->is_lost ? "has failed" : "had no room for the weights");
         return;
     }
     rig_npu_split split = rig_npu_split_of(npu, pipeline, node);

@@ -30,7 +30,7 @@ rig_status rig_rknn_load(const char *name, const rig_services *services, rknn_li
                          rig_why *why) {
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return rig_fail(why, RIG_NOT_FOUND,
+        return rig_fail(why, RIG_UNSUPPORTED,
                         "cannot load the NPU's library, which comes with %s: %.200s",
                         strchr(name, '/') ? "Outrigger" : "Rockchip's rknn-toolkit2", dlerror());
     void *mark = dlsym(library, mark_of_a_recent_library);

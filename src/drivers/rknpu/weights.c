@@ -108,13 +108,33 @@ static rig_status keep_views(rig_npu_weight *weight, rig_why *why) {
     return RIG_OK;
 }
 
-void rig_npu_free_weight(rig_npu_weight *weight) {
+static void release_memory(rig_npu_weight *weight) {
     rig_npu *npu = weight->npu;
     for (int64_t i = 0; weight->views && i < view_count(weight); i++, npu->n_views--)
         rig_npu_free(&npu->vendor, &weight->views[i]);
     if (weight->chunk)
         rig_npu_heap_return(&npu->heap, weight->chunk);
     free(weight->views);
+    weight->views = NULL;
+    weight->chunk = NULL;
+}
+
+void rig_npu_lose(rig_npu *npu, const rig_why *cause) {
+    rig_why warning;
+    rig_say(&npu->why_lost, "the NPU has failed: %.280s", cause->text);
+    rig_say(&warning, "the NPU has failed, so the CPU does the rest: %.260s", cause->text);
+    npu->is_lost = true;
+    npu->vendor.services->warn(warning.text);
+    // The CPU is about to want the original weights in memory.
+    for (rig_npu_weight *each = npu->weights; each; each = each->next)
+        release_memory(each);
+}
+
+void rig_npu_free_weight(rig_npu_weight *weight) {
+    release_memory(weight);
+    *weight->link = weight->next;
+    if (weight->next)
+        weight->next->link = weight->link;
     free(weight->scales);
     free(weight->rotation);
     free(weight);
@@ -155,9 +175,14 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
     if (!weight)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", node->src[0]->name);
     *weight = (rig_npu_weight){.npu = npu,
+                               .next = npu->weights,
+                               .link = &npu->weights,
                                .split = rig_npu_split_of(npu, pipeline, node),
                                .seed = seed_for(pipeline, node->src[0]),
                                .n_matrices = rig_npu_matrix_count(node)};
+    if (weight->next)
+        weight->next->link = &weight->next;
+    npu->weights = weight;
     weight->scales = malloc(weight->n_matrices * weight->split.padded_width * sizeof(float));
     if (pipeline->rotates)
         weight->rotation = rig_npu_rotation_new(weight->split.padded_length, weight->seed);
@@ -168,9 +193,13 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
         return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", node->src[0]->name);
     }
     rig_why cause;
-    if (find_room(weight, context->size_to_pack, &cause) != RIG_OK) {
+    rig_status status = find_room(weight, context->size_to_pack, &cause);
+    if (status != RIG_OK) {
         rig_npu_free_weight(weight);
-        say_it_is_full(npu, node->src[0], &cause);
+        if (status == RIG_DEVICE_ERROR)
+            rig_npu_lose(npu, &cause);
+        else
+            say_it_is_full(npu, node->src[0], &cause);
         return RIG_OK;
     }
     rig_npu_write_weight(weight, &job, node, 0);

@@ -6,6 +6,7 @@
 
 typedef struct rig_npu_weight {
     rig_npu *npu;
+    struct rig_npu_weight *next, **link; // in the NPU's list, and what points here
     rig_npu_split split;
     uint64_t seed;
     rig_npu_rotation *rotation;
@@ -28,6 +29,9 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
                         const rig_npu_pipeline *pipeline, rig_npu_weight **out_weight,
                         rig_why *why);
 void rig_npu_free_weight(rig_npu_weight *weight);
+
+// Warns, gives back the weights' memory, and leaves all later work to the CPU.
+void rig_npu_lose(rig_npu *npu, const rig_why *cause);
 
 // Fills `weight` from the node's matrices, starting at number `first`. The job has
 // rig_npu_writing_scratch().

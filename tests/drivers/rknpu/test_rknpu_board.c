@@ -45,7 +45,8 @@ TEST(the_chip_comes_from_the_device_tree) {
 TEST(a_missing_library_and_an_old_one_each_have_their_message) {
     rknn_library calls;
     char path[PATH_MAX];
-    assert_int_equal(rig_rknn_load("librknnrt-absent.so", NULL, &calls, &last_why), RIG_NOT_FOUND);
+    assert_int_equal(rig_rknn_load("librknnrt-absent.so", NULL, &calls, &last_why),
+                     RIG_UNSUPPORTED);
     expect_text(last_why.text, "comes with Rockchip's rknn-toolkit2");
     rig_own_library_path("../tests/libold_rknnrt.so", path, sizeof path);
     assert_int_equal(rig_rknn_load(path, NULL, &calls, &last_why), RIG_UNSUPPORTED);
@@ -56,6 +57,9 @@ TEST(the_mainline_kernel_driver_is_named) {
     new_board("rockchip,rk3588");
     put_file("/sys/bus/platform/drivers/rocket/bind", "", 0);
     expect_refusal("rknpu", RIG_UNSUPPORTED, "the mainline rocket driver");
+    start_listening();
+    assert_string_not_equal(device_named("auto")->name, "rknpu");
+    expect_text(stop_listening(), "rknpu is passed over: this kernel has the mainline rocket");
 }
 
 TEST(a_device_that_the_user_may_not_open_is_named) {

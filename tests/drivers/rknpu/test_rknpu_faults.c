@@ -1,4 +1,5 @@
 #include "base/util.h"
+#include "drivers/rknpu/npu.h"
 #include "support/npu.h"
 
 // A norm fused with two matmuls, weights that change, a convolution and attention.
@@ -67,6 +68,8 @@ static void expect_the_cpu_to_take_over(const char *fault, const char *cause) {
     assert_int_equal(nodes_run_by("rknpu-sim"), on_npu);
     assert_int_equal(node_named(program, "z")->notes->place, RIG_ON_CPU);
     expect_text(plan_text(program), "# cpu: the NPU has failed");
+    const rig_npu *npu = program->session->target.devices[RIG_ON_DEVICE]->state;
+    assert_int_equal(npu->heap.held, 0);
     free_npu_program(program);
 }
 
@@ -75,6 +78,17 @@ TEST(a_failure_in_mid_run_warns_once_and_moves_later_graphs_to_the_cpu) {
     expect_the_cpu_to_take_over("bind@29+", "rknn_matmul_set_io_mem ran out of memory (-4)");
     expect_the_cpu_to_take_over("run@14", "rknn_matmul_run failed (-1)");
     expect_the_cpu_to_take_over("zeros@11+", "gave 0 in an int8 matmul");
+}
+
+TEST(an_npu_that_fails_while_weights_are_packed_is_not_asked_for_each_of_them) {
+    set_variables("OUTRIGGER_RKNPU_SIM=allocate@5+,create@11+");
+    uint64_t faults = counter("sim_faults");
+    start_listening();
+    rig_program *program = npu_program(every_kind_of_work);
+    expect_right_answers(program);
+    expect_text(stop_listening(), "the NPU has failed");
+    assert_int_equal(counter("sim_faults") - faults, 2);
+    free_npu_program(program);
 }
 
 TEST(a_norm_that_works_in_place_is_not_done_twice_after_a_failure) {

@@ -2,6 +2,7 @@
 #include "base/util.h"
 #include "drivers/drivers.h"
 #include "passes/passes.h"
+#include "runtime/bind.h"
 #include "runtime/memory.h"
 #include "support/npu.h"
 
@@ -176,6 +177,42 @@ TEST(saved_constants_change_the_placement_and_a_damaged_file_is_ignored) {
     const char *verdict = placement("q8_0", 512, true, 64);
     expect_text(stop_listening(), "is ignored: it needs a line with cpu_bytes_per_second");
     expect_text(verdict, "nnnn");
+}
+
+static rig_graph *experts(const char *name, int n_tokens) {
+    char text[256];
+    snprintf(text, sizeof text,
+             "%s = const q4_0 [2048,768,128]\nx = input f32 [2048,1,%d]\nids = input i32 [8,%d]\n"
+             "y = matmul_id %s x ids\noutput y\n",
+             name, n_tokens, n_tokens, name);
+    return parsed(text);
+}
+
+TEST(a_plan_is_not_reused_at_a_size_where_the_other_side_is_clearly_faster) {
+    set_variables("XDG_CONFIG_HOME=%s", new_root());
+    rig_target target = rig_target_of(device_named("rknpu-sim"), NULL, &(rig_options){0});
+    for (int is_large = 0; is_large < 2; is_large++) {
+        rig_plan *plan;
+        expect_ok(rig_compile(experts("w", is_large ? 512 : 1), &target, &plan, &last_why));
+        assert_int_equal(plan->steps[0].place, is_large ? RIG_ON_DEVICE : RIG_ON_CPU);
+        assert_true(rig_plan_resize(plan, &target, experts("w", is_large ? 400 : 2)));
+        assert_false(rig_plan_resize(plan, &target, experts("w", is_large ? 2 : 400)));
+        rig_graph_free(plan->graph);
+    }
+}
+
+TEST(a_plan_that_is_reused_for_another_layer_takes_that_layers_pipeline) {
+    set_variables("RKNPU_HYBRID=W4A4_HADAMARD,W16A16_STANDARD");
+    rig_device *device = device_named("rknpu-sim");
+    rig_target target = rig_target_of(device, NULL, &(rig_options){.place_all = true});
+    rig_plan *plan;
+    rig_offer first, second;
+    expect_ok(rig_compile(experts("blk.0.w", 1), &target, &plan, &last_why));
+    assert_true(rig_device_accepts(device, plan->graph->nodes[0], &first, NULL));
+    assert_true(rig_plan_resize(plan, &target, experts("blk.11.w", 1)));
+    assert_true(rig_device_accepts(device, plan->graph->nodes[0], &second, NULL));
+    assert_int_equal(second.packed_size, 4 * first.packed_size);
+    rig_graph_free(plan->graph);
 }
 
 TEST(only_a_shared_mapping_of_a_file_has_its_pages_dropped) {

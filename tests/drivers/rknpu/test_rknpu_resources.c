@@ -48,6 +48,20 @@ TEST(weights_share_one_allocation_and_the_contexts_of_their_shape) {
     free_npu_program(program);
 }
 
+TEST(large_weights_leave_no_tails_in_their_allocations) {
+    enum { COUNT = 7 };
+    const size_t share = (size_t)300 << 20; // nothing touches it, so it takes no memory
+    set_variables(" ");
+    rig_npu *npu = device_named("rknpu-sim")->state;
+    rig_npu_chunk *chunks[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        expect_ok(rig_npu_heap_take(&npu->heap, share, (COUNT - i) * share, &chunks[i],
+                                    &(size_t){0}, &last_why));
+    assert_int_equal(npu->heap.held, COUNT * share);
+    for (int i = 0; i < COUNT; i++)
+        rig_npu_heap_return(&npu->heap, chunks[i]);
+}
+
 TEST(more_shapes_than_contexts_stay_within_the_bound) {
     set_variables(" ");
     rig_program *program = program_of(60, 32, 96);

@@ -29,7 +29,7 @@ demo: all python
 unit-test:
 	@tools/need-packages build-essential cmake libcmocka-dev gcc-riscv64-unknown-elf
 	@$(call build_with,-DRIG_TESTS=ON)
-	cd "$(BUILD)" && ctest --output-on-failure
+	cd "$(BUILD)" && ctest --output-on-failure --parallel $$(nproc)
 
 test: unit-test python
 	@tools/need-packages espeak-ng

@@ -68,7 +68,7 @@ static void fill_inputs(probe_memory *m) {
     uint64_t seed = 1;
     for (size_t i = 0; i < PROBE_WORDS; i++) {
         uint32_t near_one = (uint32_t)(seed = rig_mix(seed, i)) % (12 << 23) + (121 << 23);
-        m->a[i] = i < RIG_COUNT_OF(floats) ? floats[i] : near_one | (i % 3 == 0) << 31;
+        m->a[i] = i < RIG_COUNT_OF(floats) ? floats[i] : near_one | (i % 3 == 0 ? 1U << 31 : 0);
         m->c[i] = (near_one & 0xffff0000) | (i < RIG_COUNT_OF(halves) ? halves[i] : seed >> 48);
     }
     for (size_t i = 0; i < PROBE_WORDS; i++)

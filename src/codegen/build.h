@@ -49,6 +49,7 @@ static inline val number_like(rig_kernel *k, val like, double n) {
 RIG_BINARY(add, RIG_K_ADD, type_of(k, a))
 RIG_BINARY(sub, RIG_K_SUB, type_of(k, a))
 RIG_BINARY(mul, RIG_K_MUL, type_of(k, a))
+RIG_BINARY(rounded_mul, RIG_K_ROUNDED_MUL, RIG_K_FLOAT)
 RIG_BINARY(divide, RIG_K_DIV, type_of(k, a))
 RIG_BINARY(least, RIG_K_MIN, type_of(k, a))
 RIG_BINARY(most, RIG_K_MAX, type_of(k, a))

@@ -69,7 +69,8 @@ typedef enum rig_k_op {
     RIG_K_DOT,         // of the four signed bytes of a and b
 
     // On floats.
-    RIG_K_FMA, // a * b + c, fused or not
+    RIG_K_FMA,         // a * b + c, fused or not
+    RIG_K_ROUNDED_MUL, // never fused with a sum
     RIG_K_ABS,
     RIG_K_SQRT,
     RIG_K_EXP,

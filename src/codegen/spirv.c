@@ -48,6 +48,7 @@ static const struct {
     [RIG_K_SHIFT_LEFT] = {OP_SHIFT_LEFT_LOGICAL, 0, 0},
     [RIG_K_SHIFT_RIGHT] = {OP_SHIFT_RIGHT_LOGICAL, 0, 0},
     [RIG_K_FMA] = {0, GLSL | GLSL_FMA, 0},
+    [RIG_K_ROUNDED_MUL] = {0, OP_F_MUL, 0},
     [RIG_K_ABS] = {0, GLSL | GLSL_F_ABS, 0},
     [RIG_K_SQRT] = {0, GLSL | GLSL_SQRT, 0},
     [RIG_K_EXP] = {0, GLSL | GLSL_EXP, 0},
@@ -227,7 +228,6 @@ static uint32_t operand(const emitter *e, const rig_instruction *instruction, in
     return e->of[instruction->in[i]].value;
 }
 
-// Returns 0 for an op that is not simple.
 static uint32_t emit_simple(emitter *e, const rig_instruction *instruction) {
     rig_k_type on = rig_kernel_at(e->kernel, instruction->in[0])->type;
     uint32_t opcode = on == RIG_K_WORD   ? simple_ops[instruction->op].on_words
@@ -238,7 +238,10 @@ static uint32_t emit_simple(emitter *e, const rig_instruction *instruction) {
     uint32_t count = opcode & GLSL ? 4 : 2;
     for (int i = 0; i < 4 && instruction->in[i]; i++)
         words[count++] = operand(e, instruction, i);
-    return opcode ? rig_spirv_value(&e->module, SPV_CODE, (rig_spirv_words){words, count}) : 0;
+    uint32_t value = rig_spirv_value(&e->module, SPV_CODE, (rig_spirv_words){words, count});
+    if (instruction->op == RIG_K_ROUNDED_MUL)
+        DECORATE(e, OP_DECORATE, value, AS_NO_CONTRACTION);
+    return value;
 }
 
 static uint32_t place_in_binding(emitter *e, const rig_instruction *access, view as) {

@@ -66,9 +66,10 @@ static void encode_small_codes(rig_kernel *k, const rig_packed_format *format, c
     if (!format->bias)
         put_piece(out, rig_half_bits(k, low));
     val per_step = over_or_zero(k, 1, step), shift = real(k, (float)format->bias + 0.5F);
+    // Values of few bits often fall on a tie, and how the product rounds decides it.
     for (int i = 0; i < RIG_RUN; i++) {
         val above = format->bias ? values[i] : sub(k, values[i], low);
-        codes[i] = to_word(k, clamp_n(k, mad(k, above, per_step, shift), 0, top));
+        codes[i] = to_word(k, clamp_n(k, add(k, rounded_mul(k, above, per_step), shift), 0, top));
     }
     put_codes(k, codes, format->n_high, out);
 }

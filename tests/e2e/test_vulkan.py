@@ -97,6 +97,11 @@ def test_conformance(validated, tmp_path, clamp):
     expect_silence(result)
 
 
+@slow
+def test_the_tiles_of_a_discrete_gpu(validated):
+    checks(validated | {"OUTRIGGER_LIMITS": "adreno-740"}, "a_discrete*")
+
+
 @pytest.mark.sanitized
 def test_the_drivers_own_habits(validated):
     checks(validated, "it_*")

@@ -8,7 +8,7 @@ import pytest
 
 from running import rig, run
 from test_upstream_suites import OUR_OPS, OUR_TYPES, SEVERAL_NODES, supported
-from test_vulkan import expect_valid_kernels, lavapipe, validated  # noqa: F401
+from test_vulkan import expect_silence, expect_valid_kernels, lavapipe, validated  # noqa: F401
 
 pytestmark = pytest.mark.slow
 
@@ -68,16 +68,12 @@ def test_it_supports_what_cpu_does_but_for_long_sorts_and_huge_tensors(native, s
     assert [case for case in missing - sorts if not huge.search(case[1])] == []
 
 
-def expect_to_pass(native, env, chosen):
-    """Returns how many ran. The names go in batches, since an argument is at most 128 KiB."""
-    names, n_passed = [f"{op}({params})" for op, params in chosen], 0
-    for first in range(0, len(names), 400):
-        result = strictly(native, env, "test", "-o", ",".join(names[first : first + 400]))
-        passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", result.out).groups())
-        assert passed == total and result.ran_whole_on("vulkan")
-        assert "Validation" not in result.out and "outrigger:" not in result.err
-        n_passed += passed
-    return n_passed
+def count_passes(native, env, *filters):
+    result = strictly(native, env, "test", *filters)
+    passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", result.out).groups())
+    assert passed == total and result.ran_whole_on("vulkan")
+    expect_silence(result)
+    return passed
 
 
 @pytest.mark.parametrize("shard", range(N_SHARDS))
@@ -85,15 +81,21 @@ def test_backend_ops(native, validated, cases, tmp_path, shard):  # noqa: F811
     affordable = sorted(case for case in cases if is_affordable(*case))
     size = math.ceil(len(affordable) / N_SHARDS)
     chosen = affordable[shard * size :][:size]
-    n_passed = expect_to_pass(native, validated | {"OUTRIGGER_DUMP": str(tmp_path)}, chosen)
+    names = [f"{op}({params})" for op, params in chosen]
+    env = validated | {"OUTRIGGER_DUMP": str(tmp_path)}
+    batches = (
+        names[first : first + 400] for first in range(0, len(names), 400)
+    )  # of under 128 KiB
+    n_passed = sum(count_passes(native, env, "-o", ",".join(batch)) for batch in batches)
     print(f"{n_passed} passed, for {len(chosen)} distinct cases of {len(affordable)}")
     assert n_passed >= len(chosen) > 900
     expect_valid_kernels(tmp_path)
 
 
-def test_cases_of_several_nodes_also_pass_fused(native, validated, cases):  # noqa: F811
-    chosen = sorted(case for case in cases if case[0] in SEVERAL_NODES and is_affordable(*case))
+def test_cases_of_several_nodes_pass_fused(native, validated):  # noqa: F811
+    """These are not listed beforehand, so a pattern leaves out all but the small gated matmuls."""
     env = validated | {"OUTRIGGER_PRIVATE": "any", "OUTRIGGER_POISON": "1"}
-    n_passed = expect_to_pass(native, env, chosen)
+    small = r"^(?!.*with_gate=)|^type=(f16|q4_0),.*,m=1,n=32,k=256,.*batch_dims=\[1,1\]"
+    n_passed = count_passes(native, env, "-o", ",".join(SEVERAL_NODES), "-p", small)
     print(f"{n_passed} passed")
-    assert n_passed >= len(chosen) > 200
+    assert n_passed > 200

@@ -26,15 +26,29 @@ static void expect_sampled_to_pass(void *n_passed, const rig_outcome *outcome) {
     ++*(int *)n_passed;
 }
 
-TEST(a_sample_of_conformance_passes) {
+static rig_device *sampling_device(void) {
     static rig_driver sampling;
     sampling = rig_vulkan_driver;
     sampling.accept = accept_a_sample;
-    rig_device *device = device_for(&sampling);
+    return device_for(&sampling);
+}
+
+static void expect_sample_to_pass(rig_device *device) {
     case_number = ((rig_gpu *)device->state)->limits.class;
     int n_passed = 0;
     expect_ok(rig_run_conformance(device, expect_sampled_to_pass, &n_passed, &last_why));
     assert_true(n_passed >= 540 / SAMPLE_STEP);
+}
+
+TEST(a_sample_of_conformance_passes) {
+    expect_sample_to_pass(sampling_device());
+}
+
+// No clamp gives these.
+TEST(a_discrete_gpus_tiles_pass_a_sample_of_conformance) {
+    rig_device *device = sampling_device();
+    ((rig_gpu *)device->state)->limits.class = RIG_GPU_DESKTOP;
+    expect_sample_to_pass(device);
 }
 
 static rig_program *on_device(rig_device *device, const char *text) {

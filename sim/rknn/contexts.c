@@ -171,9 +171,10 @@ static int bind(uint64_t handle, const rknn_memory *memory, const rknn_attribute
 static int find_operands(const context *self, unsigned char *out_bytes[N_OPERANDS]) {
     for (int i = A; i < N_OPERANDS; i++) {
         const region *found = find_region(self->bound[i].memory);
-        if (!found || found->serial != self->bound[i].serial)
-            return misuse("a run's %s was never bound, or has been freed",
-                          self->attributes[i].name);
+        if (!found || found->serial != self->bound[i].serial) {
+            misuse("a run's %s was never bound, or has been freed", self->attributes[i].name);
+            return RKNN_BAD_PARAMETER;
+        }
         out_bytes[i] = i == B && self->converted_b ? self->converted_b : found->for_npu;
     }
     return RKNN_OK;

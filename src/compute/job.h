@@ -33,9 +33,10 @@ typedef struct rig_carver {
 } rig_carver;
 
 static inline void *rig_carve(rig_carver *carver, size_t size) {
+    static const max_align_t nowhere;
     size_t start = carver->used;
     carver->used += rig_align(size);
-    return carver->base ? carver->base + start : (void *)carver;
+    return carver->base ? carver->base + start : (void *)&nowhere;
 }
 
 static inline char *rig_row_start(const rig_tensor *tensor, rig_row row) {

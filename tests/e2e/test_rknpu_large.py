@@ -19,7 +19,7 @@ SHAPE = make_model.Decoder(4096, 11008, 32, 32, 32, 32000)
 
 
 class RepeatedBlocks(make_model.Weights):
-    """Every matrix is the start of one array of Q4_0 blocks, so writing them takes little memory."""
+    """Every matrix is the start of one array of Q4_0 blocks, to take little memory."""
 
     def __init__(self, writer):
         super().__init__(writer, seed=0)

@@ -58,10 +58,11 @@ void rig_npu_predict(const rig_npu *npu, const rig_npu_run *run, rig_npu_audit *
     rig_npu_shape shape = run->shape;
     rig_npu_layout of_a = rig_npu_layout_of_a(&npu->vendor, shape.type, shape.m, shape.k);
     rig_npu_layout of_b = rig_npu_layout_of_b(&npu->vendor, shape.type, shape.k);
+    chunk a = {0}, b = {0};
     audit->expected = audit->slack = 0;
     for (int first = 0; first < shape.k; first += CHUNK) {
         int count = (int)rig_min(CHUNK, shape.k - first);
-        chunk a, b;
+
         read_chunk(npu, &of_a, run->operands[RKNN_A]->bytes, audit->row, first, count, &a);
         read_chunk(npu, &of_b, run->operands[RKNN_B]->bytes, audit->column, first, count, &b);
         if (shape.type == RIG_NPU_F16)

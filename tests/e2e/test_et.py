@@ -113,13 +113,9 @@ def expect_all_to_pass(result, at_least):
     assert result.ran_whole_on("et-sim")
 
 
-@pytest.fixture(scope="module")
-def cases(native):
-    return list(csv.DictReader(strictly(native, "support", "--output", "csv").out.splitlines()))
-
-
 @pytest.mark.slow
-def test_every_case_of_the_vision_ops_is_supported(cases):
+def test_every_case_of_the_vision_ops_is_supported(native):
+    cases = list(csv.DictReader(strictly(native, "support", "--output", "csv").out.splitlines()))
     for op, at_least in (("NORM", 20), ("GELU", 4), ("IM2COL", 54)):
         verdicts = [case["supported"] for case in cases if case["op_name"] == op]
         print(f"{op}: {verdicts.count('1')} of {len(verdicts)} supported")
@@ -127,6 +123,5 @@ def test_every_case_of_the_vision_ops_is_supported(cases):
 
 
 @pytest.mark.slow
-def test_backend_ops(native, cases):
-    ops = {case["op_name"] for case in cases if case["supported"] == "1"}
-    expect_all_to_pass(strictly(native, "test", "-o", ",".join(ops)), at_least=8000)
+def test_backend_ops(native):
+    expect_all_to_pass(strictly(native, "test"), at_least=8000)

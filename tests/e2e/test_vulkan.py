@@ -70,6 +70,7 @@ def expect_whole_model(host, model, env, *arguments):
 
 def checks(env, pattern):
     """Runs those of tests/drivers/vulkan/checks.c whose names match."""
+    env = env | {"ASAN_OPTIONS": "detect_leaks=0"}  # lavapipe's compiler has leaks of its own
     result = run(BUILD / "tests" / "vulkan_checks", pattern, env=env, timeout=1800)
     assert re.search(r"PASSED +\] [1-9]", result.err)
     assert "Validation" not in result.out, result.out[-3000:]

@@ -50,7 +50,8 @@ bench: python
 	@PYTHONPATH=tools $(PYTHON) bench/gpu.py $(ARGS)
 
 lint: python
-	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck
+	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck \
+		gcc-riscv64-unknown-elf
 	@tools/lint "$(BUILD)/lint" $(PYTHON)
 
 format: python

@@ -133,8 +133,11 @@ rig_status rig_et_program_run(rig_et_device *device, rig_et_program *program, bo
     rig_et_outcome outcome = {0};
     rig_status status = device->transport->launch(device->card, arguments.shire_mask, &arguments,
                                                   sizeof arguments, &outcome, why);
-    if (status != RIG_OK)
+    if (status != RIG_OK) {
+        program->is_current = false; // the fault may have been in the commands' own upload
+        program->uploaded_size = 0;
         return explain_failure(device, &program->list, status, why);
+    }
     if (is_counted)
         count_launch(device, &program->list, &outcome, command_bytes);
     return RIG_OK;

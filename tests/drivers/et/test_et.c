@@ -86,6 +86,19 @@ TEST(any_card_runs_layers_that_reuse_memory_in_one_launch) {
     }
 }
 
+TEST(one_token_of_a_wide_model_is_shared_among_shires) {
+    rig_program *program = run_whole(simulator("0x15"), layers(512, 1), 1e-6);
+    assert_true(commands_of(program)->list.n_shires > 1);
+}
+
+TEST(a_cast_into_short_rows_reads_nothing_past_its_source) {
+    run_whole(
+        simulator("1"),
+        "x = input f32 [48]\nall = state f16 [4,16]\nsome = view all f16 [3,16] strides=[2,8]\n"
+        "y = copy x into some\n",
+        0);
+}
+
 TEST(a_batch_of_several_uneven_bands_is_evicted_band_by_band) {
     run_whole(simulator(""), layers(64, 141), 1e-6);
 }

@@ -124,17 +124,29 @@ INLINE void narrow_to_bf16(void) {
     v_shift_right(A, A, 16);
 }
 
+INLINE void narrow_vector(et_type type, float *out) {
+    if (type == ET_F16)
+        narrow_to_half(A);
+    else if (type == ET_BF16)
+        narrow_to_bf16();
+    else
+        v_to_int(A, A, TO_ZERO);
+    v_store(A, out);
+}
+
 INLINE void narrow_as(et_type type, const float *from, uint64_t count, float *out) {
-    for (const float *end = from + count; from < end; from += LANES, out += LANES) {
+    for (const float *end = from + count / LANES * LANES; from != end;
+         from += LANES, out += LANES) {
         v_load(A, from);
-        if (type == ET_F16)
-            narrow_to_half(A);
-        else if (type == ET_BF16)
-            narrow_to_bf16();
-        else
-            v_to_int(A, A, TO_ZERO);
-        v_store(A, out);
+        narrow_vector(type, out);
     }
+    if (count % LANES == 0)
+        return;
+    // The values may be the source itself, whose next line is not ours to read.
+    in_lanes((1 << count % LANES) - 1);
+    v_load(A, from);
+    everywhere();
+    narrow_vector(type, out);
 }
 
 // Gives the bits to store, an element to a word.

@@ -28,7 +28,7 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
     describe_device(gpu, model, info);
     info->own_memory = true;
     info->max_block_size = gpu->limits.allocation_size & ~(size_t)0xffff;
-    info->automatic = gpu->limits.class == RIG_GPU_DESKTOP;
+
     // Joined matmuls get results that do not overlap, so they need no barriers between them.
     info->joins_matmuls = true;
     return RIG_OK;

@@ -10,7 +10,10 @@ extern const rig_driver rig_cpu_driver, rig_ref_driver, rig_rknpu_driver, rig_rk
 extern const rig_driver rig_et_driver, rig_et_sim_driver;
 extern const rig_driver rig_vulkan_driver;
 
-// In the order in which `auto` tries them, and ending with NULL.
+// Both end with NULL.
 extern const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1];
+// Those that `auto` tries, in order. A GPU is not among them: it may be slower than the CPU or too
+// small for the model, and merely opening one runs its vendor's compiler.
+extern const rig_driver *const rig_automatic_drivers[];
 
 #endif

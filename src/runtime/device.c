@@ -69,11 +69,9 @@ rig_status rig_device_open_driver(const rig_driver *driver, int index, rig_devic
 }
 
 static rig_status open_best(rig_device **out_device, rig_why *why) {
-    for (const rig_driver *const *driver = rig_drivers; *driver; driver++) {
+    for (const rig_driver *const *driver = rig_automatic_drivers; *driver; driver++) {
         rig_why reason;
-        rig_status status = strstr((*driver)->name, "-sim")
-                                ? RIG_NOT_FOUND
-                                : rig_device_open_driver(*driver, 0, out_device, &reason);
+        rig_status status = rig_device_open_driver(*driver, 0, out_device, &reason);
         if (status == RIG_INVALID) // the device is there, and a setting for it is wrong
             return rig_fail(why, status, "%s", reason.text);
         if (status != RIG_OK && status != RIG_NOT_FOUND)

@@ -16,7 +16,7 @@ static const rig_gpu_tuning tunings[RIG_GPU_CLASS_COUNT] = {
     //                    threads            matmul     attention            a second
     //                    group busy   row   rows  tile threads queries compact operations bytes
     [RIG_GPU_SMALLEST] = {64,   1024,  64,   1,  1, 8,  32,     4,      true,   4e9,       1e9},
-    [RIG_GPU_MOBILE]   = {128,  8192,  64,   1,  2, 8,  64,     8,      false,  4e10,      4e9},
+    [RIG_GPU_MOBILE]   = {128,  8192,  64,   1,  2, 8,  64,     8,      false,  4e9,       4e9},
     [RIG_GPU_DESKTOP]  = {256,  65536, 256,  1,  2, 16, 128,    8,      false,  5e11,      4e10},
     [RIG_GPU_SOFTWARE] = {128,  128,   8,    1,  2, 16, 16,     8,      true,   1e10,      1e9},
 };

@@ -5,7 +5,8 @@
 
 #include <stdint.h>
 
-// The text form, for free(). One seed gives one topology, whatever `n_rows` is.
+// The text form, for free(). One seed gives one topology, whatever `n_rows` is. Above 24, a scatter
+// would store twice to one row, and no order is promised for that.
 char *random_graph_text(uint64_t seed, int n_rows);
 
 #endif

@@ -62,7 +62,7 @@ TEST(random_graphs_agree_with_ref) {
     rig_device *device = device_named("vulkan"), *ref = device_named("ref");
     uint64_t n_before = counter("dispatches");
     for (uint64_t seed = 1; seed <= 40; seed++) {
-        char *text = present(random_graph_text(seed, seed % 2 ? 3 : 40));
+        char *text = present(random_graph_text(seed, seed % 2 ? 3 : 23));
         rig_graph *graph;
         rig_program *tested, *trusted;
         expect_ok(rig_graph_parse(text, &graph, &last_why));

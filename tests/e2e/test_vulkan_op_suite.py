@@ -72,6 +72,8 @@ def count_passes(native, env, *filters):
     result = strictly(native, env, "test", *filters)
     passed, total = map(int, re.search(r"(\d+)/(\d+) tests passed", result.out).groups())
     assert passed == total and result.ran_whole_on("vulkan")
+    # The suite looks at intermediate results, which OUTRIGGER_PRIVATE=any hides on any device.
+    result.err = re.sub(r"outrigger: the program read .*", "", result.err)
     expect_silence(result)
     return passed
 

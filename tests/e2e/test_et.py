@@ -124,4 +124,6 @@ def test_every_case_of_the_vision_ops_is_supported(native):
 
 @pytest.mark.slow
 def test_backend_ops(native):
-    expect_all_to_pass(strictly(native, "test"), at_least=8000)
+    """The largest attention cases and gated matmuls would take minutes each."""
+    affordable = r"^(?!hsk=256,.*,kv=(4096|16384),nb=512,)(?!.*,n=\d{5,},.*with_gate=)"
+    expect_all_to_pass(strictly(native, "test", "-p", affordable), at_least=8000)

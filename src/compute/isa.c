@@ -44,7 +44,8 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
     rig_encode(RIG_TYPE_Q8_0, x, block, LENGTH);
     isa->quantise(x, LENGTH, group);
     isa->matmul_kernel(RIG_TYPE_Q8_0, false)
-        ->dot((rig_weights){RIG_TYPE_Q8_0, block, 0, 1}, group, 0, LENGTH, &found);
+        ->dot((rig_weights){RIG_TYPE_Q8_0, block, 0, 1}, (const char *[]){group}, 1, 0, LENGTH,
+              &found);
     return fabsf(found - expected) < 1e-3F;
 }
 

@@ -27,15 +27,24 @@ typedef struct rig_weights {
     int count;
 } rig_weights;
 
+// How a kernel takes its activations.
+typedef enum rig_form {
+    RIG_FLOATS,
+    RIG_BYTES,  // groups from quantise()
+    RIG_SHORTS, // groups from rig_short_kernels.round_group()
+    RIG_FORM_COUNT
+} rig_form;
+
 // A kernel only ever sees panels from its own packer.
 typedef struct rig_matmul_kernel {
-    bool is_integer; // takes groups from quantise(), rather than floats
-    int dot_rows;    // up to this many activation rows, dot() is faster than packing
+    rig_form dot_form, panel_form;
+    int dot_rows; // up to this many activation rows, dot() is faster than packing
     size_t panel_size;
 
-    // out[i] = weights[i] . x, over `length` elements; x's groups are `group_stride` bytes apart.
-    void (*dot)(rig_weights weights, const char *x, int64_t group_stride, int64_t length,
-                float *out);
+    // out[r * weights.count + i] = weights[i] . x[r], over `length` elements. A row's groups are
+    // `group_stride` bytes apart.
+    void (*dot)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                int64_t length, float *out);
     // Unpacks the first `length` elements, at most a group, of up to RIG_PANEL rows.
     void (*pack)(rig_weights weights, int length, void *panel);
     // Adds the products of each group at x[r] + offset with the panels to row r of `tile`, whose
@@ -49,6 +58,17 @@ typedef struct rig_running_softmax {
     float largest[RIG_PANEL], sum[RIG_PANEL];
     float rescale[RIG_PANEL]; // by how much the last keys shrank the weight of earlier ones
 } rig_running_softmax;
+
+// Rows whose length as a vector is scaled to 32767, so that no sum of products can overflow.
+typedef struct rig_short_group {
+    _Alignas(32) int16_t codes[RIG_GROUP];
+    float scale;
+} rig_short_group;
+
+// Products of 16-bit integers, for the instruction sets on which they beat F32.
+typedef struct rig_short_kernels {
+    void (*round_group)(const float *x, int length, void *group);
+} rig_short_kernels;
 
 typedef struct rig_cpu_isa {
     const char *name;
@@ -84,6 +104,8 @@ typedef struct rig_cpu_isa {
     size_t group_size;
     // `precise` is as in rig_matmul_params.
     const rig_matmul_kernel *(*matmul_kernel)(rig_type weights, bool precise);
+
+    const rig_short_kernels *shorts; // may be NULL
 
     // Attention with a panel of queries in the lanes. Each array has RIG_PANEL floats a row.
     // out[r] = out[r] * rescale + sum over i of a[r * row_step + i * step] * panel[i];

@@ -4,9 +4,10 @@
 #define RIG_COMPUTE_KERNELS_INTEGER_KERNELS_H
 
 #define DEFINE_DOT_AND_PACK(NAME)                                                                  \
-    static void dot_##NAME(rig_weights weights, const char *x, int64_t group_stride,               \
-                           int64_t length, float *out) {                                           \
-        dot(RIG_TYPE_##NAME, weights, x, group_stride, length, out);                               \
+    static void dot_##NAME(rig_weights weights, const char *const *x, int n_rows,                  \
+                           int64_t group_stride, int64_t length, float *out) {                     \
+        for (int64_t r = 0; r < n_rows; r++)                                                       \
+            dot(RIG_TYPE_##NAME, weights, x[r], group_stride, length, out + r * weights.count);    \
     }                                                                                              \
     static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
         pack(RIG_TYPE_##NAME, weights, length, out);                                               \
@@ -31,6 +32,7 @@ INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t 
 
 // A row of the table of kernels. Unpacking a panel pays from the third row of activations on.
 #define KERNEL(NAME, KIND)                                                                         \
-    [RIG_TYPE_##NAME] = {true, 2, PANEL_SIZE(KIND), dot_##NAME, pack_##NAME, multiply_##KIND}
+    [RIG_TYPE_##NAME] = {RIG_BYTES,   RIG_BYTES,      2, PANEL_SIZE(KIND), dot_##NAME,             \
+                         pack_##NAME, multiply_##KIND}
 
 #endif

@@ -4,30 +4,35 @@
 
 enum { TASK_ELEMENTS = 16384 };
 
+static int64_t group_size(const rig_cpu_isa *isa, rig_form form) {
+    return form == RIG_BYTES ? (int64_t)isa->group_size : (int64_t)sizeof(rig_short_group);
+}
+
 void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
                            rig_carver *shared) {
     const rig_tensor *x = activations->x;
-    if (activations->wants_groups)
-        activations->groups = rig_carve(shared, rig_divide_up(x->shape[0], RIG_GROUP) *
-                                                    rig_row_count(x) * isa->group_size);
-    if (activations->wants_floats && !rig_has_float_rows(x))
-        activations->floats = rig_carve(shared, rig_elements(x) * sizeof(float));
+    int64_t n_groups = rig_divide_up(x->shape[0], RIG_GROUP) * rig_row_count(x);
+    for (rig_form form = RIG_BYTES; form < RIG_FORM_COUNT; form++)
+        if (activations->wants[form])
+            activations->forms[form] = rig_carve(shared, n_groups * group_size(isa, form));
+    if (activations->wants[RIG_FLOATS] && !rig_has_float_rows(x))
+        activations->forms[RIG_FLOATS] = rig_carve(shared, rig_elements(x) * sizeof(float));
 }
 
 int64_t rig_activations_group_stride(const rig_activations *activations, const rig_cpu_isa *isa,
-                                     bool is_integer) {
-    return is_integer ? rig_row_count(activations->x) * (int64_t)isa->group_size
-                      : RIG_GROUP * (int64_t)sizeof(float);
+                                     rig_form form) {
+    return form == RIG_FLOATS ? RIG_GROUP * (int64_t)sizeof(float)
+                              : rig_row_count(activations->x) * group_size(isa, form);
 }
 
 const char *rig_activations_row(const rig_activations *activations, const rig_cpu_isa *isa,
-                                bool is_integer, rig_row row) {
+                                rig_form form, rig_row row) {
     const rig_tensor *x = activations->x;
-    if (is_integer)
-        return activations->groups + rig_row_number(x, row) * isa->group_size;
-    if (activations->floats)
-        return (const char *)(activations->floats + rig_row_number(x, row) * x->shape[0]);
-    return rig_row_start(x, row);
+    if (!activations->forms[form])
+        return rig_row_start(x, row);
+    int64_t size =
+        form == RIG_FLOATS ? x->shape[0] * (int64_t)sizeof(float) : group_size(isa, form);
+    return activations->forms[form] + rig_row_number(x, row) * size;
 }
 
 typedef struct preparation {
@@ -44,16 +49,19 @@ static void prepare_row(const rig_activations *activations, rig_job *job, int64_
     if (activations->norm)
         rig_norm_tile(job, activations->norm, (rig_tile){row, 1, 0, length}, thread);
 
-    float *spare =
-        activations->floats ? activations->floats + number * length : rig_job_scratch(job, thread);
-    const float *values = rig_job_row(job, x, row, spare);
-    if (!activations->groups)
-        return;
-    char *group = activations->groups + number * job->isa->group_size;
-    int64_t group_stride = rig_activations_group_stride(activations, job->isa, true);
-    for (int64_t done = 0; done < length; done += RIG_GROUP)
-        job->isa->quantise(values + done, (int)rig_min(RIG_GROUP, length - done),
-                           group + done / RIG_GROUP * group_stride);
+    float *floats = (float *)activations->forms[RIG_FLOATS];
+    const float *values =
+        rig_job_row(job, x, row, floats ? floats + number * length : rig_job_scratch(job, thread));
+    for (rig_form form = RIG_BYTES; form < RIG_FORM_COUNT; form++) {
+        if (!activations->forms[form])
+            continue;
+        char *group = activations->forms[form] + number * group_size(job->isa, form);
+        int64_t group_stride = rig_activations_group_stride(activations, job->isa, form);
+        for (int64_t done = 0; done < length; done += RIG_GROUP)
+            (form == RIG_BYTES ? job->isa->quantise : job->isa->shorts->round_group)(
+                values + done, (int)rig_min(RIG_GROUP, length - done),
+                group + done / RIG_GROUP * group_stride);
+    }
 }
 
 static void prepare_rows(void *data, int64_t task, int thread) {
@@ -65,7 +73,10 @@ static void prepare_rows(void *data, int64_t task, int thread) {
 
 void rig_activations_prepare(rig_activations *activations, rig_job *job) {
     const rig_tensor *x = activations->x;
-    if (x->shape[0] == 0 || !(activations->norm || activations->groups || activations->floats))
+    bool has_work = activations->norm;
+    for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
+        has_work |= activations->forms[form] != NULL;
+    if (x->shape[0] == 0 || !has_work)
         return;
     preparation p = {activations, job, rig_divide_up(TASK_ELEMENTS, x->shape[0])};
     job->context->parallel(job->context, rig_divide_up(rig_row_count(x), p.rows_per_task),

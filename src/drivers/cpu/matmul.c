@@ -1,7 +1,7 @@
 // A task multiplies one band of activation rows by a few dozen weight rows.
 //
-// With a row or two, the weights are streamed once through dot products. With more, each group of
-// them is unpacked into cache-sized panels just before use, which costs about as much as three
+// With a few rows, the weights are streamed once through dot products. With more, each group of
+// them is unpacked into cache-sized panels just before use, which costs about as much as four
 // more rows and needs no second copy of the model. Each result comes from one task, summed in an
 // order that only the sizes decide, so it does not depend on the number of threads.
 #include "drivers/cpu/matmul.h"
@@ -91,20 +91,20 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
         memset(s->tile, 0, width * sizeof(float));
         return 0;
     }
+    bool is_packed = band->n_sharing > m->kernel->dot_rows;
+    rig_form form = is_packed ? m->kernel->panel_form : m->kernel->dot_form;
     for (int r = 0; r < band->n_rows; r++)
-        s->x[r] = rig_activations_row(&p->activations, isa, m->kernel->is_integer,
+        s->x[r] = rig_activations_row(&p->activations, isa, form,
                                       rig_repeated_row(p->activations.x, s->rows[r]));
-    int64_t group_stride =
-        rig_activations_group_stride(&p->activations, isa, m->kernel->is_integer);
+    int64_t group_stride = rig_activations_group_stride(&p->activations, isa, form);
     rig_row first = {column, band->matrix % w->shape[2], band->matrix / w->shape[2]};
     rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
 
-    if (band->n_sharing > m->kernel->dot_rows) {
+    if (is_packed) {
         multiply_panels(m->kernel, weights, w->shape[0], band->n_rows, group_stride, s);
         return RIG_TILE_WIDTH;
     }
-    for (int64_t r = 0; r < band->n_rows; r++)
-        m->kernel->dot(weights, s->x[r], group_stride, w->shape[0], s->tile + r * width);
+    m->kernel->dot(weights, s->x, band->n_rows, group_stride, w->shape[0], s->tile);
     return width;
 }
 
@@ -145,22 +145,25 @@ static bool can_share_bands(const rig_node *first, const rig_node *node) {
            node->src[0]->shape[3] == first->src[0]->shape[3];
 }
 
+// An expert may be given any number of the rows.
+static int64_t most_rows(const rig_node *node) {
+    return node->op == RIG_OP_MATMUL_ID ? rig_row_count(node->result) : rig_rows_per_matrix(node);
+}
+
 static void add_member(product *p, const rig_node *node) {
     const rig_matmul_kernel *kernel =
         p->job->isa->matmul_kernel(node->src[0]->type, rig_is_precise(node));
     p->members[p->n_members++] = (member){node, kernel, 0};
-    p->activations.wants_groups |= kernel->is_integer;
-    p->activations.wants_floats |= !kernel->is_integer;
+    bool may_pack = most_rows(node) > kernel->dot_rows;
+    p->activations.wants[kernel->panel_form] |= may_pack;
+    p->activations.wants[kernel->dot_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
     p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)kernel->panel_size);
 }
 
 static int choose_width(const product *p) {
     const rig_node *first = p->members[0].node;
-    // An expert may be given any number of the rows.
-    int64_t most_rows =
-        first->op == RIG_OP_MATMUL_ID ? rig_row_count(first->result) : rig_rows_per_matrix(first);
     for (int i = 0; i < p->n_members; i++)
-        if (most_rows > p->members[i].kernel->dot_rows)
+        if (most_rows(first) > p->members[i].kernel->dot_rows)
             return RIG_TILE_WIDTH;
     int64_t row_size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
     return (int)rig_min(MAX_DOT_WIDTH,
@@ -234,7 +237,12 @@ void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choic
             n_rows == 1 ? "" : "s", kernel->dot_rows + 1);
     rig_say(&choices->layout, "the weights stay as they are stored%s, so there is no second copy",
             is_packed ? " and are unpacked a panel at a time" : "");
-    if (kernel->is_integer)
+    rig_form form = is_packed ? kernel->panel_form : kernel->dot_form;
+    if (form == RIG_SHORTS)
+        rig_say(&choices->precision,
+                "both sides rounded to 16-bit integers in groups of 256, which "
+                "is twice as fast as F32 and about as exact as F16");
+    else if (form == RIG_BYTES)
         rig_say(
             &choices->precision,
             "activations rounded to 8 bits in blocks of 32, as ggml does for quantised weights");

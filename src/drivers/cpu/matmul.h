@@ -10,10 +10,10 @@
 typedef struct rig_activations {
     const rig_tensor *x;
     const rig_node *norm; // computes x first; may be NULL
-    bool wants_groups, wants_floats;
+    bool wants[RIG_FORM_COUNT];
     // Group g of every row comes before group g + 1 of any, the order in which kernels read them.
-    char *groups;
-    float *floats; // NULL if x's own rows will do
+    // Floats are whole rows instead, or NULL if x's own will do.
+    char *forms[RIG_FORM_COUNT];
 } rig_activations;
 
 void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
@@ -22,8 +22,8 @@ void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
 void rig_activations_prepare(rig_activations *activations, rig_job *job);
 // Where a row starts in the form that a kernel takes, and how far apart its groups are.
 const char *rig_activations_row(const rig_activations *activations, const rig_cpu_isa *isa,
-                                bool is_integer, rig_row row);
+                                rig_form form, rig_row row);
 int64_t rig_activations_group_stride(const rig_activations *activations, const rig_cpu_isa *isa,
-                                     bool is_integer);
+                                     rig_form form);
 
 #endif

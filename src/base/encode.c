@@ -99,6 +99,15 @@ __attribute__((nonnull)) static void encode_block(rig_type type, const float *va
         encode_from_minimum(values, &q5_1->d, &q5_1->m, q5_1->low, q5_1->high);
 }
 
+void rig_set_block_scales(rig_type type, void *block, float scale, float minimum) {
+    uint16_t halves[2] = {rig_to_f16(scale), rig_to_f16(minimum)};
+    bool has_minimum = type == RIG_TYPE_Q4_1 || type == RIG_TYPE_Q5_1 || type == RIG_TYPE_Q4_K ||
+                       type == RIG_TYPE_Q5_K;
+    size_t size = has_minimum ? 4 : 2;
+    bool is_last = type == RIG_TYPE_Q6_K;
+    memcpy((char *)block + (is_last ? rig_types[type].block_size - size : 0), halves, size);
+}
+
 bool rig_can_encode(rig_type type) {
     return rig_is_float(type) || type == RIG_TYPE_I32 ||
            (rig_types[type].block_length == LENGTH && type != RIG_TYPE_IQ4_NL);

@@ -38,6 +38,10 @@ void rig_decode(rig_type type, const void *source, float *out, int64_t count);
 __attribute__((nonnull)) void rig_encode(rig_type type, const float *values, void *out,
                                          int64_t count);
 
+// Sets the scale of a quantised block, and its minimum if it has one, as nearly as the type allows.
+// Any other bytes then make a valid block, which is how tests get weights that we cannot encode.
+void rig_set_block_scales(rig_type type, void *block, float scale, float minimum);
+
 // False for the types whose encoding is a search rather than a formula.
 bool rig_can_encode(rig_type type);
 

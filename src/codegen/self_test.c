@@ -1,6 +1,5 @@
 #include "codegen/self_test.h"
 
-#include "base/blocks.h"
 #include "base/counters.h"
 #include "base/half.h"
 #include "base/shapes.h"
@@ -37,11 +36,7 @@ static void fill_block(test *t, rig_type type, unsigned char *block) {
     }
     for (int i = 0; i < rig_types[type].block_size; i++)
         block[i] = (unsigned char)(128 + 128 * random_float(t));
-    uint16_t scales[2] = {rig_to_f16(value * 5e-5F), rig_to_f16(random_float(t) * 5e-4F)};
-    if (type == RIG_TYPE_Q6_K)
-        memcpy(block + offsetof(rig_q6_k, d), scales, sizeof *scales);
-    else
-        memcpy(block, scales, sizeof scales);
+    rig_set_block_scales(type, block, value * 5e-5F, random_float(t) * 5e-4F);
 }
 
 static rig_tensor matrix(rig_type type, int64_t length, int64_t n_rows, void *bytes) {

@@ -34,7 +34,8 @@ bool rig_verify_tensor(const rig_tensor *tensor, rig_why *why) {
     if (tensor->type == RIG_TYPE_OPAQUE)
         return true;
 
-    int alignment = rig_is_quantised(tensor->type) ? 2 : rig_types[tensor->type].block_size;
+    int size = rig_types[tensor->type].block_size;
+    int alignment = rig_is_quantised(tensor->type) ? 2 - size % 2 : size;
     size_t misaligned = tensor->offset;
     for (int axis = 0; axis < RIG_RANK; axis++) {
         int64_t stride = tensor->stride[axis];

@@ -65,7 +65,7 @@ void rig_finish(rig_kernel *k, rig_point point, val value) {
 }
 
 uint32_t rig_piece_size(rig_type type) {
-    return type == RIG_TYPE_F32 || rig_is_integer(type) ? 4 : 2;
+    return type == RIG_TYPE_F32 || rig_is_integer(type) ? 4 : 2 - rig_types[type].block_size % 2;
 }
 
 static void access(rig_kernel *k, rig_k_op op, rig_operand_id id, val element, val bits) {
@@ -76,15 +76,16 @@ void rig_store_word(rig_kernel *k, rig_operand_id id, val address, val bits) {
     access(k, RIG_K_STORE, id, shr_n(k, address, 2), bits);
 }
 
-// The other half of the word may be another thread's.
-static void store_short(rig_kernel *k, val address, val bits) {
-    if (may_use(k, RIG_GPU_SHORT_STORES)) {
+// Stores one or two bytes. The rest of the word may be another thread's.
+static void store_narrow(rig_kernel *k, val address, val bits, uint32_t size) {
+    if (size == 2 && may_use(k, RIG_GPU_SHORT_STORES)) {
         access(k, RIG_K_STORE_SHORT, RIG_DST, shr_n(k, address, 1), bits);
         return;
     }
-    val element = shr_n(k, address, 2), shift = shl_n(k, both_n(k, address, 2), 3);
-    access(k, RIG_K_ATOMIC_AND, RIG_DST, element, shr(k, word(k, 0xffff0000), shift));
-    access(k, RIG_K_ATOMIC_OR, RIG_DST, element, shl(k, both_n(k, bits, 0xffff), shift));
+    val element = shr_n(k, address, 2), shift = shl_n(k, both_n(k, address, 3), 3);
+    val mask = word(k, (1U << 8 * size) - 1);
+    access(k, RIG_K_ATOMIC_AND, RIG_DST, element, flip_n(k, shl(k, mask, shift), UINT32_MAX));
+    access(k, RIG_K_ATOMIC_OR, RIG_DST, element, shl(k, both(k, bits, mask), shift));
 }
 
 static void store_at(rig_kernel *k, rig_point point, val offset, const val *pieces, int count) {
@@ -95,7 +96,7 @@ static void store_at(rig_kernel *k, rig_point point, val offset, const val *piec
         if (size == 4)
             rig_store_word(k, RIG_DST, address, pieces[i]);
         else
-            store_short(k, address, pieces[i]);
+            store_narrow(k, address, pieces[i], size);
     }
 }
 

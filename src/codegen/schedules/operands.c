@@ -76,7 +76,7 @@ val rig_float_in(rig_kernel *k, rig_type type, const val *words, uint32_t n) {
 }
 
 val rig_read_short(rig_kernel *k, rig_operand_id id, val address) {
-    return shr(k, load_word(k, id, address), shl_n(k, both_n(k, address, 2), 3));
+    return shr(k, load_word(k, id, address), shl_n(k, both_n(k, address, 3), 3));
 }
 
 val rig_read_index(rig_kernel *k, rig_operand_id id, rig_point point) {

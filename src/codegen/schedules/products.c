@@ -1,11 +1,12 @@
 #include "codegen/schedules/products.h"
 
-// The third quad of 8-bit activations holds their scale, and their sum times that.
+// The third quad of 8-bit activations holds their scale, then their sum and their first half's sum,
+// both times that.
 const rig_staging rig_stagings[] = {
     [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {4, 4}, [RIG_IN_INT8] = {3, 1}};
 
 static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
-    val largest = magnitude(k, x[0]), sum = word(k, 0);
+    val largest = magnitude(k, x[0]), sum = word(k, 0), half_sum = 0;
     for (int i = 1; i < RIG_RUN; i++)
         largest = most(k, largest, magnitude(k, x[i]));
     val per_step = divide(k, real(k, 127), most_n(k, largest, 1e-30));
@@ -16,10 +17,13 @@ static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
             out[j] = either(k, out[j], shl_n(k, both_n(k, code, 255), 8 * i));
         }
         sum = add(k, sum, dot_bytes_n(k, out[j], 0x01010101));
+        if (j < RIG_RUN / 8)
+            half_sum = sum;
     }
     out[8] = mul_n(k, largest, 1.0 / 127);
     out[9] = mul(k, out[8], to_float(k, sum));
-    out[10] = out[11] = word(k, 0);
+    out[10] = mul(k, out[8], to_float(k, half_sum));
+    out[11] = word(k, 0);
 }
 
 void rig_stage_unit(rig_kernel *k, val row, val column, uint32_t array, val at) {
@@ -145,8 +149,12 @@ static void add_byte_products(rig_kernel *k, const rig_products *p, uint32_t tok
             sum = word(k, 0);
         }
         accumulate(k, p->sums[r][token], scaled, float_part(k, quads[2], 0));
-        if (codes->offset)
-            accumulate(k, p->sums[r][token], codes->offset, float_part(k, quads[2], 1));
+        val last_offset = codes[RIG_RUN / 4 - 1].offset;
+        if (last_offset)
+            accumulate(k, p->sums[r][token], last_offset, float_part(k, quads[2], 1));
+        if (codes->offset != last_offset)
+            accumulate(k, p->sums[r][token], sub(k, codes->offset, last_offset),
+                       float_part(k, quads[2], 2));
     }
 }
 

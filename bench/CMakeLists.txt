@@ -1,2 +1,5 @@
 add_executable(bench-compiler compiler.c)
 target_link_libraries(bench-compiler PRIVATE core)
+
+add_executable(bench-bandwidth bandwidth.c ../src/cli/bench_ceilings.c)
+target_link_libraries(bench-bandwidth PRIVATE core)

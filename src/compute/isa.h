@@ -3,6 +3,7 @@
 #ifndef RIG_COMPUTE_ISA_H
 #define RIG_COMPUTE_ISA_H
 
+#include "compute/ceilings.h"
 #include "outrigger/driver.h"
 
 enum {
@@ -72,6 +73,7 @@ typedef struct rig_short_kernels {
 
 typedef struct rig_cpu_isa {
     const char *name;
+    const rig_ceiling_loops *ceilings;
 
     // As rig_decode() and rig_encode().
     void (*decode)(rig_type type, const void *source, float *out, int64_t count);

@@ -16,6 +16,8 @@
 // How far ahead of a stream of weights to ask for memory.
 enum { PREFETCH_DISTANCE = 2048 };
 
+extern const rig_ceiling_loops ISA(ceilings);
+
 void ISA(decode)(rig_type type, const void *source, float *out, int64_t count);
 void ISA(encode)(rig_type type, const float *values, void *out, int64_t count);
 void ISA(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,

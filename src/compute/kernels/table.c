@@ -9,6 +9,7 @@ static const rig_matmul_kernel *matmul_kernel(rig_type weights, bool precise) {
 extern const rig_cpu_isa ISA(isa);
 const rig_cpu_isa ISA(isa) = {
     .name = RIG_ISA_NAME,
+    .ceilings = &ISA(ceilings),
     .decode = ISA(decode),
     .encode = ISA(encode),
     .apply = ISA(apply),

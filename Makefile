@@ -10,7 +10,7 @@ PYTHON := "$(OUTRIGGER_CACHE)/python/bin/python"
 build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
-.PHONY: all install python demo unit-test test test-full bench lint format clean
+.PHONY: all install python demo unit-test test test-full bench bench-cpu lint format clean
 
 all:
 	@tools/need-packages build-essential cmake
@@ -48,6 +48,9 @@ bench: python
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/video.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/gpu.py $(ARGS)
+
+bench-cpu: all python
+	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
 
 lint: python
 	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck \

@@ -16,8 +16,8 @@ import numpy as np
 
 import hosts
 import models
-from compare import run_measured
 from outrigger import COMMAND, through
+from sides import run_measured
 
 NAME = "SmolVLM2 video"
 N_FRAMES = CLIP_SECONDS = 6

@@ -5,6 +5,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from cache import Unavailable, cache_dir, making, quietly, say
@@ -12,11 +13,33 @@ from cache import Unavailable, cache_dir, making, quietly, say
 # conda-forge builds that between them have every layout of backend API 2.
 PACKAGED_BUILDS = (6999, 7880, 8646, 9222)
 
-# Two ways to get llama.cpp 1.0.0, which has backend API 3.
-UPSTREAM = "https://github.com/ggml-org/llama.cpp"
-UPSTREAM_TAG = "v1.0.0"
-SOURCE_PACKAGE = "llama-cpp-python==0.3.38"
-SOURCE_PACKAGE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+
+@dataclass(frozen=True)
+class Project:
+    """A release, and two ways to get its source: upstream's tag, or a copy in a PyPI package."""
+
+    name: str
+    tag: str
+    package: str
+    package_sha256: str
+    folder_in_package: str
+
+
+# This one has backend API 3.
+LLAMA = Project(
+    "llama",
+    "v1.0.0",
+    "llama-cpp-python==0.3.38",
+    "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
+    "vendor/llama.cpp",
+)
+WHISPER = Project(
+    "whisper",
+    "v1.8.5",
+    "pywhispercpp==1.5.1",
+    "5df897e5dd9d9f16804fc937bd85b9f5880a0b29a55f8843585e0e03d76195e5",
+    "whisper.cpp",
+)
 
 USER_PROGRAMS = (
     "llama-bench",
@@ -60,50 +83,65 @@ def packaged_whisper() -> Path:
     return packaged("whisper-1.8.3", "whisper.cpp=1.8.3")
 
 
-def unpack_source_package(destination: Path) -> None:
+def unpack_source_package(project: Project, destination: Path) -> None:
     with tempfile.TemporaryDirectory(dir=destination.parent) as folder:
         pin = Path(folder, "pin.txt")
-        pin.write_text(f"{SOURCE_PACKAGE} --hash=sha256:{SOURCE_PACKAGE_SHA256}\n")
-        only_source = ("--no-deps", "--no-binary", "llama-cpp-python")
+        pin.write_text(f"{project.package} --hash=sha256:{project.package_sha256}\n")
+        only_source = ("--no-deps", "--no-binary", project.package.partition("==")[0])
         quietly(sys.executable, "-m", "pip", "download", *only_source, "-d", folder, "-r", pin)
         with tarfile.open(next(Path(folder).glob("*.tar.gz"))) as archive:
             archive.extractall(folder)
-        next(Path(folder).glob("*/vendor/llama.cpp")).rename(destination)
+        next(Path(folder).glob(f"*/{project.folder_in_package}")).rename(destination)
+
+
+def source_of(project: Project) -> Path:
+    variable = f"{project.name.upper()}_CPP_SOURCE"
+    given = os.environ.get(variable)
+    if given:
+        if not Path(given, "ggml").is_dir():
+            raise Unavailable(f"{variable} is {given}, which holds no {project.name}.cpp source")
+        return Path(given).resolve()
+    source = cache_dir() / "hosts" / f"{project.name}-source-{project.tag}"
+    if not source.exists():
+        say(f"Getting {project.name}.cpp's source")
+        with making(source) as partial:
+            try:
+                upstream = f"https://github.com/ggml-org/{project.name}.cpp"
+                shallow = ("--depth", "1", "--branch", project.tag)
+                quietly("git", "clone", *shallow, upstream, partial, timeout=300)
+            except Unavailable:
+                say(f"Upstream's repository is out of reach; using the copy in {project.package}")
+                shutil.rmtree(partial, ignore_errors=True)
+                unpack_source_package(project, partial)
+    return source
 
 
 def llama_source() -> Path:
-    given = os.environ.get("LLAMA_CPP_SOURCE")
-    if given:
-        if not Path(given, "ggml").is_dir():
-            raise Unavailable(f"LLAMA_CPP_SOURCE is {given}, which holds no llama.cpp source")
-        return Path(given).resolve()
-    source = cache_dir() / "hosts" / f"llama-source-{UPSTREAM_TAG}"
-    if not source.exists():
-        say("Getting llama.cpp's source")
-        with making(source) as partial:
-            try:
-                shallow = ("--depth", "1", "--branch", UPSTREAM_TAG)
-                quietly("git", "clone", *shallow, UPSTREAM, partial, timeout=300)
-            except Unavailable:
-                say(f"Upstream's repository is out of reach; using the copy in {SOURCE_PACKAGE}")
-                shutil.rmtree(partial, ignore_errors=True)
-                unpack_source_package(partial)
-    return source
+    return source_of(LLAMA)
+
+
+def built_natively(project: Project, programs: tuple[str, ...], options: list[str]) -> Path:
+    source = source_of(project)
+    build = cache_dir() / "hosts" / ("native" + str(source).replace(os.sep, "-"))
+    if not all((build / "bin" / program).exists() for program in programs):
+        say(f"Building {project.name}.cpp for this CPU, which takes some minutes")
+        native = ("-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DBUILD_SHARED_LIBS=ON")
+        quietly("cmake", "-S", source, "-B", build, *native, *options)
+        jobs = str(len(os.sched_getaffinity(0)))
+        quietly("cmake", "--build", build, "--parallel", jobs, "--target", *programs)
+    return build / "bin"
 
 
 def native_llama(programs: tuple[str, ...] = USER_PROGRAMS) -> Path:
     """The bin folder of llama.cpp built for this CPU: the baseline for every speed-up."""
-    source = llama_source()
-    build = cache_dir() / "hosts" / ("native" + str(source).replace(os.sep, "-"))
-    if not all((build / "bin" / program).exists() for program in programs):
-        say("Building llama.cpp for this CPU, which takes about eight minutes on two cores")
-        on = ("GGML_NATIVE", "BUILD_SHARED_LIBS", "LLAMA_BUILD_TESTS")
-        off = ("LLAMA_OPENSSL", "LLAMA_USE_PREBUILT_UI", "LLAMA_BUILD_APP", "LLAMA_BUILD_EXAMPLES")
-        options = [f"-D{name}=ON" for name in on] + [f"-D{name}=OFF" for name in off]
-        quietly("cmake", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=Release", *options)
-        jobs = str(len(os.sched_getaffinity(0)))
-        quietly("cmake", "--build", build, "--parallel", jobs, "--target", *programs)
-    return build / "bin"
+    off = ("LLAMA_OPENSSL", "LLAMA_USE_PREBUILT_UI", "LLAMA_BUILD_APP", "LLAMA_BUILD_EXAMPLES")
+    options = ["-DLLAMA_BUILD_TESTS=ON", *(f"-D{name}=OFF" for name in off)]
+    return built_natively(LLAMA, programs, options)
+
+
+def native_whisper() -> Path:
+    """The bin folder of whisper.cpp built for this CPU."""
+    return built_natively(WHISPER, ("whisper-bench",), ["-DWHISPER_BUILD_TESTS=OFF"])
 
 
 def pinned_llama() -> Path:

@@ -72,3 +72,13 @@ def quantised(model: Path, kind: str, host: Path) -> Path:
     options, preset = (["--tensor-type", "blk=mxfp4"], "Q8_0") if kind == "MXFP4" else ([], kind)
     command: list[str | Path] = [host / "llama-quantize", *options, model]
     return made(model.name.replace("F16", kind), lambda path: quietly(*command, path, preset))
+
+
+def all_of_type(model: Path, kind: str, host: Path) -> Path:
+    """As quantised(), but `kind` is a type that every matrix gets, where a preset mixes several."""
+    if kind == "F16":
+        return model
+    types = ("--tensor-type", f"blk={kind.lower()}", "--token-embedding-type", kind.lower())
+    command: list[str | Path] = [host / "llama-quantize", *types, model]
+    name = model.name.replace("F16", f"all-{kind}")
+    return made(name, lambda path: quietly(*command, path, "Q8_0"))

@@ -1,0 +1,112 @@
+"""The results as Markdown."""
+
+import math
+import statistics
+
+from results import Result, Results
+from sides import IK, OURS, STOCK, Side
+from workloads import BREADTH, Row, Unit, Workload
+
+Cells = dict[str, str]  # by heading
+
+
+def times(ratio: float) -> str:
+    """Rounded down, so that a miss never reads as its target."""
+    return f"{math.floor(100 * ratio + 1e-9) / 100:.2f}"
+
+
+def figure(result: Result, side: Side) -> str:
+    if not result.has(side):
+        return ""
+    value = result.median(side)
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def verdict(row: Row, result: Result) -> str:
+    return "yes" if result.meets_target(row) else "**no**"
+
+
+def ratio_with_spread(row: Row, result: Result) -> str:
+    low, high = result.spread(row)
+    return f"{times(result.speed_up(row))} ({times(low)} to {times(high)})"
+
+
+def target_cells(row: Row, result: Result) -> Cells:
+    share = f" or {row.target_share:.0%}" if row.target_share else ""
+    return {
+        "Unit": row.unit.value,
+        "Stock": figure(result, STOCK),
+        "ik_llama.cpp": figure(result, IK),
+        "Outrigger": figure(result, OURS),
+        "Against stock (single rounds)": ratio_with_spread(row, result),
+        "Against ik": times(result.speed_up(row, base=IK)) if result.has(IK) else "",
+        "Of bandwidth": f"{int(100 * result.share_of_bandwidth())}%" if result.bandwidths else "",
+        "Target": f"{row.target:g}{share}",
+        "Met": verdict(row, result),
+    }
+
+
+def memory_cells(row: Row, result: Result) -> Cells:
+    return {
+        "Stock, MiB": figure(result, STOCK),
+        "ik_llama.cpp": figure(result, IK),
+        "Outrigger": figure(result, OURS),
+        "Bound": f"{result.memory_bound:.0f}",
+        "Met": verdict(row, result),
+    }
+
+
+def breadth_cells(workload: Workload, results: Results) -> Cells:
+    measured = [(row, results[row.name]) for row in workload.rows]
+    cells = {}
+    for row, result in measured:
+        cells[f"Stock {row.figure}"] = figure(result, STOCK)
+        cells[f"Outrigger {row.figure}"] = figure(result, OURS)
+        cells[f"Ratio, {row.figure}"] = ratio_with_spread(row, result)
+    handed_back = max(result.handed_back for _, result in measured)
+    cells["Handed back"] = f"{handed_back:.0%}" if handed_back else ""
+    cells["No slower"] = "yes" if all(r.meets_target(row) for row, r in measured) else "**no**"
+    return cells
+
+
+def markdown(rows: dict[str, Cells]) -> str:
+    """Leaves out empty columns. A row without cells was not measured."""
+    every = dict.fromkeys(heading for cells in rows.values() for heading in cells)
+    headings = [each for each in every if any(cells.get(each) for cells in rows.values())] or [""]
+    lines = [["Work", *headings], ["---"] * (1 + len(headings))]
+    for name, cells in rows.items():
+        blanks = ["not measured"] + [""] * (len(headings) - 1)
+        lines.append([name, *([cells.get(each, "") for each in headings] if cells else blanks)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def conditions(measured: list[Result]) -> str:
+    counts = sorted({len(result.rounds[OURS.name]) for result in measured})
+    machines = "; ".join(sorted({result.machine for result in measured}))
+    text = f"{machines}. Rounds for each median: {' or '.join(map(str, counts))}."
+    bandwidths = [each / 1e9 for result in measured for each in result.bandwidths]
+    if bandwidths:
+        text += f" Reading memory: {statistics.median(bandwidths):.1f} GB/s"
+        text += f" ({min(bandwidths):.1f} to {max(bandwidths):.1f})."
+    n_builds = len({result.build for result in measured})
+    return text + (f" These rows are from {n_builds} different builds." if n_builds > 1 else "")
+
+
+def report(workloads: list[Workload], results: Results) -> str:
+    speeds: dict[str, Cells] = {}
+    sizes: dict[str, Cells] = {}
+    breadth: dict[str, Cells] = {}
+    for workload in workloads:
+        is_measured = all(row.name in results for row in workload.rows)
+        if workload.table == BREADTH:
+            name = workload.rows[0].name.rpartition(",")[0]
+            breadth[name] = breadth_cells(workload, results) if is_measured else {}
+            continue
+        for row in workload.rows:
+            table, cells = (
+                (sizes, memory_cells) if row.unit == Unit.SIZE else (speeds, target_cells)
+            )
+            table[row.name] = cells(row, results[row.name]) if is_measured else {}
+    measured = [results[row.name] for each in workloads for row in each.rows if row.name in results]
+    parts = [markdown(table) for table in (speeds, sizes, breadth) if table]
+    return "\n\n".join(parts + ([conditions(measured)] if measured else []))

@@ -1,0 +1,131 @@
+"""The rows of the two tables, with their targets."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+import trials
+from trials import MEMORY, MILLISECONDS, FirstToken, Model, Tokens, Trial, WithSlowCore, WithThreads
+
+TARGETS, BREADTH = "targets", "breadth"
+
+# Those that llama-quantize makes without an importance matrix.
+WEIGHT_TYPES = (
+    "F32 F16 BF16 F8_E4M3 Q8_0 Q6_K Q5_K Q5_1 Q5_0 Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4 NVFP4 Q3_K "
+    "IQ3_S Q2_K Q2_0 TQ2_0 TQ1_0 Q1_0"
+).split()
+
+
+class Unit(Enum):
+    SPEED = "tokens/s"
+    TIME = "ms"
+    SIZE = "MiB"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    figure: str  # of its trial
+    unit: Unit
+    target: float = 1  # the least speed-up; a size has a bound instead
+    target_share: float | None = None  # of the memory's bandwidth, which also meets the target
+
+    @property
+    def streams_weights(self) -> bool:
+        return self.figure.startswith("tg")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Rows that one process measures. A size is taken at the best setting for the first row."""
+
+    table: str
+    trial: Trial
+    rows: tuple[Row, ...]
+    suits_ik: bool = False
+
+
+def speed(name: object, figure: str, target: float = 1, share: float | None = None) -> Row:
+    return Row(f"{name}, {figure}", figure, Unit.SPEED, target, share)
+
+
+def memory(model: Model) -> Row:
+    return Row(f"{model}, peak memory", MEMORY, Unit.SIZE)
+
+
+def tokens(trial: Tokens, *rows: Row) -> Workload:
+    return Workload(TARGETS, trial, rows, suits_ik=True)
+
+
+def timed(trial: Trial, name: str, target: float = 1) -> Workload:
+    return Workload(TARGETS, trial, (Row(name, MILLISECONDS, Unit.TIME, target),))
+
+
+def target_workloads() -> list[Workload]:
+    prompt_targets = {"Q4_0": 2.2, "Q4_K_M": 2.2, "Q8_0": 1.7, "F16": 1.1}
+    large = {kind: Model("llama-1b", kind) for kind in prompt_targets}
+    small = Model("smollm2-135m", "Q8_0")
+    deep = f"{small} at depth 4096"
+    batches = (2, 4, 8, 16)
+    return [
+        *(
+            tokens(
+                Tokens(model, (512,)), speed(model, "pp512", prompt_targets[kind]), memory(model)
+            )
+            for kind, model in large.items()
+        ),
+        *(
+            tokens(Tokens(model, (), 32, repetitions=2), speed(model, "tg32", 1.2, share=0.85))
+            for model in large.values()
+        ),
+        tokens(
+            Tokens(small, (512,), 32, repetitions=3),
+            *(speed(small, "pp512", 1.5), speed(small, "tg32", 1.25), memory(small)),
+        ),
+        tokens(
+            Tokens(small, (512,), 32, depth=4096, repetitions=2),
+            *(speed(deep, "pp512", 2), speed(deep, "tg32", 2)),
+        ),
+        tokens(
+            Tokens(large["Q4_K_M"], batches, repetitions=5),
+            *(Row(f"{large['Q4_K_M']}, batch of {n}", f"pp{n}", Unit.SPEED, 1.3) for n in batches),
+        ),
+        timed(trials.encode_images, "SmolVLM2 F16, image encode", 1.3),
+        timed(trials.encode_speech, "whisper-tiny, encode", 1.3),
+        *(
+            timed(FirstToken(model), f"{model}, start to first token")
+            for model in (small, large["Q4_K_M"], large["Q8_0"])
+        ),
+    ]
+
+
+def breadth_workloads(n_cores: int) -> list[Workload]:
+    def both(model: Model) -> Tokens:
+        return Tokens(model, (512,), 128)
+
+    usual = Model("small", "Q4_0", is_pure=True)
+    chosen = [Model("small", kind, is_pure=True) for kind in WEIGHT_TYPES]
+    chosen += [Model("odd-sized", kind) for kind in ("Q4_0", "F16")]
+    chosen += [Model(shape, "Q4_K_M") for shape in ("head-80", "head-128", "mixture")]
+    named: dict[str, Trial] = {str(model): both(model) for model in chosen}
+    for threads in (1, n_cores + 1, 2 * n_cores, 4 * n_cores, 8 * n_cores):
+        named[f"{usual} with threads={threads}"] = WithThreads(both(usual), threads)
+    named[f"{usual} with one core busy"] = WithSlowCore(both(usual))
+    return [
+        Workload(BREADTH, trial, (speed(name, "pp512"), speed(name, "tg128")))
+        for name, trial in named.items()
+    ]
+
+
+def select(workloads: list[Workload], names: list[str]) -> list[Workload]:
+    """A name picks the row that has it, or else every row whose table and name hold its words."""
+    labels = [(each, row.name.lower()) for each in workloads for row in each.rows]
+
+    def picked_by(name: str) -> list[Workload]:
+        return [each for each, label in labels if label == name] or [
+            each
+            for each, label in labels
+            if all(word in f"{each.table} {label}" for word in name.split())
+        ]
+
+    picked = [each for name in names or [""] for each in picked_by(name.lower())]
+    return [each for each in workloads if each in picked]

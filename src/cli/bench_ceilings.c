@@ -2,12 +2,12 @@
 
 #include "base/system.h"
 #include "base/util.h"
+#include "cli/bench_median.h"
 
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
 
-// Whatever else the machine is doing can only slow a trial down, so the fastest is the ceiling.
 enum { TRIALS = 5, TASKS_FOR_EACH_THREAD = 32, CALLS_IN_A_TASK = 128 };
 static const size_t bytes_in_a_trial = (size_t)512 << 20;
 
@@ -43,14 +43,16 @@ rig_status rig_measure_reading(const rig_cpu_isa *isa, rig_context *context, siz
 
     size_t n_passes = bytes_in_a_trial / size ? bytes_in_a_trial / size : 1;
     *out_rate = 0;
-    for (int trial = 0; trial < TRIALS; trial++) {
-        for (int n_streams = 1; n_streams <= RIG_MOST_STREAMS; n_streams *= 2) {
-            reading job = {isa->ceilings, memory.bytes, part, n_streams};
+    for (int n_streams = 1; n_streams <= RIG_MOST_STREAMS; n_streams *= 2) {
+        reading job = {isa->ceilings, memory.bytes, part, n_streams};
+        double rates[TRIALS];
+        for (int trial = 0; trial < TRIALS; trial++) {
             double start = rig_seconds_now();
             for (size_t pass = 0; pass < n_passes; pass++)
                 context->parallel(context, n_tasks, read_part, &job);
-            *out_rate = fmax(*out_rate, (double)(n_passes * size) / (rig_seconds_now() - start));
+            rates[trial] = (double)(n_passes * size) / (rig_seconds_now() - start);
         }
+        *out_rate = fmax(*out_rate, rig_median(rates, TRIALS));
     }
     rig_scratch_free(&memory);
     return RIG_OK;
@@ -71,13 +73,13 @@ static void multiply_some(void *data, int64_t task, int thread) {
 }
 
 double rig_measure_arithmetic(const rig_cpu_isa *isa, rig_context *context, rig_arithmetic kind) {
-    double rate = 0;
+    double rates[TRIALS];
     for (int trial = 0; trial < TRIALS; trial++) {
         multiplying job = {.loop = isa->ceilings->multiply[kind]};
         double start = rig_seconds_now();
         context->parallel(context, (int64_t)TASKS_FOR_EACH_THREAD * context->n_threads,
                           multiply_some, &job);
-        rate = fmax(rate, 2.0 * (double)job.n_products / (rig_seconds_now() - start));
+        rates[trial] = 2.0 * (double)job.n_products / (rig_seconds_now() - start);
     }
-    return rate;
+    return rig_median(rates, TRIALS);
 }

@@ -1,4 +1,5 @@
-// The limits of this machine, with all of a context's threads at work.
+// The limits of this machine, with all of a context's threads at work. Each is a median, as a
+// kernel's time is, since other machines on the same host may take a share of either.
 #ifndef RIG_CLI_BENCH_CEILINGS_H
 #define RIG_CLI_BENCH_CEILINGS_H
 

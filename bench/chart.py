@@ -9,7 +9,7 @@ from sides import IK, OURS, Side
 from tables import times
 from workloads import Row
 
-WIDTH, LEFT, RIGHT, TOP, BOTTOM = 840, 296, 56, 104, 36
+WIDTH, LEFT, RIGHT, TOP, BOTTOM = 860, 316, 56, 104, 36
 PITCH, BAR, THIN_BAR = 28, 13, 7
 
 # The chart has its own background, because a page's theme need not be the browser's.

@@ -118,6 +118,10 @@ void rig_pages_free(void *pages, size_t size) {
         munmap(pages, size ? size : 1);
 }
 
+void rig_prefer_huge_pages(void *pages, size_t size) {
+    madvise(pages, size, MADV_HUGEPAGE);
+}
+
 bool rig_is_mapped_file(const void *bytes, size_t size) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)
@@ -150,8 +154,7 @@ bool rig_scratch_reserve(rig_scratch *scratch, size_t size) {
     if (!scratch->bytes)
         return false;
     scratch->size = with_room;
-    // Kernels stride across scratch memory, which is hard on the TLB with small pages.
-    madvise(scratch->bytes, with_room, MADV_HUGEPAGE);
+    rig_prefer_huge_pages(scratch->bytes, with_room);
     return true;
 }
 

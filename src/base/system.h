@@ -26,6 +26,8 @@ void rig_host_memory(size_t *out_free, size_t *out_total);
 // Zeroed pages, which take up memory only once they are touched. NULL if they cannot be had.
 void *rig_pages_alloc(size_t size);
 void rig_pages_free(void *pages, size_t size);
+// Makes such pages quicker to touch for the first time and to stride across, if the system can.
+void rig_prefer_huge_pages(void *pages, size_t size);
 
 // True if the bytes are all in one shared mapping of a file, so that dropping pages loses nothing.
 bool rig_is_mapped_file(const void *bytes, size_t size);

@@ -53,6 +53,7 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
         rig_profiler_start(self->profiler);
     rig_plan *plan = rig_session_bound_plan(session, uid);
     if (!plan) {
+        rig_count("imports", 1);
         RIG_TRY(rig_import_graph(&self->import, self->owner, graph, why));
         rig_hidden_set(&self->owner->hidden, self->import.hidden, self->import.n_hidden);
         if (self->import.graph->n_nodes == 0)

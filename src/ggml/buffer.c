@@ -1,6 +1,7 @@
 // ggml's buffers: host address space that we do not call host memory, so that every access comes
 // through here and a device's copies can be kept right.
 #include "base/log.h"
+#include "base/system.h"
 #include "base/util.h"
 #include "ggml/plugin.h"
 
@@ -52,6 +53,8 @@ static void set_tensor(ggml_buffer *buffer, ggml_tensor *tensor, const void *dat
 
 static void clear(ggml_buffer *buffer, uint8_t value) {
     const rig_memory *memory = memory_of(buffer);
+    if (memory->owns_bytes) // a KV cache: every page is about to be touched, and will be read often
+        rig_prefer_huge_pages(memory->bytes, memory->size);
     memset(open_for_writing(buffer, memory->bytes, memory->size), value, memory->size);
 }
 

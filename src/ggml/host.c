@@ -34,7 +34,6 @@ static rig_status find_functions(rig_why *why) {
                             functions[i].name);
         memcpy((char *)&rig_host + functions[i].offset, &found, sizeof found);
     }
-    rig_host.has_uid = rig_ggml_symbol(RTLD_DEFAULT, "ggml_graph_next_uid");
     rig_host.has_compute_flag = rig_ggml_symbol(RTLD_DEFAULT, "ggml_build_forward_select");
     return RIG_OK;
 }
@@ -79,6 +78,8 @@ rig_status rig_host_measure(rig_why *why) {
                         "this program's ggml has backend API %d, and Outrigger " RIG_VERSION
                         " knows 2 and 3",
                         layout->api);
+    // Later hosts hide this function, but all that have API 3 are newer than it.
+    rig_host.has_uid = layout->api >= 3 || rig_ggml_symbol(RTLD_DEFAULT, "ggml_graph_next_uid");
     rig_host.cpu = registry->get_device(registry, 0);
     layout->device_slots = word_holding(rig_host.cpu, registry);
     layout->tensor_overhead = (int)rig_host.tensor_overhead();

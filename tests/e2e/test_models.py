@@ -79,6 +79,13 @@ def test_new_contexts_reuse_the_plans_of_old_ones(llama, tiny):
     assert report["graphs"] >= 200 and report["compiles"] <= 12
 
 
+@pytest.mark.parametrize("host", ["llama", pytest.param("native", marks=pytest.mark.slow)])
+def test_a_graph_that_the_host_repeats_is_not_read_again(host, tiny, request):
+    command = [request.getfixturevalue(host) / "llama-bench", "-m", tiny, "-p", "0", "-n", "40"]
+    report = rig(*command, "-r", "1").report
+    assert report["graphs"] > 40 and report["counters"]["imports"] <= 4
+
+
 def test_a_decode_step_on_ref_copies_only_inputs_and_logits(llama, tiny):
     def copied(n_tokens):
         command = [llama / "llama-bench", "-m", tiny, "-fa", "1", "-p", "0", "-r", "1"]

@@ -23,10 +23,12 @@ set_target_properties(fake_host PROPERTIES ENABLE_EXPORTS ON C_VISIBILITY_PRESET
 add_library(larger_tensors MODULE ggml/larger_tensors.c)
 set_target_properties(larger_tensors PROPERTIES C_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-add_library(save_results MODULE ggml/save_results.c ../src/ggml/symbols.c)
-target_include_directories(save_results PRIVATE ../src)
-set_target_properties(save_results PROPERTIES C_VISIBILITY_PRESET default
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name renamed_op save_results)
+    add_library(${name} MODULE ggml/${name}.c ../src/ggml/symbols.c)
+    target_include_directories(${name} PRIVATE ../src)
+    set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
 add_library(four_ops MODULE ggml/four_ops.c ../src/ggml/host.c ../src/ggml/symbols.c)
 target_link_libraries(four_ops PRIVATE core)
 set_target_properties(four_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -47,6 +47,10 @@ typedef enum rig_type {
     RIG_TYPE_Q5_K,
     RIG_TYPE_Q6_K,
     RIG_TYPE_IQ4_NL,
+    RIG_TYPE_Q2_K,
+    RIG_TYPE_Q3_K,
+    RIG_TYPE_IQ4_XS,
+    RIG_TYPE_MXFP4,
     RIG_TYPE_COUNT,
 } rig_type;
 

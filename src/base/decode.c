@@ -29,10 +29,31 @@ static float k_element(uint16_t d, uint16_t m, const uint8_t *fields, const uint
            rig_from_f16(m) * (float)six_bit_field(fields, run, 1);
 }
 
+static int two_bits(const uint8_t *bytes, int i) {
+    return bytes[i / 128 * 32 + i % 32] >> (i % 128 / 32 * 2) & 3;
+}
+
+static float q2_k_element(const rig_q2_k *block, int i) {
+    int factors = block->scales[i / 16];
+    return rig_from_f16(block->d) * (float)(factors & 15) * (float)two_bits(block->low, i) -
+           rig_from_f16(block->m) * (float)(factors >> 4);
+}
+
+static float q3_k_element(const rig_q3_k *block, int i) {
+    int q = two_bits(block->low, i) | (block->high[i % 32] >> (i / 32) & 1) << 2;
+    return rig_from_f16(block->d) * (float)rig_q3_k_scale(block, i / 16) * (float)(q - 4);
+}
+
+static float iq4_xs_element(const rig_iq4_xs *block, int i) {
+    int q = block->low[i / 32 * 16 + i % 16] >> (i % 32 / 16 * 4) & 15;
+    return rig_from_f16(block->d) * (float)rig_iq4_xs_scale(block, i / 32) *
+           (float)rig_iq4_levels[q];
+}
+
 static float q6_k_element(const rig_q6_k *block, int i) {
     int half = i / 128, within = i % 128;
     int low = block->low[64 * half + within % 64] >> (within / 64 * 4) & 15;
-    int high = block->high[32 * half + within % 32] >> (within / 32 * 2) & 3;
+    int high = two_bits(block->high, i);
     int run = i / 16;
     return rig_from_f16(block->d) * (float)block->scales[run] * (float)((low | high << 4) - 32);
 }
@@ -45,6 +66,7 @@ static inline float element(rig_type type, const void *block, int i) {
     const rig_q5_1 *q5_1 = block;
     const rig_q4_k *q4_k = block;
     const rig_q5_k *q5_k = block;
+    const rig_mxfp4 *mxfp4 = block;
     switch (type) {
     case RIG_TYPE_F32:
         return *(const float *)block;
@@ -76,6 +98,14 @@ static inline float element(rig_type type, const void *block, int i) {
                          q5_k->high[i % 32] >> (i / 32) & 1, i);
     case RIG_TYPE_Q6_K:
         return q6_k_element(block, i);
+    case RIG_TYPE_Q2_K:
+        return q2_k_element(block, i);
+    case RIG_TYPE_Q3_K:
+        return q3_k_element(block, i);
+    case RIG_TYPE_IQ4_XS:
+        return iq4_xs_element(block, i);
+    case RIG_TYPE_MXFP4:
+        return rig_mxfp4_scale(mxfp4) * (float)rig_fp4_levels[low_bits(mxfp4->low, i)];
     default:
         return NAN;
     }

@@ -100,17 +100,22 @@ __attribute__((nonnull)) static void encode_block(rig_type type, const float *va
 }
 
 void rig_set_block_scales(rig_type type, void *block, float scale, float minimum) {
+    if (type == RIG_TYPE_MXFP4) {
+        ((rig_mxfp4 *)block)->exponent = (uint8_t)((rig_float_bits(scale) >> 23) + 1);
+        return;
+    }
     uint16_t halves[2] = {rig_to_f16(scale), rig_to_f16(minimum)};
     bool has_minimum = type == RIG_TYPE_Q4_1 || type == RIG_TYPE_Q5_1 || type == RIG_TYPE_Q4_K ||
-                       type == RIG_TYPE_Q5_K;
+                       type == RIG_TYPE_Q5_K || type == RIG_TYPE_Q2_K;
     size_t size = has_minimum ? 4 : 2;
-    bool is_last = type == RIG_TYPE_Q6_K;
+    bool is_last = type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q6_K;
     memcpy((char *)block + (is_last ? rig_types[type].block_size - size : 0), halves, size);
 }
 
 bool rig_can_encode(rig_type type) {
     return rig_is_float(type) || type == RIG_TYPE_I32 ||
-           (rig_types[type].block_length == LENGTH && type != RIG_TYPE_IQ4_NL);
+           (rig_types[type].block_length == LENGTH && type != RIG_TYPE_IQ4_NL &&
+            type != RIG_TYPE_MXFP4);
 }
 
 void rig_encode(rig_type type, const float *values, void *out, int64_t count) {

@@ -20,6 +20,10 @@ const rig_type_info rig_types[RIG_TYPE_COUNT] = {
     [RIG_TYPE_Q5_K] = {"q5_k", 256, sizeof(rig_q5_k)},
     [RIG_TYPE_Q6_K] = {"q6_k", 256, sizeof(rig_q6_k)},
     [RIG_TYPE_IQ4_NL] = {"iq4_nl", 32, sizeof(rig_q4_0)},
+    [RIG_TYPE_Q2_K] = {"q2_k", 256, sizeof(rig_q2_k)},
+    [RIG_TYPE_Q3_K] = {"q3_k", 256, sizeof(rig_q3_k)},
+    [RIG_TYPE_IQ4_XS] = {"iq4_xs", 256, sizeof(rig_iq4_xs)},
+    [RIG_TYPE_MXFP4] = {"mxfp4", 32, sizeof(rig_mxfp4)},
 };
 
 rig_type rig_type_named(const char *name) {

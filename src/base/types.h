@@ -42,7 +42,7 @@ __attribute__((nonnull)) void rig_encode(rig_type type, const float *values, voi
 // Any other bytes then make a valid block, which is how tests get weights that we cannot encode.
 void rig_set_block_scales(rig_type type, void *block, float scale, float minimum);
 
-// False for the types whose encoding is a search rather than a formula.
+// False for the types that only weights have. Encoding most of them is a search, not a formula.
 bool rig_can_encode(rig_type type);
 
 // Reads one element of an I32 or I64 tensor.

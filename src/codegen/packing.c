@@ -7,18 +7,22 @@
 #include <string.h>
 
 const rig_packed_format rig_packed_formats[RIG_TYPE_COUNT] = {
-    [RIG_TYPE_F32] = {8, 0, 0, RIG_NO_SCALES},
-    [RIG_TYPE_F16] = {4, 0, 0, RIG_NO_SCALES},
-    [RIG_TYPE_BF16] = {4, 0, 0, RIG_NO_SCALES},
-    [RIG_TYPE_Q8_0] = {2, 0, 0, RIG_F16_SCALE},
-    [RIG_TYPE_IQ4_NL] = {2, 0, 0, RIG_F16_SCALE},
-    [RIG_TYPE_Q4_0] = {1, 0, 8, RIG_F16_SCALE},
-    [RIG_TYPE_Q5_0] = {1, 1, 16, RIG_F16_SCALE},
-    [RIG_TYPE_Q4_1] = {1, 0, 0, RIG_F16_SCALE_AND_MINIMUM},
-    [RIG_TYPE_Q5_1] = {1, 1, 0, RIG_F16_SCALE_AND_MINIMUM},
-    [RIG_TYPE_Q4_K] = {1, 0, 0, RIG_BYTE_SCALE_AND_MINIMUM},
-    [RIG_TYPE_Q5_K] = {1, 1, 0, RIG_BYTE_SCALE_AND_MINIMUM},
-    [RIG_TYPE_Q6_K] = {1, 2, 32, RIG_BYTE_SCALE_PER_HALF},
+    [RIG_TYPE_F32] = {8, 0, 0, RIG_NO_SCALES, 0, 0},
+    [RIG_TYPE_F16] = {4, 0, 0, RIG_NO_SCALES, 0, 0},
+    [RIG_TYPE_BF16] = {4, 0, 0, RIG_NO_SCALES, 0, 0},
+    [RIG_TYPE_Q8_0] = {2, 0, 0, RIG_F16_SCALE, 16, 0},
+    [RIG_TYPE_IQ4_NL] = {2, 0, 0, RIG_F16_SCALE, 16, 0},
+    [RIG_TYPE_Q4_0] = {1, 0, 8, RIG_F16_SCALE, 16, 0},
+    [RIG_TYPE_Q5_0] = {1, 1, 16, RIG_F16_SCALE, 16, 0},
+    [RIG_TYPE_Q4_1] = {1, 0, 0, RIG_F16_SCALE_AND_MINIMUM, 32, 0},
+    [RIG_TYPE_Q5_1] = {1, 1, 0, RIG_F16_SCALE_AND_MINIMUM, 32, 0},
+    [RIG_TYPE_Q4_K] = {1, 0, 0, RIG_BYTE_SCALE_AND_MINIMUM, 16, 1},
+    [RIG_TYPE_Q5_K] = {1, 1, 0, RIG_BYTE_SCALE_AND_MINIMUM, 16, 1},
+    [RIG_TYPE_Q6_K] = {1, 2, 32, RIG_BYTE_SCALE_PER_HALF, 16, 1},
+    [RIG_TYPE_Q2_K] = {0, 2, 0, RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF, 16, 1},
+    [RIG_TYPE_Q3_K] = {0, 3, 4, RIG_SIX_BIT_SCALE_PER_HALF, 8, 2},
+    [RIG_TYPE_IQ4_XS] = {2, 0, 0, RIG_BYTE_SCALE, 8, 1},
+    [RIG_TYPE_MXFP4] = {1, 0, 0, RIG_EXPONENT_SCALE, 8, 0},
 };
 
 // Where each plane starts, in words for one row.
@@ -30,10 +34,9 @@ static planes planes_of(const rig_tensor *weight) {
     const rig_packed_format *format = &rig_packed_formats[weight->type];
     int64_t n_runs = rig_divide_up(weight->shape[0], RIG_RUN);
     planes p = {.high = n_runs * 4 * format->n_quads};
-    p.outer_scales = p.scales = p.high + n_runs * format->n_high;
-    if (format->scales != RIG_NO_SCALES)
-        p.outer_scales += format->scales == RIG_F16_SCALE_AND_MINIMUM ? n_runs : (n_runs + 1) / 2;
-    p.end = p.outer_scales + (format->scales >= RIG_BYTE_SCALE_AND_MINIMUM ? n_runs / 8 : 0);
+    p.scales = p.high + n_runs * format->n_high;
+    p.outer_scales = p.scales + rig_divide_up(n_runs * format->scale_bits, 32);
+    p.end = p.outer_scales + n_runs / 8 * format->n_outer;
     return p;
 }
 
@@ -66,8 +69,8 @@ size_t rig_packed_size(const rig_tensor *part) {
 }
 
 typedef struct run {
-    uint32_t low[RIG_RUN], high[2];
-    uint32_t scales, outer_scales;
+    uint32_t low[RIG_RUN], high[3];
+    uint32_t scales, outer_scales[2];
 } run;
 
 static const uint32_t EACH_BYTE = 0x01010101;
@@ -85,21 +88,24 @@ static void take_low_bits(const uint8_t *bytes, int shift, run *out) {
                       (word_at(bytes, j + 4) >> shift & 15 * EACH_BYTE) << 4;
 }
 
-static void take_high_bits(const uint8_t *bytes, int shift, int width, run *out) {
+static void take_high_bits(const uint8_t *bytes, int shift, int width, uint32_t *out) {
     uint32_t mask = ((1U << width) - 1) * EACH_BYTE;
-    out->high[0] = out->high[1] = 0;
+    memset(out, 0, width * sizeof *out);
     for (int j = 0; j < 8; j++)
-        out->high[j * width / 8] |= (word_at(bytes, j) >> shift & mask) << (j * width % 8);
+        out[j * width / 8] |= (word_at(bytes, j) >> shift & mask) << (j * width % 8);
+}
+
+static void look_up_levels(const uint8_t *low, run *out) {
+    for (int i = 0; i < RIG_RUN; i++)
+        ((int8_t *)out->low)[i] = rig_iq4_levels[low[i % 16] >> (i / 16 * 4) & 15];
 }
 
 static void read_small_block(rig_type type, const uint8_t *block, run *out) {
     const rig_packed_format *format = &rig_packed_formats[type];
-    bool has_minimum = format->scales == RIG_F16_SCALE_AND_MINIMUM;
-    out->scales = word_at(block, 0) & (has_minimum ? ~0U : 0xffff);
-    const uint8_t *high = block + (has_minimum ? 4 : 2), *low = high + (format->n_high ? 4 : 0);
+    out->scales = word_at(block, 0) & ~0U >> (32 - format->scale_bits);
+    const uint8_t *high = block + format->scale_bits / 8, *low = high + (format->n_high ? 4 : 0);
     if (type == RIG_TYPE_IQ4_NL)
-        for (int i = 0; i < RIG_RUN; i++)
-            ((int8_t *)out->low)[i] = rig_iq4_levels[low[i % 16] >> (i / 16 * 4) & 15];
+        look_up_levels(low, out);
     else
         memcpy(out->low, low, (size_t)16 * format->n_quads);
     out->high[0] = 0;
@@ -118,16 +124,38 @@ static void read_k_run(rig_type type, const void *block, int number, run *out) {
     const uint8_t *low = type == RIG_TYPE_Q4_K ? q4->low : q5->low;
     take_low_bits(&low[(ptrdiff_t)(number / 2) * RIG_RUN], number % 2 * 4, out);
     if (type == RIG_TYPE_Q5_K)
-        take_high_bits(q5->high, number, 1, out);
+        take_high_bits(q5->high, number, 1, out->high);
     out->scales = six_bits(q4->scales, number, 0) | six_bits(q4->scales, number, 1) << 8;
-    out->outer_scales = word_at(block, 0);
+    out->outer_scales[0] = word_at(block, 0);
 }
 
 static void read_q6_k_run(const rig_q6_k *block, ptrdiff_t number, run *out) {
     take_low_bits(&block->low[number / 4 * 64 + number % 2 * 32], (int)(number / 2 % 2 * 4), out);
-    take_high_bits(&block->high[number / 4 * 32], (int)(number % 4 * 2), 2, out);
+    take_high_bits(&block->high[number / 4 * 32], (int)(number % 4 * 2), 2, out->high);
     out->scales = word_at(block->scales, number / 2) >> (number % 2 * 16) & 0xffff;
-    out->outer_scales = block->d;
+    out->outer_scales[0] = block->d;
+}
+
+static void read_q2_k_run(const rig_q2_k *block, ptrdiff_t number, run *out) {
+    take_high_bits(&block->low[number / 4 * 32], (int)(number % 4 * 2), 2, out->high);
+    out->scales = word_at(block->scales, number / 2) >> (number % 2 * 16) & 0xffff;
+    out->outer_scales[0] = block->d | (uint32_t)block->m << 16;
+}
+
+static void read_q3_k_run(const rig_q3_k *block, int number, run *out) {
+    take_high_bits(&block->low[(ptrdiff_t)(number / 4) * 32], number % 4 * 2, 2, out->high);
+    take_high_bits(block->high, number, 1, &out->high[2]);
+    uint32_t first = rig_q3_k_scale(block, 2 * number) + 32;
+    uint32_t second = rig_q3_k_scale(block, 2 * number + 1) + 32;
+    out->scales = (first & 15) | (second & 15) << 4;
+    out->outer_scales[0] = block->d;
+    out->outer_scales[1] = (first >> 4 | second >> 4 << 2) << 4 * number;
+}
+
+static void read_iq4_xs_run(const rig_iq4_xs *block, int number, run *out) {
+    look_up_levels(&block->low[(ptrdiff_t)16 * number], out);
+    out->scales = (uint8_t)rig_iq4_xs_scale(block, number);
+    out->outer_scales[0] = block->d;
 }
 
 static void read_run(const rig_tensor *weight, const char *row, int64_t number, run *out) {
@@ -140,6 +168,12 @@ static void read_run(const rig_tensor *weight, const char *row, int64_t number, 
         memcpy(out->low, block, rig_row_size(type, count));
     } else if (rig_types[type].block_length == RIG_RUN) {
         read_small_block(type, block, out);
+    } else if (type == RIG_TYPE_Q2_K) {
+        read_q2_k_run(block, number % 8, out);
+    } else if (type == RIG_TYPE_Q3_K) {
+        read_q3_k_run(block, (int)(number % 8), out);
+    } else if (type == RIG_TYPE_IQ4_XS) {
+        read_iq4_xs_run(block, (int)(number % 8), out);
     } else if (type == RIG_TYPE_Q6_K) {
         read_q6_k_run(block, number % 8, out);
     } else {
@@ -159,12 +193,12 @@ static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, ui
                    16);
         for (int i = 0; i < format->n_high; i++)
             own[(p.high + number * format->n_high + i) * RIG_BAND] = r.high[i];
-        if (format->scales == RIG_F16_SCALE_AND_MINIMUM)
-            own[(p.scales + number) * RIG_BAND] = r.scales;
-        else if (format->scales != RIG_NO_SCALES)
-            own[(p.scales + number / 2) * RIG_BAND] |= r.scales << (number % 2 * 16);
-        if (p.end > p.outer_scales)
-            own[(p.outer_scales + number / 8) * RIG_BAND] = r.outer_scales;
+        int64_t bit = number * format->scale_bits;
+        if (format->scale_bits)
+            own[(p.scales + bit / 32) * RIG_BAND] |= r.scales << bit % 32;
+        for (int i = 0; i < format->n_outer; i++)
+            own[(p.outer_scales + number / 8 * format->n_outer + i) * RIG_BAND] |=
+                r.outer_scales[i];
     }
 }
 

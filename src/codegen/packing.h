@@ -6,10 +6,10 @@
 //
 //     for each run        `n_quads` quads of floats, or of the codes' low bits
 //     for each run        `n_high` words of their high bits
-//     for each run or two a word of scales
-//     for each 8 runs     a word of the scales' own F16 scale and minimum, in the K types
+//     for each few runs   a word of scales, with `scale_bits` for each
+//     for each 8 runs     `n_outer` words, the first with the scales' own F16 scale and minimum
 //
-// Nothing is rounded, and only IQ4_NL, whose levels are looked up here, grows by more than 3%.
+// Nothing is rounded. Only IQ4_NL and IQ4_XS, whose levels are looked up here, grow by over 3%.
 #ifndef RIG_CODEGEN_PACKING_H
 #define RIG_CODEGEN_PACKING_H
 
@@ -20,18 +20,24 @@
 
 typedef enum rig_scales {
     RIG_NO_SCALES,
-    RIG_F16_SCALE,             // 16 bits a run
-    RIG_F16_SCALE_AND_MINIMUM, // 32 bits
+    RIG_F16_SCALE,
+    RIG_F16_SCALE_AND_MINIMUM,
+    RIG_EXPONENT_SCALE,
+    RIG_BYTE_SCALE,
     RIG_BYTE_SCALE_AND_MINIMUM,
     RIG_BYTE_SCALE_PER_HALF,
+    RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF,
+    RIG_SIX_BIT_SCALE_PER_HALF, // less 32; their top two bits fill the second outer word
 } rig_scales;
 
 // With one quad, byte i holds the low four bits of codes i and i + 16. The high bits of code
-// 4j + b are at bit j * n_high of byte b, counting on into the same byte of the next word.
+// 4j + b are at bit j * n_high of byte b, counting on into the same byte of the next word. With no
+// quad, the first two words hold a code's low two bits in that way, and any third its third bit.
 typedef struct rig_packed_format {
     uint8_t n_quads, n_high;
     uint8_t bias; // taken from each code
     rig_scales scales;
+    uint8_t scale_bits, n_outer;
 } rig_packed_format;
 
 extern const rig_packed_format rig_packed_formats[RIG_TYPE_COUNT];

@@ -1,6 +1,5 @@
 #include "conformance/samples.h"
 
-#include "base/blocks.h"
 #include "base/half.h"
 #include "base/util.h"
 
@@ -71,18 +70,17 @@ static float mask_element(const rig_tensor *mask, int64_t flat, uint64_t *seed) 
 
 // Any bytes are a valid block, once its scales are finite.
 static void fill_block(rig_type type, float magnitude, uint64_t *seed, char *block) {
+    // How many times its block's scale a weight can be. A minimum shifts the range down by half.
+    static const float reach[RIG_TYPE_COUNT] = {
+        [RIG_TYPE_Q2_K] = 15 * 3 / 2.F,  [RIG_TYPE_Q3_K] = 32 * 4,
+        [RIG_TYPE_Q4_K] = 63 * 15 / 2.F, [RIG_TYPE_Q5_K] = 63 * 31 / 2.F,
+        [RIG_TYPE_Q6_K] = 128 * 32,      [RIG_TYPE_IQ4_NL] = 127,
+        [RIG_TYPE_IQ4_XS] = 32 * 127,    [RIG_TYPE_MXFP4] = 12};
     for (int i = 0; i < rig_types[type].block_size; i++)
         block[i] = (char)next_bits(seed);
     float scale = magnitude * (0.75F + 0.25F * rig_random_float(seed));
-    if (type == RIG_TYPE_Q6_K) {
-        ((rig_q6_k *)block)->d = rig_to_f16(scale / (32 * 128));
-    } else if (type == RIG_TYPE_IQ4_NL) {
-        ((rig_q4_0 *)block)->d = rig_to_f16(scale / 127);
-    } else {
-        ((rig_q4_k *)block)->d =
-            rig_to_f16(2 * scale / (63.F * (type == RIG_TYPE_Q4_K ? 15.F : 31.F)));
-        ((rig_q4_k *)block)->m = rig_to_f16(scale / 63);
-    }
+    rig_set_block_scales(type, block, scale / reach[type],
+                         scale / (type == RIG_TYPE_Q2_K ? 15.F : 63.F));
 }
 
 static bool starts_with(const char *name, const char *prefix) {

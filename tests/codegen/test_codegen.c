@@ -235,7 +235,7 @@ TEST(a_dispatch_that_exceeds_a_clamp_is_an_error) {
 
 TEST(packing_hardly_grows_a_weight) {
     for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++) {
-        if (rig_is_integer(type) || type == RIG_TYPE_IQ4_NL)
+        if (rig_is_integer(type) || type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_IQ4_XS)
             continue;
         rig_tensor weight = {.type = type, .constant = true, .shape = {2048, 64, 1, 1}};
         rig_pack_strides(&weight);

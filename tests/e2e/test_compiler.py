@@ -39,7 +39,7 @@ def test_compile_names_a_mistake(file, text, env, cause):
 
 def test_a_hosts_graph_is_dumped_after_each_pass_and_every_dump_compiles(llama, tiny, tmp_path):
     folder = tmp_path / "new" / "folder"
-    command = [llama / "llama-bench", "-m", models.quantised(tiny, "Q2_K", llama), "-p", "0"]
+    command = [llama / "llama-bench", "-m", models.quantised(tiny, "IQ3_S", llama), "-p", "0"]
     rig(*command, "-n", "1", "-r", "1", env={"OUTRIGGER_DUMP": str(folder)})
     files = sorted(folder.glob("001-*.rig"))
     passes = "input decompose prune raise fold absorb place fuse join schedule plan".split()

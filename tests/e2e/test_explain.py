@@ -134,8 +134,8 @@ def test_a_nodes_story_has_our_own_decisions(llama, tiny):
 
 
 def test_a_node_that_is_handed_back_says_why(llama, tiny):
-    result, _ = explain(command=bench(llama, models.quantised(tiny, "Q2_K", llama)))
-    assert "on host: Outrigger does not know the type q2_K" in " ".join(result.out.split())
+    result, _ = explain(command=bench(llama, models.quantised(tiny, "IQ3_S", llama)))
+    assert "on host: Outrigger does not know the type iq3_s" in " ".join(result.out.split())
 
 
 @pytest.mark.parametrize(

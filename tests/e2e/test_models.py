@@ -9,6 +9,7 @@ from logits import expect_stock_predictions
 from running import rig, serving
 
 OUR_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "IQ4_NL"]
+OUR_TYPES += ["Q2_K", "Q3_K_S", "IQ4_XS", "MXFP4"]
 
 
 @pytest.mark.parametrize("kind", OUR_TYPES)
@@ -31,7 +32,7 @@ def test_each_kind_of_attention(llama, tiny, device, arguments):
 @pytest.mark.sanitized
 @pytest.mark.parametrize("device", ["cpu", "ref"])
 def test_an_unknown_weight_type_is_handed_back(llama, tiny, device):
-    result = expect_stock_predictions(llama, models.quantised(tiny, "Q2_K", llama), device=device)
+    result = expect_stock_predictions(llama, models.quantised(tiny, "IQ3_S", llama), device=device)
     assert result.report["nodes"]["host"] > 0 and result.report["nodes"][device] > 0
 
 

@@ -7,11 +7,13 @@ import pytest
 
 import architectures
 from logits import expect_stock_predictions
+from outrigger import BUILD
 from running import rig, run
 
 pytestmark = pytest.mark.slow
 
-OUR_TYPES = set("f32 f16 bf16 i32 i64 q8_0 q4_0 q4_1 q5_0 q5_1 q4_K q5_K q6_K iq4_nl".split())
+WEIGHT_ONLY_TYPES = "q2_K q3_K q4_K q5_K q6_K iq4_nl iq4_xs mxfp4".split()
+OUR_TYPES = set("f32 f16 bf16 i32 i64 q8_0 q4_0 q4_1 q5_0 q5_1".split() + WEIGHT_ONLY_TYPES)
 OUR_OPS = set(
     """
     ADD SUB MUL DIV ADD_ID SCALE CLAMP SQR SQRT LOG SIN COS FILL LEAKY_RELU ABS SGN NEG STEP TANH
@@ -22,8 +24,8 @@ OUR_OPS = set(
     IM2COL CONV_2D CONV_2D_DW POOL_1D POOL_2D UPSCALE PAD
     """.split()
 )
-# Encoding these types is a search whose result is ggml's to define, and no cache needs it quickly.
-EXCEPTIONS = re.compile(r"(CPY|SET_ROWS) .*type_dst=(q4_K|q5_K|q6_K|iq4_nl)")
+# Encoding these types is ggml's to define, and no cache needs it quickly.
+EXCEPTIONS = re.compile(rf"(CPY|SET_ROWS) .*type_dst=({'|'.join(WEIGHT_ONLY_TYPES)})")
 # Cases of several nodes, but for those that read results which they have not marked as outputs.
 SEVERAL_NODES = """
     ADD_ADD ADD_GELU_MUL ADD_RMS_NORM ADD_SILU_MUL GELU_MUL SILU_MUL RELU_SQR SOFTCAP MUL_MAT_ADD
@@ -101,4 +103,7 @@ def test_llama_archs(native, poison):
 def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tmp_path):
     model = tmp_path / "mxfp4.gguf"
     run(native / "llama-quantize", architectures.write("qwen3moe", tmp_path), model, "MXFP4_MOE")
-    assert expect_stock_predictions(native, model).report["counters"]["weights_packed"] == 18
+    # We take every type that the host repacks on x86-64, so it is the op that must be unknown.
+    env = {"LD_PRELOAD": str(BUILD / "tests" / "librenamed_op.so")}
+    result = expect_stock_predictions(native, model, env=env)
+    assert result.report["counters"]["weights_packed"] == 18

@@ -14,6 +14,32 @@ static val with_high_bits(rig_kernel *k, val low, val high, val shift, uint32_t 
     return either(k, low, shl_n(k, field(k, high, shift, ((1U << width) - 1) * EACH_BYTE), 4));
 }
 
+static val with_third_bit(rig_kernel *k, val low, val high, val shift) {
+    return either(k, low, shl_n(k, field(k, high, shift, EACH_BYTE), 2));
+}
+
+// Four low bits, and two more from `high`, less 32.
+static val centred_six_bits(rig_kernel *k, val low, val high, val shift) {
+    return sub_n(k, either(k, low, shl_n(k, field(k, high, shift, 3), 4)), 32);
+}
+
+// rig_fp4_levels for four codes at once. From 4 on the steps are twice as long, and the last twice
+// as long again.
+static val fp4_levels(rig_kernel *k, val bytes) {
+    val beyond_four = both(k, bytes, mul_n(k, field(k, bytes, word(k, 2), EACH_BYTE), 3));
+    val last_step = both(k, beyond_four, shl_n(k, beyond_four, 1));
+    val size = add(k, add(k, both_n(k, bytes, 7 * EACH_BYTE), beyond_four), last_step);
+    val sign = field(k, bytes, word(k, 3), EACH_BYTE);
+    // By way of 128 - size, which borrows nothing from the next byte.
+    return flip(k, add(k, flip(k, size, mul_n(k, sign, 0x7f)), sign), shl_n(k, sign, 7));
+}
+
+// As rig_mxfp4_scale().
+static val power_of_two(rig_kernel *k, val exponent) {
+    return as_float(k, choose(k, less_n(k, exponent, 2), shl_n(k, add_n(k, exponent, 1), 21),
+                              shl_n(k, sub_n(k, exponent, 1), 23)));
+}
+
 // ---- GGUF's blocks ----------------------------------------------------------------------------
 
 typedef struct block {
@@ -26,13 +52,14 @@ static val address_in(rig_kernel *k, const block *b, size_t member, val offset) 
     return add(k, add_n(k, b->address, (double)member), offset);
 }
 
-// Blocks are aligned only to two bytes.
+// Blocks are aligned only to two bytes, and MXFP4's not at all.
 static val word_in(rig_kernel *k, const block *b, size_t member, val offset) {
     val address = address_in(k, b, member, offset), first = shr_n(k, address, 2);
     val second = least(k, add_n(k, first, 1), recorded(k, b->id, offsetof(rig_record, limit)));
     val low = load(k, b->id, RIG_K_WORD, first), high = load(k, b->id, RIG_K_WORD, second);
-    return choose(k, equal_n(k, both_n(k, address, 2), 0), low,
-                  either(k, shr_n(k, low, 16), shl_n(k, high, 16)));
+    val shift = shl_n(k, both_n(k, address, 3), 3);
+    // In two steps, since a shift by 32 is undefined.
+    return either(k, shr(k, low, shift), shl(k, shl_n(k, high, 1), flip_n(k, shift, 31)));
 }
 
 static val byte_in(rig_kernel *k, const block *b, size_t member, val offset) {
@@ -80,6 +107,12 @@ static rig_codes read_small_block(rig_kernel *k, const block *b) {
     return codes;
 }
 
+static rig_codes read_mxfp4_block(rig_kernel *k, const block *b) {
+    val low = word_in(k, b, offsetof(rig_mxfp4, low), index_bits(k, b, 0, 4, 0));
+    return (rig_codes){fp4_levels(k, field(k, low, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE)),
+                       power_of_two(k, byte_in(k, b, 0, word(k, 0))), 0};
+}
+
 static val six_bits(rig_kernel *k, const block *b, uint32_t is_minimum) {
     size_t fields = offsetof(rig_q4_k, scales);
     val place = index_bits(k, b, 5, 2, 0);
@@ -111,13 +144,67 @@ static rig_codes read_q6_k_block(rig_kernel *k, const block *b) {
     return (rig_codes){with_high_bits(k, low, high, index_bits(k, b, 5, 2, 1), 2), scale, 0};
 }
 
+static val two_bits(rig_kernel *k, const block *b, size_t member) {
+    val bytes = word_in(k, b, member, add(k, index_bits(k, b, 7, 1, 5), index_bits(k, b, 0, 5, 0)));
+    return field(k, bytes, index_bits(k, b, 5, 2, 1), 3 * EACH_BYTE);
+}
+
+static rig_codes read_q2_k_block(rig_kernel *k, const block *b) {
+    val factors = byte_in(k, b, offsetof(rig_q2_k, scales), index_bits(k, b, 4, 4, 0));
+    val scale = to_float(k, both_n(k, factors, 15)), minimum = to_float(k, shr_n(k, factors, 4));
+    return (rig_codes){two_bits(k, b, offsetof(rig_q2_k, low)),
+                       mul(k, half_in(k, b, offsetof(rig_q2_k, d)), scale),
+                       negative(k, mul(k, half_in(k, b, offsetof(rig_q2_k, m)), minimum))};
+}
+
+static rig_codes read_q3_k_block(rig_kernel *k, const block *b) {
+    size_t scales = offsetof(rig_q3_k, scales);
+    val high = word_in(k, b, offsetof(rig_q3_k, high), index_bits(k, b, 0, 5, 0));
+    val bytes =
+        with_third_bit(k, two_bits(k, b, offsetof(rig_q3_k, low)), high, index_bits(k, b, 5, 3, 0));
+    val low =
+        field(k, byte_in(k, b, scales, index_bits(k, b, 4, 3, 0)), index_bits(k, b, 7, 1, 2), 15);
+    val scale = centred_six_bits(k, low, byte_in(k, b, scales + 8, index_bits(k, b, 4, 2, 0)),
+                                 index_bits(k, b, 6, 2, 1));
+    return (rig_codes){bytes, mul(k, half_in(k, b, offsetof(rig_q3_k, d)), to_float(k, scale)), 0};
+}
+
+static rig_codes read_iq4_xs_block(rig_kernel *k, const block *b) {
+    val bytes = word_in(k, b, offsetof(rig_iq4_xs, low),
+                        add(k, index_bits(k, b, 5, 3, 4), index_bits(k, b, 0, 4, 0)));
+    val low = field(k, word_in(k, b, offsetof(rig_iq4_xs, scales_low), word(k, 0)),
+                    index_bits(k, b, 5, 3, 2), 15);
+    val high = word_in(k, b, offsetof(rig_iq4_xs, scales_high), word(k, 0));
+    val scale = centred_six_bits(k, low, high, index_bits(k, b, 5, 3, 1));
+    return (rig_codes){iq4_levels(k, field(k, bytes, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE)),
+                       mul(k, half_in(k, b, 0), to_float(k, scale)), 0};
+}
+
+static rig_codes read_block(rig_kernel *k, const block *b) {
+    switch (b->type) {
+    case RIG_TYPE_Q2_K:
+        return read_q2_k_block(k, b);
+    case RIG_TYPE_Q3_K:
+        return read_q3_k_block(k, b);
+    case RIG_TYPE_Q4_K:
+    case RIG_TYPE_Q5_K:
+        return read_k_block(k, b);
+    case RIG_TYPE_Q6_K:
+        return read_q6_k_block(k, b);
+    case RIG_TYPE_IQ4_XS:
+        return read_iq4_xs_block(k, b);
+    case RIG_TYPE_MXFP4:
+        return read_mxfp4_block(k, b);
+    default:
+        return read_small_block(k, b);
+    }
+}
+
 rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) {
     rig_type type = form_of(k, id)->type;
     int length = rig_types[type].block_length;
     block b = {id, type, rig_column_at(k, id, row, column), both_n(k, column, length - 1)};
-    rig_codes codes = length == RIG_RUN       ? read_small_block(k, &b)
-                      : type == RIG_TYPE_Q6_K ? read_q6_k_block(k, &b)
-                                              : read_k_block(k, &b);
+    rig_codes codes = read_block(k, &b);
     codes.bytes = without_bias(k, codes.bytes, type);
     return codes;
 }
@@ -137,33 +224,77 @@ val rig_packed_quad(rig_kernel *k, const rig_run *run, val n) {
     return piece_of(k, run, RIG_K_QUAD, mad_n(k, run->number, packed_format(k)->n_quads, n));
 }
 
+// The scale and offset of one half of a run, in the types whose scales have scales of their own.
+static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, const val outer[2],
+                               uint32_t half) {
+    val scale = 0, minimum = 0;
+    switch (packed_format(k)->scales) {
+    case RIG_BYTE_SCALE_AND_MINIMUM:
+        scale = signed_byte_n(k, bits, 0);
+        minimum = signed_byte_n(k, bits, 8);
+        break;
+    case RIG_BYTE_SCALE_PER_HALF:
+        scale = signed_byte_n(k, bits, 8 * half);
+        break;
+    case RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF:
+        scale = field(k, bits, word(k, 8 * half), 15);
+        minimum = field(k, bits, word(k, 8 * half + 4), 15);
+        break;
+    case RIG_SIX_BIT_SCALE_PER_HALF:
+        scale = centred_six_bits(k, field(k, bits, word(k, 4 * half), 15), outer[1],
+                                 mad_n(k, both_n(k, run->number, 7), 4, word(k, 2 * half)));
+        break;
+    default:
+        scale = signed_byte_n(k, bits, 0);
+    }
+    return (rig_codes){
+        0, mul(k, rig_half_of(k, outer[0], 0), to_float(k, scale)),
+        minimum ? negative(k, mul(k, rig_half_of(k, outer[0], 1), to_float(k, minimum))) : 0};
+}
+
 // Sets the scale and offset of each half of a run.
 static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, rig_codes halves[2]) {
     const rig_packed_format *format = packed_format(k);
-    val plane = mul_n(k, n_runs, 4 * format->n_quads + format->n_high);
-    bool is_whole = format->scales == RIG_F16_SCALE_AND_MINIMUM;
-    val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, !is_whole)));
-    if (!is_whole)
-        bits = shr(k, bits, shl_n(k, both_n(k, run->number, 1), 4));
-    if (format->scales < RIG_BYTE_SCALE_AND_MINIMUM) {
+    uint32_t per_word = 32 / format->scale_bits, shift = __builtin_ctz(per_word);
+    val plane = mul_n(k, n_runs, 4 * format->n_quads + format->n_high), outer[2] = {0};
+    val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, shift)));
+    if (per_word > 1)
+        bits = shr(k, bits, shl_n(k, both_n(k, run->number, per_word - 1), 5 - shift));
+    if (format->n_outer == 0) {
         halves[0] = halves[1] =
-            (rig_codes){0, rig_half_of(k, bits, 0), is_whole ? rig_half_of(k, bits, 1) : 0};
+            (rig_codes){0,
+                        format->scales == RIG_EXPONENT_SCALE ? power_of_two(k, both_n(k, bits, 255))
+                                                             : rig_half_of(k, bits, 0),
+                        format->scales == RIG_F16_SCALE_AND_MINIMUM ? rig_half_of(k, bits, 1) : 0};
         return;
     }
-    plane = add(k, plane, shr_n(k, n_runs, 1));
-    val outer = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, 3)));
-    val scale = rig_half_of(k, outer, 0), second = to_float(k, signed_byte_n(k, bits, 8));
-    halves[0] = halves[1] =
-        (rig_codes){0, mul(k, scale, to_float(k, signed_byte_n(k, bits, 0))), 0};
-    if (format->scales == RIG_BYTE_SCALE_PER_HALF)
-        halves[1].scale = mul(k, scale, second);
-    else
-        halves[0].offset = halves[1].offset = negative(k, mul(k, rig_half_of(k, outer, 1), second));
+    val first =
+        mad_n(k, shr_n(k, run->number, 3), format->n_outer, add(k, plane, shr_n(k, n_runs, shift)));
+    for (uint32_t i = 0; i < format->n_outer; i++)
+        outer[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first, i));
+    halves[0] = halves[1] = nested_scales(k, run, bits, outer, 0);
+    if (format->scales >= RIG_BYTE_SCALE_PER_HALF)
+        halves[1] = nested_scales(k, run, bits, outer, 1);
+}
+
+// Codes 4j to 4j + 3, before any bias is taken off.
+static val packed_codes(rig_kernel *k, const val low[2], const val high[3], uint32_t j) {
+    uint32_t n_quads = packed_format(k)->n_quads, n_high = packed_format(k)->n_high;
+    if (n_quads == 2)
+        return part(k, low[j / 4], j % 4);
+    if (n_quads == 0) {
+        val bytes = field(k, high[j / 4], word(k, j % 4 * 2), 3 * EACH_BYTE);
+        return n_high == 3 ? with_third_bit(k, bytes, high[2], word(k, j)) : bytes;
+    }
+    val bytes = field(k, part(k, low[0], j % 4), word(k, j & 4), 15 * EACH_BYTE);
+    if (n_high)
+        return with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high);
+    return form_of(k, RIG_SRC)->type == RIG_TYPE_MXFP4 ? fp4_levels(k, bytes) : bytes;
 }
 
 static void unpack_codes(rig_kernel *k, rig_run *run) {
     uint32_t n_quads = packed_format(k)->n_quads, n_high = packed_format(k)->n_high;
-    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[2] = {0};
+    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[3] = {0};
     val first_high = mad_n(k, run->number, n_high, mul_n(k, n_runs, 4 * n_quads));
     for (uint32_t i = 0; i < n_quads; i++)
         low[i] = rig_packed_quad(k, run, word(k, i));
@@ -172,12 +303,9 @@ static void unpack_codes(rig_kernel *k, rig_run *run) {
     rig_codes halves[2];
     read_packed_scales(k, run, n_runs, halves);
     for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
-        val bytes = n_quads == 2 ? part(k, low[j / 4], j % 4)
-                                 : field(k, part(k, low[0], j % 4), word(k, j & 4), 15 * EACH_BYTE);
-        if (n_high)
-            bytes = with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high);
         run->codes[j] = halves[j / 4];
-        run->codes[j].bytes = without_bias(k, bytes, form_of(k, RIG_SRC)->type);
+        run->codes[j].bytes =
+            without_bias(k, packed_codes(k, low, high, j), form_of(k, RIG_SRC)->type);
     }
 }
 
@@ -206,6 +334,8 @@ static rig_codes codes_at(rig_kernel *k, const rig_run *run, val first, uint32_t
         chosen.bytes = choose(k, is_before, chosen.bytes, next->bytes);
         if (next->scale != next[-RIG_STEP / 4].scale)
             chosen.scale = choose(k, is_before, chosen.scale, next->scale);
+        if (next->offset != next[-RIG_STEP / 4].offset)
+            chosen.offset = choose(k, is_before, chosen.offset, next->offset);
     }
     return chosen;
 }

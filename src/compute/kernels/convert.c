@@ -25,12 +25,13 @@ INLINE void scale_codes(vb codes, float scale, float offset, float *out) {
 }
 
 INLINE void decode_block(rig_type type, const char *group, int block, float *out) {
-    float offset = unpack_offset(type, group, block);
+    float first_offset = unpack_offset(type, group, block, 0);
+    float second_offset = unpack_offset(type, group, block, 1);
     vb first = unpack_codes(type, group, block, 0), second = unpack_codes(type, group, block, 1);
     float first_scale = unpack_scale(type, group, block, 0);
     float second_scale = unpack_scale(type, group, block, 1);
-    scale_codes(first, first_scale, offset, out);
-    scale_codes(second, second_scale, offset, out + BLOCK / 2);
+    scale_codes(first, first_scale, first_offset, out);
+    scale_codes(second, second_scale, second_offset, out + BLOCK / 2);
 }
 
 INLINE void decode_quantised(rig_type type, const char *source, float *out, int64_t count) {
@@ -52,7 +53,7 @@ INLINE void decode_quantised(rig_type type, const char *source, float *out, int6
 
 void ISA(decode)(rig_type type, const void *source, float *out, int64_t count) {
     switch (type) {
-        EACH_QUANTISED_TYPE(DECODE_CASE)
+        EACH_DECODED_TYPE(DECODE_CASE)
     case RIG_TYPE_F32:
         memmove(out, source, count * sizeof(float));
         break;

@@ -11,12 +11,12 @@ enum { TILE_ROWS = 4 };
 enum { TILE_ROWS = 2 };
 #endif
 
-typedef enum panel_kind { CENTRED, WITH_OFFSETS, HALVED } panel_kind;
+typedef enum panel_kind { CENTRED, WITH_OFFSETS, HALVED, HALVED_WITH_OFFSETS } panel_kind;
 
 typedef struct panel {
     vb codes[GROUP_BLOCKS][2][HALF_STEPS][PANEL_VECTORS];
-    // A block's scale, then its offset or the scale of its second half.
-    float factors[GROUP_BLOCKS][2][RIG_PANEL];
+    // Scales, then offsets, of each half. A block that is not halved uses those of its first.
+    float factors[GROUP_BLOCKS][2][2][RIG_PANEL];
 } panel;
 
 #define PANEL_SIZE(kind) sizeof(panel)
@@ -63,14 +63,17 @@ static void quantise_block(const float *x, quantised_group *group, int block) {
         most = magnitude > most ? magnitude : most;
     }
     float largest = rig_bits_float(most), per_step = largest > 1e-35F ? 127 / largest : 0;
-    int sum = 0;
+    int sum = 0, first_half_sum = 0;
     for (int i = 0; i < BLOCK; i++) {
         // The addition rounds, and leaves the integer in the low bits.
         group->codes[block][i] = (int8_t)rig_float_bits(x[i] * per_step + 0x1.8p23F);
         sum += group->codes[block][i];
     }
+    for (int i = 0; i < BLOCK / 2; i++)
+        first_half_sum += group->codes[block][i];
     group->scale[block] = largest * (1.F / 127);
     group->sum[block] = group->scale[block] * (float)sum;
+    group->first_half_sum[block] = group->scale[block] * (float)first_half_sum;
 }
 
 void ISA(quantise)(const float *x, int length, void *group) {
@@ -108,6 +111,12 @@ INLINE vf four_factors(rig_type type, const char *group, int first, int n_blocks
             24;
         return vf_from_ints(factors) * from_f16(stored->d);
     }
+    if (is_halved(type) || type == RIG_TYPE_IQ4_XS || type == RIG_TYPE_MXFP4) {
+        vf factors = {0};
+        UNROLLED for (int i = 0; i < LANES; i++) if (first + i < n_blocks) factors[i] =
+            (wants_offsets ? unpack_offset : unpack_scale)(type, group, first + i, half);
+        return factors;
+    }
     if (is_k_type(type)) {
         const rig_q4_k *stored = (const rig_q4_k *)group;
         uint32_t bytes = (uint32_t)(k_factors(group, wants_offsets) >> 8 * first);
@@ -121,23 +130,27 @@ INLINE vf four_factors(rig_type type, const char *group, int first, int n_blocks
 }
 
 INLINE vf dot_group(rig_type type, const char *weights, const quantised_group *x, int n_blocks) {
-    bool is_halved = type == RIG_TYPE_Q6_K;
     vf sum = {0};
     UNROLLED for (int first = 0; first < GROUP_BLOCKS; first += LANES) {
         vi lanes[2][LANES] = {{{0}}};
         UNROLLED for (int i = 0; i < 2 * LANES; i++) {
             int block = first + i / 2, half = i % 2;
-            vi *into = &lanes[is_halved ? half : 0][i / 2];
+            vi *into = &lanes[is_halved(type) ? half : 0][i / 2];
             if (block < n_blocks)
                 *into = add_products(*into, unpack_codes(type, weights, block, half),
                                      activations_of(x, block, half));
         }
         vf products = totals(lanes[0]) * four_factors(type, weights, first, n_blocks, 0, false);
-        if (is_halved)
+        if (is_halved(type))
             products += totals(lanes[1]) * four_factors(type, weights, first, n_blocks, 1, false);
         sum += products * vf_load(x->scale + first);
-        if (has_offsets(type))
-            sum += four_factors(type, weights, first, n_blocks, 0, true) * vf_load(x->sum + first);
+        if (!has_offsets(type))
+            continue;
+        vf last_offsets = four_factors(type, weights, first, n_blocks, 1, true);
+        sum += last_offsets * vf_load(x->sum + first);
+        if (is_halved(type))
+            sum += (four_factors(type, weights, first, n_blocks, 0, true) - last_offsets) *
+                   vf_load(x->first_half_sum + first);
     }
     return sum;
 }
@@ -164,15 +177,17 @@ INLINE void dot(rig_type type, rig_weights weights, const char *x, int64_t group
 
 INLINE void pack_factors(rig_type type, const char *const rows[LANES], int n_blocks, int vector,
                          panel *out) {
-    int n_squares = type == RIG_TYPE_Q6_K || has_offsets(type) ? 4 : 2;
+    int n_squares = has_offsets(type) ? 8 : 4;
     UNROLLED for (int i = 0; i < n_squares; i++) {
-        int first = i % 2 * LANES, part = i / 2;
+        int first = i % 2 * LANES, half = i / 2 % 2, part = i / 4;
+        if (half && !is_halved(type))
+            continue;
         vf square[LANES];
         UNROLLED for (int r = 0; r < LANES; r++) square[r] =
-            four_factors(type, rows[r], first, n_blocks, part, part && has_offsets(type));
+            four_factors(type, rows[r], first, n_blocks, half, part);
         vf_transpose(square);
         UNROLLED for (int b = 0; b < LANES; b++)
-            vf_store(&out->factors[first + b][part][(ptrdiff_t)vector * LANES], square[b]);
+            vf_store(&out->factors[first + b][part][half][(ptrdiff_t)vector * LANES], square[b]);
     }
 }
 
@@ -210,13 +225,15 @@ INLINE void multiply_block(panel_kind kind, int n_rows, const quantised_group *c
     }
     UNROLLED for (int64_t r = 0; r < n_rows; r++) {
         float scale = x[r]->scale[block], sum = x[r]->sum[block];
+        if (kind == HALVED_WITH_OFFSETS)
+            sum = first_half ? sum - x[r]->first_half_sum[block] : x[r]->first_half_sum[block];
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
             float *out = tile + r * RIG_TILE_WIDTH + v * LANES;
-            vf total = vf_load(out) + vf_from_ints(lanes[r][v]) *
-                                          vf_load(&weights->factors[block][first_half][v * LANES]) *
-                                          scale;
-            if (kind == WITH_OFFSETS)
-                total += vf_load(&weights->factors[block][1][v * LANES]) * sum;
+            vf total = vf_load(out) +
+                       vf_from_ints(lanes[r][v]) *
+                           vf_load(&weights->factors[block][0][first_half][v * LANES]) * scale;
+            if (kind == WITH_OFFSETS || kind == HALVED_WITH_OFFSETS)
+                total += vf_load(&weights->factors[block][1][first_half][v * LANES]) * sum;
             vf_store(out, total);
         }
     }
@@ -228,9 +245,9 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
     UNROLLED for (int r = 0; r < n_rows; r++) groups[r] = (const quantised_group *)(x[r] + offset);
     for (int i = 0; i < n_panels; i++, tile += RIG_PANEL) {
         for (int block = 0; block < n_blocks; block++) {
-            multiply_block(kind, n_rows, groups, &panels[i], block, 0, kind == HALVED ? 1 : 2,
+            multiply_block(kind, n_rows, groups, &panels[i], block, 0, kind >= HALVED ? 1 : 2,
                            tile);
-            if (kind == HALVED)
+            if (kind >= HALVED)
                 multiply_block(kind, n_rows, groups, &panels[i], block, 1, 2, tile);
         }
     }
@@ -241,12 +258,23 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
 DEFINE_MULTIPLY(CENTRED)
 DEFINE_MULTIPLY(WITH_OFFSETS)
 DEFINE_MULTIPLY(HALVED)
+DEFINE_MULTIPLY(HALVED_WITH_OFFSETS)
 
 const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights) {
     static const rig_matmul_kernel kernels[RIG_TYPE_COUNT] = {
-        KERNEL(Q8_0, CENTRED),      KERNEL(Q4_0, CENTRED),      KERNEL(Q5_0, CENTRED),
-        KERNEL(IQ4_NL, CENTRED),    KERNEL(Q4_1, WITH_OFFSETS), KERNEL(Q5_1, WITH_OFFSETS),
-        KERNEL(Q4_K, WITH_OFFSETS), KERNEL(Q5_K, WITH_OFFSETS), KERNEL(Q6_K, HALVED),
+        KERNEL(Q8_0, CENTRED),
+        KERNEL(Q4_0, CENTRED),
+        KERNEL(Q5_0, CENTRED),
+        KERNEL(IQ4_NL, CENTRED),
+        KERNEL(Q4_1, WITH_OFFSETS),
+        KERNEL(Q5_1, WITH_OFFSETS),
+        KERNEL(Q4_K, WITH_OFFSETS),
+        KERNEL(Q5_K, WITH_OFFSETS),
+        KERNEL(Q6_K, HALVED),
+        KERNEL(Q3_K, HALVED),
+        KERNEL(Q2_K, HALVED_WITH_OFFSETS),
+        KERNEL(IQ4_XS, CENTRED),
+        KERNEL(MXFP4, CENTRED),
     };
     return &kernels[weights];
 }

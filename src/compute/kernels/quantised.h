@@ -1,7 +1,7 @@
 // What the integer kernels know about each quantised type, whatever the instruction set.
 //
 // Every type is seen the same way. A group of 256 weights is eight blocks of 32, and a weight is
-// scale * code + offset, where the scale belongs to its block (or for Q6_K to half of it).
+// scale * code + offset, where the scale belongs to its block (or in some types to half of it).
 #ifndef RIG_COMPUTE_KERNELS_QUANTISED_H
 #define RIG_COMPUTE_KERNELS_QUANTISED_H
 
@@ -12,7 +12,7 @@
 
 enum { BLOCK = 32, GROUP_BLOCKS = RIG_GROUP / BLOCK };
 
-#define EACH_QUANTISED_TYPE(DEFINE)                                                                \
+#define EACH_TYPE_WITH_AVX2_KERNEL(DEFINE)                                                         \
     DEFINE(Q8_0)                                                                                   \
     DEFINE(Q4_0)                                                                                   \
     DEFINE(Q4_1)                                                                                   \
@@ -22,6 +22,17 @@ enum { BLOCK = 32, GROUP_BLOCKS = RIG_GROUP / BLOCK };
     DEFINE(Q5_K)                                                                                   \
     DEFINE(Q6_K)                                                                                   \
     DEFINE(IQ4_NL)
+#define EACH_DECODED_TYPE(DEFINE)                                                                  \
+    EACH_TYPE_WITH_AVX2_KERNEL(DEFINE)                                                             \
+    DEFINE(Q2_K)                                                                                   \
+    DEFINE(Q3_K)                                                                                   \
+    DEFINE(IQ4_XS)                                                                                 \
+    DEFINE(MXFP4)
+#if defined(RIG_WITH_AVX2)
+#define EACH_QUANTISED_TYPE EACH_TYPE_WITH_AVX2_KERNEL
+#else
+#define EACH_QUANTISED_TYPE EACH_DECODED_TYPE
+#endif
 
 // Activations rounded to -127..127, with a scale for each block as in Q8_0. Blocks beyond the end
 // of a row are all zero.
@@ -33,23 +44,32 @@ typedef struct quantised_group {
     // Pairs of 16-bit sums of codes, times -16 and -32; integer_avx2.c says why.
     uint32_t block_bias[GROUP_BLOCKS];
     uint32_t half_bias[2 * GROUP_BLOCKS];
+#else
+    float first_half_sum[GROUP_BLOCKS];
 #endif
 } quantised_group;
 
+// True if each half of a block has its own scale, and its own offset if there are any.
+INLINE bool is_halved(rig_type type) {
+    return type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q6_K;
+}
+
+// True if a whole group is stored as one piece.
 INLINE bool is_k_type(rig_type type) {
-    return type == RIG_TYPE_Q4_K || type == RIG_TYPE_Q5_K || type == RIG_TYPE_Q6_K;
+    return is_halved(type) || type == RIG_TYPE_Q4_K || type == RIG_TYPE_Q5_K ||
+           type == RIG_TYPE_IQ4_XS;
 }
 
 // True if a block stores an offset, rather than having its codes centred on zero.
 INLINE bool has_offsets(rig_type type) {
     return type == RIG_TYPE_Q4_1 || type == RIG_TYPE_Q5_1 || type == RIG_TYPE_Q4_K ||
-           type == RIG_TYPE_Q5_K;
+           type == RIG_TYPE_Q5_K || type == RIG_TYPE_Q2_K;
 }
 
 // The stored code that means zero.
 INLINE int zero_code(rig_type type) {
-    return 8 * (type == RIG_TYPE_Q4_0) + 16 * (type == RIG_TYPE_Q5_0) +
-           32 * (type == RIG_TYPE_Q6_K);
+    return 4 * (type == RIG_TYPE_Q3_K) + 8 * (type == RIG_TYPE_Q4_0) +
+           16 * (type == RIG_TYPE_Q5_0) + 32 * (type == RIG_TYPE_Q6_K);
 }
 
 INLINE int64_t group_bytes(rig_type type) {
@@ -66,6 +86,14 @@ INLINE int64_t group_bytes(rig_type type) {
         return sizeof(rig_q5_k);
     case RIG_TYPE_Q6_K:
         return sizeof(rig_q6_k);
+    case RIG_TYPE_Q2_K:
+        return sizeof(rig_q2_k);
+    case RIG_TYPE_Q3_K:
+        return sizeof(rig_q3_k);
+    case RIG_TYPE_IQ4_XS:
+        return sizeof(rig_iq4_xs);
+    case RIG_TYPE_MXFP4:
+        return GROUP_BLOCKS * sizeof(rig_mxfp4);
     default: // Q4_0, IQ4_NL and Q4_K happen to agree
         return sizeof(rig_q4_k);
     }

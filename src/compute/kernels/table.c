@@ -1,9 +1,9 @@
-#include "base/types.h"
 #include "compute/kernels/quantised.h"
 
 static const rig_matmul_kernel *matmul_kernel(rig_type weights, bool precise) {
-    return rig_is_quantised(weights) && !precise ? ISA(integer_kernel)(weights)
-                                                 : ISA(float_kernel)(weights);
+    // A type with no row in this instruction set's table is decoded to floats.
+    const rig_matmul_kernel *integer = ISA(integer_kernel)(weights);
+    return integer->pack && !precise ? integer : ISA(float_kernel)(weights);
 }
 
 extern const rig_cpu_isa ISA(isa);

@@ -1,6 +1,9 @@
 #include "conformance/samples.h"
 #include "support/testing.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 enum { MOST_TASKS = 300, MOST_THREADS = 7 };
 
 typedef struct ledger {
@@ -32,6 +35,78 @@ TEST(every_task_runs_once_whatever_the_threads_do) {
         assert_int_equal(book.faults, 0);
         for (int task = 0; task < MOST_TASKS; task++)
             assert_int_equal(book.runs[task], task < n_tasks);
+    }
+    rig_workers_free(workers);
+}
+
+// Waits here are for something that must happen, so the limit only turns a hang into a failure.
+static bool is_still_patient(int *n_naps) {
+    usleep(1000);
+    return ++*n_naps < 60000;
+}
+
+typedef struct meeting {
+    int n_threads;
+    atomic_int n_present;
+    long thread_ids[MOST_THREADS];
+} meeting;
+
+// No thread can take a second task, so each must come and take one.
+static void meet(void *data, int64_t task, int thread) {
+    (void)task;
+    meeting *m = data;
+    m->thread_ids[thread] = syscall(SYS_gettid);
+    m->n_present++;
+    for (int n_naps = 0; m->n_present < m->n_threads && is_still_patient(&n_naps);)
+        continue;
+}
+
+// A thread that spins or yields stays in state R.
+static bool is_asleep(long thread_id) {
+    char path[64], line[512] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%ld/stat", thread_id);
+    FILE *file = present(fopen(path, "re"));
+    assert_non_null(fgets(line, sizeof line, file));
+    fclose(file);
+    return strstr(line, ") S ") != NULL;
+}
+
+TEST(idle_workers_go_to_sleep_and_wake_for_more_work) {
+    rig_workers *workers = present(rig_workers_new());
+    for (int round = 0; round < 3; round++) {
+        meeting m = {.n_threads = 4};
+        rig_workers_run(workers, m.n_threads, NULL, m.n_threads, meet, &m);
+        for (int thread = 1; thread < m.n_threads; thread++) {
+            assert_int_not_equal(m.thread_ids[thread], 0);
+            for (int n_naps = 0; !is_asleep(m.thread_ids[thread]);)
+                assert_true(is_still_patient(&n_naps));
+        }
+    }
+    rig_workers_free(workers);
+}
+
+typedef struct race {
+    int slow_thread;
+    atomic_int n_begun[2];
+} race;
+
+// The slow thread's first task lasts until the other has begun all the rest.
+static void run_at_two_speeds(void *data, int64_t task, int thread) {
+    (void)task;
+    race *r = data;
+    r->n_begun[thread]++;
+    int n_awaited = thread == r->slow_thread ? MOST_TASKS - 1 : 1;
+    for (int n_naps = 0; r->n_begun[!thread] < n_awaited && is_still_patient(&n_naps);)
+        continue;
+}
+
+TEST(a_fast_thread_takes_over_a_slow_ones_share) {
+    rig_workers *workers = present(rig_workers_new());
+    for (int slow = 0; slow < 2; slow++) {
+        race r = {.slow_thread = slow};
+        rig_workers_run(workers, 2, NULL, MOST_TASKS, run_at_two_speeds, &r);
+        assert_int_equal(r.n_begun[slow], 1);
+        assert_int_equal(r.n_begun[!slow], MOST_TASKS - 1);
     }
     rig_workers_free(workers);
 }

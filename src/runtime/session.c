@@ -9,7 +9,7 @@
 static void parallel(rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data) {
     rig_session *session = (rig_session *)context;
     if (!session->workers)
-        session->workers = rig_workers_new();
+        session->workers = rig_workers_new(rig_processor_count());
     rig_workers_run(session->workers, context->n_threads, session->team, n_tasks, task, data);
 }
 

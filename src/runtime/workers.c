@@ -1,10 +1,11 @@
 // Each thread is dealt a run of consecutive tasks and takes them from the front, which keeps its
 // memory reads sequential. One that runs out steals from the back of another's run. The caller
-// waits for tasks, not for threads, so a worker that is asleep or descheduled holds nobody up.
+// waits for tasks, not for threads, so a worker that is asleep or late holds nobody up.
 #include "runtime/workers.h"
 
 #include "base/system.h"
 #include "base/util.h"
+#include "runtime/crowding.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -14,40 +15,38 @@
 
 // Long enough to bridge the gap between two tokens.
 static const double spin_seconds = 1e-3;
-enum { SPINS_BETWEEN_YIELDS = 512 };
+enum { SPINS_BETWEEN_CHECKS = 512 };
 
 typedef struct worker {
     alignas(RIG_ALIGNMENT) _Atomic uint64_t run; // first task << 32 | end
     alignas(RIG_ALIGNMENT) atomic_bool is_asleep;
-    alignas(RIG_ALIGNMENT) atomic_bool is_working;
     sem_t alarm;
     pthread_t handle;
     rig_workers *pool;
+    alignas(RIG_ALIGNMENT) rig_whereabouts whereabouts;
+    int64_t nanoseconds_run; // when the caller last looked
 } worker;
 
 struct rig_workers {
     alignas(RIG_ALIGNMENT) _Atomic uint64_t round;
     rig_task_fn *task;
     void *data;
-    atomic_int n_runs;
+    atomic_int n_runs, callers_core;
     atomic_int n_allowed; // our threads from this number up must leave the tasks alone
     atomic_bool is_closing;
-    int n_started;
+    int n_started, most_threads;
     alignas(RIG_ALIGNMENT) _Atomic int64_t n_unfinished;
     worker threads[RIG_MAX_THREADS];
 };
 
-// Returns true now and then, having offered the core to others.
+// Returns true every few microseconds.
 static bool spin(unsigned *count) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-    if (++*count % SPINS_BETWEEN_YIELDS != 0)
-        return false;
-    sched_yield();
-    return true;
+    return ++*count % SPINS_BETWEEN_CHECKS == 0;
 }
 
 static bool take(worker *from, bool from_front, int64_t *out_task) {
@@ -83,6 +82,9 @@ static void await_round(worker *self, int thread, uint64_t seen) {
             return;
         if (!spin(&spins))
             continue;
+        // Yielding to another program would cost us most of our share of the core.
+        if (sched_getcpu() == pool->callers_core)
+            sched_yield();
         if (deadline == 0)
             deadline = rig_seconds_now() + spin_seconds;
         else if (rig_seconds_now() > deadline)
@@ -100,14 +102,15 @@ static void *serve(void *argument) {
     worker *self = argument;
     rig_workers *pool = self->pool;
     int thread = (int)(self - pool->threads);
+    rig_whereabouts_init(&self->whereabouts);
     for (;;) {
         uint64_t seen = pool->round;
         if (pool->is_closing)
             return NULL;
-        self->is_working = true;
+        rig_begin_work(&self->whereabouts, pool->callers_core);
         if (thread < pool->n_allowed)
             work(pool, thread);
-        self->is_working = false;
+        rig_end_work(&self->whereabouts);
         await_round(self, thread, seen);
     }
 }
@@ -132,18 +135,33 @@ static void allow_threads(rig_workers *pool, int n_allowed) {
     if (n_allowed == pool->n_allowed)
         return;
     pool->n_allowed = n_allowed;
-    unsigned spins = 0;
     for (int i = n_allowed; i < pool->n_started; i++)
-        while (pool->threads[i].is_working)
-            spin(&spins);
+        while (pool->threads[i].whereabouts.is_working)
+            sched_yield();
     if (pool->n_started < n_allowed)
         start_threads(pool, n_allowed);
 }
 
-rig_workers *rig_workers_new(void) {
+static void await_tasks(rig_workers *pool) {
+    for (unsigned spins = 0; pool->n_unfinished != 0;) {
+        if (!spin(&spins))
+            continue;
+        for (int i = 1; i < pool->n_started && pool->n_unfinished != 0; i++) {
+            worker *other = &pool->threads[i];
+            if (rig_is_stalled(&other->whereabouts, &other->nanoseconds_run))
+                rig_lend_core(&other->whereabouts);
+            if (other->whereabouts.is_working && other->whereabouts.core == sched_getcpu())
+                sched_yield(); // the system would not move it
+        }
+    }
+}
+
+rig_workers *rig_workers_new(int most_threads) {
     rig_workers *pool = rig_pages_alloc(sizeof *pool);
-    if (pool)
-        pool->n_started = 1;
+    if (!pool)
+        return NULL;
+    pool->n_started = 1;
+    pool->most_threads = most_threads;
     return pool;
 }
 
@@ -162,11 +180,14 @@ void rig_workers_free(rig_workers *workers) {
 
 void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
                      rig_task_fn *task, void *data) {
+    if (workers && !team)
+        n_threads = (int)rig_min(n_threads, workers->most_threads);
     if (!workers || n_tasks <= 1 || n_threads <= 1) {
         for (int64_t i = 0; i < n_tasks; i++)
             task(data, i, 0);
         return;
     }
+    atomic_store_explicit(&workers->callers_core, sched_getcpu(), memory_order_relaxed);
     allow_threads(workers, team ? 1 : n_threads);
 
     int n_runs = (int)rig_min(n_threads, n_tasks);
@@ -187,6 +208,5 @@ void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, 
             wake(&workers->threads[i]);
     }
     work(workers, 0);
-    for (unsigned spins = 0; workers->n_unfinished != 0;)
-        spin(&spins);
+    await_tasks(workers);
 }

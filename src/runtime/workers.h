@@ -14,8 +14,10 @@ typedef struct rig_team {
     void *owner;
 } rig_team;
 
-// NULL if memory ran out. No thread starts until there is work for it.
-rig_workers *rig_workers_new(void);
+// NULL if memory ran out. No thread starts until there is work for it. Counting the caller's,
+// no more than `most_threads` are used however many are asked for, since any beyond one for each
+// core would only get in each other's way.
+rig_workers *rig_workers_new(int most_threads);
 void rig_workers_free(rig_workers *workers);
 
 // As rig_context.parallel(). The caller is thread 0, and works alone if `workers` is NULL. If

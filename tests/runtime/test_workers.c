@@ -25,7 +25,7 @@ static void run_members_in_turn(void *owner, void (*member)(void *data, int thre
 }
 
 TEST(every_task_runs_once_whatever_the_threads_do) {
-    rig_workers *workers = present(rig_workers_new());
+    rig_workers *workers = present(rig_workers_new(MOST_THREADS));
     uint64_t seed = 1;
     for (int round = 0; round < 3000; round++) {
         ledger book = {.n_threads = 1 + (int)rig_random_below(&seed, MOST_THREADS)};
@@ -35,6 +35,24 @@ TEST(every_task_runs_once_whatever_the_threads_do) {
         assert_int_equal(book.faults, 0);
         for (int task = 0; task < MOST_TASKS; task++)
             assert_int_equal(book.runs[task], task < n_tasks);
+    }
+    rig_workers_free(workers);
+}
+
+static void record_and_yield(void *data, int64_t task, int thread) {
+    record(data, task, thread);
+    if (task % 64 == 0)
+        usleep(1);
+}
+
+TEST(threads_beyond_the_most_are_not_used) {
+    rig_workers *workers = present(rig_workers_new(2));
+    for (int round = 0; round < 20; round++) {
+        ledger book = {.n_threads = 2};
+        rig_workers_run(workers, MOST_THREADS, NULL, MOST_TASKS, record_and_yield, &book);
+        assert_int_equal(book.faults, 0);
+        for (int task = 0; task < MOST_TASKS; task++)
+            assert_int_equal(book.runs[task], 1);
     }
     rig_workers_free(workers);
 }
@@ -72,7 +90,7 @@ static bool is_asleep(long thread_id) {
 }
 
 TEST(idle_workers_go_to_sleep_and_wake_for_more_work) {
-    rig_workers *workers = present(rig_workers_new());
+    rig_workers *workers = present(rig_workers_new(MOST_THREADS));
     for (int round = 0; round < 3; round++) {
         meeting m = {.n_threads = 4};
         rig_workers_run(workers, m.n_threads, NULL, m.n_threads, meet, &m);
@@ -101,7 +119,7 @@ static void run_at_two_speeds(void *data, int64_t task, int thread) {
 }
 
 TEST(a_fast_thread_takes_over_a_slow_ones_share) {
-    rig_workers *workers = present(rig_workers_new());
+    rig_workers *workers = present(rig_workers_new(MOST_THREADS));
     for (int slow = 0; slow < 2; slow++) {
         race r = {.slow_thread = slow};
         rig_workers_run(workers, 2, NULL, MOST_TASKS, run_at_two_speeds, &r);

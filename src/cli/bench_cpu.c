@@ -164,12 +164,12 @@ rig_status rig_bench_cpu(rig_device *cpu, rig_context *context, rig_why *why) {
         .isa = cpu->state,
         .context = context,
         .streamed_size = rig_size_beyond_caches() / 2,
-        .memory = {"memory", "reading more than the caches hold"},
-        .cache = {"cache", "reading the same 8 MiB again and again"},
-        .arithmetic = {[RIG_F32_PRODUCTS] = {"f32", "multiplying and adding floats"},
-                       [RIG_I16_PRODUCTS] = {"i16", "products of 16-bit integers"},
-                       [RIG_I8_PRODUCTS] = {"i8", "products of 8-bit integers"},
-                       [RIG_I8_SHORT_SUMS] = {"i8/16", "the same with 16-bit sums, if faster"}},
+        .memory = {"memory", "reading more than the caches hold", 0},
+        .cache = {"cache", "reading the same 8 MiB again and again", 0},
+        .arithmetic = {[RIG_F32_PRODUCTS] = {"f32", "multiplying and adding floats", 0},
+                       [RIG_I16_PRODUCTS] = {"i16", "products of 16-bit integers", 0},
+                       [RIG_I8_PRODUCTS] = {"i8", "products of 8-bit integers", 0},
+                       [RIG_I8_SHORT_SUMS] = {"i8/16", "the same with 16-bit sums, if faster", 0}},
         .why = why,
     };
     RIG_TRY(measure_ceilings(&p));

@@ -20,7 +20,8 @@ def check_binding(host):
     seen = json.loads(result.out)
     assert seen["devices"].count("RIG0") == 1
     assert seen["y"] == -81
-    assert seen["one thread"] == [0, 0] and seen["four threads"] == [0, 3]
+    n_started = min(4, len(os.sched_getaffinity(0))) - 1
+    assert seen["one thread"] == [0, 0] and seen["four threads"] == [0, n_started]
     assert seen["stopped"] == 1
     assert seen["unmarked"] == "nan" and "had not marked as an output" in result.err
     assert 0 < seen["memory"][0] <= seen["memory"][1]

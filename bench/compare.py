@@ -63,7 +63,7 @@ def run_round(workload: Workload, sides: list[Side], found: Results, threads: in
             for row in streaming:
                 found[row.name].bandwidths.append(bandwidth)
     if workload.table == TARGETS and any(result.handed_back for result in found.values()):
-        raise SystemExit(f"{workload.rows[0].name}: some weights were handed back to the host")
+        raise SystemExit(f"{workload.rows[0].name}: some nodes were handed back to the host")
 
 
 def starting_point(
@@ -86,7 +86,7 @@ def measure(workload: Workload, saved: Results, arguments: argparse.Namespace) -
     sides = [STOCK, OURS, *([IK] if workload.suits_ik and ik_program() else [])]
     found = starting_point(workload, sides, saved, arguments)
     first = workload.rows[0]
-    for _ in range(arguments.rounds):
+    for _ in range(arguments.rounds * workload.rounds_for_each):
         # Changing the order cancels any drift in the machine's speed.
         is_reversed = len(found[first.name].rounds.get(OURS.name, [])) % 2
         run_round(workload, sides[::-1] if is_reversed else sides, found, arguments.threads)

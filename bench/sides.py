@@ -32,7 +32,7 @@ class Run:
     errors: str
     peak_mebibytes: float
     seconds_to_output: float  # from the start of the process to its first byte
-    handed_back: float = 0  # the share of the work on weights that Outrigger left to the host
+    handed_back: float = 0  # the share of the nodes that Outrigger left to the host
 
 
 def ik_program() -> Path | None:
@@ -75,6 +75,5 @@ def run_as(side: Side, command: Command, device: str = "cpu") -> Run:
     workers = {name for name, count in report["nodes"].items() if count}
     if workers - {"host"} != {"cpu"}:
         raise SystemExit(f"{command[0]} was meant to run on cpu, and ran on {report['nodes']}")
-    counters = report["counters"]
-    run.handed_back = 1 - counters["weight_operations_on_device"] / counters["weight_operations"]
+    run.handed_back = report["nodes"]["host"] / sum(report["nodes"].values())
     return run

@@ -64,7 +64,7 @@ def breadth_cells(workload: Workload, results: Results) -> Cells:
         cells[f"Outrigger {row.figure}"] = figure(result, OURS)
         cells[f"Ratio, {row.figure}"] = ratio_with_spread(row, result)
     handed_back = max(result.handed_back for _, result in measured)
-    cells["Handed back"] = f"{handed_back:.0%}" if handed_back else ""
+    cells["Nodes handed back"] = f"{math.ceil(100 * handed_back)}%" if handed_back else ""
     cells["No slower"] = "yes" if all(r.meets_target(row) for row, r in measured) else "**no**"
     return cells
 

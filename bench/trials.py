@@ -1,6 +1,7 @@
 """Each way of measuring. A trial is one side at one setting, and gives some named figures."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -148,9 +149,8 @@ class WithSlowCore:
             return self.trial(side, setting, threads)
 
 
-def median_time(runs: list[Run], milliseconds: list[float]) -> Figures:
-    handed_back = max(run.handed_back for run in runs)
-    return {MILLISECONDS: statistics.median(milliseconds), HANDED_BACK: handed_back}
+def median_time(run: Run, milliseconds: list[float]) -> Figures:
+    return {MILLISECONDS: statistics.median(milliseconds), HANDED_BACK: run.handed_back}
 
 
 def encode_images(side: Side, setting: str, threads: int) -> Figures:
@@ -158,16 +158,17 @@ def encode_images(side: Side, setting: str, threads: int) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         frames = video.write_frames(Path(folder))[:3]
         run = run_as(side, video.describing(frames, 1, setting == FLASH_ON, threads))
-    return median_time([run], numbers_in(run, r"encoding done in (\d+) ms"))
+    return median_time(run, numbers_in(run, r"encoding done in (\d+) ms"))
 
 
 def encode_speech(side: Side, setting: str, threads: int) -> Figures:
     """Thirty seconds of sound."""
     command: Command = [hosts.native_whisper() / "whisper-bench", "-m", models.whisper()]
     run = run_as(side, [*command, "-t", str(threads), "-fa" if setting == FLASH_ON else "-nfa"])
-    return median_time([run], numbers_in(run, r"encode time = *([\d.]+) ms"))
+    return median_time(run, numbers_in(run, r"encode time = *([\d.]+) ms"))
 
 
+@functools.cache
 def default_device() -> str:
     """`auto`, so that its search is paid for, unless it would find something better than cpu."""
     devices = json.loads(run_measured([COMMAND, "devices", "--json"]).output)["devices"]
@@ -176,7 +177,7 @@ def default_device() -> str:
 
 @dataclass(frozen=True)
 class FirstToken:
-    """Three starts of llama-completion. The prompt is one word, so a fast prompt hides little."""
+    """A start of llama-completion. The prompt is one word, so a fast prompt hides little."""
 
     model: Model
 
@@ -184,6 +185,5 @@ class FirstToken:
         command: Command = [hosts.native_llama() / "llama-completion", "-m", self.model.path()]
         options = "-p Hello -n 1 -c 2048 --temp 0 --ignore-eos --no-display-prompt -no-cnv"
         command += f"{options} {setting} -t {threads}".split()
-        device = default_device() if side == OURS else "cpu"
-        runs = [run_as(side, command, device) for _ in range(3)]
-        return median_time(runs, [1e3 * run.seconds_to_output for run in runs])
+        run = run_as(side, command, default_device() if side == OURS else "cpu")
+        return median_time(run, [1e3 * run.seconds_to_output])

@@ -42,6 +42,7 @@ class Workload:
     trial: Trial
     rows: tuple[Row, ...]
     suits_ik: bool = False
+    rounds_for_each: int = 1  # that is asked for: more where a round is short and so is noisy
 
 
 def speed(name: object, figure: str, target: float = 1, share: float | None = None) -> Row:
@@ -56,8 +57,9 @@ def tokens(trial: Tokens, *rows: Row) -> Workload:
     return Workload(TARGETS, trial, rows, suits_ik=True)
 
 
-def timed(trial: Trial, name: str, target: float = 1) -> Workload:
-    return Workload(TARGETS, trial, (Row(name, MILLISECONDS, Unit.TIME, target),))
+def timed(trial: Trial, name: str, target: float = 1, rounds_for_each: int = 1) -> Workload:
+    row = Row(name, MILLISECONDS, Unit.TIME, target)
+    return Workload(TARGETS, trial, (row,), rounds_for_each=rounds_for_each)
 
 
 def target_workloads() -> list[Workload]:
@@ -92,7 +94,7 @@ def target_workloads() -> list[Workload]:
         timed(trials.encode_images, "SmolVLM2 F16, image encode", 1.3),
         timed(trials.encode_speech, "whisper-tiny, encode", 1.3),
         *(
-            timed(FirstToken(model), f"{model}, start to first token")
+            timed(FirstToken(model), f"{model}, start to first token", rounds_for_each=5)
             for model in (small, large["Q4_K_M"], large["Q8_0"])
         ),
     ]

@@ -67,7 +67,7 @@ static const command commands[] = {
      "Compares a device with the reference, on its suite or on a FILE from --verify; exits 1 if "
      "any differs."},
     {"bench", rig_command_bench, DEVICE | SAVE, NOTHING,
-     "Times matmuls on a device and on the CPU beside it."},
+     "Times the CPU's kernels against its ceilings, or a device's matmuls against the CPU's."},
     {"compile", rig_command_compile, DEVICE | PLACE, A_FILE,
      "Compiles a graph in text form (- for standard input), and prints the result with reasons."},
 };

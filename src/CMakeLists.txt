@@ -1,24 +1,41 @@
 include_directories(.)
 
-# The microkernels, once for each instruction set. One is chosen at run time.
-sources_in(shared_kernels compute/kernels)
-list(FILTER shared_kernels EXCLUDE REGEX "/integer[^/]*$")
-function(add_isa isa name integer_kernels)
-    add_library(kernels_${isa} OBJECT ${shared_kernels} compute/kernels/${integer_kernels})
-    target_compile_definitions(kernels_${isa} PRIVATE RIG_ISA=${isa} RIG_ISA_NAME="${name}")
+# The microkernels, once for each instruction set. One is chosen at run time. A set whose `base` is
+# another only adds integer products, and takes its float kernels from that.
+sources_in(float_kernels compute/kernels)
+list(FILTER float_kernels EXCLUDE REGEX "/(integer[^/]*|ceilings.c|table.c)$")
+function(add_isa isa base integer_kernels)
+    add_library(kernels_${isa} OBJECT compute/kernels/ceilings.c compute/kernels/table.c
+                ${integer_kernels})
+    if(isa STREQUAL base)
+        target_sources(kernels_${isa} PRIVATE ${float_kernels})
+    endif()
+    string(REPLACE _ - name ${isa})
+    target_compile_definitions(kernels_${isa} PRIVATE RIG_ISA=${isa} RIG_BASE_ISA=${base}
+                               RIG_ISA_NAME="${name}")
     target_compile_options(kernels_${isa} PRIVATE -O2 -g1 -ffp-contract=fast -fno-strict-aliasing
                            $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>
                            ${ARGN})
     set(kernels ${kernels} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
 endfunction()
 
-add_isa(portable portable integer.c -ftree-vectorize)
+add_isa(portable portable compute/kernels/integer.c -ftree-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    add_isa(avx2 avx2 integer_avx2.c -DRIG_WITH_AVX2 -mavx2 -mfma -mf16c)
+    sources_in(x86_kernels compute/kernels/x86)
+    set(avx2 -DRIG_WITH_AVX2 -mavx2 -mfma -mf16c)
+    add_isa(avx2 avx2 "${x86_kernels}" ${avx2})
+    include(CheckCSourceCompiles)
+    check_c_source_compiles([[int main(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }]]
+                            ASSEMBLER_HAS_VNNI)
+    if(ASSEMBLER_HAS_VNNI)
+        add_isa(avx_vnni avx2 "${x86_kernels}" ${avx2} -DRIG_WITH_VNNI)
+        add_isa(avx512_vnni avx2 "${x86_kernels}" ${avx2} -DRIG_WITH_VNNI -DRIG_WITH_EVEX)
+        set_source_files_properties(compute/isa.c PROPERTIES COMPILE_DEFINITIONS RIG_HAS_VNNI)
+    endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-    add_isa(neon neon integer.c -DRIG_WITH_NEON -flax-vector-conversions)
-    add_isa(neon_dot neon-dot integer.c -DRIG_WITH_NEON -DRIG_WITH_DOT -flax-vector-conversions
-            -march=armv8.2-a+dotprod)
+    set(neon -DRIG_WITH_NEON -flax-vector-conversions)
+    add_isa(neon neon compute/kernels/integer.c ${neon})
+    add_isa(neon_dot neon compute/kernels/integer.c ${neon} -DRIG_WITH_DOT -march=armv8.2-a+dotprod)
 endif()
 
 sources_in(core_sources base ir passes runtime api compute drivers drivers/cpu drivers/ref drivers/rknpu)

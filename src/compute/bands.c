@@ -20,9 +20,12 @@ void rig_bands_carve(rig_bands *bands, rig_carver *shared) {
 }
 
 static void add_bands(rig_bands *bands, int64_t matrix, int64_t first, int64_t count) {
-    for (int64_t done = 0; done < count; done += bands->height)
-        bands->items[bands->count++] =
-            (rig_band){matrix, count, first + done, (int)rig_min(bands->height, count - done)};
+    for (int64_t done = 0; done < count; done += bands->height) {
+        rig_band *band = &bands->items[bands->count++];
+        int64_t place = band > bands->items ? band[-1].place + band[-1].n_rows : 0;
+        *band = (rig_band){matrix, count, first + done, (int)rig_min(bands->height, count - done),
+                           place};
+    }
 }
 
 // Bucket 0 is for the rows that have no expert.

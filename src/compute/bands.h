@@ -10,6 +10,7 @@ typedef struct rig_band {
     int64_t n_sharing; // how many rows meet that matrix in all
     int64_t first;
     int n_rows;
+    int64_t place; // how many rows the bands before it have
 } rig_band;
 
 typedef struct rig_bands {

@@ -13,15 +13,33 @@
 #include <sys/auxv.h>
 #endif
 
-extern const rig_cpu_isa rig_isa_portable, rig_isa_avx2, rig_isa_neon, rig_isa_neon_dot;
+extern const rig_cpu_isa rig_isa_portable, rig_isa_avx2, rig_isa_avx_vnni, rig_isa_avx512_vnni,
+    rig_isa_neon, rig_isa_neon_dot;
+
+#if defined(__x86_64__)
+static int list_x86_isas(const rig_cpu_isa **out_isas) {
+    int count = 0;
+    unsigned eax, ebx, ecx, edx;
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C))
+        return 0;
+#if defined(RIG_HAS_VNNI)
+    const unsigned avx_vnni = 1U << 4;
+    if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && eax >= 1 &&
+        __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & avx_vnni))
+        out_isas[count++] = &rig_isa_avx_vnni;
+    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl"))
+        out_isas[count++] = &rig_isa_avx512_vnni;
+#endif
+    out_isas[count++] = &rig_isa_avx2;
+    return count;
+}
+#endif
 
 void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]) {
     int count = 0;
 #if defined(__x86_64__)
-    unsigned eax, ebx, ecx, edx;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C))
-        out_isas[count++] = &rig_isa_avx2;
+    count = list_x86_isas(out_isas);
 #elif defined(__aarch64__)
     if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
         out_isas[count++] = &rig_isa_neon_dot;
@@ -35,7 +53,7 @@ void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]) {
 // emulators and hypervisors get wrong. Its values survive both roundings exactly.
 static bool gives_known_answer(const rig_cpu_isa *isa) {
     enum { LENGTH = 32 };
-    alignas(64) char group[2 * RIG_GROUP], block[2 * LENGTH];
+    alignas(64) char group[4 * RIG_GROUP], block[2 * LENGTH];
     float x[LENGTH], expected = 0, found;
     for (int i = 0; i < LENGTH; i++) {
         x[i] = (float)(127 - 7 * i) / 64;

@@ -11,6 +11,7 @@ enum {
     RIG_PANEL = 16,      // weight rows, or queries, that sit side by side in vector lanes
     RIG_TILE_PANELS = 4, // panels that one pass over the activations serves
     RIG_TILE_WIDTH = RIG_PANEL * RIG_TILE_PANELS,
+    RIG_KEY_BLOCK = 64,    // keys that attention takes at a time
     RIG_NARROW_QUERIES = 4 // the most that score_keys() and add_values() take
 };
 
@@ -60,15 +61,55 @@ typedef struct rig_running_softmax {
     float rescale[RIG_PANEL]; // by how much the last keys shrank the weight of earlier ones
 } rig_running_softmax;
 
-// Rows whose length as a vector is scaled to 32767, so that no sum of products can overflow.
+// Some rows of a KV cache, in F32 or F16.
+typedef struct rig_cache_rows {
+    rig_type type;
+    const char *first;
+    int64_t stride;
+    const int64_t *cells; // NULL for rows that follow one another
+    // As row r is read, as many bytes are prefetched from later + r * later_stride.
+    const char *later;
+    int64_t later_stride;
+} rig_cache_rows;
+
+static inline const char *rig_cache_row(rig_cache_rows rows, int64_t row) {
+    return rows.first + (rows.cells ? rows.cells[row] : row) * rows.stride;
+}
+
+// Rounded to 16 bits, a row has a length of 32767 as a vector, so that no product can overflow.
 typedef struct rig_short_group {
     _Alignas(32) int16_t codes[RIG_GROUP];
     float scale;
 } rig_short_group;
 
+// Such rows, rig_short_pitch() apart, with room for a multiple of RIG_PANEL of them.
+typedef struct rig_short_rows {
+    int16_t *codes;
+    float *scales;
+} rig_short_rows;
+
+static inline int64_t rig_short_pitch(int64_t length) {
+    return (length + 15) & -16;
+}
+
+typedef struct rig_short_block {
+    int n_keys;
+    int64_t key_length, value_length;
+    rig_short_rows keys, values; // a row for each key, and for each element of a value
+} rig_short_block;
+
 // Products of 16-bit integers, for the instruction sets on which they beat F32.
 typedef struct rig_short_kernels {
     void (*round_group)(const float *x, int length, void *group);
+    // Returns the length, as a vector, of the longest row; infinity if any holds a NaN.
+    float (*round_rows)(rig_cache_rows rows, int n_rows, int64_t length, rig_short_rows out);
+    // Each column of up to RIG_KEY_BLOCK rows becomes a row.
+    void (*round_columns)(rig_cache_rows rows, int n_rows, int64_t length, rig_short_rows out);
+    // Makes a panel, no larger than they and their scales are, of RIG_PANEL rows.
+    void (*interleave)(rig_short_rows rows, int64_t length, void *panel);
+    // As multiply_panel(), softmax_panel() and multiply_panel() again, for finite scores.
+    void (*attend)(const rig_short_block *block, const void *queries, rig_running_softmax *state,
+                   float *weighted);
 } rig_short_kernels;
 
 typedef struct rig_cpu_isa {
@@ -95,6 +136,9 @@ typedef struct rig_cpu_isa {
     void (*rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
                    float *out, int64_t n_pairs);
 
+    // out[c * out_pitch + r] = x[r * pitch + c]
+    void (*transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
+                      int64_t out_pitch);
     // out[i] = x[i * step]
     void (*take_every)(const float *x, int64_t step, float *out, int64_t count);
     // out[i] += weights[i] * x[at[i]]
@@ -117,11 +161,12 @@ typedef struct rig_cpu_isa {
     // Turns more keys' scores into unnormalised weights. `mask` may be NULL.
     void (*softmax_panel)(float *scores, const float *mask, int n_keys, rig_running_softmax *state);
 
-    // Attention with a few queries. `rows` are F32 or F16; scores[q] starts at q * pitch.
-    void (*score_keys)(rig_type type, const char *const *rows, int n_keys, const float *queries,
-                       int n_queries, int64_t length, float *scores, int64_t pitch);
-    void (*add_values)(rig_type type, const char *const *rows, int n_keys, const float *scores,
-                       int64_t pitch, int n_queries, int64_t length, float *out);
+    // Attention with a few queries. scores[q] starts at q * pitch, and has room for a multiple of
+    // four keys.
+    void (*score_keys)(rig_cache_rows rows, int n_keys, const float *queries, int n_queries,
+                       int64_t length, float *scores, int64_t pitch);
+    void (*add_values)(rig_cache_rows rows, int n_keys, const float *scores, int64_t pitch,
+                       int n_queries, int64_t length, float *out);
 } rig_cpu_isa;
 
 // The instruction sets that this processor has, fastest first, ending with NULL.

@@ -1,8 +1,8 @@
 #include "compute/kernels/float_tile.h"
 #include "compute/kernels/vmath.h"
 
-void ISA(multiply_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,
-                         const float *panel, int length, const float *rescale, float *out) {
+void BASE(multiply_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,
+                          const float *panel, int length, const float *rescale, float *out) {
     float_tile tile = {
         .step = step, .panel = panel, .length = length, .rescale = rescale, .pitch = RIG_PANEL};
     for (int64_t first = 0; first < n_rows; first += TILE_ROWS) {
@@ -17,7 +17,7 @@ void ISA(multiply_panel)(const float *a, int64_t row_step, int64_t step, int n_r
     }
 }
 
-void ISA(softmax_panel)(float *scores, const float *mask, int n_keys, rig_running_softmax *state) {
+void BASE(softmax_panel)(float *scores, const float *mask, int n_keys, rig_running_softmax *state) {
     int64_t end = (int64_t)n_keys * RIG_PANEL;
     for (int64_t i = 0; mask && i < end; i += LANES) {
         vf bias = vf_load(mask + i); // a hidden key stays hidden even if its score is NaN
@@ -40,55 +40,55 @@ void ISA(softmax_panel)(float *scores, const float *mask, int n_keys, rig_runnin
     }
 }
 
-// A head's rows are a whole token's cache entry apart, too far for the hardware to follow.
-INLINE void prefetch_later_row(rig_type type, const char *const *rows, int key, int n_keys,
-                               int64_t length) {
-    const char *later = rows[key] + (rows[n_keys - 1] - rows[0]);
-    for (int64_t offset = 0; offset < length * (type == RIG_TYPE_F32 ? 4 : 2); offset += 64)
-        __builtin_prefetch(later + offset, 0, 2);
+// Four keys' scores for each of a few queries.
+INLINE void score_four(rig_type type, int n_queries, const char *const keys[4],
+                       const float *queries, int64_t length, float *scores, int64_t pitch) {
+    vf sums[RIG_NARROW_QUERIES][4] = {{{0}}};
+    int64_t i = 0;
+    for (; i + LANES <= length; i += LANES) {
+        vf query[RIG_NARROW_QUERIES];
+        UNROLLED for (int q = 0; q < n_queries; q++) query[q] = vf_load(queries + q * length + i);
+        UNROLLED for (int k = 0; k < 4; k++) {
+            vf key = vf_load_typed(type, keys[k], i);
+            UNROLLED for (int q = 0; q < n_queries; q++) sums[q][k] += key * query[q];
+        }
+    }
+    UNROLLED for (int q = 0; q < n_queries; q++) vf_sum4(sums[q], scores + q * pitch);
 }
 
-INLINE void score_fixed(rig_type type, int n_queries, const char *const *rows, int n_keys,
+INLINE void score_fixed(rig_type type, int n_queries, rig_cache_rows rows, int n_keys,
                         const float *queries, int64_t length, float *scores, int64_t pitch) {
-    for (int key = 0; key < n_keys; key += 2) {
-        const char *pair[2] = {rows[key], rows[rig_min(key + 1, n_keys - 1)]};
-        vf sums[2][RIG_NARROW_QUERIES] = {{{0}}};
-        int64_t i = 0;
-        for (; i + LANES <= length; i += LANES) {
-            vf first = vf_load_typed(type, pair[0], i), second = vf_load_typed(type, pair[1], i);
-            UNROLLED for (int q = 0; q < n_queries; q++) {
-                vf query = vf_load(queries + q * length + i);
-                sums[0][q] += first * query;
-                sums[1][q] += second * query;
-            }
+    int at_once = n_queries == 4 && LANES == 8 ? 2 : n_queries; // as many as the registers hold
+    for (int key = 0; key < n_keys; key += 4) {
+        const char *keys[4];
+        UNROLLED for (int k = 0; k < 4; k++) keys[k] =
+            rig_cache_row(rows, rig_min(key + k, n_keys - 1));
+        for (int64_t offset = 0; offset < length * (type == RIG_TYPE_F32 ? 4 : 2); offset += 64) {
+            UNROLLED for (int k = 0; k < 4; k++)
+                __builtin_prefetch(rows.later + (key + k) * rows.later_stride + offset, 0, 2);
         }
-        UNROLLED for (int k = 0; k < 2; k++) {
-            if (key + k == n_keys)
-                break;
-            prefetch_later_row(type, rows, key + k, n_keys, length);
-            float totals[RIG_NARROW_QUERIES];
-            vf_sum4(sums[k], totals);
-            UNROLLED for (int q = 0; q < n_queries; q++) scores[q * pitch + key + k] = totals[q];
-        }
+        UNROLLED for (int q = 0; q < n_queries; q += at_once) score_four(
+            type, at_once, keys, queries + q * length, length, scores + q * pitch + key, pitch);
     }
     int64_t left_over = length % LANES, whole = length - left_over;
     for (int key = 0; key < n_keys && left_over > 0; key++)
         for (int q = 0; q < n_queries; q++)
             scores[q * pitch + key] +=
-                vf_sum(vf_load_typed_tail(type, rows[key], whole, left_over) *
+                vf_sum(vf_load_typed_tail(type, rig_cache_row(rows, key), whole, left_over) *
                        vf_load_some(queries + q * length + whole, left_over, 0));
 }
 
 // Adds to `n_vectors` vectors of each query's output, from element `i` on.
-INLINE void add_strip(rig_type type, int n_queries, int n_vectors, const char *const *rows,
-                      int n_keys, const float *scores, int64_t pitch, int64_t length, int64_t i,
-                      float *out) {
+INLINE void add_strip(rig_type type, int n_queries, int n_vectors, rig_cache_rows rows, int n_keys,
+                      const float *scores, int64_t pitch, int64_t length, int64_t i, float *out) {
     vf sums[RIG_NARROW_QUERIES][4] = {{{0}}};
+    int64_t skipped = i * (type == RIG_TYPE_F32 ? 4 : 2);
     for (int key = 0; key < n_keys; key++) {
-        if (i == 0)
-            prefetch_later_row(type, rows, key, n_keys, length);
+        const char *row = rig_cache_row(rows, key) + skipped;
+        prefetch_row(type, rows.later + key * rows.later_stride + skipped,
+                     (int64_t)n_vectors * LANES);
         UNROLLED for (int64_t v = 0; v < n_vectors; v++) {
-            vf value = vf_load_typed(type, rows[key], i + v * LANES);
+            vf value = vf_load_typed(type, row, v * LANES);
             UNROLLED for (int q = 0; q < n_queries; q++) sums[q][v] +=
                 value * scores[q * pitch + key];
         }
@@ -101,9 +101,9 @@ INLINE void add_strip(rig_type type, int n_queries, int n_vectors, const char *c
     }
 }
 
-INLINE void add_fixed(rig_type type, int n_queries, const char *const *rows, int n_keys,
+INLINE void add_fixed(rig_type type, int n_queries, rig_cache_rows rows, int n_keys,
                       const float *scores, int64_t pitch, int64_t length, float *out) {
-    int n_vectors = n_queries > 2 && LANES == 8 ? 2 : 4; // as many as the registers hold
+    int n_vectors = n_queries == 4 && LANES == 8 ? 2 : 4; // as many as the registers hold
     int64_t i = 0, strip = (int64_t)n_vectors * LANES;
     for (; i + strip <= length; i += strip)
         add_strip(type, n_queries, n_vectors, rows, n_keys, scores, pitch, length, i, out);
@@ -112,24 +112,24 @@ INLINE void add_fixed(rig_type type, int n_queries, const char *const *rows, int
     for (; i < length; i++)
         for (int key = 0; key < n_keys; key++)
             for (int q = 0; q < n_queries; q++)
-                out[q * length + i] +=
-                    vf_load_typed_tail(type, rows[key], i, 1)[0] * scores[q * pitch + key];
+                out[q * length + i] += vf_load_typed_tail(type, rig_cache_row(rows, key), i, 1)[0] *
+                                       scores[q * pitch + key];
 }
 
-void ISA(score_keys)(rig_type type, const char *const *rows, int n_keys, const float *queries,
-                     int n_queries, int64_t length, float *scores, int64_t pitch) {
+void BASE(score_keys)(rig_cache_rows rows, int n_keys, const float *queries, int n_queries,
+                      int64_t length, float *scores, int64_t pitch) {
     UNROLLED for (int fixed = 1; fixed <= RIG_NARROW_QUERIES; fixed++) {
-        if (n_queries == fixed && type == RIG_TYPE_F16)
+        if (n_queries == fixed && rows.type == RIG_TYPE_F16)
             score_fixed(RIG_TYPE_F16, fixed, rows, n_keys, queries, length, scores, pitch);
         else if (n_queries == fixed)
             score_fixed(RIG_TYPE_F32, fixed, rows, n_keys, queries, length, scores, pitch);
     }
 }
 
-void ISA(add_values)(rig_type type, const char *const *rows, int n_keys, const float *scores,
-                     int64_t pitch, int n_queries, int64_t length, float *out) {
+void BASE(add_values)(rig_cache_rows rows, int n_keys, const float *scores, int64_t pitch,
+                      int n_queries, int64_t length, float *out) {
     UNROLLED for (int fixed = 1; fixed <= RIG_NARROW_QUERIES; fixed++) {
-        if (n_queries == fixed && type == RIG_TYPE_F16)
+        if (n_queries == fixed && rows.type == RIG_TYPE_F16)
             add_fixed(RIG_TYPE_F16, fixed, rows, n_keys, scores, pitch, length, out);
         else if (n_queries == fixed)
             add_fixed(RIG_TYPE_F32, fixed, rows, n_keys, scores, pitch, length, out);

@@ -2,6 +2,10 @@
 
 #include "compute/kernels/simd.h"
 
+#if defined(RIG_WITH_AVX2)
+#include "compute/kernels/x86/products.h"
+#endif
+
 // Enough independent sums to hide a multiplier's latency, and few enough to stay in registers.
 #if defined(RIG_WITH_NEON)
 enum { CHAINS = 16 };
@@ -46,26 +50,18 @@ INLINE vf add_f32(vf sums, vf a, vf b) {
     return sums + a * b;
 }
 
-#if defined(RIG_WITH_VNNI)
-#if defined(__AVX512VNNI__)
-#define VNNI(name) _mm256_##name##_epi32
-#else
-#define VNNI(name) _mm256_##name##_avx_epi32
+#if defined(RIG_WITH_AVX2)
+INLINE vi add_i16(vi sums, vshort a, vshort b) {
+    return (vi)add_short_products((__m256i)sums, (__m256i)a, (__m256i)b);
+}
 #endif
 
-INLINE vi add_i16(vi sums, vshort a, vshort b) {
-    return (vi)VNNI(dpwssd)((__m256i)sums, (__m256i)a, (__m256i)b);
-}
-
+#if defined(RIG_WITH_VNNI)
 INLINE vi add_i8(vi sums, vbyte a, vbyte b) {
-    return (vi)VNNI(dpbusd)((__m256i)sums, (__m256i)a, (__m256i)b);
+    return (vi)add_byte_products((__m256i)sums, (__m256i)a, (__m256i)b);
 }
 #elif defined(RIG_WITH_AVX2)
 #define HAS_SHORT_SUMS
-
-INLINE vi add_i16(vi sums, vshort a, vshort b) {
-    return sums + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-}
 
 INLINE vshort add_i8_short(vshort sums, vbyte a, vbyte b) {
     return sums + (vshort)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);

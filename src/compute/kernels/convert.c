@@ -51,9 +51,9 @@ INLINE void decode_quantised(rig_type type, const char *source, float *out, int6
         decode_quantised(RIG_TYPE_##NAME, source, out, count);                                     \
         break;
 
-void ISA(decode)(rig_type type, const void *source, float *out, int64_t count) {
+void BASE(decode)(rig_type type, const void *source, float *out, int64_t count) {
     switch (type) {
-        EACH_DECODED_TYPE(DECODE_CASE)
+        EACH_QUANTISED_TYPE(DECODE_CASE)
     case RIG_TYPE_F32:
         memmove(out, source, count * sizeof(float));
         break;
@@ -68,7 +68,7 @@ void ISA(decode)(rig_type type, const void *source, float *out, int64_t count) {
     }
 }
 
-void ISA(encode)(rig_type type, const float *values, void *out, int64_t count) {
+void BASE(encode)(rig_type type, const float *values, void *out, int64_t count) {
     if (type == RIG_TYPE_F32) {
         memmove(out, values, count * sizeof(float));
         return;

@@ -68,8 +68,8 @@ EACH_FUNCTION(DEFINE_LOOP)
 #define LIST_LOOP(NAME, formula) [RIG_FN_##NAME] = loop_##NAME,
 static vector_loop *const loops[RIG_FN_COUNT] = {EACH_FUNCTION(LIST_LOOP)};
 
-void ISA(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
-                int64_t width) {
+void BASE(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
+                 int64_t width) {
     if (a.pitch == width && b.pitch == width && pitch == width) {
         width *= n_rows;
         n_rows = 1;

@@ -2,28 +2,27 @@
 #include "base/types.h"
 #include "base/util.h"
 #include "compute/kernels/float_tile.h"
+#include "compute/kernels/streams.h"
 
-enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_ROWS = 4, DOT_BATCH = 3 };
+enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_BATCH = 3 };
 
 // Spare rows repeat the last, and their results are never read.
 INLINE const char *row_or_last(rig_weights weights, int row) {
     return weights.first + rig_min(row, weights.count - 1) * weights.stride;
 }
 
-// Four rows of weights, from `first` on, against up to DOT_BATCH of activations.
-INLINE void dot_tile(rig_type type, int n_rows, rig_weights weights, int first,
-                     const char *const *x, int64_t length, float *out) {
+// A row from each stream, against up to DOT_BATCH of activations.
+INLINE void dot_tile(rig_type type, int n_rows, const streams *s, const char *const *x,
+                     int64_t length, float *out) {
     int64_t size = type == RIG_TYPE_F32 ? 4 : 2, line = 64 / size;
-    int64_t ahead = DOT_ROWS * weights.stride * (length * size < 512 ? 4 : 1);
-    const char *rows[DOT_ROWS];
-    UNROLLED for (int w = 0; w < DOT_ROWS; w++) rows[w] = row_or_last(weights, first + w);
+    const char *const *rows = s->rows;
     // A lone row alternates between two sets of sums, or each addition would wait for the last.
-    vf sums[DOT_BATCH][DOT_ROWS] = {{{0}}};
+    vf sums[DOT_BATCH][STREAMS] = {{{0}}};
     int64_t i = 0;
     for (; i + line <= length; i += line) {
-        UNROLLED for (int w = 0; w < DOT_ROWS; w++) __builtin_prefetch(rows[w] + ahead + i * size);
+        UNROLLED for (int w = 0; w < STREAMS; w++) prefetch_stream(s, rows[w] + i * size, 1);
         UNROLLED for (int64_t at = 0; at < line; at += LANES) {
-            UNROLLED for (int w = 0; w < DOT_ROWS; w++) {
+            UNROLLED for (int w = 0; w < STREAMS; w++) {
                 vf lanes = vf_load_typed(type, rows[w], i + at);
                 UNROLLED for (int r = 0; r < n_rows; r++)
                     sums[n_rows == 1 ? at / LANES % 2 : r][w] +=
@@ -31,40 +30,37 @@ INLINE void dot_tile(rig_type type, int n_rows, rig_weights weights, int first,
             }
         }
     }
-    UNROLLED for (int w = 0; w < DOT_ROWS && n_rows == 1; w++) sums[0][w] += sums[1][w];
+    UNROLLED for (int w = 0; w < STREAMS; w++) if (n_rows == 1) sums[0][w] += sums[1][w];
     for (; i < length; i += LANES) {
         int64_t count = rig_min(LANES, length - i);
-        vf lanes[DOT_ROWS];
-        UNROLLED for (int w = 0; w < DOT_ROWS; w++) lanes[w] =
+        vf lanes[STREAMS];
+        UNROLLED for (int w = 0; w < STREAMS; w++) lanes[w] =
             count == LANES ? vf_load_typed(type, rows[w], i)
                            : vf_load_typed_tail(type, rows[w], i, count);
         UNROLLED for (int r = 0; r < n_rows; r++) {
             vf activations = vf_load_some((const float *)x[r] + i, count, 0);
-            UNROLLED for (int w = 0; w < DOT_ROWS; w++) sums[r][w] += activations * lanes[w];
+            UNROLLED for (int w = 0; w < STREAMS; w++) sums[r][w] += activations * lanes[w];
         }
     }
-    UNROLLED for (int r = 0; r < n_rows; r++) {
-        float totals[DOT_ROWS];
-        vf_sum4(sums[r], totals);
-        for (int w = 0; w < DOT_ROWS && first + w < weights.count; w++)
-            out[r * weights.count + first + w] = totals[w];
-    }
+    UNROLLED for (int64_t r = 0; r < n_rows; r++)
+        store_sums(s, sums[r], out + r * s->weights.count);
 }
 
 INLINE void dot_typed(rig_type type, rig_weights weights, const char *const *x, int n_rows,
                       int64_t length, float *out) {
-    for (int first = 0; first < weights.count; first += DOT_ROWS) {
+    for (streams s = first_of_streams(weights); s.row < s.n_rows; s.row++) {
+        find_rows(&s);
         for (int64_t r = 0; r < n_rows; r += DOT_BATCH) {
             UNROLLED for (int fixed = 1; fixed <= DOT_BATCH; fixed++) {
                 if (rig_min(DOT_BATCH, n_rows - r) == fixed)
-                    dot_tile(type, fixed, weights, first, x + r, length, out + r * weights.count);
+                    dot_tile(type, fixed, &s, x + r, length, out + r * weights.count);
             }
         }
     }
 }
 
-static void dot(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
-                int64_t length, float *out) {
+void BASE(dot_floats)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                      int64_t length, float *out) {
     (void)group_stride;
     if (weights.type == RIG_TYPE_F16)
         dot_typed(RIG_TYPE_F16, weights, x, n_rows, length, out);
@@ -103,7 +99,7 @@ static void pack(rig_weights weights, int length, void *panel) {
     float decoded[RIG_PANEL][RIG_GROUP];
     if (weights.type != RIG_TYPE_F32) {
         for (int r = 0; r < weights.count; r++)
-            ISA(decode)(weights.type, weights.first + r * weights.stride, decoded[r], length);
+            BASE(decode)(weights.type, weights.first + r * weights.stride, decoded[r], length);
         weights.first = (const char *)decoded;
         weights.stride = sizeof decoded[0];
     }
@@ -130,9 +126,10 @@ static void multiply(const char *const *x, int n_rows, int64_t offset, const voi
     }
 }
 
-const rig_matmul_kernel *ISA(float_kernel)(rig_type weights) {
+const rig_matmul_kernel *BASE(float_kernel)(rig_type weights) {
     static const rig_matmul_kernel direct = {
-        RIG_FLOATS, RIG_FLOATS, 2 * DOT_BATCH, PANEL_FLOATS * sizeof(float), dot, pack, multiply};
+        RIG_FLOATS,       RIG_FLOATS, FLOAT_DOT_ROWS, PANEL_FLOATS * sizeof(float),
+        BASE(dot_floats), pack,       multiply};
     static const rig_matmul_kernel decoding = {
         RIG_FLOATS, RIG_FLOATS, 0, PANEL_FLOATS * sizeof(float), NULL, pack, multiply};
     return rig_is_float(weights) ? &direct : &decoding;

@@ -12,7 +12,7 @@
 
 enum { BLOCK = 32, GROUP_BLOCKS = RIG_GROUP / BLOCK };
 
-#define EACH_TYPE_WITH_AVX2_KERNEL(DEFINE)                                                         \
+#define EACH_QUANTISED_TYPE(DEFINE)                                                                \
     DEFINE(Q8_0)                                                                                   \
     DEFINE(Q4_0)                                                                                   \
     DEFINE(Q4_1)                                                                                   \
@@ -21,18 +21,11 @@ enum { BLOCK = 32, GROUP_BLOCKS = RIG_GROUP / BLOCK };
     DEFINE(Q4_K)                                                                                   \
     DEFINE(Q5_K)                                                                                   \
     DEFINE(Q6_K)                                                                                   \
-    DEFINE(IQ4_NL)
-#define EACH_DECODED_TYPE(DEFINE)                                                                  \
-    EACH_TYPE_WITH_AVX2_KERNEL(DEFINE)                                                             \
+    DEFINE(IQ4_NL)                                                                                 \
     DEFINE(Q2_K)                                                                                   \
     DEFINE(Q3_K)                                                                                   \
     DEFINE(IQ4_XS)                                                                                 \
     DEFINE(MXFP4)
-#if defined(RIG_WITH_AVX2)
-#define EACH_QUANTISED_TYPE EACH_TYPE_WITH_AVX2_KERNEL
-#else
-#define EACH_QUANTISED_TYPE EACH_DECODED_TYPE
-#endif
 
 // Activations rounded to -127..127, with a scale for each block as in Q8_0. Blocks beyond the end
 // of a row are all zero.
@@ -40,13 +33,7 @@ typedef struct quantised_group {
     alignas(32) int8_t codes[GROUP_BLOCKS][BLOCK];
     float scale[GROUP_BLOCKS];
     float sum[GROUP_BLOCKS]; // of the rounded values, for the weights' offsets to multiply
-#if defined(RIG_WITH_AVX2)
-    // Pairs of 16-bit sums of codes, times -16 and -32; integer_avx2.c says why.
-    uint32_t block_bias[GROUP_BLOCKS];
-    uint32_t half_bias[2 * GROUP_BLOCKS];
-#else
     float first_half_sum[GROUP_BLOCKS];
-#endif
 } quantised_group;
 
 // True if each half of a block has its own scale, and its own offset if there are any.

@@ -20,12 +20,12 @@ INLINE float total(const float *x, int64_t count, float centre, bool is_squared)
     return vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-float ISA(sum)(const float *x, int64_t count) {
+float BASE(sum)(const float *x, int64_t count) {
     return total(x, count, 0, false);
 }
 
-void ISA(normalise)(rig_norm_params params, const float *x, float *out, int64_t count) {
-    float mean = params.kind == RIG_NORM_LAYER ? ISA(sum)(x, count) / (float)count : 0;
+void BASE(normalise)(rig_norm_params params, const float *x, float *out, int64_t count) {
+    float mean = params.kind == RIG_NORM_LAYER ? BASE(sum)(x, count) / (float)count : 0;
     float squares = total(x, count, mean, true);
     float scale = 1 / (params.kind == RIG_NORM_L2 ? fmaxf(sqrtf(squares), params.eps)
                                                   : sqrtf(squares / (float)count + params.eps));
@@ -36,8 +36,8 @@ void ISA(normalise)(rig_norm_params params, const float *x, float *out, int64_t 
         out[i] = (x[i] - mean) * scale;
 }
 
-float ISA(bias)(const float *x, float scale, const float *mask, float slope, float *out,
-                int64_t count) {
+float BASE(bias)(const float *x, float scale, const float *mask, float slope, float *out,
+                 int64_t count) {
     vf most = vf_all(-INFINITY);
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
@@ -55,7 +55,7 @@ float ISA(bias)(const float *x, float scale, const float *mask, float slope, flo
     return largest;
 }
 
-float ISA(exponentiate)(float *x, float largest, int64_t count) {
+float BASE(exponentiate)(float *x, float largest, int64_t count) {
     vf sum = {0};
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
@@ -71,7 +71,7 @@ float ISA(exponentiate)(float *x, float largest, int64_t count) {
     return vf_sum(sum);
 }
 
-void ISA(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count) {
+void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES) {
         vf right_angles = 4.F * vf_load_some(turns + i, count - i, 0);
         vf shifted = right_angles + ROUNDER, sine, cosine;
@@ -82,8 +82,8 @@ void ISA(sin_cos)(const float *turns, float gain, float *sines, float *cosines, 
     }
 }
 
-void ISA(rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
-                 float *out, int64_t n_pairs) {
+void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
+                  float *out, int64_t n_pairs) {
     static const float alternating[] = {-1, 1, -1, 1, -1, 1, -1, 1};
     int64_t pair = 0;
     for (; is_adjacent && pair + LANES / 2 <= n_pairs; pair += LANES / 2) {
@@ -106,7 +106,24 @@ void ISA(rotate)(const float *x, const float *sines, const float *cosines, bool 
     }
 }
 
-void ISA(take_every)(const float *x, int64_t step, float *out, int64_t count) {
+void BASE(transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
+                     int64_t out_pitch) {
+    int64_t whole_rows = n_rows - n_rows % LANES, whole_width = width - width % LANES;
+    for (int64_t r = 0; r < whole_rows; r += LANES) {
+        for (int64_t c = 0; c < whole_width; c += LANES) {
+            vf square[LANES];
+            UNROLLED for (int i = 0; i < LANES; i++) square[i] = vf_load(x + (r + i) * pitch + c);
+            vf_transpose(square);
+            UNROLLED for (int i = 0; i < LANES; i++)
+                vf_store(out + (c + i) * out_pitch + r, square[i]);
+        }
+    }
+    for (int64_t r = 0; r < n_rows; r++)
+        for (int64_t c = r < whole_rows ? whole_width : 0; c < width; c++)
+            out[c * out_pitch + r] = x[r * pitch + c];
+}
+
+void BASE(take_every)(const float *x, int64_t step, float *out, int64_t count) {
     int64_t i = 0;
     for (; step == 1 && i + LANES <= count; i += LANES)
         vf_store(out + i, vf_load(x + i));
@@ -122,8 +139,8 @@ void ISA(take_every)(const float *x, int64_t step, float *out, int64_t count) {
         out[i] = x[i * step];
 }
 
-void ISA(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
-                     int64_t count) {
+void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
+                      int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
         vf picked = {0};

@@ -1,31 +1,41 @@
+#if defined(RIG_WITH_AVX2)
+#include "compute/kernels/x86/bytes.h"
+#define GROUP_SIZE sizeof(byte_group)
+#else
 #include "compute/kernels/quantised.h"
+#define GROUP_SIZE sizeof(quantised_group)
+#endif
 
 static const rig_matmul_kernel *matmul_kernel(rig_type weights, bool precise) {
-    // A type with no row in this instruction set's table is decoded to floats.
+    // A type with no row in this instruction set's table is multiplied in floats.
     const rig_matmul_kernel *integer = ISA(integer_kernel)(weights);
-    return integer->pack && !precise ? integer : ISA(float_kernel)(weights);
+    return integer->pack && !precise ? integer : BASE(float_kernel)(weights);
 }
 
 extern const rig_cpu_isa ISA(isa);
 const rig_cpu_isa ISA(isa) = {
     .name = RIG_ISA_NAME,
     .ceilings = &ISA(ceilings),
-    .decode = ISA(decode),
-    .encode = ISA(encode),
-    .apply = ISA(apply),
-    .sum = ISA(sum),
-    .normalise = ISA(normalise),
-    .bias = ISA(bias),
-    .exponentiate = ISA(exponentiate),
-    .sin_cos = ISA(sin_cos),
-    .rotate = ISA(rotate),
-    .take_every = ISA(take_every),
-    .add_picked = ISA(add_picked),
+    .decode = BASE(decode),
+    .encode = BASE(encode),
+    .apply = BASE(apply),
+    .sum = BASE(sum),
+    .normalise = BASE(normalise),
+    .bias = BASE(bias),
+    .exponentiate = BASE(exponentiate),
+    .sin_cos = BASE(sin_cos),
+    .rotate = BASE(rotate),
+    .transpose = BASE(transpose),
+    .take_every = BASE(take_every),
+    .add_picked = BASE(add_picked),
     .quantise = ISA(quantise),
-    .group_size = sizeof(quantised_group),
+    .group_size = GROUP_SIZE,
     .matmul_kernel = matmul_kernel,
-    .multiply_panel = ISA(multiply_panel),
-    .softmax_panel = ISA(softmax_panel),
-    .score_keys = ISA(score_keys),
-    .add_values = ISA(add_values),
+#if defined(RIG_WITH_AVX2)
+    .shorts = &ISA(shorts),
+#endif
+    .multiply_panel = BASE(multiply_panel),
+    .softmax_panel = BASE(softmax_panel),
+    .score_keys = BASE(score_keys),
+    .add_values = BASE(add_values),
 };

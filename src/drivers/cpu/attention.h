@@ -1,46 +1,72 @@
 // Attention, without ever holding all the scores.
 //
-// A task takes some queries that share their keys and values, so that a group of heads makes one
-// pass over the cache, and a stretch of the keys. Many queries sit side by side in vector lanes
+// A tile is some queries that share their keys and values, so that a group of heads makes one pass
+// over the cache, and a stretch of the keys. Many queries sit side by side in vector lanes
 // (attention_wide.c); a few use dot products (attention_narrow.c). attention.c shares out the
-// tasks and merges the stretches.
+// tiles and merges the stretches.
 #ifndef RIG_DRIVERS_CPU_ATTENTION_H
 #define RIG_DRIVERS_CPU_ATTENTION_H
 
 #include "compute/scores.h"
 #include "drivers/cpu/ops.h"
 
-enum { RIG_WIDE_QUERIES = RIG_TILE_WIDTH, RIG_KEY_BLOCK = 64 };
+enum { RIG_MOST_WIDE_QUERIES = 256, RIG_MOST_NARROW_TILES = 16 };
 
-typedef struct rig_attention_task {
+typedef struct rig_attention_tile {
     rig_job *job;
     const rig_node *node;
     int64_t first_key, end_key;
     const char *keys, *values; // the matrices that these queries use
     const char *cells;         // their batch's row of src[5], or NULL
 
+    // The queries of `group` heads from `head` on are numbered head first, so that a tile spans
+    // few rows of the mask.
+    rig_row head;
+    int64_t group, first_query;
     int n_queries;
-    rig_row queries[RIG_WIDE_QUERIES]; // rows of q
 
     // For each query: its largest score, its sum of exp(score - largest), and the values weighted
     // likewise.
     float *largest, *sum, *weighted;
-} rig_attention_task;
+} rig_attention_tile;
+
+// The row of q.
+static inline rig_row rig_query_of(const rig_attention_tile *tile, int64_t query) {
+    int64_t number = tile->first_query + query;
+    return (rig_row){number / tile->group, tile->head.j + number % tile->group, tile->head.k};
+}
 
 // The row of k and v for a key, or -1 if it has none.
-static inline int64_t rig_cell_of(const rig_attention_task *task, int64_t key) {
-    if (!task->cells)
+static inline int64_t rig_cell_of(const rig_attention_tile *tile, int64_t key) {
+    if (!tile->cells)
         return key;
-    int64_t cell = *(const int32_t *)(task->cells + key * task->node->src[5]->stride[0]);
-    if (cell < task->node->src[1]->shape[1])
+    int64_t cell = *(const int32_t *)(tile->cells + key * tile->node->src[5]->stride[0]);
+    if (cell < tile->node->src[1]->shape[1])
         return cell < 0 ? -1 : cell;
-    task->job->has_bad_index = true;
+    tile->job->has_bad_index = true;
     return -1;
 }
 
+static inline rig_cache_rows rig_float_rows(const float *first, int64_t length) {
+    return (rig_cache_rows){RIG_TYPE_F32, (const char *)first, length * (int64_t)sizeof(float),
+                            NULL,         (const char *)first, 0};
+}
+
+// Runs of a transposed cache from `key` on, to be followed by those from `key + step`.
+static inline rig_cache_rows rig_runs_of(const rig_tensor *v, const char *matrix, int64_t key,
+                                         int64_t step) {
+    const char *first = matrix + key * v->stride[1];
+    return (rig_cache_rows){v->type,     first, v->stride[0], NULL, first + step * v->stride[1],
+                            v->stride[0]};
+}
+
+// The rows in a type that the kernels read: where they lie, or else decoded in `spare`.
+rig_cache_rows rig_readable_rows(const rig_job *job, rig_cache_rows rows, int n_rows,
+                                 int64_t length, float *spare);
+
 // With a NULL carver base these only measure the scratch memory that they need.
-void rig_attend_wide(const rig_attention_task *task, rig_carver *carver);
-// The queries must all use one row of the mask.
-void rig_attend_narrow(const rig_attention_task *task, rig_carver *carver);
+void rig_attend_wide(const rig_attention_tile *tile, rig_carver *carver);
+// Each tile's queries must all use one row of the mask, and the tiles one stretch of keys.
+void rig_attend_narrow(const rig_attention_tile *tiles, int n_tiles, rig_carver *carver);
 
 #endif

@@ -9,18 +9,22 @@ enum { LONG_BLOCK = 4 * RIG_KEY_BLOCK };
 
 typedef struct block {
     bool is_transposed;
+    const rig_attention_tile *first_tile, *last_tile;
+    int64_t first_key, length; // the keys that it spans
+    float *spare;
     int n_keys; // that the mask lets through, or with a transposed cache that lie between those
     int64_t cells[LONG_BLOCK];
     float mask[LONG_BLOCK];
-    const char *rows[LONG_BLOCK];
+
     float scores[RIG_NARROW_QUERIES][LONG_BLOCK];
     float runs[RIG_NARROW_QUERIES * LONG_BLOCK], sums[RIG_NARROW_QUERIES][RIG_KEY_BLOCK];
 } block;
 
-static void choose_keys(const rig_attention_task *task, int64_t first, int64_t count, block *b) {
-    const rig_tensor *mask = task->node->src[3];
+static void choose_keys(const rig_attention_tile *tile, block *b) {
+    int64_t first = b->first_key, count = rig_min(b->length, tile->end_key - first);
+    const rig_tensor *mask = tile->node->src[3];
     if (mask)
-        rig_job_read(task->job, mask, rig_repeated_row(mask, task->queries[0]), first, count,
+        rig_job_read(tile->job, mask, rig_repeated_row(mask, rig_query_of(tile, 0)), first, count,
                      b->mask);
     else
         rig_fill(b->mask, 0, count);
@@ -29,7 +33,7 @@ static void choose_keys(const rig_attention_task *task, int64_t first, int64_t c
     int n_keys = 0;
     for (int64_t i = 0; i < count; i++) {
         bool is_skipped = b->mask[i] == -INFINITY && !(b->is_transposed && n_keys > 0);
-        int64_t cell = is_skipped ? -1 : rig_cell_of(task, first + i);
+        int64_t cell = is_skipped ? -1 : rig_cell_of(tile, first + i);
         b->cells[n_keys] = cell;
         b->mask[n_keys] = b->mask[i];
         n_keys += cell >= 0;
@@ -37,100 +41,121 @@ static void choose_keys(const rig_attention_task *task, int64_t first, int64_t c
     b->n_keys = n_keys;
 }
 
-// Moves the block's rows to `spare`, decoded, unless the kernels read their type as it is.
-static rig_type make_readable(const rig_job *job, rig_type type, int n_rows, int64_t length,
-                              float *spare, block *b) {
-    if (type == RIG_TYPE_F16 || type == RIG_TYPE_F32)
-        return type;
-    for (int i = 0; i < n_rows; i++, spare += length) {
-        job->isa->decode(type, b->rows[i], spare, length);
-        b->rows[i] = (const char *)spare;
+// If the tiles' heads make up whole cells between them, from `first` to `last`, each prefetches a
+// consecutive share of the next block rather than its own scattered rows.
+static rig_cache_rows rows_of(const rig_job *job, const rig_tensor *cache, const char *matrix,
+                              const char *first, const char *last, const block *b) {
+    int64_t stride = cache->stride[1], size = rig_row_size(cache->type, cache->shape[0]);
+    int64_t next = (b->first_key + b->length) * stride;
+    rig_cache_rows rows = {cache->type, matrix, stride, b->cells, matrix + next, stride};
+    if (last + size - first == stride) {
+        rows.later = first + next + (matrix - first) * b->length;
+        rows.later_stride = size;
     }
-    return RIG_TYPE_F32;
-}
-
-static rig_type point_at_cells(const rig_job *job, const rig_tensor *cache, const char *matrix,
-                               float *spare, block *b) {
-    for (int i = 0; i < b->n_keys; i++)
-        b->rows[i] = matrix + b->cells[i] * cache->stride[1];
-    return make_readable(job, cache->type, b->n_keys, cache->shape[0], spare, b);
+    return rig_readable_rows(job, rows, b->n_keys, cache->shape[0], b->spare);
 }
 
 // Each element of the result is a dot product with a run of the cache, just as a score is.
-static void add_transposed_values(const rig_attention_task *task, float *spare, block *b) {
-    const rig_cpu_isa *isa = task->job->isa;
-    const rig_tensor *v = task->node->src[2];
-    for (int64_t q = 0; q < task->n_queries; q++)
+static void add_transposed_values(const rig_attention_tile *tile, block *b) {
+    const rig_cpu_isa *isa = tile->job->isa;
+    const rig_tensor *v = tile->node->src[2];
+    for (int64_t q = 0; q < tile->n_queries; q++)
         memcpy(b->runs + q * b->n_keys, b->scores[q], b->n_keys * sizeof(float));
     for (int64_t done = 0; done < v->shape[0]; done += RIG_KEY_BLOCK) {
         int count = (int)rig_min(RIG_KEY_BLOCK, v->shape[0] - done);
-        for (int i = 0; i < count; i++)
-            b->rows[i] = task->values + (done + i) * v->stride[0] + b->cells[0] * v->stride[1];
-        rig_type type = make_readable(task->job, v->type, count, b->n_keys, spare, b);
-        isa->score_keys(type, b->rows, count, b->runs, task->n_queries, b->n_keys, b->sums[0],
-                        RIG_KEY_BLOCK);
-        for (int q = 0; q < task->n_queries; q++) {
-            float *out = task->weighted + q * v->shape[0] + done;
+        rig_cache_rows runs =
+            rig_runs_of(v, tile->values + done * v->stride[0], b->cells[0], b->length);
+        isa->score_keys(rig_readable_rows(tile->job, runs, count, b->n_keys, b->spare), count,
+                        b->runs, tile->n_queries, b->n_keys, b->sums[0], RIG_KEY_BLOCK);
+        for (int q = 0; q < tile->n_queries; q++) {
+            float *out = tile->weighted + q * v->shape[0] + done;
             isa->bias(b->sums[q], 1, out, 1, out, count);
         }
     }
 }
 
-static void weigh(const rig_attention_task *task, int query, float slope, block *b) {
-    const rig_cpu_isa *isa = task->job->isa;
-    int64_t length = task->node->result->shape[0];
-    float *scores = b->scores[query], *weighted = task->weighted + query * length;
-    rig_cap_scores(isa, &task->node->params.score, scores, b->n_keys);
+static void weigh(const rig_attention_tile *tile, int query, float slope, block *b) {
+    const rig_cpu_isa *isa = tile->job->isa;
+    int64_t length = tile->node->result->shape[0];
+    float *scores = b->scores[query], *weighted = tile->weighted + query * length;
+    rig_cap_scores(isa, &tile->node->params.score, scores, b->n_keys);
     float largest = isa->bias(scores, 1, b->mask, slope, scores, b->n_keys);
-    if (largest > task->largest[query]) {
-        float rescale = expf(task->largest[query] - largest);
-        task->largest[query] = largest;
-        task->sum[query] *= rescale;
+    if (largest > tile->largest[query]) {
+        float rescale = expf(tile->largest[query] - largest);
+        tile->largest[query] = largest;
+        tile->sum[query] *= rescale;
         isa->bias(weighted, rescale, NULL, 0, weighted, length);
     }
-    task->sum[query] +=
-        isa->exponentiate(scores, rig_finite_or_zero(task->largest[query]), b->n_keys);
+    tile->sum[query] +=
+        isa->exponentiate(scores, rig_finite_or_zero(tile->largest[query]), b->n_keys);
 }
 
-void rig_attend_narrow(const rig_attention_task *task, rig_carver *carver) {
-    const rig_tensor *q = task->node->src[0], *k = task->node->src[1], *v = task->node->src[2];
-    float *queries = rig_carve(carver, RIG_NARROW_QUERIES * q->shape[0] * sizeof(float));
+// What a tile keeps from block to block.
+typedef struct queries {
+    const char *mask_row;
+    float slopes[RIG_NARROW_QUERIES];
+    float *scaled;
+} queries;
+
+static void load_queries(const rig_attention_tile *tile, queries *out) {
+    const rig_tensor *q = tile->node->src[0], *mask = tile->node->src[3];
+    const rig_score_params *params = &tile->node->params.score;
+    out->mask_row =
+        mask ? rig_row_start(mask, rig_repeated_row(mask, rig_query_of(tile, 0))) : NULL;
+    for (int i = 0; i < tile->n_queries; i++) {
+        rig_row row = rig_query_of(tile, i);
+        float *query = out->scaled + i * q->shape[0];
+        tile->job->isa->bias(rig_job_row(tile->job, q, row, query), rig_inner_scale(params), NULL,
+                             0, query, q->shape[0]);
+        out->slopes[i] = rig_head_slope(params, row.j, q->shape[2]);
+        tile->largest[i] = -INFINITY;
+        tile->sum[i] = 0;
+    }
+    memset(tile->weighted, 0, tile->n_queries * tile->node->src[2]->shape[0] * sizeof(float));
+}
+
+static void attend_block(const rig_attention_tile *tile, const queries *own, block *b) {
+    const rig_cpu_isa *isa = tile->job->isa;
+    const rig_tensor *k = tile->node->src[1], *v = tile->node->src[2];
+    isa->score_keys(rows_of(tile->job, k, tile->keys, b->first_tile->keys, b->last_tile->keys, b),
+                    b->n_keys, own->scaled, tile->n_queries, k->shape[0], b->scores[0], LONG_BLOCK);
+    for (int i = 0; i < tile->n_queries; i++)
+        weigh(tile, i, own->slopes[i], b);
+    if (b->is_transposed)
+        add_transposed_values(tile, b);
+    else
+        isa->add_values(
+            rows_of(tile->job, v, tile->values, b->first_tile->values, b->last_tile->values, b),
+            b->n_keys, b->scores[0], LONG_BLOCK, tile->n_queries, v->shape[0], tile->weighted);
+}
+
+void rig_attend_narrow(const rig_attention_tile *tiles, int n_tiles, rig_carver *carver) {
+    const rig_tensor *k = tiles->node->src[1], *v = tiles->node->src[2];
+    queries each[RIG_MOST_NARROW_TILES];
+    for (int i = 0; i < n_tiles; i++)
+        each[i].scaled = rig_carve(carver, RIG_NARROW_QUERIES * k->shape[0] * sizeof(float));
     float *spare =
-        rig_carve(carver, LONG_BLOCK * rig_max(k->shape[0], v->shape[0]) * sizeof(float));
+        rig_carve(carver, LONG_BLOCK * rig_max(rig_max(k->shape[0], v->shape[0]), RIG_KEY_BLOCK) *
+                              sizeof(float));
     block *b = rig_carve(carver, sizeof *b);
     if (!carver->base)
         return;
 
-    const rig_cpu_isa *isa = task->job->isa;
-    const rig_score_params *params = &task->node->params.score;
-    float slopes[RIG_NARROW_QUERIES] = {0};
-    for (int i = 0; i < task->n_queries; i++) {
-        float *query = queries + i * q->shape[0];
-        isa->bias(rig_job_row(task->job, q, task->queries[i], query), rig_inner_scale(params), NULL,
-                  0, query, q->shape[0]);
-        slopes[i] = rig_head_slope(params, task->queries[i].j, q->shape[2]);
-        task->largest[i] = -INFINITY;
-        task->sum[i] = 0;
-    }
-    memset(task->weighted, 0, task->n_queries * v->shape[0] * sizeof(float));
-
+    for (int i = 0; i < n_tiles; i++)
+        load_queries(&tiles[i], &each[i]);
+    b->spare = spare;
+    b->first_tile = tiles;
+    b->last_tile = tiles + n_tiles - 1;
     b->is_transposed = !rig_has_packed_rows(v);
-    int64_t step = b->is_transposed ? LONG_BLOCK : RIG_KEY_BLOCK;
-    for (int64_t first = task->first_key; first < task->end_key; first += step) {
-        choose_keys(task, first, rig_min(step, task->end_key - first), b);
-        if (b->n_keys == 0)
-            continue;
-        rig_type type = point_at_cells(task->job, k, task->keys, spare, b);
-        isa->score_keys(type, b->rows, b->n_keys, queries, task->n_queries, k->shape[0],
-                        b->scores[0], LONG_BLOCK);
-        for (int i = 0; i < task->n_queries; i++)
-            weigh(task, i, slopes[i], b);
-        if (b->is_transposed) {
-            add_transposed_values(task, spare, b);
-            continue;
+    b->length = b->is_transposed ? LONG_BLOCK : RIG_KEY_BLOCK;
+    for (b->first_key = tiles->first_key; b->first_key < tiles->end_key;
+         b->first_key += b->length) {
+        for (int i = 0; i < n_tiles; i++) {
+            if (i == 0 || each[i].mask_row != each[i - 1].mask_row ||
+                tiles[i].cells != tiles[i - 1].cells)
+                choose_keys(&tiles[i], b);
+            if (b->n_keys > 0)
+                attend_block(&tiles[i], &each[i], b);
         }
-        type = point_at_cells(task->job, v, task->values, spare, b);
-        isa->add_values(type, b->rows, b->n_keys, b->scores[0], LONG_BLOCK, task->n_queries,
-                        v->shape[0], task->weighted);
     }
 }

@@ -5,52 +5,79 @@
 
 #include <string.h>
 
+enum { MOST_PANELS = RIG_MOST_WIDE_QUERIES / RIG_PANEL };
+
+// Rounding to 16 bits moves a score by about this share of the query's length times the key's.
+static const float short_rounding = 1.25e-5F;
+// Some models have queries and keys far longer than their scores, and those stay in F32.
+static const float tolerable_score_error = 0.004F;
+
 typedef struct work {
-    const rig_attention_task *task;
+    const rig_attention_tile *tile;
     int64_t key_length, value_length;
     bool is_transposed;        // the values, both in the cache and once decoded
     float *queries, *weighted; // for each panel: a row of RIG_PANEL floats for each element
     float *keys, *values;      // the current block, decoded
+    float *spare;
     float (*scores)[RIG_PANEL], (*mask)[RIG_PANEL];
-    float slopes[RIG_WIDE_QUERIES];
-    const char *mask_rows[RIG_WIDE_QUERIES];
-    rig_running_softmax softmax[RIG_TILE_PANELS];
+    float slopes[RIG_MOST_WIDE_QUERIES];
+    const char *mask_rows[RIG_MOST_WIDE_QUERIES];
+    rig_running_softmax softmax[MOST_PANELS];
 
     int64_t first_key;
     int n_keys, n_decoded;
     int64_t cells[RIG_KEY_BLOCK];
     bool has_missing_cell;
+
+    const rig_short_kernels *shorts; // NULL if they are not to be used
+    rig_short_block rounded;
+    char *rounded_queries;
+    size_t rounded_panel_size;
+    float longest_query[MOST_PANELS], longest_key;
+    bool has_rounded_keys, has_rounded_values;
 } work;
 
-static void load_queries(work *w) {
-    const rig_attention_task *task = w->task;
-    const rig_tensor *q = task->node->src[0], *mask = task->node->src[3];
-    const rig_score_params *params = &task->node->params.score;
-    float scale = rig_inner_scale(params);
-    // Spare lanes of the last panel repeat the last query.
-    for (int i = 0; i < rig_divide_up(task->n_queries, RIG_PANEL) * RIG_PANEL; i++) {
-        rig_row query = task->queries[rig_min(i, task->n_queries - 1)];
-        int panel = i / RIG_PANEL, lane = i % RIG_PANEL;
-        const float *row = rig_job_row(task->job, q, query, w->keys);
-        for (int64_t d = 0; d < w->key_length; d++)
-            w->queries[(panel * w->key_length + d) * RIG_PANEL + lane] = scale * row[d];
+static void load_panel(work *w, int panel) {
+    const rig_attention_tile *tile = w->tile;
+    const rig_tensor *q = tile->node->src[0], *mask = tile->node->src[3];
+    const rig_score_params *params = &tile->node->params.score;
+    for (int lane = 0; lane < RIG_PANEL; lane++) {
+        int i = panel * RIG_PANEL + lane;
+        // Spare lanes of the last panel repeat the last query.
+        rig_row query = rig_query_of(tile, rig_min(i, tile->n_queries - 1));
+        float *row = w->keys + lane * w->key_length;
+        tile->job->isa->bias(rig_job_row(tile->job, q, query, row), rig_inner_scale(params), NULL,
+                             0, row, w->key_length);
         w->slopes[i] = rig_head_slope(params, query.j, q->shape[2]);
         w->mask_rows[i] = mask ? rig_row_start(mask, rig_repeated_row(mask, query)) : NULL;
         w->softmax[panel].largest[lane] = -INFINITY;
         w->softmax[panel].sum[lane] = 0;
     }
+    tile->job->isa->transpose(w->keys, w->key_length, RIG_PANEL, w->key_length,
+                              w->queries + panel * w->key_length * RIG_PANEL, RIG_PANEL);
+    if (!w->shorts)
+        return;
+    w->longest_query[panel] = w->shorts->round_rows(rig_float_rows(w->keys, w->key_length),
+                                                    RIG_PANEL, w->key_length, w->rounded.keys);
+    w->shorts->interleave(w->rounded.keys, w->key_length,
+                          w->rounded_queries + panel * w->rounded_panel_size);
 }
 
 typedef enum coverage { HIDDEN, CLEAR, MIXED } coverage;
 
 // Most blocks of a causal mask hold one value throughout, which a comparison of bytes reveals.
 static coverage classify(const work *w, int panel) {
-    const rig_tensor *mask = w->task->node->src[3];
+    const rig_tensor *mask = w->tile->node->src[3];
     if (!w->mask_rows[(ptrdiff_t)panel * RIG_PANEL])
         return w->has_missing_cell ? MIXED : CLEAR;
     size_t size = rig_types[mask->type].block_size;
     const char *const *rows = w->mask_rows + (ptrdiff_t)panel * RIG_PANEL;
     const char *sample = rows[0] + w->first_key * size;
+    for (int lane = 0; lane < RIG_PANEL; lane++) { // too many rows for the hardware to follow
+        __builtin_prefetch(rows[lane] + (w->first_key + RIG_KEY_BLOCK) * size, 0, 2);
+        __builtin_prefetch(rows[lane] + (w->first_key + RIG_KEY_BLOCK) * size + RIG_ALIGNMENT, 0,
+                           2);
+    }
     if (memcmp(sample, sample + size, (w->n_keys - 1) * size) != 0)
         return MIXED;
     for (int lane = 1; lane < RIG_PANEL; lane++)
@@ -58,7 +85,7 @@ static coverage classify(const work *w, int panel) {
             memcmp(sample, rows[lane] + w->first_key * size, w->n_keys * size) != 0)
             return MIXED;
     float value;
-    w->task->job->isa->decode(mask->type, sample, &value, 1);
+    w->tile->job->isa->decode(mask->type, sample, &value, 1);
     if (value == -INFINITY)
         return HIDDEN;
     return value == 0 && !w->has_missing_cell ? CLEAR : MIXED;
@@ -66,14 +93,14 @@ static coverage classify(const work *w, int panel) {
 
 // Fills w->mask, and returns how many keys there are up to the last that any lane sees.
 static int transpose_mask(work *w, int panel) {
-    const rig_tensor *mask = w->task->node->src[3];
+    const rig_tensor *mask = w->tile->node->src[3];
     const char *const *rows = w->mask_rows + (ptrdiff_t)panel * RIG_PANEL;
-    float row[RIG_KEY_BLOCK] = {0};
+    float by_lane[RIG_PANEL][RIG_KEY_BLOCK], row[RIG_KEY_BLOCK] = {0};
     int n_seen = 0;
     for (int lane = 0; lane < RIG_PANEL; lane++) {
         if (lane == 0 || rows[lane] != rows[lane - 1]) {
             if (mask)
-                w->task->job->isa->decode(mask->type,
+                w->tile->job->isa->decode(mask->type,
                                           rows[lane] + rig_row_size(mask->type, w->first_key), row,
                                           w->n_keys);
             for (int key = 0; key < w->n_keys && w->has_missing_cell; key++)
@@ -83,10 +110,11 @@ static int transpose_mask(work *w, int panel) {
                 end--;
             n_seen = end;
         }
-        float slope = w->slopes[panel * RIG_PANEL + lane];
-        for (int key = 0; key < w->n_keys; key++)
-            w->mask[key][lane] = slope * row[key];
+        w->tile->job->isa->bias(row, w->slopes[panel * RIG_PANEL + lane], NULL, 0, by_lane[lane],
+                                w->n_keys);
     }
+    w->tile->job->isa->transpose(by_lane[0], RIG_KEY_BLOCK, RIG_PANEL, w->n_keys, w->mask[0],
+                                 RIG_PANEL);
     return n_seen;
 }
 
@@ -96,36 +124,76 @@ static void decode_row(const work *w, const rig_tensor *cache, const char *matri
     if (w->cells[key] < 0)
         memset(out, 0, cache->shape[0] * sizeof(float));
     else
-        w->task->job->isa->decode(cache->type, matrix + w->cells[key] * cache->stride[1], out,
+        w->tile->job->isa->decode(cache->type, matrix + w->cells[key] * cache->stride[1], out,
                                   cache->shape[0]);
 }
 
 static void decode_columns(const work *w) {
-    const rig_tensor *v = w->task->node->src[2];
-    const char *first = w->task->values + w->first_key * v->stride[1];
+    const rig_tensor *v = w->tile->node->src[2];
+    const char *first = w->tile->values + w->first_key * v->stride[1];
     for (int64_t d = 0; d < w->value_length; d++)
-        w->task->job->isa->decode(v->type, first + d * v->stride[0], w->values + d * RIG_KEY_BLOCK,
+        w->tile->job->isa->decode(v->type, first + d * v->stride[0], w->values + d * RIG_KEY_BLOCK,
                                   w->n_keys);
 }
 
+static rig_cache_rows rows_of(const work *w, const rig_tensor *cache, const char *matrix) {
+    rig_cache_rows rows = {cache->type,
+                           matrix,
+                           cache->stride[1],
+                           w->cells,
+                           matrix + (w->first_key + RIG_KEY_BLOCK) * cache->stride[1],
+                           cache->stride[1]};
+    return rig_readable_rows(w->tile->job, rows, w->n_keys, cache->shape[0], w->spare);
+}
+
+static void round_values(work *w) {
+    const rig_tensor *v = w->tile->node->src[2];
+    if (!w->is_transposed) {
+        w->shorts->round_columns(rows_of(w, v, w->tile->values), w->n_keys, w->value_length,
+                                 w->rounded.values);
+        return;
+    }
+    rig_cache_rows runs = rig_runs_of(v, w->tile->values, w->first_key, RIG_KEY_BLOCK);
+    w->shorts->round_rows(
+        rig_readable_rows(w->tile->job, runs, (int)w->value_length, w->n_keys, w->spare),
+        (int)w->value_length, w->n_keys, w->rounded.values);
+}
+
+// For a panel that sees the whole block. False if rounding would cost too much.
+static bool attend_in_shorts(work *w, int panel) {
+    if (!w->has_rounded_keys)
+        w->longest_key = w->shorts->round_rows(rows_of(w, w->tile->node->src[1], w->tile->keys),
+                                               w->n_keys, w->key_length, w->rounded.keys);
+    w->has_rounded_keys = true;
+    if (!(short_rounding * w->longest_query[panel] * w->longest_key < tolerable_score_error))
+        return false;
+    if (!w->has_rounded_values)
+        round_values(w);
+    w->has_rounded_values = true;
+    w->rounded.n_keys = w->n_keys;
+    w->shorts->attend(&w->rounded, w->rounded_queries + panel * w->rounded_panel_size,
+                      &w->softmax[panel], w->weighted + panel * w->value_length * RIG_PANEL);
+    return true;
+}
+
 static void attend_block(work *w, int panel) {
-    const rig_attention_task *task = w->task;
-    const rig_cpu_isa *isa = task->job->isa;
+    const rig_attention_tile *tile = w->tile;
+    const rig_cpu_isa *isa = tile->job->isa;
     coverage seen = classify(w, panel);
     int n_keys = seen == MIXED ? transpose_mask(w, panel) : w->n_keys;
-    if (seen == HIDDEN || n_keys == 0)
+    if (seen == HIDDEN || n_keys == 0 || (seen == CLEAR && w->shorts && attend_in_shorts(w, panel)))
         return;
     if (w->is_transposed && w->n_decoded == 0)
         decode_columns(w);
     for (; w->n_decoded < n_keys; w->n_decoded++) {
-        decode_row(w, task->node->src[1], task->keys, w->n_decoded, w->keys);
+        decode_row(w, tile->node->src[1], tile->keys, w->n_decoded, w->keys);
         if (!w->is_transposed)
-            decode_row(w, task->node->src[2], task->values, w->n_decoded, w->values);
+            decode_row(w, tile->node->src[2], tile->values, w->n_decoded, w->values);
     }
     isa->multiply_panel(w->keys, w->key_length, 1, n_keys,
                         w->queries + panel * w->key_length * RIG_PANEL, (int)w->key_length, NULL,
                         w->scores[0]);
-    rig_cap_scores(isa, &task->node->params.score, w->scores[0], (int64_t)n_keys * RIG_PANEL);
+    rig_cap_scores(isa, &tile->node->params.score, w->scores[0], (int64_t)n_keys * RIG_PANEL);
     isa->softmax_panel(w->scores[0], seen == MIXED ? w->mask[0] : NULL, n_keys, &w->softmax[panel]);
     isa->multiply_panel(w->values, w->is_transposed ? RIG_KEY_BLOCK : 1,
                         w->is_transposed ? 1 : w->value_length, (int)w->value_length, w->scores[0],
@@ -135,48 +203,70 @@ static void attend_block(work *w, int panel) {
 
 static void start_block(work *w, int64_t first_key) {
     w->first_key = first_key;
-    w->n_keys = (int)rig_min(RIG_KEY_BLOCK, w->task->end_key - first_key);
+    w->n_keys = (int)rig_min(RIG_KEY_BLOCK, w->tile->end_key - first_key);
     w->n_decoded = 0;
-    w->has_missing_cell = false;
+    w->has_missing_cell = w->has_rounded_keys = w->has_rounded_values = false;
     for (int key = 0; key < w->n_keys; key++) {
-        w->cells[key] = rig_cell_of(w->task, first_key + key);
+        w->cells[key] = rig_cell_of(w->tile, first_key + key);
         w->has_missing_cell |= w->cells[key] < 0;
     }
 }
 
-static void store_partials(const work *w) {
-    const rig_attention_task *task = w->task;
-    for (int i = 0; i < task->n_queries; i++) {
-        int panel = i / RIG_PANEL, lane = i % RIG_PANEL;
-        task->largest[i] = w->softmax[panel].largest[lane];
-        task->sum[i] = w->softmax[panel].sum[lane];
-        for (int64_t d = 0; d < w->value_length; d++)
-            task->weighted[i * w->value_length + d] =
-                w->weighted[(panel * w->value_length + d) * RIG_PANEL + lane];
-    }
+static void store_partials(const work *w, int panel) {
+    const rig_attention_tile *tile = w->tile;
+    int64_t first = (int64_t)panel * RIG_PANEL;
+    memcpy(tile->largest + first, w->softmax[panel].largest, RIG_PANEL * sizeof(float));
+    memcpy(tile->sum + first, w->softmax[panel].sum, RIG_PANEL * sizeof(float));
+    tile->job->isa->transpose(w->weighted + first * w->value_length, RIG_PANEL, w->value_length,
+                              RIG_PANEL, tile->weighted + first * w->value_length, w->value_length);
 }
 
-void rig_attend_wide(const rig_attention_task *task, rig_carver *carver) {
-    work w = {.task = task,
-              .is_transposed = !rig_has_packed_rows(task->node->src[2]),
-              .key_length = task->node->src[1]->shape[0],
-              .value_length = task->node->src[2]->shape[0]};
-    size_t weighted_size = RIG_WIDE_QUERIES * w.value_length * sizeof(float);
-    w.queries = rig_carve(carver, RIG_WIDE_QUERIES * w.key_length * sizeof(float));
-    w.weighted = rig_carve(carver, weighted_size);
-    w.keys = rig_carve(carver, RIG_KEY_BLOCK * w.key_length * sizeof(float));
-    w.values = rig_carve(carver, RIG_KEY_BLOCK * w.value_length * sizeof(float));
-    w.scores = rig_carve(carver, RIG_KEY_BLOCK * sizeof *w.scores);
-    w.mask = rig_carve(carver, RIG_KEY_BLOCK * sizeof *w.mask);
+static rig_short_rows carve_short_rows(rig_carver *carver, int64_t n_rows, int64_t length) {
+    n_rows = rig_short_pitch(n_rows);
+    int16_t *codes = rig_carve(carver, n_rows * rig_short_pitch(length) * sizeof(int16_t));
+    return (rig_short_rows){codes, rig_carve(carver, n_rows * sizeof(float))};
+}
+
+static void carve_work(work *w, int n_panels, rig_carver *carver) {
+    size_t lanes = (size_t)n_panels * RIG_PANEL * sizeof(float),
+           block = RIG_KEY_BLOCK * sizeof(float);
+    w->queries = rig_carve(carver, lanes * w->key_length);
+    w->weighted = rig_carve(carver, lanes * w->value_length);
+    w->keys = rig_carve(carver, block * w->key_length);
+    w->values = rig_carve(carver, block * w->value_length);
+    w->scores = rig_carve(carver, RIG_KEY_BLOCK * sizeof *w->scores);
+    w->mask = rig_carve(carver, RIG_KEY_BLOCK * sizeof *w->mask);
+    if (!w->shorts)
+        return;
+    w->spare = rig_carve(carver, block * rig_max(w->key_length, w->value_length));
+    w->rounded = (rig_short_block){.key_length = w->key_length, .value_length = w->value_length};
+    w->rounded.keys = carve_short_rows(carver, RIG_KEY_BLOCK, w->key_length);
+    w->rounded.values = carve_short_rows(carver, w->value_length, RIG_KEY_BLOCK);
+    w->rounded_panel_size =
+        RIG_PANEL * (sizeof(float) + rig_short_pitch(w->key_length) * sizeof(int16_t));
+    w->rounded_queries = rig_carve(carver, n_panels * w->rounded_panel_size);
+}
+
+void rig_attend_wide(const rig_attention_tile *tile, rig_carver *carver) {
+    const rig_node *node = tile->node;
+    work w = {.tile = tile,
+              .is_transposed = !rig_has_packed_rows(node->src[2]),
+              .key_length = node->src[1]->shape[0],
+              .value_length = node->src[2]->shape[0]};
+    w.shorts = node->params.score.softcap == 0 && w.key_length > 0 ? tile->job->isa->shorts : NULL;
+    int n_panels = (int)rig_divide_up(tile->n_queries, RIG_PANEL);
+    carve_work(&w, n_panels, carver);
     if (!carver->base)
         return;
 
-    load_queries(&w);
-    memset(w.weighted, 0, weighted_size);
-    for (int64_t first = task->first_key; first < task->end_key; first += RIG_KEY_BLOCK) {
+    for (int panel = 0; panel < n_panels; panel++)
+        load_panel(&w, panel);
+    memset(w.weighted, 0, (size_t)n_panels * RIG_PANEL * w.value_length * sizeof(float));
+    for (int64_t first = tile->first_key; first < tile->end_key; first += RIG_KEY_BLOCK) {
         start_block(&w, first);
-        for (int panel = 0; panel * RIG_PANEL < task->n_queries; panel++)
+        for (int panel = 0; panel < n_panels; panel++)
             attend_block(&w, panel);
     }
-    store_partials(&w);
+    for (int panel = 0; panel < n_panels; panel++)
+        store_partials(&w, panel);
 }

@@ -13,7 +13,8 @@ enum {
     MAX_BAND_HEIGHT = 512,
     MIN_BAND_HEIGHT = 48,
     TASKS_PER_THREAD = 8,
-    DOT_TASK_BYTES = 16 << 10,
+    DOT_TASKS_PER_THREAD = 4,
+    DOT_TASK_BYTES = 128 << 10,
     DOT_WIDTH_STEP = 32, // whole blocks of any quantised dst
     MAX_DOT_WIDTH = 512,
 };
@@ -34,20 +35,19 @@ typedef struct product {
     int width; // weight rows in a task
     int64_t tasks_per_band;
     size_t panel_size;
+    // The bands' rows, one band after another: where each is in the result, and its activations.
+    rig_row *rows;
+    const char **x[RIG_FORM_COUNT];
 } product;
 
 typedef struct scratch {
     float *tile;
     void *panels;
-    rig_row *rows;
-    const char **x;
 } scratch;
 
 static scratch carve_scratch(const product *p, rig_carver *carver) {
     size_t height = p->bands.height;
     scratch s;
-    s.rows = rig_carve(carver, height * sizeof *s.rows);
-    s.x = rig_carve(carver, height * sizeof *s.x);
     s.tile = rig_carve(carver, height * rig_max(p->width, RIG_TILE_WIDTH) * sizeof(float));
     s.panels = rig_carve(carver, RIG_TILE_PANELS * p->panel_size);
     return s;
@@ -55,15 +55,19 @@ static scratch carve_scratch(const product *p, rig_carver *carver) {
 
 // Asks for the same share of the next task's weights as this group is of ours. Unpacking reads
 // down the rows, which the hardware cannot predict.
-static void prefetch_ahead(rig_weights weights, int64_t done, int length) {
-    int64_t start = weights.count * (weights.stride + rig_row_size(weights.type, done));
-    int64_t size = weights.count * rig_row_size(weights.type, length);
-    for (int64_t offset = 0; offset < size; offset += RIG_ALIGNMENT)
+static void prefetch_ahead(rig_weights weights, int64_t done, int length, int part, int n_parts) {
+    int64_t size = weights.count * rig_row_size(weights.type, length) / n_parts;
+    int64_t start =
+        weights.count * (weights.stride + rig_row_size(weights.type, done)) + part * size;
+    for (int64_t offset = 0; offset < size; offset += RIG_ALIGNMENT) {
         __builtin_prefetch(weights.first + start + offset, 0, 2);
+        __asm__ volatile(""); // GCC removes a function that does nothing but prefetch
+    }
 }
 
 static void multiply_panels(const rig_matmul_kernel *kernel, rig_weights weights, int64_t length,
-                            int n_rows, int64_t group_stride, const scratch *s) {
+                            const char *const *x, int n_rows, int64_t group_stride,
+                            const scratch *s) {
     int n_panels = (int)rig_divide_up(weights.count, RIG_PANEL);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
     memset(s->tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
@@ -74,10 +78,10 @@ static void multiply_panels(const rig_matmul_kernel *kernel, rig_weights weights
             panel.first += i * RIG_PANEL * weights.stride + rig_row_size(weights.type, done);
             panel.count = (int)rig_min(RIG_PANEL, weights.count - i * RIG_PANEL);
             kernel->pack(panel, count, (char *)s->panels + i * kernel->panel_size);
+            if (is_dense)
+                prefetch_ahead(weights, done, count, (int)i, n_panels);
         }
-        if (is_dense)
-            prefetch_ahead(weights, done, count);
-        kernel->multiply(s->x, n_rows, done / RIG_GROUP * group_stride, s->panels, n_panels, count,
+        kernel->multiply(x, n_rows, done / RIG_GROUP * group_stride, s->panels, n_panels, count,
                          s->tile);
     }
 }
@@ -93,18 +97,16 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
     }
     bool is_packed = band->n_sharing > m->kernel->dot_rows;
     rig_form form = is_packed ? m->kernel->panel_form : m->kernel->dot_form;
-    for (int r = 0; r < band->n_rows; r++)
-        s->x[r] = rig_activations_row(&p->activations, isa, form,
-                                      rig_repeated_row(p->activations.x, s->rows[r]));
+    const char *const *x = p->x[form] + band->place;
     int64_t group_stride = rig_activations_group_stride(&p->activations, isa, form);
     rig_row first = {column, band->matrix % w->shape[2], band->matrix / w->shape[2]};
     rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
 
     if (is_packed) {
-        multiply_panels(m->kernel, weights, w->shape[0], band->n_rows, group_stride, s);
+        multiply_panels(m->kernel, weights, w->shape[0], x, band->n_rows, group_stride, s);
         return RIG_TILE_WIDTH;
     }
-    m->kernel->dot(weights, s->x, band->n_rows, group_stride, w->shape[0], s->tile);
+    m->kernel->dot(weights, x, band->n_rows, group_stride, w->shape[0], s->tile);
     return width;
 }
 
@@ -112,7 +114,7 @@ static void run_member(const product *p, const member *m, const rig_band *band, 
                        const scratch *s, int thread) {
     int width = (int)rig_min(p->width, m->node->result->shape[0] - column);
     int64_t pitch = compute_tile(p, m, band, column, width, s);
-    rig_job_finish_rows(p->job, m->node, s->rows,
+    rig_job_finish_rows(p->job, m->node, p->rows + band->place,
                         (rig_tile){.n_rows = band->n_rows, .column = column, .width = width},
                         (rig_rows){s->tile, pitch}, thread);
 }
@@ -121,7 +123,6 @@ static void run_task(void *data, int64_t task, int thread) {
     const product *p = data;
     const rig_band *band = &p->bands.items[task / p->tasks_per_band];
     scratch s = carve_scratch(p, &(rig_carver){.base = rig_job_scratch(p->job, thread)});
-    rig_band_rows(&p->bands, band, s.rows);
 
     const member *m = p->members;
     for (task %= p->tasks_per_band; task >= m->n_tasks; m++)
@@ -160,14 +161,26 @@ static void add_member(product *p, const rig_node *node) {
     p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)kernel->panel_size);
 }
 
+static bool follows(const product *p, int i) {
+    return i > 0 && reads_result_of(p->members[i].node, p->members[i - 1].node);
+}
+
 static int choose_width(const product *p) {
     const rig_node *first = p->members[0].node;
     for (int i = 0; i < p->n_members; i++)
         if (most_rows(first) > p->members[i].kernel->dot_rows)
             return RIG_TILE_WIDTH;
+    // Long tasks read memory faster, but every thread needs several.
     int64_t row_size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
+    int64_t n_products = 0;
+    for (int i = 0; i < p->n_members; i++)
+        if (!follows(p, i))
+            n_products += rig_elements(p->members[i].node->result) / rig_rows_per_matrix(first);
+    int64_t width =
+        rig_min(rig_divide_up(DOT_TASK_BYTES, row_size),
+                n_products / ((int64_t)DOT_TASKS_PER_THREAD * p->job->context->n_threads));
     return (int)rig_min(MAX_DOT_WIDTH,
-                        DOT_WIDTH_STEP * rig_divide_up(DOT_TASK_BYTES, DOT_WIDTH_STEP * row_size));
+                        DOT_WIDTH_STEP * rig_max(1, rig_divide_up(width, DOT_WIDTH_STEP)));
 }
 
 // Tall bands unpack the weights less often, but every thread needs several tasks.
@@ -188,7 +201,7 @@ static void share_out(product *p) {
     p->width = choose_width(p);
     for (int i = 0; i < p->n_members; i++) {
         member *m = &p->members[i];
-        if (i == 0 || !reads_result_of(m->node, m[-1].node))
+        if (!follows(p, i))
             m->n_tasks = rig_divide_up(m->node->result->shape[0], p->width);
         p->tasks_per_band += m->n_tasks;
     }
@@ -199,7 +212,22 @@ static size_t carve_shared(product *p, char *base) {
     rig_carver carver = {.base = base};
     rig_activations_carve(&p->activations, p->job->isa, &carver);
     rig_bands_carve(&p->bands, &carver);
+    size_t n_rows = rig_row_count(p->bands.node->result);
+    p->rows = rig_carve(&carver, n_rows * sizeof *p->rows);
+    for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
+        if (p->activations.wants[form])
+            p->x[form] = rig_carve(&carver, n_rows * sizeof *p->x[form]);
     return carver.used;
+}
+
+static void list_rows(product *p) {
+    for (const rig_band *band = p->bands.items; band < p->bands.items + p->bands.count; band++)
+        rig_band_rows(&p->bands, band, p->rows + band->place);
+    int64_t n_rows = rig_row_count(p->bands.node->result);
+    for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
+        for (int64_t r = 0; r < n_rows && p->x[form]; r++)
+            p->x[form][r] = rig_activations_row(&p->activations, p->job->isa, form,
+                                                rig_repeated_row(p->activations.x, p->rows[r]));
 }
 
 int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
@@ -222,6 +250,7 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
     carve_shared(&p, job->shared);
 
     rig_bands_find(&p.bands, job);
+    list_rows(&p);
     rig_activations_prepare(&p.activations, job);
     job->context->parallel(job->context, p.bands.count * p.tasks_per_band, run_task, &p);
     return n_taken;

@@ -2,7 +2,7 @@
 
 Both run in the same program, on the same device and file, turn and turn about. The device is this
 machine's GPU, or else lavapipe with a smaller model. Each has flash attention on or off as suits it
-best. Figures are medians.
+best. Figures are medians. The opencl driver's comparisons, in pipeline.py, follow.
 """
 
 import argparse
@@ -16,11 +16,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import devices
 import hosts
 import models
+import pipeline
 import vulkan
 from cache import Unavailable, quietly, say
 from outrigger import PLUGIN, through
+from ratios import print_heading, print_row
 
 KINDS = ("Q4_0", "Q4_K_M", "Q8_0", "F16")
 COLD = "first token from cold"
@@ -54,7 +57,7 @@ class Setting:
 def find_setting() -> Setting:
     is_real = vulkan.has_real_gpu()
     env = {} if is_real else vulkan.lavapipe()
-    say(f"On {vulkan.description(env)}")
+    say(f"On {devices.description('vulkan', env)}")
     # Upstream passes over lavapipe unless told, and its emulated matrix units slow it sixfold.
     software = {
         "GGML_VK_VISIBLE_DEVICES": "0",
@@ -66,16 +69,6 @@ def find_setting() -> Setting:
         Side(through("--device", "vulkan"), "RIG0", env | {"GGML_VK_VISIBLE_DEVICES": ""}),
         "llama-1b" if is_real else "smollm2-135m",
         "-p 512 -n 128 -r 3" if is_real else "-p 64 -n 4 -r 1",
-    )
-
-
-def print_row(name: str, theirs: list[float], mine: list[float]) -> None:
-    base, value = statistics.median(theirs), statistics.median(mine)
-    ratios = [a / b for a, b in zip(mine, theirs, strict=True)]
-    print(
-        f"| {name} | {base:.5g} | {value:.5g} | {value / base:.2f} "
-        f"| {min(ratios):.2f} to {max(ratios):.2f} |",
-        flush=True,
     )
 
 
@@ -119,7 +112,7 @@ def stripped_megabytes(library: Path) -> float:
 def compare_all(wanted: list[str], rounds: int) -> None:
     host = hosts.packaged_llama()
     setting = find_setting()
-    print("| Work | Upstream | Outrigger | Ratio | Range of ratios |\n|---|---|---|---|---|")
+    print_heading("Upstream", "Outrigger")
     for kind in wanted:
         compare, kind = (compare_starts, "Q4_K_M") if kind == COLD else (compare_speeds, kind)
         model = models.quantised(models.generated(setting.shape), kind, host)
@@ -133,16 +126,19 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="run only the work whose name holds one of these")
     parser.add_argument("--rounds", type=int, default=3)
     arguments, _ = parser.parse_known_args()
-    wanted = [
-        work
-        for work in (*KINDS, COLD)
-        if any(name.lower() in f"vulkan {work}".lower() for name in arguments.names or [""])
-    ]
-    try:
-        if wanted:
-            compare_all(wanted, arguments.rounds)
-    except Unavailable as error:
-        say(f"Skipping the vulkan benchmark: {error}")
+
+    def is_wanted(work: str) -> bool:
+        return any(name.lower() in work.lower() for name in arguments.names or [""])
+
+    on_vulkan = [work for work in (*KINDS, COLD) if is_wanted(f"vulkan {work}")]
+    comparisons = {name: each for name, each in pipeline.COMPARISONS.items() if is_wanted(name)}
+    if on_vulkan:
+        comparisons = {"vulkan": lambda rounds: compare_all(on_vulkan, rounds), **comparisons}
+    for name, compare in comparisons.items():
+        try:
+            compare(arguments.rounds)
+        except Unavailable as error:
+            say(f"Skipping the {name} benchmark: {error}")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
 // Classifies a picture with ResNet-18, and shows its batch norms folded into the convolutions.
 //
-//     example-resnet18 model.safetensors picture.ppm [DEVICE]
+//     example-resnet18 model.safetensors picture.ppm [DEVICE [RUNS]]
 //
 // The weights are those of huggingface.co/timm/resnet18.a1_in1k. The picture is a binary PPM of any
-// size. It prints the compiled graph, all 1,000 logits, and the likeliest ImageNet class.
+// size. It prints the compiled graph, all 1,000 logits, and the likeliest ImageNet class. With
+// RUNS, it then times that many more runs.
 #include "safetensors.h"
 
 #include <outrigger/outrigger.h>
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 enum { SIDE = 224, N_CLASSES = 1000, MAX_WEIGHTS = 128, NAME_SIZE = 64 };
 
@@ -122,9 +124,22 @@ static float *read_picture(const char *path, int *width, int *height) {
     return pixels;
 }
 
+static void time_runs(rig_program *program, long n_runs) {
+    if (n_runs < 1)
+        fail("RUNS needs to be a number above 0", "");
+    struct timespec start, end;
+    timespec_get(&start, TIME_UTC);
+    for (long i = 0; i < n_runs; i++)
+        check(rig_program_run(program, &why));
+    timespec_get(&end, TIME_UTC);
+    double seconds =
+        difftime(end.tv_sec, start.tv_sec) + 1e-9 * (double)(end.tv_nsec - start.tv_nsec);
+    printf("seconds a picture: %.5f\n", seconds / (double)n_runs);
+}
+
 int main(int argc, char **argv) {
     if (argc < 3)
-        fail("usage: example-resnet18 model.safetensors picture.ppm [DEVICE]", "");
+        fail("usage: example-resnet18 model.safetensors picture.ppm [DEVICE [RUNS]]", "");
     int width, height, best = 0;
     float *pixels = read_picture(argv[2], &width, &height), logits[N_CLASSES];
     rig_device *device;
@@ -145,6 +160,8 @@ int main(int argc, char **argv) {
         best = logits[i] > logits[best] ? i : best;
     }
     printf("\nclass: %d\n", best);
+    if (argc > 4)
+        time_runs(program, strtol(argv[4], NULL, 10));
     free(compiled);
     free(pixels);
     rig_program_free(program);

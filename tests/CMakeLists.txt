@@ -40,4 +40,4 @@ set_target_properties(old_rknnrt PROPERTIES C_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(test_rknn_model PRIVATE ../sim)
 target_link_libraries(test_rknn_model PRIVATE rknnrt-sim)
-add_subdirectory(drivers/vulkan)
+add_subdirectory(drivers/gpu)

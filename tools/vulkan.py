@@ -1,13 +1,10 @@
 """Environments that give a program a Vulkan device, and the tools that check how it is used."""
 
-import json
-import os
-import subprocess
 from pathlib import Path
 
+import devices
 import hosts
 from cache import cache_dir
-from outrigger import COMMAND
 
 # Debian 12's lavapipe is ten times slower than this one.
 PACKAGES = ("mesa-lavapipe=26.2.3", "libvulkan-loader", "vulkan-validation-layers", "spirv-tools")
@@ -45,13 +42,5 @@ def validation() -> dict[str, str]:
     }
 
 
-def description(env: dict[str, str]) -> str | None:
-    """That of vulkan:0, if there is one."""
-    command: list[str | Path] = [COMMAND, "devices", "--json"]
-    listed = subprocess.run(command, env=os.environ | env, capture_output=True, check=True)
-    (device,) = (each for each in json.loads(listed.stdout)["devices"] if each["name"] == "vulkan")
-    return str(device["description"]) if device["available"] else None
-
-
 def has_real_gpu() -> bool:
-    return "llvmpipe" not in (description({}) or "llvmpipe")
+    return "llvmpipe" not in (devices.description("vulkan", {}) or "llvmpipe")

@@ -31,6 +31,30 @@ typedef struct rig_address {
     size_t offset;
 } rig_address;
 
+// The order of an F32 tensor's elements. In the last two, one axis is cut into blocks of four whose
+// elements lie side by side, as in a texel; its stride steps over a block, and the last block is
+// filled out with zeros. Only a driver that asks for them meets them.
+typedef enum rig_tensor_layout {
+    RIG_LAYOUT_PLAIN,
+    RIG_LAYOUT_NCHW4C, // an image [W,H,C,B], in blocks of channels
+    RIG_LAYOUT_OIHW4O, // filters [KW,KH,c,N], in blocks of filters
+} rig_tensor_layout;
+
+// What holds a tensor. A texture is an array of 2-D images, and holds one NCHW4c tensor from its
+// first texel on. Here C counts blocks.
+typedef enum rig_scope {
+    RIG_SCOPE_BUFFER,
+    RIG_SCOPE_TEXTURE_WEIGHT, // W*H*C wide, B high, in one layer
+    RIG_SCOPE_TEXTURE_NHWC,   // W*H wide, C high, in B layers
+    RIG_SCOPE_TEXTURE,        // W wide, H high, in C*B layers
+    RIG_SCOPE_COUNT,
+} rig_scope;
+
+// In texels of four floats.
+typedef struct rig_texture_size {
+    int64_t width, height, layers;
+} rig_texture_size;
+
 struct rig_tensor {
     rig_type type;
     bool constant;            // no graph writes it, so a packed copy stays good
@@ -48,6 +72,9 @@ struct rig_tensor {
     int id;
 
     const char *name; // as the application calls it
+
+    rig_tensor_layout layout;
+    rig_scope scope; // a texture is the `device` block, and may be larger than the tensor
 };
 
 // Sources are listed in order; those marked ? may be NULL. "Repeats" means that a shorter axis is
@@ -168,6 +195,9 @@ typedef struct rig_node {
     // Every node of the same plan, wherever it runs, for a driver whose regions share something.
     // Set from prepare() on.
     const struct rig_region *plan;
+
+    // The row of the driver's dispatch table that is to run this node, or NULL.
+    const struct rig_dispatch_rule *rule;
 } rig_node;
 
 // Nodes to run in order. Nobody else touches their memory meanwhile.
@@ -231,6 +261,17 @@ typedef struct rig_pass_edit {
     const char *before;
 } rig_pass_edit;
 
+// Sends a chain of nodes to a library, before fusion can change them.
+typedef struct rig_dispatch_rule {
+    // Names from the text form, such as "conv add relu": an op, and then up to seven functions,
+    // each applied by the only reader of the one before. The chain then fuses with nothing else.
+    const char *pattern;
+    // Whether the library should have these nodes at these sizes, or why not. NULL for always.
+    // accept() is asked too, with node->rule set.
+    bool (*condition)(void *device, const rig_region *chain, rig_why *why);
+    const char *provider; // the library's name
+} rig_dispatch_rule;
+
 typedef struct rig_device_info {
     char description[128];
     // The device cannot read host memory, and has alloc, free, upload and download.
@@ -259,6 +300,15 @@ typedef struct rig_device_info {
     size_t packed_capacity; // the most that all packed weights may take; 0 for no limit
     // The speed of the processor beside this device, for placement; 0 if the driver does not know.
     double cpu_operations_per_second, cpu_bytes_per_second;
+
+    // The first row that fits a node wins. Ends with a NULL pattern; may be NULL.
+    const rig_dispatch_rule *dispatch_table;
+    // Asks for convolutions in NCHW4c and OIHW4o, and for the pools and maps that follow them in
+    // NCHW4c. accept() is asked about each, and about the copies that convert.
+    bool packs_channels;
+    // A bit for each texture scope that alloc_texture() offers, and the most that it can make.
+    uint32_t scopes;
+    rig_texture_size largest_texture;
 } rig_device_info;
 
 // Arrives zeroed.
@@ -334,6 +384,10 @@ typedef struct rig_driver {
     // Optional. Measures the constants behind its offers, and prints them likewise.
     rig_status (*calibrate)(void *device, rig_context *context, const rig_calibration *request,
                             FILE *page, rig_why *why);
+
+    // Only with `scopes`. Gives a block for free(), which is never uploaded or downloaded.
+    rig_status (*alloc_texture)(void *device, const rig_texture_size *size, void **out_block,
+                                rig_why *why);
 } rig_driver;
 
 // A driver in a library of its own defines this, and is chosen by the library's path.
@@ -345,7 +399,21 @@ static inline int64_t rig_elements(const rig_tensor *tensor) {
     return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }
 
-// Bytes from the first element to the start of a row.
+// The axis that a layout cuts into blocks, or -1.
+static inline int rig_blocked_axis(rig_tensor_layout layout) {
+    return layout == RIG_LAYOUT_NCHW4C ? 2 : layout == RIG_LAYOUT_OIHW4O ? 3 : -1;
+}
+
+static inline bool rig_has_packed_layout(const rig_node *node) {
+    bool has_one = node->dst->layout != RIG_LAYOUT_PLAIN;
+    for (int i = 0; i < 2; i++)
+        has_one = has_one || (node->src[i] && node->src[i]->layout != RIG_LAYOUT_PLAIN);
+    for (int i = 0; i < node->n_args; i++)
+        has_one = has_one || node->arg[i]->layout != RIG_LAYOUT_PLAIN;
+    return has_one;
+}
+
+// Bytes from the first element to the start of a row, in the plain layout.
 static inline int64_t rig_row_offset(const rig_tensor *tensor, int64_t i, int64_t j, int64_t k) {
     return i * tensor->stride[1] + j * tensor->stride[2] + k * tensor->stride[3];
 }

@@ -33,14 +33,21 @@ static inline bool rig_is_packed(const rig_tensor *tensor) {
             return false;
         expected *= tensor->shape[axis];
     }
-    return rig_has_packed_rows(tensor);
+    return rig_has_packed_rows(tensor) && !tensor->layout;
+}
+
+// How many steps of its stride an axis after the first takes.
+static inline int64_t rig_steps_along(const rig_tensor *tensor, int axis) {
+    int64_t length = tensor->shape[axis];
+    return axis == rig_blocked_axis(tensor->layout) ? (length + 3) / 4 : length;
 }
 
 static inline void rig_pack_strides(rig_tensor *tensor) {
-    tensor->stride[0] = rig_types[tensor->type].block_size;
-    tensor->stride[1] = rig_row_size(tensor->type, tensor->shape[0]);
+    int64_t n_lanes = tensor->layout ? 4 : 1;
+    tensor->stride[0] = n_lanes * rig_types[tensor->type].block_size;
+    tensor->stride[1] = n_lanes * rig_row_size(tensor->type, tensor->shape[0]);
     for (int axis = 2; axis < RIG_RANK; axis++)
-        tensor->stride[axis] = tensor->stride[axis - 1] * tensor->shape[axis - 1];
+        tensor->stride[axis] = tensor->stride[axis - 1] * rig_steps_along(tensor, axis - 1);
 }
 
 typedef struct rig_axis {
@@ -63,6 +70,8 @@ static inline void rig_set_axes(rig_tensor *tensor, size_t offset, const rig_axi
 static inline size_t rig_extent(const rig_tensor *tensor) {
     if (rig_elements(tensor) == 0)
         return 0;
+    if (tensor->layout) // which has no gaps
+        return tensor->stride[3] * rig_steps_along(tensor, 3);
     return rig_types[tensor->type].block_size +
            (rig_blocks(tensor->type, tensor->shape[0]) - 1) * tensor->stride[0] +
            rig_row_offset(tensor, tensor->shape[1] - 1, tensor->shape[2] - 1, tensor->shape[3] - 1);

@@ -75,6 +75,8 @@ RIG_UNARY(round_even, RIG_K_ROUND_EVEN, RIG_K_FLOAT)
 RIG_UNARY(as_word, RIG_K_BITCAST, RIG_K_WORD)
 RIG_UNARY(as_float, RIG_K_BITCAST, RIG_K_FLOAT)
 RIG_UNARY(as_halves, RIG_K_BITCAST, RIG_K_HALVES)
+RIG_UNARY(as_quad, RIG_K_BITCAST, RIG_K_QUAD)
+RIG_UNARY(as_floats, RIG_K_BITCAST, RIG_K_FLOATS)
 RIG_UNARY(to_float, RIG_K_TO_FLOAT, RIG_K_FLOAT)
 RIG_UNARY(to_word, RIG_K_TO_WORD, RIG_K_WORD)
 RIG_UNARY(get, RIG_K_GET, type_of(k, a))
@@ -141,6 +143,14 @@ static inline val part(rig_kernel *k, val a, uint32_t n) {
 
 static inline val float_part(rig_kernel *k, val quad, uint32_t n) {
     return as_float(k, part(k, quad, n));
+}
+
+static inline val make_floats(rig_kernel *k, const val parts[4]) {
+    return as_floats(k, make_quad(k, parts));
+}
+
+static inline val four_of(rig_kernel *k, val a) {
+    return make_floats(k, (val[]){a, a, a, a});
 }
 
 static inline void set(rig_kernel *k, val variable, val a) {

@@ -79,3 +79,10 @@ rig_status rig_write_cache(const char *path, const void *bytes, size_t size, rig
     free(whole);
     return status;
 }
+
+void rig_warn_of_cache(const rig_services *services, const char *what, const char *path,
+                       const rig_why *reason) {
+    char sentence[PATH_MAX + 400];
+    snprintf(sentence, sizeof sentence, "%s the kernel cache %s: %s", what, path, reason->text);
+    services->warn(sentence);
+}

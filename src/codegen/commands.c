@@ -67,6 +67,14 @@ static rig_status no_memory(rig_why *why) {
     return rig_fail(why, RIG_NO_MEMORY, "no memory to record a GPU's work");
 }
 
+static rig_gemm part_of(rig_gemm gemm, uint32_t first_group, uint32_t n_groups) {
+    uint32_t first = first_group * RIG_GEMM_TOKENS;
+    gemm.n_tokens = (uint32_t)rig_min(gemm.n_tokens - first, (int64_t)n_groups * RIG_GEMM_TOKENS);
+    for (int i = 1; i < 3; i++)
+        gemm.start[i] += first * gemm.stride[i];
+    return gemm;
+}
+
 static rig_status add_dispatch(cutter *c, const rig_launch *launch, uint32_t first, uint32_t count,
                                rig_why *why) {
     const rig_gpu_program *program = c->program;
@@ -87,6 +95,8 @@ static rig_status add_dispatch(cutter *c, const rig_launch *launch, uint32_t fir
                                .metadata = {rig_metadata_block(program),
                                             program->share_offset + launch->metadata,
                                             sizeof(uint32_t) * rig_metadata_words(recipe)}};
+    if (!recipe->schedule->write)
+        dispatch->gemm = part_of(launch->gemm, first, count);
     for (uint32_t i = 0; i < recipe->n_bindings; i++)
         dispatch->bindings[i] = binding_of(program, &launch->windows[i]);
     c->wave_length = dispatch->waits ? 0 : c->wave_length;

@@ -26,16 +26,25 @@ void rig_draft_operand(rig_draft *draft, rig_operand_id id, const rig_operand *o
     draft->operands[id] = *operand;
 }
 
-void rig_draft_tensor(rig_draft *draft, rig_operand_id id, const rig_tensor *tensor) {
-    if (!tensor)
-        return;
+rig_operand rig_operand_of(const rig_tensor *tensor) {
     rig_operand operand = {
         .type = tensor->type, .address = tensor->device, .extent = rig_extent(tensor)};
     memcpy(operand.shape, tensor->shape, sizeof operand.shape);
     memcpy(operand.stride, tensor->stride, sizeof operand.stride);
     if (operand.extent == 0) // it may have no block, but needs a binding
         operand.home = RIG_IN_SCRATCH, operand.address = (rig_address){NULL, 0};
+    if (tensor->scope) // which is bound whole, whatever its size
+        operand.extent = 16;
+    return operand;
+}
+
+void rig_draft_tensor(rig_draft *draft, rig_operand_id id, const rig_tensor *tensor) {
+    if (!tensor)
+        return;
+    rig_operand operand = rig_operand_of(tensor);
     rig_draft_operand(draft, id, &operand);
+    draft->recipe.operands[id].layout = tensor->layout;
+    draft->recipe.operands[id].scope = tensor->scope;
 }
 
 static void draft_shape(rig_draft *draft, rig_operand_id id, const int64_t shape[RIG_RANK]) {
@@ -63,7 +72,8 @@ static void draft_store(const rig_lowering *lowering, rig_draft *draft) {
     }
     draft->recipe.reshapes = !rig_same_shape(&stored, node->result);
     rig_draft_tensor(draft, RIG_DST, &stored);
-    draft->operands[RIG_DST].extent = rig_extent(node->dst);
+    if (node->rows)
+        draft->operands[RIG_DST].extent = rig_extent(node->dst);
     draft->operands[RIG_DST].is_written = true;
 }
 
@@ -154,6 +164,11 @@ static bool needs_binding(const rig_draft *draft, rig_operand_id id) {
     return id < RIG_RESULT && draft->recipe.operands[id].record;
 }
 
+// Textures do not count against the limit on bindings.
+static bool is_buffer(const rig_draft *draft, rig_operand_id id) {
+    return needs_binding(draft, id) && !draft->recipe.operands[id].scope;
+}
+
 static double count_of(const int64_t shape[RIG_RANK]) {
     return (double)shape[0] * (double)shape[1] * (double)shape[2] * (double)shape[3];
 }
@@ -226,12 +241,11 @@ static rig_status spill(rig_lowering *lowering, rig_operand *operand) {
 static uint32_t choose_spills(const rig_draft *draft, uint32_t n_bindings) {
     uint32_t spilled = 0, count = 0;
     for (rig_operand_id id = 0; id < RIG_OPERAND_COUNT; id++)
-        count += needs_binding(draft, id);
+        count += is_buffer(draft, id);
     for (count += count > n_bindings; count > n_bindings; count--) {
         int smallest = -1;
         for (int id = 0; id < RIG_OPERAND_COUNT; id++)
-            if (needs_binding(draft, id) && !draft->operands[id].is_written &&
-                !(spilled >> id & 1) &&
+            if (is_buffer(draft, id) && !draft->operands[id].is_written && !(spilled >> id & 1) &&
                 (smallest < 0 || draft->operands[id].extent < draft->operands[smallest].extent))
                 smallest = id;
         spilled |= smallest < 0 ? 0 : 1U << smallest;

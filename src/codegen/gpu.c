@@ -1,25 +1,42 @@
 #include "codegen/gpu.h"
 
+#include "base/settings.h"
+#include "base/system.h"
+#include "base/util.h"
+#include "codegen/cache_file.h"
 #include "codegen/kernels.h"
 #include "codegen/lower.h"
 #include "codegen/probes.h"
 #include "codegen/troubles.h"
 
+#include <inttypes.h>
+
 static void describe_device(const rig_gpu *gpu, const char *model, rig_device_info *info) {
     const rig_gpu_limits *limits = &gpu->limits;
     uint32_t features = limits->features;
-    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s", model,
+    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s", model,
              features & RIG_GPU_SUBGROUPS ? ", subgroups" : "",
              features & RIG_GPU_HALF_ARITHMETIC ? ", fp16" : "",
              features & RIG_GPU_INTEGER_DOT ? ", integer dot" : "",
-             limits->clamp ? ", clamped to " : "", limits->clamp ? limits->clamp : "");
+             features & RIG_GPU_TEXTURES ? ", textures" : "", limits->clamp ? ", clamped to " : "",
+             limits->clamp ? limits->clamp : "");
+}
+
+static void offer_textures(const rig_gpu_limits *limits, rig_device_info *info) {
+    info->scopes =
+        1U << RIG_SCOPE_TEXTURE_WEIGHT | 1U << RIG_SCOPE_TEXTURE_NHWC | 1U << RIG_SCOPE_TEXTURE;
+    info->largest_texture =
+        (rig_texture_size){limits->texture_side, limits->texture_side, limits->texture_layers};
 }
 
 rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info, rig_why *why) {
+    rig_settings settings;
+    gpu->dump = rig_settings_read(&settings, NULL) == RIG_OK ? settings.options.dump : NULL;
     RIG_TRY(rig_probe_device(gpu, why));
     gpu->plain_limits = gpu->limits;
     gpu->plain_limits.class = RIG_GPU_SMALLEST;
     gpu->plain_limits.features = 0;
+    gpu->plain_limits.is_last_resort = true;
 
     static const uint32_t zeros[RIG_STATUS_SLOTS * RIG_STATUS_SPACING / 4];
     RIG_TRY(rig_gpu_new_block(gpu, sizeof zeros, RIG_FOR_READING, &gpu->status, why));
@@ -31,6 +48,8 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
 
     // Joined matmuls get results that do not overlap, so they need no barriers between them.
     info->joins_matmuls = true;
+    if (gpu->limits.features & RIG_GPU_TEXTURES)
+        offer_textures(&gpu->limits, info);
     return RIG_OK;
 }
 
@@ -58,6 +77,33 @@ rig_status rig_gpu_alloc(void *device, size_t size, void **out_block, rig_why *w
     rig_status status = rig_gpu_new_block(device, size, RIG_FOR_DATA, &block, why);
     *out_block = block;
     return status;
+}
+
+rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, void **out_block,
+                                 rig_why *why) {
+    rig_gpu *gpu = device;
+    const rig_gpu_limits *limits = &gpu->limits;
+    *out_block = NULL;
+    RIG_TRY(rig_check_limit(limits, "texels along a side", rig_max(size->width, size->height),
+                            limits->texture_side, why));
+    RIG_TRY(rig_check_limit(limits, "layers", size->layers, limits->texture_layers, why));
+    size_t n_bytes = (size_t)16 * size->width * size->height * size->layers;
+    RIG_TRY(rig_check_limit(limits, "bytes in a texture", n_bytes, limits->allocation_size, why));
+    rig_gpu_block *block;
+    RIG_TRY(gpu->api->alloc_texture(gpu, size, &block, why));
+    *block = (rig_gpu_block){n_bytes, ++gpu->n_blocks};
+    *out_block = block;
+    return RIG_OK;
+}
+
+void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *extension,
+                  const void *code, size_t size) {
+    if (!gpu->dump)
+        return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s-%016" PRIx64 ".%s", gpu->dump, kernel->name,
+             rig_hash_bytes(code, size), extension);
+    rig_write_file(path, code, size, NULL);
 }
 
 void rig_gpu_free(void *device, void *block) {

@@ -1,10 +1,17 @@
 #include "codegen/kernel.h"
 
 static const uint8_t features_of[RIG_K_OP_COUNT] = {
-    [RIG_K_UNPACK_HALF] = RIG_GPU_HALF_UNPACKING, [RIG_K_STORE_SHORT] = RIG_GPU_SHORT_STORES,
-    [RIG_K_SUBGROUP] = RIG_GPU_SUBGROUPS,         [RIG_K_SUBGROUP_COUNT] = RIG_GPU_SUBGROUPS,
-    [RIG_K_SUBGROUP_SUM] = RIG_GPU_SUBGROUPS,     [RIG_K_SUBGROUP_MAX] = RIG_GPU_SUBGROUPS,
-    [RIG_K_SUBGROUP_ELECT] = RIG_GPU_SUBGROUPS,   [RIG_K_DOT] = RIG_GPU_INTEGER_DOT,
+    [RIG_K_UNPACK_HALF] = RIG_GPU_HALF_UNPACKING,
+    [RIG_K_STORE_SHORT] = RIG_GPU_SHORT_STORES,
+    [RIG_K_SUBGROUP] = RIG_GPU_SUBGROUPS,
+    [RIG_K_SUBGROUP_COUNT] = RIG_GPU_SUBGROUPS,
+    [RIG_K_SUBGROUP_SUM] = RIG_GPU_SUBGROUPS,
+    [RIG_K_SUBGROUP_MAX] = RIG_GPU_SUBGROUPS,
+    [RIG_K_SUBGROUP_ELECT] = RIG_GPU_SUBGROUPS,
+    [RIG_K_DOT] = RIG_GPU_INTEGER_DOT,
+    [RIG_K_FETCH] = RIG_GPU_TEXTURES,
+    [RIG_K_READ_TEXEL] = RIG_GPU_TEXTURES,
+    [RIG_K_WRITE_TEXEL] = RIG_GPU_TEXTURES,
 };
 
 const rig_instruction *rig_kernel_at(const rig_kernel *kernel, rig_val value) {
@@ -16,7 +23,10 @@ static void note_needs(rig_kernel *kernel, const rig_instruction *added) {
     kernel->features |= features_of[added->op];
     if (added->type == RIG_K_HALVES)
         kernel->features |= RIG_GPU_HALF_ARITHMETIC;
-    if (added->op >= RIG_K_STORE && added->op <= RIG_K_ATOMIC_OR)
+    if (added->op == RIG_K_FETCH)
+        kernel->fetched_bindings |= 1U << added->literal;
+    if ((added->op >= RIG_K_STORE && added->op <= RIG_K_ATOMIC_OR) ||
+        added->op == RIG_K_WRITE_TEXEL)
         kernel->written_bindings |= 1U << added->literal;
 }
 

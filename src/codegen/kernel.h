@@ -18,9 +18,10 @@ typedef enum rig_gpu_feature {
     RIG_GPU_SUBGROUPS = 1 << 2, // of at least RIG_SMALLEST_SUBGROUP threads
     RIG_GPU_HALF_ARITHMETIC = 1 << 3,
     RIG_GPU_INTEGER_DOT = 1 << 4,
+    RIG_GPU_TEXTURES = 1 << 5,
 } rig_gpu_feature;
 
-#define RIG_GPU_FEATURE_COUNT 5
+#define RIG_GPU_FEATURE_COUNT 6
 #define RIG_SMALLEST_SUBGROUP 4
 
 typedef enum rig_k_type {
@@ -30,6 +31,7 @@ typedef enum rig_k_type {
     RIG_K_FLOAT,
     RIG_K_HALVES, // two F16
     RIG_K_QUAD,   // four words
+    RIG_K_FLOATS, // four
     RIG_K_TYPE_COUNT,
 } rig_k_type;
 
@@ -46,7 +48,7 @@ typedef enum rig_k_op {
     RIG_K_SUBGROUP_COUNT,
     RIG_K_VARIABLE, // for GET and SET
 
-    // On words or floats. ADD, MUL and FMA also take halves.
+    // On words or floats. ADD, MUL and FMA also take halves, and those, DIV and MAX four floats.
     RIG_K_ADD,
     RIG_K_SUB,
     RIG_K_MUL,
@@ -79,7 +81,7 @@ typedef enum rig_k_op {
     RIG_K_TRUNC,
     RIG_K_ROUND_EVEN,
 
-    RIG_K_BITCAST,     // between a word and a float or halves
+    RIG_K_BITCAST,     // between a word and a float or halves, or a quad and four floats
     RIG_K_TO_FLOAT,    // from a signed word
     RIG_K_TO_WORD,     // signed, by truncation
     RIG_K_UNPACK_HALF, // half n of word a, as a float
@@ -99,6 +101,10 @@ typedef enum rig_k_op {
     // Element a of shared array n.
     RIG_K_LOAD_SHARED,
     RIG_K_STORE_SHARED,
+
+    RIG_K_FETCH,       // quad a of binding n, through the texture cache
+    RIG_K_READ_TEXEL,  // the floats at column a, row b and layer c of texture n; zeros if a is -1
+    RIG_K_WRITE_TEXEL, // those become d
 
     // Every thread of the group must reach these.
     RIG_K_BARRIER, // orders shared memory
@@ -135,7 +141,8 @@ typedef struct rig_kernel {
     const struct rig_recipe *recipe; // what a schedule is building; emitters have no use for it
     uint32_t n_threads;              // in a group
     uint32_t n_metadata_words;       // a multiple of 4
-    uint32_t n_bindings, written_bindings; // the second has a bit for each
+    uint32_t n_bindings, written_bindings;       // the second has a bit for each
+    uint32_t texture_bindings, fetched_bindings; // likewise
     uint32_t features;
     bool is_compact; // its loops are not to be unrolled
     uint32_t n_shared;

@@ -48,7 +48,7 @@ rig_status rig_remember_fault(rig_gpu_kernel *kernel, rig_status status, const r
 rig_status rig_compile_kernel(rig_gpu *gpu, rig_gpu_kernel *kernel, rig_why *why) {
     if (kernel->fault)
         return rig_fail(why, RIG_UNSUPPORTED, "%s", kernel->fault->text);
-    if (kernel->pipeline)
+    if (kernel->pipeline || !kernel->recipe.schedule->write)
         return RIG_OK;
     rig_kernel code = {0};
     rig_write_kernel(&kernel->recipe, &code);

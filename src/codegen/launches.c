@@ -148,6 +148,18 @@ static bool keep_groups(const rig_draft *draft, rig_launch *launch) {
     return false;
 }
 
+// Returns whether the old one will do. The library takes its sizes as it is recorded.
+static bool keep_gemm(const rig_draft *draft, rig_launch *launch) {
+    static const rig_operand_id operands[] = {RIG_SRC, RIG_SRC + 1, RIG_DST};
+    rig_gemm old = launch->gemm;
+    launch->gemm = draft->gemm;
+    for (int i = 0; i < 3; i++)
+        launch->gemm.start[i] =
+            (uint32_t)(draft->operands[operands[i]].address.offset - launch->windows[i].offset) / 4;
+    launch->n_groups = launch->n_busy_groups;
+    return memcmp(&old, &launch->gemm, sizeof old) == 0;
+}
+
 static rig_status take_draft(rig_lowering *lowering, const rig_draft *draft) {
     layout *l = (layout *)lowering;
     rig_gpu_program *program = l->program;
@@ -167,6 +179,8 @@ static rig_status take_draft(rig_lowering *lowering, const rig_draft *draft) {
         *launch = (rig_launch){.kernel = kernel, .node = node, .metadata = offset};
     program->is_recorded &= keep_groups(draft, launch);
     program->is_recorded &= keep_windows(limits, draft, launch);
+    if (!draft->recipe.schedule->write)
+        program->is_recorded &= keep_gemm(draft, launch);
     program->checks_indices |= draft->recipe.operands[RIG_STATUS].record != 0;
     launch->seconds = fmax(draft->operations / tuning->operations_per_second,
                            draft->bytes / tuning->bytes_per_second);

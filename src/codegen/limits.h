@@ -10,7 +10,8 @@ typedef enum rig_gpu_class {
     RIG_GPU_SMALLEST, // whose kernels are also what any device falls back on
     RIG_GPU_MOBILE,
     RIG_GPU_DESKTOP,
-    RIG_GPU_SOFTWARE,
+    RIG_GPU_SOFTWARE,  // a CPU that runs a group's threads in the lanes of its vectors
+    RIG_GPU_PROCESSOR, // one that runs them in turn
     RIG_GPU_CLASS_COUNT,
 } rig_gpu_class;
 
@@ -39,11 +40,22 @@ typedef struct rig_gpu_limits {
     uint32_t metadata_size, metadata_alignment; // of one launch's
     uint32_t n_allocations;
     size_t allocation_size;
+
+    bool likes_textures; // they are known to be faster than its buffers
+    uint32_t texture_side, texture_layers, fetched_quads;
+
+    bool is_last_resort; // these are the limits for nodes whose own kernels have failed
 } rig_gpu_limits;
 
 const rig_gpu_tuning *rig_tuning_of(const rig_gpu_limits *limits);
 
-// Turns what a device reports into what we may use of it, which OUTRIGGER_LIMITS may lessen.
+// A setting that is auto, on or off.
+typedef enum rig_wish { RIG_NEVER, RIG_IF_BETTER, RIG_ALWAYS } rig_wish;
+
+rig_status rig_read_wish(const char *name, rig_wish *out_wish, rig_why *why);
+
+// Turns what a device reports into what we may use of it, which OUTRIGGER_LIMITS and
+// OUTRIGGER_TEXTURES may lessen.
 rig_status rig_settle_limits(rig_gpu_limits *limits, rig_why *why);
 
 // A device may well put up with more than a clamp allows, so we check for ourselves. This fails,

@@ -4,7 +4,7 @@
 #ifndef RIG_CODEGEN_LOWER_H
 #define RIG_CODEGEN_LOWER_H
 
-#include "codegen/limits.h"
+#include "codegen/gpu.h"
 #include "codegen/recipe.h"
 
 typedef enum rig_home {
@@ -30,8 +30,13 @@ typedef struct rig_draft {
     uint32_t numbers[RIG_NUMBER_COUNT];
     uint32_t most_groups; // that it will need as a cache fills; may be 0
     double operations, bytes;
+    rig_gemm gemm;                           // for the library, with no starts yet
     rig_operand operands[RIG_OPERAND_COUNT]; // set only where the recipe has a record
 } rig_draft;
+
+// A launch of the library has a group for each so many tokens, so that it can be cut like any
+// other.
+#define RIG_GEMM_TOKENS 512
 
 // What pack() makes: a block for each part.
 typedef struct rig_packed_weight {

@@ -1,10 +1,11 @@
 #include "codegen/probes.h"
 
+#include "base/counters.h"
 #include "base/util.h"
 #include "codegen/kernels.h"
 #include "codegen/schedules/collective.h"
 
-// The one binding has a word of input for each thread, and then a word of output.
+// The first binding has a word of input for each thread, and then a word of output.
 enum { THREADS = 64 };
 
 // Its halves are a subnormal and a small whole number, and some of its bytes are negative.
@@ -76,6 +77,44 @@ static uint32_t expected_dot(uint32_t thread) {
     return sum;
 }
 
+// The texture is 4 by 4 in 4 layers, and each thread has a texel of it.
+static val texel_op(rig_kernel *k, rig_k_op op, val texel, val column, val floats) {
+    rig_instruction access = {op,
+                              floats ? RIG_K_NOTHING : RIG_K_FLOATS,
+                              {column, field(k, texel, word(k, 2), 3), shr_n(k, texel, 4), floats},
+                              1};
+    return rig_kernel_add(k, access);
+}
+
+static val fill_texture(rig_kernel *k, val input) {
+    (void)input;
+    val thread = leaf(k, RIG_K_THREAD), floats[4];
+    val quad = instruction(k, RIG_K_FETCH, RIG_K_QUAD, shr_n(k, thread, 2), 0, 0);
+    for (uint32_t i = 0; i < 4; i++)
+        floats[i] = to_float(k, both_n(k, part(k, quad, i), 0xffff));
+    texel_op(k, RIG_K_WRITE_TEXEL, thread, both_n(k, thread, 3), make_floats(k, floats));
+    return 0;
+}
+
+// Each reads to the left of another's texel, which for some is beyond the edge.
+static val read_texture(rig_kernel *k, val input) {
+    (void)input;
+    val texel = flip_n(k, leaf(k, RIG_K_THREAD), THREADS - 1);
+    val quad =
+        as_quad(k, texel_op(k, RIG_K_READ_TEXEL, texel, sub_n(k, both_n(k, texel, 3), 1), 0));
+    return to_word(k, mad_n(k, float_part(k, quad, 0), 1000, float_part(k, quad, 3)));
+}
+
+static uint32_t expected_texel(uint32_t thread) {
+    uint32_t texel = thread ^ (THREADS - 1);
+    return texel % 4 ? 1000 * (input_of(texel & ~3U) & 0xffff) + (input_of(texel | 3) & 0xffff) : 0;
+}
+
+static uint32_t expected_nothing(uint32_t thread) {
+    (void)thread;
+    return 0;
+}
+
 typedef struct probe {
     uint32_t feature;
     val (*write)(rig_kernel *k, val input); // gives the output, unless it has stored it
@@ -89,7 +128,21 @@ static const probe probes[] = {
     {RIG_GPU_SUBGROUPS, group_total, expected_total},
     {RIG_GPU_HALF_ARITHMETIC, multiply_halves, expected_halves},
     {RIG_GPU_INTEGER_DOT, dot, expected_dot},
+    {RIG_GPU_TEXTURES, fill_texture, expected_nothing},
+    {RIG_GPU_TEXTURES, read_texture, expected_texel},
 };
+
+static uint32_t bindings_for(const probe *p) {
+    return p->feature == RIG_GPU_TEXTURES ? 2 : 1;
+}
+
+static rig_status have_texture(rig_gpu *gpu, rig_binding *binding, rig_why *why) {
+    void *block = binding->block;
+    if (!block)
+        RIG_TRY(rig_gpu_alloc_texture(gpu, &(rig_texture_size){4, 4, 4}, &block, why));
+    binding->block = block;
+    return RIG_OK;
+}
 
 static rig_status compile(rig_gpu *gpu, const probe *p, void **out_pipeline, rig_why *why) {
     rig_recipe recipe = {.features = p->feature, .n_threads = THREADS};
@@ -97,7 +150,8 @@ static rig_status compile(rig_gpu *gpu, const probe *p, void **out_pipeline, rig
                          .recipe = &recipe,
                          .n_threads = THREADS,
                          .n_metadata_words = 4,
-                         .n_bindings = 1},
+                         .n_bindings = bindings_for(p),
+                         .texture_bindings = p->feature == RIG_GPU_TEXTURES ? 2 : 0},
                *k = &kernel;
     val thread = leaf(k, RIG_K_THREAD);
     val output = p->write(k, instruction(k, RIG_K_LOAD, RIG_K_WORD, thread, 0, 0));
@@ -124,6 +178,9 @@ static rig_status try_probe(rig_gpu *gpu, const probe *p, rig_dispatch *dispatch
     uint32_t words[2 * THREADS] = {0};
     for (uint32_t thread = 0; thread < THREADS; thread++)
         words[thread] = input_of(thread);
+    dispatch->n_bindings = bindings_for(p);
+    if (dispatch->n_bindings > 1)
+        RIG_TRY(have_texture(gpu, &dispatch->bindings[1], why));
     RIG_TRY(compile(gpu, p, &dispatch->pipeline, why));
     rig_status status = run(gpu, dispatch, words, why);
     gpu->api->free_pipeline(gpu, dispatch->pipeline);
@@ -154,17 +211,18 @@ static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why)
 }
 
 rig_status rig_probe_device(rig_gpu *gpu, rig_why *why) {
-    rig_dispatch dispatch = {.n_groups = 1,
-                             .n_bindings = 1,
-                             .metadata.size = 16,
-                             .bindings = {{.size = sizeof(uint32_t[2 * THREADS])}}};
+    rig_dispatch dispatch = {
+        .n_groups = 1, .metadata.size = 16, .bindings = {{.size = sizeof(uint32_t[2 * THREADS])}}};
     rig_binding *data = &dispatch.bindings[0], *metadata = &dispatch.metadata;
     rig_status status = rig_gpu_new_block(gpu, data->size, RIG_FOR_DATA, &data->block, why);
     if (status == RIG_OK)
         status = rig_gpu_new_block(gpu, metadata->size, RIG_FOR_METADATA, &metadata->block, why);
+    rig_mute_counters(true);
     if (status == RIG_OK)
         status = try_probes(gpu, &dispatch, why);
+    rig_mute_counters(false);
     rig_gpu_free(gpu, data->block);
     rig_gpu_free(gpu, metadata->block);
+    rig_gpu_free(gpu, dispatch.bindings[1].block);
     return status;
 }

@@ -34,7 +34,7 @@ static rig_status ready_kernels(const rig_gpu_program *program, const rig_node *
             continue;
         *out_node = program->region->nodes[program->launches[i].node];
         RIG_TRY(rig_compile_kernel(program->gpu, kernel, why));
-        RIG_TRY(rig_self_test(program->gpu, &kernel->recipe, why));
+        RIG_TRY(rig_self_test(program->gpu, &kernel->recipe, *out_node, why));
         kernel->is_trusted = true;
     }
     return RIG_OK;
@@ -54,7 +54,7 @@ rig_status rig_gpu_bind(void *device, const rig_region *region, void *program, r
             return rig_fail(why, status, "%s", fault.text);
         RIG_TRY(rig_note_trouble(gpu, node, &fault, why));
     }
-    if (gpu->has_new_kernels)
+    if (gpu->has_new_kernels && gpu->api->save_pipelines)
         gpu->api->save_pipelines(gpu);
     gpu->has_new_kernels = false;
     return RIG_OK;

@@ -24,6 +24,7 @@ typedef struct rig_launch {
     uint32_t n_groups, n_busy_groups; // as recorded, and how many of those have work
     double seconds, recorded_seconds; // at the most
     rig_gpu_window windows[RIG_MAX_BINDINGS];
+    rig_gemm gemm; // for the library
 } rig_launch;
 
 typedef struct rig_submission {

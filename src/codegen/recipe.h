@@ -24,13 +24,20 @@ enum {
 typedef struct rig_operand_form {
     uint8_t record; // its place in the metadata, from 1; 0 if there is no such operand
     uint8_t binding;
-    uint8_t type;    // a rig_type
-    bool is_packed;  // as packing.h lays a weight out
-    bool is_aligned; // its rows are whole quads of packed floats
-    bool wraps;      // an argument that repeats along an axis longer than 1
+    uint8_t type;          // a rig_type
+    uint8_t layout, scope; // a rig_tensor_layout and a rig_scope
+    bool is_packed;        // as packing.h lays a weight out
+    bool is_aligned;       // its rows are whole quads of packed floats
+    bool is_fetched;       // its quads come through the texture cache
+    bool wraps;            // an argument that repeats along an axis longer than 1
 } rig_operand_form;
 
-typedef enum rig_arithmetic { RIG_IN_F32, RIG_IN_F16, RIG_IN_INT8 } rig_arithmetic;
+typedef enum rig_arithmetic {
+    RIG_IN_F32,
+    RIG_IN_F16,
+    RIG_IN_INT8,
+    RIG_IN_VECTORS, // of four F32, so each sum is kept in four parts; only without shared memory
+} rig_arithmetic;
 
 // A group is `lanes` threads side by side along the weight's rows, `slices` times over. Each slice
 // takes its share of the sum.
@@ -41,9 +48,14 @@ typedef struct rig_matmul_tile {
     uint16_t arithmetic;   // a rig_arithmetic
 } rig_matmul_tile;
 
+// As against a matrix-vector product.
+static inline bool rig_is_tiled(const rig_matmul_tile *tile) {
+    return tile->depth > 0 || tile->arithmetic == RIG_IN_VECTORS;
+}
+
 typedef struct rig_schedule {
     const char *name;
-    void (*write)(rig_kernel *kernel);
+    void (*write)(rig_kernel *kernel); // NULL for the driver's library
 } rig_schedule;
 
 // Compared as bytes, so it starts zeroed.

@@ -4,9 +4,9 @@
 #include "base/half.h"
 #include "base/shapes.h"
 #include "base/util.h"
-#include "codegen/program.h"
 #include "codegen/schedules/products.h"
 #include "codegen/schedules/schedules.h"
+#include "codegen/trial.h"
 
 #include <stdlib.h>
 
@@ -14,9 +14,7 @@ enum { LENGTH = 768, N_ROWS = 44, MOST_TOKENS = RIG_MOST_TILE_TOKENS + 1 };
 static const double tolerance = 2e-4; // of the squared result; 8-bit activations stay well inside
 
 typedef struct test {
-    rig_tensor w, x, y;
-    rig_node node, *nodes[1];
-    rig_region region;
+    rig_trial trial;
     uint64_t seed;
     float weights[N_ROWS * LENGTH]; // as large as those of any type
     float activations[MOST_TOKENS][LENGTH], results[MOST_TOKENS][N_ROWS];
@@ -39,59 +37,36 @@ static void fill_block(test *t, rig_type type, unsigned char *block) {
     rig_set_block_scales(type, block, value * 5e-5F, random_float(t) * 5e-4F);
 }
 
-static rig_tensor matrix(rig_type type, int64_t length, int64_t n_rows, void *bytes) {
-    rig_tensor tensor = {
-        .type = type, .shape = {length, n_rows, 1, 1}, .host = bytes, .name = "test"};
-    rig_pack_strides(&tensor);
-    return tensor;
-}
-
-static void set_up(test *t, const rig_recipe *recipe) {
+static void set_up(test *t, const rig_recipe *recipe, const rig_dispatch_rule *rule) {
     const rig_operand_form *form = &recipe->operands[RIG_WEIGHTS];
-    int n_tokens = recipe->tile.tokens + 1;
-    t->w = matrix(form->type, LENGTH, N_ROWS, t->weights);
-    t->x = matrix(RIG_TYPE_F32, LENGTH, n_tokens, t->activations);
-    t->y = matrix(RIG_TYPE_F32, N_ROWS, n_tokens, t->results);
-    t->w.constant = form->is_packed;
-    t->node = (rig_node){.op = RIG_OP_MATMUL,
-                         .name = "the self-test",
-                         .src = {&t->w, &t->x},
-                         .result = &t->y,
-                         .dst = &t->y,
-                         .plan = &t->region};
-    t->nodes[0] = &t->node;
-    t->region = (rig_region){1, t->nodes};
-    for (size_t at = 0; at < rig_extent(&t->w); at += rig_types[form->type].block_size)
+    int n_tokens = rule ? MOST_TOKENS : recipe->tile.tokens + 1;
+    rig_shape_trial(&t->trial, form->type, LENGTH, N_ROWS, n_tokens);
+    t->trial.w.host = (char *)t->weights;
+    t->trial.x.host = (char *)t->activations;
+    t->trial.y.host = (char *)t->results;
+    t->trial.w.constant = form->is_packed;
+    t->trial.node.rule = rule;
+    for (size_t at = 0; at < rig_extent(&t->trial.w); at += rig_types[form->type].block_size)
         fill_block(t, form->type, (unsigned char *)t->weights + at);
     for (int token = 0; token < n_tokens; token++)
         for (int i = 0; i < LENGTH; i++)
             t->activations[token][i] = random_float(t);
 }
 
-static rig_status send(rig_gpu *gpu, rig_tensor *tensor, rig_why *why) {
-    RIG_TRY(rig_gpu_alloc(gpu, rig_extent(tensor), &tensor->device.block, why));
-    return gpu->api->upload(gpu, tensor->device, tensor->host, rig_extent(tensor), why);
-}
-
-static rig_status multiply(rig_gpu_program *program, test *t, const rig_recipe *recipe,
-                           rig_why *why) {
-    rig_gpu *gpu = program->gpu;
-    RIG_TRY(t->w.constant ? rig_gpu_pack(gpu, NULL, &t->node, 1, &t->node.packed, why)
-                          : send(gpu, &t->w, why));
-    RIG_TRY(send(gpu, &t->x, why));
-    RIG_TRY(send(gpu, &t->y, why));
-    RIG_TRY(rig_lay_out(program, recipe, why));
-    RIG_TRY(rig_compile_kernel(gpu, program->launches[0].kernel, why));
-    RIG_TRY(rig_gpu_run(gpu, &t->region, program, NULL, why));
-    return gpu->api->download(gpu, t->results, t->y.device, rig_extent(&t->y), why);
+static rig_status multiply(rig_gpu *gpu, rig_trial *trial, const rig_recipe *recipe, rig_why *why) {
+    RIG_TRY(rig_start_trial(gpu, trial, why));
+    RIG_TRY(rig_lay_out(trial->program, recipe, why));
+    RIG_TRY(rig_compile_kernel(gpu, trial->program->launches[0].kernel, why));
+    RIG_TRY(rig_gpu_run(gpu, &trial->region, trial->program, NULL, why));
+    return gpu->api->download(gpu, trial->y.host, trial->y.device, rig_extent(&trial->y), why);
 }
 
 static rig_status compare(const test *t, const rig_recipe *recipe, rig_why *why) {
     double squared_error = 0, squared_result = 0;
     for (int row = 0; row < N_ROWS; row++) {
         float weights[LENGTH];
-        rig_decode(t->w.type, t->w.host + row * t->w.stride[1], weights, LENGTH);
-        for (int token = 0; token < t->x.shape[1]; token++) {
+        rig_decode(t->trial.w.type, t->trial.w.host + row * t->trial.w.stride[1], weights, LENGTH);
+        for (int token = 0; token < t->trial.x.shape[1]; token++) {
             double expected = 0;
             for (int i = 0; i < LENGTH; i++)
                 expected += (double)weights[i] * t->activations[token][i];
@@ -101,35 +76,31 @@ static rig_status compare(const test *t, const rig_recipe *recipe, rig_why *why)
     }
     if (squared_error <= tolerance * squared_result)
         return RIG_OK;
+    const char *kind = t->trial.node.rule            ? t->trial.node.rule->provider
+                       : rig_is_tiled(&recipe->tile) ? "matmul"
+                                                     : "matrix-vector";
     return rig_fail(why, RIG_UNSUPPORTED,
                     "the %s %s kernel failed its self-test, with a squared error of %.2g",
-                    rig_types[t->w.type].name, recipe->tile.tokens > 4 ? "matmul" : "matrix-vector",
-                    squared_error / squared_result);
+                    rig_types[t->trial.w.type].name, kind, squared_error / squared_result);
 }
 
-static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
+static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_dispatch_rule *rule,
+                           rig_why *why) {
     test *t = calloc(1, sizeof *t);
     if (!t)
         return rig_fail(why, RIG_NO_MEMORY, "no memory for a self-test");
-    set_up(t, recipe);
-    void *program;
-    rig_status status = rig_gpu_prepare(gpu, &t->region, &program, why);
-    if (status == RIG_OK) {
-        status = multiply(program, t, recipe, why);
-        rig_gpu_release(gpu, program);
-    }
+    set_up(t, recipe, rule);
+    rig_status status = multiply(gpu, &t->trial, recipe, why);
     if (status == RIG_OK)
         status = compare(t, recipe, why);
-    rig_gpu_free_packed(t->node.packed);
-    rig_gpu_free(gpu, t->w.device.block);
-    rig_gpu_free(gpu, t->x.device.block);
-    rig_gpu_free(gpu, t->y.device.block);
+    rig_end_trial(gpu, &t->trial);
     free(t);
     return status;
 }
 
-rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
-    if (recipe->schedule != &rig_matmul_schedule)
+rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node *node,
+                         rig_why *why) {
+    if (recipe->schedule != &rig_matmul_schedule && recipe->schedule != &rig_library_schedule)
         return RIG_OK;
     // The verdict is kept among the kernels, under a recipe that has no schedule.
     rig_recipe key;
@@ -139,6 +110,7 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
     key.tile = recipe->tile;
     key.operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
     key.operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;
+    key.operands[RIG_WEIGHTS].is_fetched = recipe->operands[RIG_WEIGHTS].is_fetched;
     rig_gpu_kernel *verdict = rig_kernel_for(gpu, &key);
     if (!verdict)
         return rig_fail(why, RIG_NO_MEMORY, "no memory for a self-test");
@@ -147,7 +119,7 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, rig_why *why) {
     if (verdict->is_trusted)
         return RIG_OK;
     rig_mute_counters(true);
-    rig_status status = run_test(gpu, &key, why);
+    rig_status status = run_test(gpu, &key, node->rule, why);
     rig_mute_counters(false);
     gpu->services->count("self_tests", 1);
     verdict->is_trusted = status == RIG_OK;

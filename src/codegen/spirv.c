@@ -128,6 +128,7 @@ static void declare_types(emitter *e) {
     e->types[RIG_K_WORD] = DECLARE(e, OP_TYPE_INT, 32, 0);
     e->types[RIG_K_FLOAT] = DECLARE(e, OP_TYPE_FLOAT, 32);
     e->types[RIG_K_QUAD] = DECLARE(e, OP_TYPE_VECTOR, e->types[RIG_K_WORD], 4);
+    e->types[RIG_K_FLOATS] = DECLARE(e, OP_TYPE_VECTOR, e->types[RIG_K_FLOAT], 4);
     if (e->kernel->features & RIG_GPU_HALF_ARITHMETIC) {
         uint32_t half = DECLARE(e, OP_TYPE_FLOAT, 16);
         e->types[RIG_K_HALVES] = DECLARE(e, OP_TYPE_VECTOR, half, 2);
@@ -261,7 +262,8 @@ static uint32_t place_in_shared(emitter *e, const rig_instruction *access) {
 
 static uint32_t emit_access(emitter *e, const rig_instruction *access) {
     rig_k_op op = access->op;
-    view as = op == RIG_K_STORE_SHORT ? SHORTS : access->type == RIG_K_QUAD ? QUADS : WORDS;
+    rig_k_type moved = (op == RIG_K_STORE ? rig_kernel_at(e->kernel, access->in[1]) : access)->type;
+    view as = op == RIG_K_STORE_SHORT ? SHORTS : moved == RIG_K_QUAD ? QUADS : WORDS;
     uint32_t place =
         op >= RIG_K_LOAD_SHARED ? place_in_shared(e, access) : place_in_binding(e, access, as);
     uint32_t stored = operand(e, access, 1);

@@ -8,7 +8,7 @@
 
 extern const rig_driver rig_cpu_driver, rig_ref_driver, rig_rknpu_driver, rig_rknpu_sim_driver;
 extern const rig_driver rig_et_driver, rig_et_sim_driver;
-extern const rig_driver rig_vulkan_driver;
+extern const rig_driver rig_vulkan_driver, rig_opencl_driver;
 
 // Both end with NULL.
 extern const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1];

@@ -62,6 +62,7 @@ typedef struct rig_node_notes {
     const char *why_opaque; // may be NULL
     const char *why_placed;
     rig_remark *held_back;
+    const rig_node *chain; // the first of the nodes that a dispatch rule matched with this one
 } rig_node_notes;
 
 typedef bool rig_predicate(const rig_tensor *a, const rig_tensor *b);
@@ -155,6 +156,11 @@ void rig_node_reads(const rig_node *node, rig_reads *out_reads);
 
 static inline bool rig_is_external(const rig_tensor *tensor) {
     return tensor->value->role != RIG_ROLE_PRIVATE;
+}
+
+// True for a copy into or out of a packed layout.
+static inline bool rig_is_conversion(const rig_node *node) {
+    return node->op == RIG_OP_COPY && node->src[0]->layout != node->dst->layout;
 }
 
 // True if it holds nothing until a node writes it.

@@ -1,6 +1,7 @@
 // Writes the text form, declaring each tensor just before its first use.
 #include "ir/print.h"
 
+#include "base/layouts.h"
 #include "base/text.h"
 #include "ir/expr.h"
 #include "ir/names.h"
@@ -170,6 +171,12 @@ static void print_remark(printer *p, const char *label, const char *remark) {
     rig_text_add(&p->text, "%s%s", label, safe.text);
 }
 
+static void print_storage(printer *p, const rig_tensor *tensor) {
+    if (tensor->layout)
+        rig_text_add(&p->text, "; stored as %s in a %s", rig_layout_names[tensor->layout],
+                     rig_scope_names[tensor->scope]);
+}
+
 static void print_node(printer *p, const rig_node *node, const char *const *place_names) {
     rig_reads reads;
     rig_node_reads(node, &reads);
@@ -202,6 +209,8 @@ static void print_node(printer *p, const rig_node *node, const char *const *plac
             node->notes->why_placed ? place_names[node->notes->place] : "not placed yet";
         print_remark(p, node->joined ? "  # joined, " : "  # ", place);
         print_remark(p, ": ", node->notes->why_placed);
+        print_remark(p, "; dispatched to ", node->rule ? node->rule->provider : NULL);
+        print_storage(p, dst);
         for (const rig_remark *each = node->notes->held_back; each; each = each->next) {
             rig_text_add(&p->text, "; %s held back", each->pass);
             print_remark(p, ": ", each->why);

@@ -166,6 +166,9 @@ static bool verify_order(const rig_node *node, bool *is_written, rig_why *why) {
         if (rig_is_computed(value) && !is_written[value->id] && !is_own_dst)
             return rig_decline(why, "%s is read before it is written", value->whole->name);
     }
+    if (rig_has_packed_layout(node) && node->notes->place != RIG_ON_DEVICE &&
+        !(node->notes->place == RIG_AT_BIND && rig_is_conversion(node)))
+        return rig_decline(why, "it uses a layout that only the device knows");
     if (node->dst->value->role == RIG_ROLE_CONSTANT)
         return rig_decline(why, "%s is a constant and cannot be written", node->dst->name);
     if (node->dst->value->role == RIG_ROLE_FOLDED && node->notes->place != RIG_AT_BIND)

@@ -36,6 +36,11 @@ static bool find_place(fusion *f, bool is_stored) {
                           f->unit->target->devices[RIG_ON_DEVICE]->info.uses_cpu);
 }
 
+static const rig_node *chain_of(const rig_node *node) {
+    const rig_node *first = node->notes->chain;
+    return first && first->rule ? first : NULL;
+}
+
 static bool is_only_for_reader(fusion *f, bool is_stored, rig_why *why) {
     const rig_node *producer = f->producer;
     const rig_value *value = producer->dst->value;
@@ -45,6 +50,9 @@ static bool is_only_for_reader(fusion *f, bool is_stored, rig_why *why) {
         return rig_decline(why, "%s can be read from outside the graph", producer->name);
     if (f->uses[value->id].n_reads != rig_reads_of(f->reader, value))
         return rig_decline(why, "%s is also read elsewhere", producer->name);
+    const rig_node *chain = chain_of(producer) ? chain_of(producer) : chain_of(f->reader);
+    if (chain_of(producer) != chain_of(f->reader))
+        return rig_decline(why, "%s goes to %s as it is", chain->name, chain->rule->provider);
     if (!find_place(f, is_stored))
         return rig_decline(why, "%s runs on another device", f->reader->name);
     if (producer->dst->type != RIG_TYPE_F32 || producer->rows)
@@ -84,6 +92,7 @@ static bool merge_expressions(fusion *f, rig_why *why) {
     int produced = rig_expr_include(&expr, f->producer, NULL, 0);
     int last = rig_expr_include(&expr, f->reader, f->producer->dst->value, produced);
     f->merged.op = anchor->op;
+    f->merged.rule = anchor->rule;
     f->merged.params = anchor->params;
     f->merged.result = anchor->result;
     memcpy(f->merged.src, anchor->src, sizeof f->merged.src);
@@ -123,6 +132,21 @@ static bool is_safe(fusion *f, rig_why *why) {
     return rig_verify_node(&f->merged, why) && rig_device_accepts(device, &f->merged, &offer, why);
 }
 
+// Why the producer's op was not dispatched or raised is as true of the merged node.
+static void inherit_remarks(const fusion *f) {
+    rig_remark **end = &f->reader->notes->held_back;
+    while (*end)
+        end = &(*end)->next;
+    for (rig_remark *each = f->producer->notes->held_back, *next; each; each = next) {
+        next = each->next;
+        if (each->pass == f->unit->pass)
+            continue;
+        each->next = NULL;
+        *end = each;
+        end = &each->next;
+    }
+}
+
 static void commit(fusion *f) {
     rig_count_reads(f->uses, f->producer, -1);
     rig_count_reads(f->uses, f->reader, -1);
@@ -130,8 +154,10 @@ static void commit(fusion *f) {
 
     rig_node_notes *notes = f->reader->notes;
     rig_move_origins(f->reader, f->producer);
-    if (f->producer->op != RIG_OP_MAP)
+    if (f->producer->op != RIG_OP_MAP) {
         notes->why_placed = f->producer->notes->why_placed;
+        inherit_remarks(f);
+    }
     notes->place = f->place;
     if (notes->place == RIG_ON_DEVICE) {
         notes->device_accepts = true;

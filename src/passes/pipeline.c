@@ -17,8 +17,11 @@ static const stage pipeline[] = {
     {"raise", rig_pass_raise, false},         // chains of nodes become convolution and attention
     {"fold", rig_pass_fold, false},           // what depends on weights alone is computed once
     {"absorb", rig_pass_absorb, false},       // a convolution's scale moves into its filters
+    {"dispatch", rig_pass_dispatch, false},   // the driver's libraries claim nodes
     {"place", rig_pass_place, true},          // who runs each node
     {"fuse", rig_pass_fuse, false},           // expressions and stores move into their producers
+    {"layout", rig_pass_layout, false},       // convolutions and what follows pack their channels
+    {"scope", rig_pass_scope, false},         // packed images move into textures
     {"join", rig_pass_join, false},           // matmuls that share an input become one kernel
     {"schedule", rig_pass_schedule, true},    // regions, and the copies between them
     {"plan", rig_pass_plan, false},           // private values share memory
@@ -38,7 +41,7 @@ void rig_hold_back(rig_compilation *unit, const rig_node *node, const rig_why *w
     if (!*link && text)
         *link = RIG_NEW(&unit->graph->arena, rig_remark, 1);
     if (*link && text)
-        **link = (rig_remark){unit->pass, text, NULL};
+        **link = (rig_remark){unit->pass, text, (*link)->next};
 }
 
 // Marks the passes in a comma list. `what` says whose list it is.
@@ -100,6 +103,7 @@ static rig_status run_passes(rig_compilation *unit, rig_why *why) {
     RIG_TRY(mark_skipped("a skipped pass", unit->target->options.skipped, is_skipped, why));
     for (const rig_pass_edit *edit = edits; edit->name; edit++)
         RIG_TRY(check_edit(edit, is_skipped, why));
+    RIG_TRY(rig_check_dispatch_table(device->info.dispatch_table, why));
 
     rig_dumps dumps = {0};
     rig_dump(&dumps, "input", unit->graph, unit->target);

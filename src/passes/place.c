@@ -123,6 +123,13 @@ static const char *explain(rig_compilation *unit, const choice *costs, rig_place
     return keep(unit, &why);
 }
 
+static void withdraw_rule(const rig_compilation *unit, rig_node *node) {
+    rig_offer offer;
+    node->rule = NULL;
+    node->notes->device_accepts =
+        rig_device_accepts(unit->target->devices[RIG_ON_DEVICE], node, &offer, NULL);
+}
+
 void rig_pass_place(rig_compilation *unit) {
     const rig_graph *graph = unit->graph;
     choice *choices = RIG_NEW(&unit->scratch, choice, graph->n_nodes + 2);
@@ -139,6 +146,8 @@ void rig_pass_place(rig_compilation *unit) {
         rig_node_notes *notes = graph->nodes[i]->notes;
         if (notes->place != RIG_AT_BIND)
             notes->place = graph->nodes[i]->op == RIG_OP_OPAQUE ? RIG_ON_HOST : side;
+        if (notes->place != RIG_ON_DEVICE && graph->nodes[i]->rule)
+            withdraw_rule(unit, graph->nodes[i]);
         if (!notes->why_placed)
             notes->why_placed = explain(unit, &choices[i], side);
     }

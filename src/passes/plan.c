@@ -2,6 +2,7 @@
 //
 // Sizes are open, so values get numbered slots rather than offsets, and binding makes each slot as
 // large as its largest value. Today's sizes only steer values towards slots that suit them.
+#include "base/layouts.h"
 #include "passes/passes.h"
 
 typedef struct life {
@@ -16,7 +17,8 @@ typedef struct moment {
 
 typedef struct free_slots {
     int *slots, count;
-    size_t *sizes; // by slot
+    size_t *sizes;              // by slot
+    rig_texture_size *textures; // likewise
 } free_slots;
 
 // The most recently freed slots are the likeliest to be in cache, and to fit.
@@ -52,16 +54,41 @@ static bool suits_better(size_t slot, size_t best, size_t wanted) {
     return best < wanted ? slot > best : slot >= wanted && slot < best;
 }
 
+// Takes the slot at `place` in the pool, or with -1 a new one.
+static int claim(free_slots *pool, rig_slots *slots, int place) {
+    if (place < 0)
+        return slots->count++;
+    int slot = pool->slots[place];
+    pool->slots[place] = pool->slots[--pool->count];
+    return slot;
+}
+
 static int take_slot(free_slots *pool, rig_slots *slots, size_t size) {
     int best = pool->count - 1;
     for (int i = best - 1; i >= 0 && i >= pool->count - SEARCH_LIMIT; i--)
         if (suits_better(pool->sizes[pool->slots[i]], pool->sizes[pool->slots[best]], size))
             best = i;
-    int slot = best < 0 ? slots->count++ : pool->slots[best];
-    if (best >= 0)
-        pool->slots[best] = pool->slots[--pool->count];
+    int slot = claim(pool, slots, best);
     if (size > pool->sizes[slot])
         pool->sizes[slot] = size;
+    return slot;
+}
+
+// Textures of different shapes share one that covers them both, if that is smaller than two.
+static int take_texture(const rig_compilation *unit, free_slots *pool, rig_slots *slots,
+                        const rig_tensor *tensor) {
+    const rig_device_info *info = &unit->target->devices[RIG_ON_DEVICE]->info;
+    rig_texture_size wanted = rig_texture_for(tensor, tensor->scope);
+    int best = -1;
+    int64_t least_growth = rig_texel_count(wanted);
+    for (int i = pool->count - 1; i >= 0 && i >= pool->count - SEARCH_LIMIT; i--) {
+        rig_texture_size old = pool->textures[pool->slots[i]], both = rig_covering(old, wanted);
+        int64_t growth = rig_texel_count(both) - rig_texel_count(old);
+        if (growth < least_growth && rig_texture_fits(info, both))
+            best = i, least_growth = growth;
+    }
+    int slot = claim(pool, slots, best);
+    pool->textures[slot] = rig_covering(pool->textures[slot], wanted);
     return slot;
 }
 
@@ -70,14 +97,17 @@ static void assign_slots(rig_compilation *unit, rig_space space, const life *liv
     int n_values = unit->graph->n_values;
     rig_slots *slots = &unit->plan->slots[space];
     free_slots pool = {.slots = RIG_NEW(&unit->scratch, int, n_values),
-                       .sizes = RIG_NEW(&unit->scratch, size_t, n_values)};
-    if (!pool.slots || !pool.sizes)
+                       .sizes = RIG_NEW(&unit->scratch, size_t, n_values),
+                       .textures = RIG_NEW(&unit->scratch, rig_texture_size, n_values)};
+    if (!pool.slots || !pool.sizes || !pool.textures)
         return;
     slots->count = 0;
     for (int kernel = 1; kernel <= n_kernels; kernel++) {
         for (rig_value *value = moments[kernel].born; value; value = lives[value->id].next_born)
             if (slots->of_value[value->id] >= 0)
-                slots->of_value[value->id] = take_slot(&pool, slots, value->size);
+                slots->of_value[value->id] = space == RIG_TEXTURE_SPACE
+                                                 ? take_texture(unit, &pool, slots, value->whole)
+                                                 : take_slot(&pool, slots, value->size);
         for (rig_value *value = moments[kernel].dying; value; value = lives[value->id].next_dying)
             if (slots->of_value[value->id] >= 0)
                 pool.slots[pool.count++] = slots->of_value[value->id];
@@ -97,5 +127,6 @@ void rig_pass_plan(rig_compilation *unit) {
         moments[lives[i].first].born = moments[lives[i].last].dying = graph->values[i];
     }
     for (rig_space space = RIG_HOST_SPACE; space < RIG_SPACE_COUNT; space++)
-        assign_slots(unit, space, lives, moments, n_kernels);
+        if (unit->plan->slots[space].count > 0)
+            assign_slots(unit, space, lives, moments, n_kernels);
 }

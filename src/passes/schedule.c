@@ -38,7 +38,7 @@ static void use(scheduler *s, const rig_tensor *tensor, bool reads, bool writes)
             add_access(s, (rig_access){tensor, reads, writes});
         return;
     }
-    rig_slots *slots = &s->slots[s->space];
+    rig_slots *slots = &s->slots[tensor->scope ? RIG_TEXTURE_SPACE : s->space];
     if (slots->of_value[tensor->value->id] < 0)
         slots->of_value[tensor->value->id] = slots->count++;
     uint8_t *holders = &s->holders[tensor->value->id], here = 1U << s->space;

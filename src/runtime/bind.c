@@ -5,6 +5,7 @@
 #include "runtime/memory.h"
 #include "runtime/packing.h"
 #include "runtime/prices.h"
+#include "runtime/textures.h"
 
 #include <string.h>
 
@@ -52,7 +53,7 @@ bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *
     for (int i = 0; i < own->n_assumptions; i++)
         if (!own->assumptions[i].holds(own->assumptions[i].a, own->assumptions[i].b))
             return false;
-    return has_same_verdicts(own, target);
+    return rig_textures_still_fit(plan, target) && has_same_verdicts(own, target);
 }
 
 static size_t lay_out(rig_slots *slots, const rig_graph *graph) {
@@ -109,6 +110,10 @@ static rig_status locate_on_device(const rig_plan *plan, const rig_session *sess
                                    rig_tensor *tensor, rig_why *why) {
     rig_memory *memory = tensor->value->memory;
     tensor->device = (rig_address){NULL, tensor->offset};
+    if (tensor->scope) {
+        tensor->device.block = rig_texture_of(plan, tensor->value);
+        return RIG_OK;
+    }
     if (!rig_is_external(tensor)) {
         tensor->device.block = session->device_arena;
         tensor->device.offset += rig_slot_offset(plan, RIG_DEVICE_SPACE, tensor->value);
@@ -183,6 +188,7 @@ static rig_status bind_plan(rig_plan *plan, rig_session *session, uint64_t uid, 
 
     bool must_fold;
     RIG_TRY(reserve_arenas(plan, session, why));
+    RIG_TRY(rig_reserve_textures(plan, &session->target, why));
     RIG_TRY(rig_plan_house_folded(plan, session, &must_fold, why));
     locate_on_host(plan, session);
     for (int i = 0; i < plan->n_steps; i++) {

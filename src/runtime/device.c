@@ -22,6 +22,14 @@ static void warn(const char *sentence) {
 static const rig_services services = {
     .type_info = type_info, .decode = rig_decode, .count = rig_count, .warn = warn};
 
+static const char *what_is_missing(const rig_driver *driver, const rig_device_info *info) {
+    if (info->own_memory && !(driver->alloc && driver->free && driver->upload && driver->download))
+        return "has its own memory, so needs alloc, free, upload and download";
+    if (info->scopes && !(info->own_memory && driver->alloc_texture))
+        return "offers textures, so needs its own memory and alloc_texture";
+    return NULL;
+}
+
 rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device **out_device,
                                  rig_why *why) {
     rig_device *device = calloc(1, sizeof *device);
@@ -32,13 +40,11 @@ rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device
         free(device);
         return status;
     }
-    if (device->info.own_memory &&
-        !(driver->alloc && driver->free && driver->upload && driver->download)) {
+    const char *lack = what_is_missing(driver, &device->info);
+    if (lack) {
         driver->close(device->state);
         free(device);
-        return rig_fail(why, RIG_INVALID,
-                        "%s has its own memory, so needs alloc, free, upload and download",
-                        driver->name);
+        return rig_fail(why, RIG_INVALID, "%s %s", driver->name, lack);
     }
     device->driver = driver;
     device->cpu = device;

@@ -1,5 +1,6 @@
 #include "runtime/folded.h"
 
+#include "base/layouts.h"
 #include "base/util.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
@@ -67,6 +68,23 @@ rig_status rig_plan_house_folded(rig_plan *plan, const rig_session *session, boo
     return RIG_OK;
 }
 
+// The cpu driver knows only the plain layout, so conversions are done here, between its runs.
+static rig_status compute(const rig_plan *plan, rig_session *session, rig_why *why) {
+    const rig_region *all = &plan->steps[0].region;
+    for (int first = 0, end; first < all->n_nodes; first = end + 1) {
+        for (end = first; end < all->n_nodes && !rig_is_conversion(all->nodes[end]);)
+            end++;
+        rig_step part = plan->steps[0];
+        part.region = (rig_region){end - first, all->nodes + first};
+        part.work = rig_work_in(&part.region);
+        if (end > first)
+            RIG_TRY(rig_step_run(plan, session, &part, why));
+        if (end < all->n_nodes)
+            rig_pack_on_host(all->nodes[end]->dst, all->nodes[end]->src[0]);
+    }
+    return RIG_OK;
+}
+
 rig_status rig_plan_fold(rig_plan *plan, rig_session *session, rig_why *why) {
     plan->folded_from = 0;
     uint64_t sources = hash_sources(&plan->steps[0].region);
@@ -74,7 +92,7 @@ rig_status rig_plan_fold(rig_plan *plan, rig_session *session, rig_why *why) {
         return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a weight");
     RIG_TRY(rig_memory_before_write(plan->folded, (rig_range){0, plan->folded->size}, why));
 
-    RIG_TRY(rig_step_run(plan, session, &plan->steps[0], why));
+    RIG_TRY(compute(plan, session, why));
     plan->folded_from = sources;
     rig_count("folds", 1);
     return RIG_OK;

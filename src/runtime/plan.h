@@ -22,7 +22,12 @@ static inline rig_target rig_target_of(rig_device *device, rig_device *host,
                         *options};
 }
 
-typedef enum rig_space { RIG_HOST_SPACE, RIG_DEVICE_SPACE, RIG_SPACE_COUNT } rig_space;
+typedef enum rig_space {
+    RIG_HOST_SPACE,
+    RIG_DEVICE_SPACE,
+    RIG_TEXTURE_SPACE, // also the device's, but each slot is a texture
+    RIG_SPACE_COUNT
+} rig_space;
 
 static inline rig_space rig_space_of(const rig_target *target, rig_place place) {
     return target->devices[place]->info.own_memory ? RIG_DEVICE_SPACE : RIG_HOST_SPACE;
@@ -55,12 +60,13 @@ typedef struct rig_slots {
     size_t *offsets; // count + 1 of them
 } rig_slots;
 
-// All of it is in the graph's arena.
+// All of it but `textures` and `folded` is in the graph's arena.
 typedef struct rig_plan {
     rig_graph *graph;
     rig_step *steps;
     int n_steps;
     rig_slots slots[RIG_SPACE_COUNT];
+    struct rig_texture *textures; // by slot; NULL until it is bound
     bool uses_host;
 
     // The first step may be RIG_AT_BIND. These are its results, and a hash of what they came from.

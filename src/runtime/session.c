@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "runtime/bind.h"
 #include "runtime/folded.h"
+#include "runtime/textures.h"
 
 #include <stdlib.h>
 
@@ -85,6 +86,7 @@ static void free_plan(rig_session *session, rig_plan *plan) {
         rig_device_leave(device);
     }
     rig_plan_forget_folded(plan);
+    rig_free_textures(plan, &session->target);
     rig_graph_free(plan->graph);
 }
 
@@ -100,8 +102,10 @@ void rig_session_rest(rig_session *session) {
     rig_scratch_free(&session->workspace);
     rig_workers_free(session->workers);
     session->device_arena = session->workers = NULL;
-    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++)
+    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++) {
         rig_plan_forget_folded(session->plans[i]);
+        rig_free_textures(session->plans[i], &session->target);
+    }
 }
 
 void rig_session_free(rig_session *session) {

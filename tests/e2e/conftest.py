@@ -2,12 +2,15 @@ import os
 
 import pytest
 
+import gpus
 import hosts
 import models
 from cache import Unavailable
 
 # So that "stock" means the CPU even on a machine with a GPU.
 os.environ["GGML_VK_VISIBLE_DEVICES"] = ""
+# Listing devices opens each, and only the tests that ask for OpenCL should wait for its compiler.
+os.environ["OUTRIGGER_OPENCL_LIBRARY"] = "no-opencl.so"
 
 
 def pytest_addoption(parser):
@@ -17,6 +20,11 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip(f"{item.originalname} is slow; `make test-full` runs it")
+
+
+@pytest.fixture
+def gpu(request):
+    return gpus.find(request.param)
 
 
 @pytest.fixture(scope="session")

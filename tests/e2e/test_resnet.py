@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import models
 from cache import Unavailable
+from gpus import on
 from outrigger import BUILD
 from pictures import red_disc
 from running import run
@@ -36,20 +37,44 @@ def expected_logits(weights, pixels):
     return weights["fc.weight"] @ x.mean(axis=(1, 2)) + weights["fc.bias"]
 
 
-@pytest.mark.sanitized
-def test_logits_match_and_batch_norm_is_folded(tmp_path):
+def classify(folder, device, env=None):
+    """Checks the logits, and returns the compiled graph's lines."""
     try:
         path = models.RESNET18.weights_file()
     except Unavailable as error:
         pytest.skip(str(error))
-    pixels = red_disc(tmp_path / "disc.ppm", 224, 224)
-    out = run(BUILD / "bin" / "example-resnet18", path, tmp_path / "disc.ppm", "cpu").out
+    pixels = red_disc(folder / "disc.ppm", 224, 224)
+    out = run(BUILD / "bin" / "example-resnet18", path, folder / "disc.ppm", device, env=env).out
     *graph, logits, _ = out.splitlines()
     expected = expected_logits(models.RESNET18.weights(), pixels)
     assert np.array(logits.split()[1:], float) == pytest.approx(expected, abs=1e-4)
+    return graph
 
+
+@pytest.mark.sanitized
+def test_logits_match_and_batch_norm_is_folded(tmp_path):
+    graph = classify(tmp_path, "cpu")
     each_run = [line.split("  #")[0] for line in graph if "  # cpu" in line]
     convolutions = [line for line in each_run if " = conv " in line]
     assert len(convolutions) == 20 and len(each_run) == 24
     assert not any(word in line for line in convolutions for word in (" mul ", " div ", " sqrt "))
     assert sum("moves a scale into a convolution's filters" in line for line in graph) == 20
+
+
+@on("opencl-textures")
+def test_on_opencl_it_stays_in_textures_from_its_first_convolution_to_its_last(gpu, tmp_path):
+    graph = classify(tmp_path, "opencl", gpu.given(OUTRIGGER_DUMP=tmp_path).env)
+    assert not any("  # cpu" in line for line in graph)
+    each_run = [line for line in graph if "  # opencl" in line]
+    ops = [line.split()[2] for line in each_run]
+    assert ops == ["resize", "copy", "conv", "pool", *["conv"] * 19, "reduce", "matmul"]
+    assert all("stored as NCHW4c in a texture" in line for line in each_run[1:-3])
+
+    def count(after, words):
+        (path,) = tmp_path.glob(f"001-*-{after}.rig")
+        return path.read_text().count(words)
+
+    assert count("fuse", "stored as") == 0
+    assert count("layout", "folded: it packs a weight; stored as OIHW4o") == 20
+    assert count("layout", "opencl: it converts") == 2 and count("layout", "in a texture") == 0
+    assert count("scope", "opencl: it converts") == 1 and count("scope", "in a texture") == 21

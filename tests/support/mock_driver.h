@@ -10,6 +10,9 @@ typedef struct mock_habits {
     double launch_seconds, seconds_per_byte;
     bool fails_to_run, decomposes;
     const rig_pass_edit *pass_edits;
+    const rig_dispatch_rule *dispatch_table;
+    bool packs_channels;
+    rig_texture_size largest_texture; // if it is not empty, every scope is offered
 } mock_habits;
 
 // There is one mock, so each call replaces the habits of the last.

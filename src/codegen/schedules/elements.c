@@ -77,3 +77,16 @@ rig_status rig_lower_move(rig_lowering *lowering) {
     return lower(lowering, &rig_move_schedule,
                  rig_blocks(x->type, x->shape[0]) * pieces_in_block(x->type));
 }
+
+rig_status rig_launch_widening(rig_lowering *lowering, const rig_tensor *tensor,
+                               rig_operand *out_floats) {
+    *out_floats = rig_temporary(lowering, tensor->shape);
+    rig_draft draft;
+    rig_begin_draft(lowering, &draft, &elements_schedule,
+                    rig_tuning_of(lowering->limits)->group_threads);
+    rig_draft_tensor(&draft, TABLE, tensor);
+    rig_draft_operand(&draft, RIG_DST, out_floats);
+    draft.operands[RIG_DST].is_written = true;
+    draft.bytes = 2 * (double)out_floats->extent;
+    return rig_launch_threads(lowering, &draft, tensor->shape);
+}

@@ -9,14 +9,15 @@ static val read_argument(rig_kernel *k, rig_operand_id id, rig_point point) {
     return rig_read(k, id, rig_row_at(k, id, point), point.at[0]);
 }
 
-static val evaluate(rig_kernel *k, rig_point point, val result) {
+val rig_evaluate(rig_kernel *k, rig_point point, val result, const val *arguments) {
     val values[RIG_MAX_TERMS] = {0}, last = result;
     for (uint32_t i = 0; i < k->recipe->n_terms; i++) {
         rig_term term = k->recipe->terms[i];
         if (term.kind == RIG_TERM_RESULT)
             last = result;
         else if (term.kind == RIG_TERM_ARG)
-            last = read_argument(k, RIG_ARG + term.a, point);
+            last = arguments && arguments[term.a] ? arguments[term.a]
+                                                  : read_argument(k, RIG_ARG + term.a, point);
         else if (term.kind == RIG_TERM_NUMBER)
             last = real(k, term.number);
         else
@@ -59,9 +60,13 @@ static val encode(rig_kernel *k, rig_type type, val a) {
                   either_n(k, shr_n(k, bits, 16), 0x40));
 }
 
-void rig_finish(rig_kernel *k, rig_point point, val value) {
-    val bits = encode(k, form_of(k, RIG_DST)->type, evaluate(k, point, value));
+void rig_store(rig_kernel *k, rig_point point, val value) {
+    val bits = encode(k, form_of(k, RIG_DST)->type, value);
     rig_store_pieces(k, point, word(k, 0), &bits, 1);
+}
+
+void rig_finish(rig_kernel *k, rig_point point, val value) {
+    rig_store(k, point, rig_evaluate(k, point, value, NULL));
 }
 
 uint32_t rig_piece_size(rig_type type) {

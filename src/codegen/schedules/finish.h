@@ -6,6 +6,9 @@
 
 // `value` is what the op computed at `point` of the result; a map has none.
 void rig_finish(rig_kernel *k, rig_point point, val value);
+// Its two halves. `arguments` may be NULL, or hold those that have been read already.
+val rig_evaluate(rig_kernel *k, rig_point point, val result, const val *arguments);
+void rig_store(rig_kernel *k, rig_point point, val value);
 
 // Stores bytes as they are, from `offset` into the element or block at `point` of the result. Each
 // piece is rig_piece_size() bytes.

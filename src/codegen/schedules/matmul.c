@@ -135,11 +135,22 @@ static void finish_tile(rig_kernel *k, const matmul *m) {
     }
 }
 
+static val total_of(rig_kernel *k, val floats) {
+    val quad = as_quad(k, floats);
+    return add(k, add(k, float_part(k, quad, 0), float_part(k, quad, 1)),
+               add(k, float_part(k, quad, 2), float_part(k, quad, 3)));
+}
+
 static void multiply_tile(rig_kernel *k, matmul *m) {
+    bool has_vectors = m->tile->arithmetic == RIG_IN_VECTORS;
+    val zero = has_vectors ? four_of(k, real(k, 0)) : real(k, 0);
     for (uint32_t r = 0; r < m->tile->rows; r++)
         for (uint32_t t = 0; t < m->tile->tokens; t++)
-            m->products.sums[r][t] = variable(k, real(k, 0));
+            m->products.sums[r][t] = variable(k, zero);
     (m->tile->depth ? sum_from_shared : sum_in_place)(k, m);
+    for (uint32_t r = 0; r < m->tile->rows && has_vectors; r++)
+        for (uint32_t t = 0; t < m->tile->tokens; t++)
+            m->products.sums[r][t] = variable(k, total_of(k, get(k, m->products.sums[r][t])));
     finish_tile(k, m);
 }
 
@@ -248,8 +259,18 @@ static rig_matmul_tile choose_tile(const rig_lowering *lowering, const problem *
         rig_power_below(rig_min(tuning->group_threads, lowering->limits->group_threads));
     if (lowering->tested)
         return lowering->tested->tile;
-    return p->n_tokens <= MOST_VECTOR_TOKENS ? vector_tile(tuning, p, threads)
-                                             : shared_tile(lowering, p, threads);
+    if (p->n_tokens <= MOST_VECTOR_TOKENS)
+        return vector_tile(tuning, p, threads);
+    // A processor has caches for shared memory, and 16 vector registers. Other types of weight cost
+    // too much to decode for so few tokens.
+    if (lowering->limits->class == RIG_GPU_PROCESSOR &&
+        lowering->node->src[0]->type == RIG_TYPE_F32)
+        return (rig_matmul_tile){.lanes = rig_min(threads, FEWEST_LANES),
+                                 .slices = 1,
+                                 .rows = 3,
+                                 .tokens = 4,
+                                 .arithmetic = RIG_IN_VECTORS};
+    return shared_tile(lowering, p, threads);
 }
 
 // An expert with few slots is not worth sorting them for.
@@ -281,6 +302,13 @@ static void draft_matmul(const rig_lowering *lowering, const problem *p, rig_dra
         draft->numbers[SHARING + axis - 2] = (uint32_t)(x->shape[axis] / w->shape[axis]);
 }
 
+static bool is_fetched(const rig_lowering *lowering, const rig_operand *part) {
+    if (lowering->tested)
+        return lowering->tested->operands[W].is_fetched;
+    return lowering->limits->features & RIG_GPU_TEXTURES && rig_is_quantised(part->type) &&
+           part->extent / 16 <= lowering->limits->fetched_quads;
+}
+
 static void draft_part(const rig_lowering *lowering, const rig_packing *packing, int part,
                        rig_draft *draft) {
     const rig_packed_weight *packed = lowering->is_bound ? lowering->node->packed : NULL;
@@ -289,6 +317,7 @@ static void draft_part(const rig_lowering *lowering, const rig_packing *packing,
     rig_draft_tensor(draft, W, &rows);
     draft->operands[W].extent = rig_packed_size(&rows);
     draft->recipe.operands[W].is_packed = true;
+    draft->recipe.operands[W].is_fetched = is_fetched(lowering, &draft->operands[W]);
     draft->numbers[FIRST_ROW] = (uint32_t)(part * packing->rows_per_part);
 }
 

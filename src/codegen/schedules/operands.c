@@ -10,6 +10,9 @@ void rig_write_kernel(const rig_recipe *recipe, rig_kernel *k) {
     k->is_compact = recipe->is_compact;
     k->n_bindings = recipe->n_bindings;
     k->n_metadata_words = rig_metadata_words(recipe);
+    for (rig_operand_id id = 0; id < RIG_RESULT; id++)
+        if (recipe->operands[id].scope)
+            k->texture_bindings |= 1U << recipe->operands[id].binding;
     // A recorded dispatch may be larger than the launch now is.
     IF(k, less(k, leaf(k, RIG_K_GROUP), number(k, RIG_GROUP_COUNT))) {
         recipe->schedule->write(k);

@@ -48,7 +48,8 @@ static inline val start_of(rig_kernel *k, rig_operand_id id) {
 }
 
 static inline val load(rig_kernel *k, rig_operand_id id, rig_k_type type, val element) {
-    return instruction(k, RIG_K_LOAD, type, element, 0, form_of(k, id)->binding);
+    rig_k_op op = type == RIG_K_QUAD && form_of(k, id)->is_fetched ? RIG_K_FETCH : RIG_K_LOAD;
+    return instruction(k, op, type, element, 0, form_of(k, id)->binding);
 }
 
 static inline val load_word(rig_kernel *k, rig_operand_id id, val address) {

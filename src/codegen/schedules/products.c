@@ -70,14 +70,16 @@ static void read_activations(rig_kernel *k, const rig_products *p, uint32_t toke
 // Each weight is decoded once, for all the tokens.
 static void add_float_step(rig_kernel *k, const rig_products *p, val first) {
     const rig_matmul_tile *tile = &k->recipe->tile;
+    bool has_vectors = tile->arithmetic == RIG_IN_VECTORS;
     val w[RIG_MOST_TILE_ROWS][RIG_STEP], x[RIG_STEP];
     for (uint32_t r = 0; r < tile->rows; r++)
         rig_read_weights(k, &p->weights[r], first, w[r]);
     for (uint32_t t = 0; t < tile->tokens; t++) {
         read_activations(k, p, t, first, x);
-        for (uint32_t i = 0; i < RIG_STEP; i++)
+        for (uint32_t i = 0; i < RIG_STEP; i += has_vectors ? 4 : 1)
             for (uint32_t r = 0; r < tile->rows; r++)
-                accumulate(k, p->sums[r][t], w[r][i], x[i]);
+                accumulate(k, p->sums[r][t], has_vectors ? make_floats(k, &w[r][i]) : w[r][i],
+                           has_vectors ? make_floats(k, &x[i]) : x[i]);
     }
 }
 

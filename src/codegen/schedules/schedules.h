@@ -16,8 +16,15 @@ rig_status rig_lower_argsort(rig_lowering *lowering);
 rig_status rig_lower_conv(rig_lowering *lowering);
 rig_status rig_lower_window(rig_lowering *lowering);
 rig_status rig_lower_resize(rig_lowering *lowering);
+rig_status rig_lower_packed_conv(rig_lowering *lowering);
+rig_status rig_lower_texels(rig_lowering *lowering);
+rig_status rig_lower_for_library(rig_lowering *lowering);
 
-extern const rig_schedule rig_move_schedule, rig_matmul_schedule;
+extern const rig_schedule rig_move_schedule, rig_matmul_schedule, rig_library_schedule;
+
+// Launches a copy of any tensor into a temporary of floats.
+rig_status rig_launch_widening(rig_lowering *lowering, const rig_tensor *tensor,
+                               rig_operand *out_floats);
 
 // Launches what sorts an indexed matmul's slots by expert. Row e of the result is a count and then
 // the slots that use expert e, and there is one more row for those that use none.

@@ -2,30 +2,10 @@
 #include "base/util.h"
 #include "codegen/schedules/finish.h"
 #include "codegen/schedules/schedules.h"
+#include "codegen/schedules/taps.h"
+#include "codegen/schedules/texels.h"
 
 #include <float.h>
-
-// A rig_window, and then how many filters each group of channels has.
-enum { SIZE = RIG_OWN_NUMBERS, STRIDE = SIZE + 2, PAD = STRIDE + 2, DILATION = PAD + 2 };
-enum { N_FILTERS = DILATION + 2 };
-
-static void draft_window(rig_draft *draft, const rig_window *window) {
-    memcpy(&draft->numbers[SIZE], window, sizeof *window);
-}
-
-// Before the image, it wraps round to a large number.
-static val corner(rig_kernel *k, int axis, val output) {
-    return sub(k, mul(k, output, number(k, STRIDE + axis)), number(k, PAD + axis));
-}
-
-static val tap_position(rig_kernel *k, int axis, val output, val tap) {
-    return mad(k, tap, number(k, DILATION + axis), corner(k, axis, output));
-}
-
-static val is_inside(rig_kernel *k, rig_operand_id image, rig_point point) {
-    return both(k, less(k, point.at[0], length_of(k, image, 0)),
-                less(k, point.at[1], length_of(k, image, 1)));
-}
 
 // The padding is zeros.
 static val read_pixel(rig_kernel *k, rig_operand_id image, rig_point point) {
@@ -45,16 +25,23 @@ static rig_point tap_numbered(rig_kernel *k, val flat) {
 
 // ---- Pooling and unfolding --------------------------------------------------------------------
 
+// A float, or four where the image is packed.
+static val for_each_lane(rig_kernel *k, val a) {
+    return form_of(k, RIG_SRC)->layout ? four_of(k, a) : a;
+}
+
 static val pool(rig_kernel *k, rig_point point) {
     rig_pool_kind kind = k->recipe->kind;
-    val total = variable(k, real(k, kind == RIG_POOL_MAX ? -FLT_MAX : 0));
+    val total = variable(k, for_each_lane(k, real(k, kind == RIG_POOL_MAX ? -FLT_MAX : 0)));
     val n_inside = variable(k, word(k, 0));
     EACH(k, down, number(k, SIZE + 1)) {
         EACH(k, across, number(k, SIZE)) {
             rig_point tap = {{tap_position(k, 0, point.at[0], across),
                               tap_position(k, 1, point.at[1], down), point.at[2], point.at[3]}};
             IF(k, is_inside(k, RIG_SRC, tap)) {
-                val x = rig_read(k, RIG_SRC, rig_row_at(k, RIG_SRC, tap), tap.at[0]);
+                val x = form_of(k, RIG_SRC)->layout
+                            ? rig_read_texel(k, RIG_SRC, tap, 0)
+                            : rig_read(k, RIG_SRC, rig_row_at(k, RIG_SRC, tap), tap.at[0]);
                 set(k, total, (kind == RIG_POOL_MAX ? most : add)(k, get(k, total), x));
                 add_to(k, n_inside, word(k, 1));
             }
@@ -64,7 +51,7 @@ static val pool(rig_kernel *k, rig_point point) {
         return get(k, total);
     val count = kind == RIG_POOL_MEAN ? mul(k, number(k, SIZE), number(k, SIZE + 1))
                                       : most_n(k, get(k, n_inside), 1);
-    return divide(k, get(k, total), to_float(k, count));
+    return divide(k, get(k, total), for_each_lane(k, to_float(k, count)));
 }
 
 static val unfold(rig_kernel *k, rig_point point) {
@@ -78,19 +65,24 @@ static val unfold(rig_kernel *k, rig_point point) {
 static void write_window(rig_kernel *k) {
     rig_point point;
     IF(k, rig_thread_point(k, &point)) {
-        rig_finish(k, point, (k->recipe->op == RIG_OP_POOL ? pool : unfold)(k, point));
+        val value = (k->recipe->op == RIG_OP_POOL ? pool : unfold)(k, point);
+        (form_of(k, RIG_SRC)->layout ? rig_finish_texel : rig_finish)(k, point, value);
     }
 }
 
 static const rig_schedule pool_schedule = {"pool", write_window};
+static const rig_schedule packed_pool_schedule = {"packed pool", write_window};
 static const rig_schedule unfold_schedule = {"unfold", write_window};
 
 rig_status rig_lower_window(rig_lowering *lowering) {
     const rig_node *node = lowering->node;
-    bool is_pool = node->op == RIG_OP_POOL;
+    bool is_pool = node->op == RIG_OP_POOL, is_packed = node->src[0]->layout;
     const rig_window *window = is_pool ? &node->params.pool.window : &node->params.window;
     rig_draft draft;
-    rig_draft_node(lowering, &draft, is_pool ? &pool_schedule : &unfold_schedule,
+    rig_draft_node(lowering, &draft,
+                   is_packed ? &packed_pool_schedule
+                   : is_pool ? &pool_schedule
+                             : &unfold_schedule,
                    rig_tuning_of(lowering->limits)->group_threads);
     draft_window(&draft, window);
     draft.recipe.op = node->op;
@@ -98,7 +90,8 @@ rig_status rig_lower_window(rig_lowering *lowering) {
         draft.recipe.kind = node->params.pool.kind;
         draft.operations *= (double)window->size[0] * window->size[1];
     }
-    return rig_launch_threads(lowering, &draft, node->result->shape);
+    return is_packed ? rig_launch_texels(lowering, &draft)
+                     : rig_launch_threads(lowering, &draft, node->result->shape);
 }
 
 // ---- Convolution ------------------------------------------------------------------------------

@@ -1,11 +1,9 @@
 // Compiles kernels, and keeps the driver's pipeline cache on disk.
-#include "base/settings.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "codegen/spirv.h"
 #include "drivers/vulkan/vulkan.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static uint64_t identity_of(const struct vk_core_properties *device) {
@@ -13,22 +11,14 @@ static uint64_t identity_of(const struct vk_core_properties *device) {
     return rig_mix(rig_mix(rig_mix(hash, device->vendor), device->model), device->driver_version);
 }
 
-static void warn_of_cache(const rig_vulkan *v, const char *what, const rig_why *reason) {
-    char sentence[PATH_MAX + 400];
-    snprintf(sentence, sizeof sentence, "%s the kernel cache %s: %s", what, v->cache_path,
-             reason->text);
-    v->gpu.services->warn(sentence);
-}
-
 rig_status rig_vk_open_cache(rig_vulkan *v, rig_why *why) {
-    rig_settings settings;
-    v->dump = rig_settings_read(&settings, NULL) == RIG_OK ? settings.options.dump : NULL;
-    rig_cache_path("vulkan", identity_of(&v->properties.core), v->cache_path);
+    v->gpu.identity = identity_of(&v->properties.core);
+    rig_cache_path("vulkan", v->gpu.identity, v->cache_path);
     vk_bytes_info info = {.head.type = VK_CACHE_INFO};
     char *bytes;
     rig_why reason;
     if (rig_read_cache(v->cache_path, &bytes, &info.size, &reason) == RIG_INVALID)
-        warn_of_cache(v, "rebuilding", &reason);
+        rig_warn_of_cache(v->gpu.services, "rebuilding", v->cache_path, &reason);
     info.bytes = bytes;
     vk_handle cache;
     vk_result result = v->vk.CreatePipelineCache(v->device, &info, NULL, &cache);
@@ -53,7 +43,7 @@ static void save(rig_vulkan *v) {
     if (bytes && v->vk.GetPipelineCacheData(v->device, v->cache, &size, bytes) == VK_SUCCESS) {
         v->saved_size = size;
         if (rig_write_cache(v->cache_path, bytes, size, &reason) != RIG_OK) {
-            warn_of_cache(v, "going without", &reason);
+            rig_warn_of_cache(v->gpu.services, "going without", v->cache_path, &reason);
             *v->cache_path = '\0';
         }
     }
@@ -105,13 +95,6 @@ static rig_status have_layouts(rig_vulkan *v, uint32_t n_bindings, rig_why *why)
     return RIG_OK;
 }
 
-static void dump(const rig_vulkan *v, const rig_kernel *kernel, const vk_bytes_info *code) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s-%016" PRIx64 ".spv", v->dump, kernel->name,
-             rig_hash_bytes(code->bytes, code->size));
-    rig_write_file(path, code->bytes, code->size, NULL);
-}
-
 static vk_result create_pipeline(rig_vulkan *v, const vk_bytes_info *code,
                                  rig_vk_pipeline *pipeline) {
     vk_pipeline_info info = {
@@ -136,8 +119,7 @@ rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline,
     rig_vk_pipeline *pipeline = code.bytes ? calloc(1, sizeof *pipeline) : NULL;
     if (!pipeline)
         return rig_vk_check(v, VK_OUT_OF_HOST_MEMORY, "compile", why);
-    if (v->dump)
-        dump(v, kernel, &code);
+    rig_gpu_dump(gpu, kernel, "spv", code.bytes, code.size);
     pipeline->layouts = &v->layouts[kernel->n_bindings];
     vk_result result = create_pipeline(v, &code, pipeline);
     if (result == VK_SUCCESS && pipeline->handle) {

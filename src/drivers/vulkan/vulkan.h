@@ -77,7 +77,6 @@ typedef struct rig_vulkan {
     char cache_path[PATH_MAX];
     size_t saved_size;
     double next_save;
-    const char *dump;
 } rig_vulkan;
 
 // RIG_OK for VK_SUCCESS. `doing` completes "could not".

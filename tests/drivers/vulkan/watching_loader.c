@@ -1,55 +1,15 @@
-// Stands in front of the Vulkan loader at REAL_LOADER. It prints what was asked of the device when
-// the process ends, and has the faults that these variables ask for:
-//
-//     FAULT           reject, null or miscompile: what happens to a faulty kernel
-//     FAULTY_KERNEL   its name
-//     FAULTY_WITH     subgroups or dot, if only kernels that use those are faulty
-//     LOST_AFTER      this many submissions
-//     MEMORY_MIB      all that can be allocated
-//     FAILING_CALL    this many calls after it changes, one fails for want of memory; then it is
-//     unset DROP_BARRIERS
+// Stands in front of the Vulkan loader; see watching.h. FAULT may also be null, for success and no
+// pipeline, FAULTY_WITH may be subgroups or dot, and DROP_BARRIERS does what it says.
 #include "codegen/spirv_numbers.h"
+#include "drivers/gpu/watching.h"
 #include "drivers/vulkan/abi.h"
 
 #include <dlfcn.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { OP_BIT_FIELD_U_EXTRACT = 203, OP_U_DOT = 4451, VK_UNKNOWN_ERROR = -13 };
 
 static vk_functions real;
-static struct {
-    long made, begun, submitted, cached, allocated;
-    long threads, bindings, capabilities, offsets;
-} seen;
 static bool is_faulty; // the latest shader
-
-static bool is_set_to(const char *name, const char *value) {
-    const char *found = getenv(name);
-    return found && strcmp(found, value) == 0;
-}
-
-static long number_in(const char *name, long otherwise) {
-    const char *found = getenv(name);
-    return found ? strtol(found, NULL, 10) : otherwise;
-}
-
-static void keep_largest(long *largest, long value) {
-    *largest = value > *largest ? value : *largest;
-}
-
-static bool fails_now(void) {
-    static long asked, n_calls;
-    long wanted = number_in("FAILING_CALL", 0);
-    n_calls = wanted == asked ? n_calls + 1 : 1;
-    asked = wanted;
-    if (wanted != n_calls)
-        return false;
-    unsetenv("FAILING_CALL");
-    return true;
-}
 
 #define MAY_FAIL()                                                                                 \
     if (fails_now())                                                                               \
@@ -76,10 +36,9 @@ MAKES(CreateDescriptorSetLayout, vk_set_layout_info,
 static vk_result AllocateMemory(vk_pointer device, const vk_memory_info *info,
                                 const void *allocator, vk_handle *out) {
     MAY_FAIL();
-    if ((seen.allocated + (long)info->size) >> 20 >= number_in("MEMORY_MIB", INT32_MAX))
+    if (!has_room_for(info->size))
         return VK_OUT_OF_DEVICE_MEMORY;
     seen.made++;
-    seen.allocated += (long)info->size;
     return real.AllocateMemory(device, info, allocator, out);
 }
 
@@ -175,17 +134,9 @@ static void CmdPipelineBarrier(vk_pointer commands, uint32_t before, uint32_t af
 static vk_result QueueSubmit(vk_pointer queue, uint32_t count, const vk_submit_info *infos,
                              vk_handle fence) {
     MAY_FAIL();
-    if (seen.submitted++ >= number_in("LOST_AFTER", INT32_MAX))
+    if (is_lost_on_submitting())
         return VK_DEVICE_LOST;
     return real.QueueSubmit(queue, count, infos, fence);
-}
-
-__attribute__((destructor)) static void print_what_was_seen(void) {
-    fprintf(stderr,
-            "watched: {\"made\": %ld, \"begun\": %ld, \"submitted\": %ld, \"cached\": %ld, "
-            "\"threads\": %ld, \"bindings\": %ld, \"capabilities\": %ld, \"alignment\": %ld}\n",
-            seen.made, seen.begun, seen.submitted, seen.cached, seen.threads, seen.bindings,
-            seen.capabilities, seen.offsets & -seen.offsets);
 }
 
 __attribute__((visibility("default"))) vk_function *vkGetInstanceProcAddr(vk_pointer instance,

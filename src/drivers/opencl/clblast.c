@@ -1,0 +1,82 @@
+// CLBlast's SGEMM, as the provider of float matmuls.
+#include "drivers/opencl/opencl.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { COLUMN_MAJOR = 102, AS_IT_IS = 111, TRANSPOSED = 112 };
+
+// Each matrix is a buffer, an offset and a stride. Its results include OpenCL's.
+typedef cl_result sgemm_fn(int layout, int a_form, int b_form, size_t m, size_t n, size_t k,
+                           float alpha, cl_handle a, size_t a_start, size_t a_stride, cl_handle b,
+                           size_t b_start, size_t b_stride, float beta, cl_handle c, size_t c_start,
+                           size_t c_stride, cl_handle *queue, cl_handle *event);
+
+typedef struct rig_clblast {
+    sgemm_fn *sgemm;
+    cl_result (*clear_cache)(void);
+    bool has_run;
+} rig_clblast;
+
+static const rig_dispatch_rule table[] = {{"matmul", rig_gpu_prefers_library, "CLBlast"}, {0}};
+
+// It is never closed, since it has exit handlers.
+static bool load(rig_clblast *out, rig_why *why) {
+    const char *given = getenv("OUTRIGGER_CLBLAST_LIBRARY");
+    const char *name = given && *given ? given : "libclblast.so.1";
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library && name != given)
+        library = dlopen("libclblast.so", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return rig_decline(why, "%.200s is not installed, or cannot be loaded", name);
+    void *sgemm = dlsym(library, "CLBlastSgemm"), *clear = dlsym(library, "CLBlastClearCache");
+    memcpy(&out->sgemm, &sgemm, sizeof sgemm);
+    memcpy(&out->clear_cache, &clear, sizeof clear);
+    return (sgemm && clear) || rig_decline(why, "%.200s is not CLBlast", name);
+}
+
+rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) {
+    RIG_TRY(rig_read_wish("OUTRIGGER_CLBLAST", &c->gpu.library_wish, why));
+    if (c->gpu.library_wish == RIG_NEVER)
+        return RIG_OK;
+    rig_clblast found = {0};
+    rig_why reason, warning;
+    if (!load(&found, &reason)) {
+        rig_say(&warning, "%s: not using CLBlast, since %.250s", c->name, reason.text);
+        if (c->gpu.library_wish == RIG_ALWAYS)
+            c->gpu.services->warn(warning.text);
+        return RIG_OK;
+    }
+    c->clblast = malloc(sizeof found);
+    if (!c->clblast)
+        return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "open", why);
+    *c->clblast = found;
+    info->dispatch_table = table;
+    return RIG_OK;
+}
+
+// Our rows are its columns, so the weight is transposed.
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, rig_why *why) {
+    const rig_gemm *gemm = &dispatch->gemm;
+    cl_handle buffers[3];
+    size_t starts[3];
+    for (int i = 0; i < 3; i++) {
+        buffers[i] = ((const rig_cl_block *)dispatch->bindings[i].block)->memory;
+        starts[i] = dispatch->bindings[i].offset / sizeof(float) + gemm->start[i];
+    }
+    c->clblast->has_run = true;
+    cl_result result = c->clblast->sgemm(COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows,
+                                         gemm->n_tokens, gemm->length, 1, buffers[0], starts[0],
+                                         gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
+                                         buffers[2], starts[2], gemm->stride[2], &c->queue, NULL);
+    c->gpu.services->count("clblast_calls", result == CL_SUCCESS);
+    return rig_cl_check_extra(c, result, "run CLBlast", why);
+}
+
+// Its programs would otherwise keep our context alive.
+void rig_clblast_close(rig_opencl *c) {
+    if (c->clblast && c->clblast->has_run)
+        c->clblast->clear_cache();
+    free(c->clblast);
+}

@@ -1,0 +1,125 @@
+// OpenCL 1.2 has no command buffers. A recording is a kernel object for each dispatch, with its
+// arguments already set, so that replaying only enqueues. The queue keeps them in order.
+#include "drivers/opencl/opencl.h"
+
+#include <stdlib.h>
+
+typedef struct command {
+    cl_handle kernel;
+    size_t n_threads, group_threads;
+    rig_dispatch *for_library; // in place of those
+} command;
+
+typedef struct recording {
+    int count;
+    command commands[];
+} recording;
+
+typedef struct arguments {
+    const cl_functions *cl;
+    cl_handle kernel;
+    uint32_t count;
+    cl_result result; // the first failure
+} arguments;
+
+static void pass(arguments *a, const void *value, size_t size) {
+    if (a->result == CL_SUCCESS)
+        a->result = a->cl->SetKernelArg(a->kernel, a->count++, size, value);
+}
+
+static void pass_binding(arguments *a, const rig_binding *binding, bool is_texture) {
+    pass(a, &((const rig_cl_block *)binding->block)->memory, sizeof(cl_handle));
+    if (!is_texture)
+        pass(a, &(uint32_t){(uint32_t)(binding->offset / 16)}, sizeof(uint32_t));
+}
+
+static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, command *out,
+                                rig_why *why) {
+    const rig_cl_program *program = dispatch->pipeline;
+    arguments a = {.cl = &c->cl};
+    a.kernel = out->kernel = c->cl.CreateKernel(program->handle, "run", &a.result);
+    out->group_threads = program->n_threads;
+    out->n_threads = program->n_threads * dispatch->n_groups;
+    pass(&a, &dispatch->first_group, sizeof dispatch->first_group);
+    pass_binding(&a, &dispatch->metadata, false);
+    for (uint32_t i = 0; i < dispatch->n_bindings; i++) {
+        rig_cl_block *block = (rig_cl_block *)dispatch->bindings[i].block;
+        pass_binding(&a, &dispatch->bindings[i], program->texture_bindings >> i & 1);
+        if (program->fetched_bindings >> i & 1) {
+            RIG_TRY(rig_cl_lay_image_over(c, block, why));
+            pass(&a, &block->image, sizeof block->image);
+        }
+    }
+    return rig_cl_check(c, a.result, "record commands", why);
+}
+
+static rig_status record_command(rig_opencl *c, const rig_dispatch *dispatch, command *out,
+                                 rig_why *why) {
+    if (dispatch->pipeline)
+        return record_kernel(c, dispatch, out, why);
+    out->for_library = malloc(sizeof *dispatch);
+    if (!out->for_library)
+        return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "record commands", why);
+    *out->for_library = *dispatch;
+    return RIG_OK;
+}
+
+rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
+                         void **out_recording, rig_why *why) {
+    rig_opencl *c = (rig_opencl *)gpu;
+    recording *r = calloc(1, sizeof *r + count * sizeof(command));
+    if (!r)
+        return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "record commands", why);
+    rig_status status = RIG_OK;
+    for (; r->count < count && status == RIG_OK; r->count++)
+        status = record_command(c, &dispatches[r->count], &r->commands[r->count], why);
+    if (status == RIG_OK)
+        *out_recording = r;
+    else
+        rig_cl_free_recording(gpu, r);
+    return status;
+}
+
+static rig_status enqueue(rig_opencl *c, const command *each, rig_why *why) {
+    if (each->for_library)
+        return rig_clblast_enqueue(c, each->for_library, why);
+    cl_result result = c->cl.EnqueueNDRangeKernel(c->queue, each->kernel, 1, NULL, &each->n_threads,
+                                                  &each->group_threads, 0, NULL, NULL);
+    return rig_cl_check(c, result, "run", why);
+}
+
+// Only an event tells of a command that was killed, as by a watchdog.
+static cl_result wait_for_queue(rig_opencl *c) {
+    cl_handle marker;
+    cl_result result = c->cl.EnqueueMarkerWithWaitList(c->queue, 0, NULL, &marker);
+    if (result != CL_SUCCESS) {
+        c->cl.Finish(c->queue);
+        return result;
+    }
+    result = c->cl.WaitForEvents(1, &marker);
+    c->cl.ReleaseEvent(marker);
+    c->is_lost |= result != CL_SUCCESS;
+    return result;
+}
+
+rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why) {
+    rig_opencl *c = (rig_opencl *)gpu;
+    const recording *r = replayed;
+    if (c->is_lost)
+        return rig_cl_check(c, CL_DEVICE_NOT_AVAILABLE, "run", why);
+    rig_status status = RIG_OK;
+    for (int i = 0; i < r->count && status == RIG_OK; i++)
+        status = enqueue(c, &r->commands[i], why);
+    cl_result result = wait_for_queue(c); // even after a failure, so that nothing is left running
+    return status == RIG_OK ? rig_cl_check(c, result, "run", why) : status;
+}
+
+void rig_cl_free_recording(rig_gpu *gpu, void *freed) {
+    recording *r = freed;
+    for (int i = 0; i < r->count; i++) {
+        if (r->commands[i].kernel)
+            ((const rig_opencl *)gpu)->cl.ReleaseKernel(r->commands[i].kernel);
+        free(r->commands[i].for_library);
+    }
+    free(r);
+}

@@ -1,0 +1,153 @@
+// Reads what a device can do, and opens it.
+#include "base/util.h"
+#include "codegen/cache_file.h"
+#include "drivers/opencl/opencl.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+rig_status rig_cl_check(rig_opencl *c, cl_result result, const char *doing, rig_why *why) {
+    if (result == CL_SUCCESS)
+        return RIG_OK;
+    c->is_lost |= result == CL_DEVICE_NOT_AVAILABLE || result == CL_EARLIER_COMMAND_FAILED;
+    if (c->is_lost)
+        return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", c->name,
+                        doing);
+    if (result == CL_ALLOCATION_FAILURE || result == CL_OUT_OF_RESOURCES ||
+        result == CL_OUT_OF_HOST_MEMORY)
+        return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", c->name,
+                        doing, result == CL_OUT_OF_HOST_MEMORY ? "host" : "device");
+    return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: OpenCL error %d", c->name, doing,
+                    result);
+}
+
+rig_status rig_cl_check_extra(rig_opencl *c, cl_result result, const char *doing, rig_why *why) {
+    rig_status status = rig_cl_check(c, result, doing, why);
+    return status == RIG_DEVICE_ERROR && !c->is_lost ? RIG_UNSUPPORTED : status;
+}
+
+static uint64_t number(const rig_opencl *c, uint32_t question) {
+    return rig_cl_number(&c->cl, c->device, question);
+}
+
+static uint32_t small_number(const rig_opencl *c, uint32_t question) {
+    uint64_t answer = number(c, question);
+    return answer < INT32_MAX ? (uint32_t)answer : INT32_MAX;
+}
+
+static size_t size_in_bytes(const rig_opencl *c, uint32_t question) {
+    uint64_t answer = number(c, question);
+    return answer < SIZE_MAX / 2 ? (size_t)answer : SIZE_MAX / 2;
+}
+
+// For free(); NULL if there is no answer.
+static char *text(const rig_opencl *c, uint32_t question) {
+    size_t size = 0;
+    c->cl.GetDeviceInfo(c->device, question, 0, NULL, &size);
+    char *answer = calloc(size + 1, 1);
+    if (answer)
+        c->cl.GetDeviceInfo(c->device, question, size, answer, NULL);
+    return answer;
+}
+
+static void read_name(rig_opencl *c, uint32_t question, char *out, size_t size) {
+    char *answer = text(c, question);
+    snprintf(out, size, "%s", answer ? answer : "");
+    free(answer);
+    c->gpu.identity = rig_mix(c->gpu.identity, rig_hash_bytes(out, strlen(out)));
+}
+
+static bool has_extension(const rig_opencl *c, const char *name) {
+    char *all = text(c, CL_DEVICE_EXTENSIONS);
+    size_t length = strlen(name);
+    const char *found = all ? strstr(all, name) : NULL;
+    while (found && found[length] != ' ' && found[length] != '\0')
+        found = strstr(found + length, name);
+    bool is_found = found != NULL;
+    free(all);
+    return is_found;
+}
+
+// In tenths, from "OpenCL 1.2 ...".
+static int version_of(const rig_opencl *c) {
+    const char *digits = c->version + strcspn(c->version, "0123456789");
+    return strlen(digits) < 3 ? 0 : 10 * (digits[0] - '0') + digits[2] - '0';
+}
+
+static rig_status check_basics(const rig_opencl *c, rig_why *why) {
+    const char *lack = version_of(c) < 12                       ? "is older than OpenCL 1.2"
+                       : !number(c, CL_DEVICE_IS_AVAILABLE)     ? "is not available"
+                       : !number(c, CL_DEVICE_HAS_COMPILER)     ? "has no compiler"
+                       : !number(c, CL_DEVICE_IS_LITTLE_ENDIAN) ? "is big-endian"
+                                                                : NULL;
+    return lack ? rig_fail(why, RIG_UNSUPPORTED, "%.100s (%.100s) %s", c->model, c->version, lack)
+                : RIG_OK;
+}
+
+static rig_gpu_class class_of(const rig_opencl *c) {
+    if (number(c, CL_DEVICE_TYPE) & CL_CPU)
+        return RIG_GPU_PROCESSOR;
+    if (!number(c, CL_DEVICE_SHARES_MEMORY))
+        return RIG_GPU_DESKTOP;
+    return number(c, CL_DEVICE_SHARED_SIZE) <= 16384 ? RIG_GPU_SMALLEST : RIG_GPU_MOBILE;
+}
+
+static void read_features(rig_opencl *c, rig_gpu_limits *limits) {
+    limits->features = RIG_GPU_HALF_UNPACKING | RIG_GPU_SHORT_STORES | RIG_GPU_INTEGER_DOT;
+    if (has_extension(c, "cl_khr_fp16"))
+        limits->features |= RIG_GPU_HALF_ARITHMETIC;
+    if (version_of(c) >= 30 && has_extension(c, "cl_khr_integer_dot_product"))
+        c->dot_options = "-cl-std=CL3.0";
+    else if (!has_extension(c, "cl_arm_integer_dot_product_int8"))
+        limits->slow_features = RIG_GPU_INTEGER_DOT;
+    if (limits->class == RIG_GPU_PROCESSOR)
+        limits->slow_features = RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT;
+    // A node may read a source and all its arguments from textures.
+    if (number(c, CL_DEVICE_HAS_IMAGES) && number(c, CL_DEVICE_READ_IMAGES) > RIG_MAX_ARGS)
+        limits->features |= RIG_GPU_TEXTURES;
+    limits->likes_textures = strstr(c->model, "Adreno") || strstr(c->version, "Adreno");
+}
+
+// Bindings are arguments here: a pointer and an offset, which may be padded to 16 bytes.
+static void read_limits(rig_opencl *c) {
+    c->memory_size = size_in_bytes(c, CL_DEVICE_MEMORY_SIZE);
+    c->gpu.limits = (rig_gpu_limits){
+        .class = class_of(c),
+        .group_threads = (uint32_t)rig_min(small_number(c, CL_DEVICE_GROUP_THREADS),
+                                           small_number(c, CL_DEVICE_GROUP_SIZES)),
+        .shared_size = small_number(c, CL_DEVICE_SHARED_SIZE),
+        .dispatch_groups = 1 << 20,
+        .n_bindings = (uint32_t)rig_max(small_number(c, CL_DEVICE_ARGUMENT_SIZE) / 16 - 2L, 4),
+        .binding_size = UINT32_MAX,
+        .metadata_size = UINT32_MAX,
+        .n_allocations = UINT32_MAX,
+        .allocation_size = size_in_bytes(c, CL_DEVICE_ALLOCATION_SIZE),
+        .texture_side = (uint32_t)rig_min(small_number(c, CL_DEVICE_IMAGE_WIDTH),
+                                          small_number(c, CL_DEVICE_IMAGE_HEIGHT)),
+        .texture_layers = small_number(c, CL_DEVICE_IMAGE_LAYERS),
+        .fetched_quads = small_number(c, CL_DEVICE_BUFFER_TEXELS)};
+    read_features(c, &c->gpu.limits);
+}
+
+rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why) {
+    RIG_TRY(rig_cl_find(c, index, why));
+    read_name(c, CL_DEVICE_NAME, c->model, sizeof c->model);
+    read_name(c, CL_DEVICE_VERSION, c->version, sizeof c->version);
+    read_name(c, CL_DEVICE_DRIVER_VERSION, c->driver_version, sizeof c->driver_version);
+    RIG_TRY(check_basics(c, why));
+    read_limits(c);
+    RIG_TRY(rig_settle_limits(&c->gpu.limits, why));
+    const intptr_t properties[] = {CL_CONTEXT_PLATFORM, (intptr_t)c->platform, 0};
+    cl_result result;
+    c->context = c->cl.CreateContext(properties, 1, &c->device, NULL, NULL, &result);
+    RIG_TRY(rig_cl_check(c, result, "open", why));
+    c->queue = c->cl.CreateCommandQueue(c->context, c->device, 0, &result);
+    return rig_cl_check(c, result, "open", why);
+}
+
+void rig_cl_close(rig_opencl *c) {
+    if (c->queue)
+        c->cl.ReleaseCommandQueue(c->queue);
+    if (c->context)
+        c->cl.ReleaseContext(c->context);
+}

@@ -1,0 +1,77 @@
+// The opencl driver: memory, programs and a queue under src/codegen.
+#ifndef RIG_DRIVERS_OPENCL_OPENCL_H
+#define RIG_DRIVERS_OPENCL_OPENCL_H
+
+#include "codegen/gpu.h"
+#include "drivers/opencl/abi.h"
+
+typedef struct rig_cl_block {
+    rig_gpu_block common;
+    cl_handle memory; // a buffer or a texture
+    cl_handle image;  // over the buffer, once a kernel has fetched from it
+} rig_cl_block;
+
+typedef struct rig_cl_program {
+    cl_handle handle;
+    size_t n_threads;
+    uint32_t texture_bindings, fetched_bindings;
+} rig_cl_program;
+
+typedef struct rig_opencl {
+    rig_gpu gpu; // first, so that a pointer to it is one to the whole
+    char name[24];
+
+    cl_functions cl;
+    cl_handle platform, device, context, queue;
+    char model[256], version[256], driver_version[256];
+    const char *dot_options; // what builds a kernel that has integer dot products
+    size_t memory_size;
+
+    struct rig_clblast *clblast; // NULL if it is not to be used
+
+    bool is_lost, has_no_cache;
+    _Atomic size_t allocated;
+} rig_opencl;
+
+// RIG_OK for CL_SUCCESS. `doing` completes "could not".
+rig_status rig_cl_check(rig_opencl *c, cl_result result, const char *doing, rig_why *why);
+// For what the driver can do without: an error of OpenCL's own is RIG_UNSUPPORTED.
+rig_status rig_cl_check_extra(rig_opencl *c, cl_result result, const char *doing, rig_why *why);
+
+// search.c. Fills in `cl`, `platform` and `device`.
+rig_status rig_cl_find(rig_opencl *c, int index, rig_why *why);
+// The answer to a question about a device, which is a number of any width; 0 if it gives none.
+uint64_t rig_cl_number(const cl_functions *cl, cl_handle device, uint32_t question);
+
+// device.c. Fills in the rest, and the limits. A failed open needs closing too.
+rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why);
+void rig_cl_close(rig_opencl *c);
+
+// memory.c
+rig_status rig_cl_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
+                        rig_why *why);
+rig_status rig_cl_alloc_texture(rig_gpu *gpu, const rig_texture_size *size,
+                                rig_gpu_block **out_block, rig_why *why);
+// Does nothing if the block has its image.
+rig_status rig_cl_lay_image_over(rig_opencl *c, rig_cl_block *block, rig_why *why);
+void rig_cl_free(rig_gpu *gpu, rig_gpu_block *freed);
+void rig_cl_memory(void *device, size_t *out_free, size_t *out_total);
+rig_status rig_cl_upload(void *device, rig_address to, const void *from, size_t size, rig_why *why);
+rig_status rig_cl_download(void *device, void *to, rig_address from, size_t size, rig_why *why);
+
+// programs.c
+rig_status rig_cl_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why);
+void rig_cl_free_program(rig_gpu *gpu, void *pipeline);
+
+// clblast.c. Opening gives `info` a dispatch table if the library is wanted and installed.
+rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why);
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, rig_why *why);
+void rig_clblast_close(rig_opencl *c);
+
+// commands.c
+rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
+                         void **out_recording, rig_why *why);
+rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why);
+void rig_cl_free_recording(rig_gpu *gpu, void *freed);
+
+#endif

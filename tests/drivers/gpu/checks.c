@@ -1,0 +1,163 @@
+// What every GPU driver is held to.
+#include "drivers/gpu/checks.h"
+
+#include "base/util.h"
+#include "conformance/compare.h"
+#include "conformance/suite.h"
+#include "support/random_graph.h"
+
+// Compiling for a software device is slow, so `make test` takes every so many cases, from a place
+// that depends on the clamp.
+enum { SAMPLE_STEP = 11 };
+static uint64_t case_number;
+
+static bool accept_a_sample(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
+    return case_number % SAMPLE_STEP == 0 ? rig_gpu_accept(device, node, offer, why)
+                                          : rig_decline(why, "it is not in the sample");
+}
+
+static void expect_sampled_to_pass(void *n_passed, const rig_outcome *outcome) {
+    if (case_number++ % SAMPLE_STEP != 0)
+        return;
+    if (outcome->verdict != RIG_PASSED)
+        fail_msg("%s\n%s", outcome->why, outcome->graph);
+    ++*(int *)n_passed;
+}
+
+static rig_device *sampling_device(void) {
+    static rig_driver sampling;
+    sampling = *tested_gpu()->driver;
+    sampling.accept = accept_a_sample;
+    return device_for(&sampling);
+}
+
+static void expect_sample_to_pass(rig_device *device) {
+    case_number = limits_of(device)->class;
+    int n_passed = 0;
+    expect_ok(rig_run_conformance(device, expect_sampled_to_pass, &n_passed, &last_why));
+    assert_true(n_passed >= 540 / SAMPLE_STEP);
+}
+
+TEST(a_sample_of_conformance_passes) {
+    expect_sample_to_pass(sampling_device());
+}
+
+// No clamp gives these.
+TEST(a_discrete_gpus_tiles_pass_a_sample_of_conformance) {
+    rig_device *device = sampling_device();
+    limits_of(device)->class = RIG_GPU_DESKTOP;
+    expect_sample_to_pass(device);
+}
+
+TEST(random_graphs_agree_with_ref) {
+    rig_device *device = tested_gpu(), *ref = device_named("ref");
+    uint64_t n_before = counter("dispatches");
+    for (uint64_t seed = 1; seed <= 40; seed++) {
+        char *text = present(random_graph_text(seed, seed % 2 ? 3 : 23));
+        rig_graph *graph;
+        rig_program *tested, *trusted;
+        expect_ok(rig_graph_parse(text, &graph, &last_why));
+        expect_ok(rig_program_compile(device, graph, &tested, &last_why));
+        expect_ok(rig_program_compile_with(ref, graph, &rig_literal_options, &trusted, &last_why));
+        if (rig_compare_programs(tested, trusted, RIG_AS_F16, 1, &(uint64_t){seed}, &last_why) !=
+            RIG_OK)
+            fail_msg("%s\n%s", last_why.text, text);
+        rig_program_free(tested);
+        rig_program_free(trusted);
+        rig_graph_free(graph);
+        free(text);
+    }
+    assert_true(counter("dispatches") > n_before + 200);
+}
+
+TEST(it_splits_a_weight_that_is_larger_than_a_binding) {
+    rig_device *device = tested_gpu();
+    limits_of(device)->binding_size = 32 << 10;
+    rig_program *program = on_device(device, "w = const q4_k [512,300]\n"
+                                             "experts = const q4_k [256,150,3]\n"
+                                             "x = input f32 [512]\n"
+                                             "ids = input i32 [2]\n"
+                                             "halves = reshape x [256,2]\n"
+                                             "y = matmul w x\n"
+                                             "z = matmul_id experts halves ids\n"
+                                             "output y\noutput z\n");
+    expect_matches_reference(program, RIG_AS_F16);
+    rig_choices choices = {0};
+    rig_gpu_describe(device->state, node_named(program, "y"), &choices);
+    expect_text(choices.layout.text, "in 3 parts");
+    expect_text(choices.kernel.text, "matrix-vector");
+}
+
+TEST(it_cuts_a_launch_that_has_too_many_groups) {
+    rig_device *device = tested_gpu();
+    limits_of(device)->dispatch_groups = 3;
+    uint64_t n_before = counter("dispatches");
+    expect_matches_reference(on_device(device, "x = input f32 [50,10]\ny = norm x\noutput y\n"),
+                             RIG_AS_F32);
+    assert_int_equal(counter("dispatches"), n_before + 4);
+}
+
+TEST(it_gives_a_plan_of_several_regions_one_metadata_buffer) {
+    uint64_t n_before = counter("metadata_buffers");
+    rig_program *program = compiled(tested_gpu(), "x = input f32 [5000]\n"
+                                                  "a = neg x\n"
+                                                  "order = argsort a\n"
+                                                  "column = reshape a [1,5000]\n"
+                                                  "y = gather column order\n"
+                                                  "output y\n");
+    expect_text(plan_text(program), "cpu: rows are 5000 long, and the GPU sorts at most 4096");
+    assert_int_equal(program->plan->n_steps, 3);
+    expect_matches_reference(program, RIG_EXACT);
+    assert_int_equal(counter("metadata_buffers"), n_before + 1);
+}
+
+TEST(it_reports_an_index_that_is_out_of_range) {
+    static const char *const nodes[] = {"y = gather t ids\noutput y\n",
+                                        "y = copy x into t rows ids\n",
+                                        "e = reshape t [8,1,4]\ny = matmul_id e x ids\noutput y\n",
+                                        "y = attention x t t - - ids\noutput y\n"};
+    rig_device *device = tested_gpu();
+    for (size_t i = 0; i < RIG_COUNT_OF(nodes); i++) {
+        char text[256];
+        snprintf(text, sizeof text,
+                 "t = state f32 [8,4]\nx = input f32 [8,2]\nids = input i32 [2]\n%s", nodes[i]);
+        rig_program *program = on_device(device, text);
+        expect_ok(rig_program_write(program, "ids", (int32_t[]){1, 4}, 8, &last_why));
+        assert_int_equal(rig_program_run(program, &last_why), RIG_INVALID);
+        expect_text(last_why.text, "y was given an index that is out of range");
+        expect_ok(rig_program_write(program, "ids", (int32_t[]){1, 3}, 8, &last_why));
+        expect_ok(rig_program_run(program, &last_why));
+    }
+}
+
+static rig_status open_and_run(const rig_graph *graph) {
+    rig_device *device;
+    rig_program *program;
+    RIG_TRY(rig_device_open(getenv("OUTRIGGER_DEVICE"), &device, &last_why));
+    rig_status status = rig_program_compile(device, graph, &program, &last_why);
+    float y[8];
+    if (status == RIG_OK)
+        status = rig_program_run(program, &last_why);
+    if (status == RIG_OK)
+        status = rig_program_read(program, "y", y, sizeof y, &last_why);
+    rig_program_free(program);
+    rig_device_close(device);
+    return status;
+}
+
+// Under a watching_loader.c.
+TEST(any_call_that_fails_gives_a_status) {
+    const rig_graph *graph =
+        parsed("w = const q8_0 [32,8]\nx = input f32 [32]\ny = matmul w x\noutput y\n");
+    setenv("OUTRIGGER_LIMITS", "minimum", 1);
+    int n_failures = 0;
+    for (int call = 1; !getenv("FAILING_CALL"); call++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", call);
+        setenv("FAILING_CALL", number, 1);
+        rig_status status = open_and_run(graph);
+        assert_true(status == RIG_OK || status == RIG_NO_MEMORY);
+        n_failures += status != RIG_OK;
+    }
+    assert_true(n_failures > 30);
+}

@@ -7,8 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-// A stated error is an average, which a few dozen elements can miss by far. Small results are
-// gathered over several inputs and judged together.
+// A stated error is an average, which a few dozen elements can miss by far. Small results, and
+// those that come of rounding few inputs, are gathered over several inputs and judged together.
 enum { ENOUGH_ELEMENTS = 256, MOST_ROUNDS = 8 };
 
 typedef struct comparison {
@@ -78,11 +78,13 @@ static rig_status judge(const comparison *c, double tolerance, rig_why *why) {
 
 static int count_rounds(const comparison *c) {
     int64_t n_rounds = 1;
-    for (int i = 0; i < c->graph->n_values && c->stated > 0; i++)
-        if (c->graph->values[i]->role == RIG_ROLE_OUTPUT)
-            n_rounds = rig_max(n_rounds,
-                               rig_divide_up(ENOUGH_ELEMENTS,
-                                             rig_max(1, rig_elements(c->graph->values[i]->whole))));
+    for (int i = 0; i < c->graph->n_values && c->stated > 0; i++) {
+        const rig_value *value = c->graph->values[i];
+        if (value->role == RIG_ROLE_OUTPUT ||
+            (value->role == RIG_ROLE_INPUT && rig_is_float(value->whole->type)))
+            n_rounds = rig_max(
+                n_rounds, rig_divide_up(ENOUGH_ELEMENTS, rig_max(1, rig_elements(value->whole))));
+    }
     return (int)rig_min(n_rounds, MOST_ROUNDS);
 }
 

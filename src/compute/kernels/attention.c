@@ -65,7 +65,7 @@ INLINE void score_fixed(rig_type type, int n_queries, rig_cache_rows rows, int n
             rig_cache_row(rows, rig_min(key + k, n_keys - 1));
         for (int64_t offset = 0; offset < length * (type == RIG_TYPE_F32 ? 4 : 2); offset += 64) {
             UNROLLED for (int k = 0; k < 4; k++)
-                __builtin_prefetch(rows.later + (key + k) * rows.later_stride + offset, 0, 2);
+                __builtin_prefetch(rows.later + (key + k) * rows.later_stride + offset);
         }
         UNROLLED for (int q = 0; q < n_queries; q += at_once) score_four(
             type, at_once, keys, queries + q * length, length, scores + q * pitch + key, pitch);
@@ -82,11 +82,13 @@ INLINE void score_fixed(rig_type type, int n_queries, rig_cache_rows rows, int n
 INLINE void add_strip(rig_type type, int n_queries, int n_vectors, rig_cache_rows rows, int n_keys,
                       const float *scores, int64_t pitch, int64_t length, int64_t i, float *out) {
     vf sums[RIG_NARROW_QUERIES][4] = {{{0}}};
-    int64_t skipped = i * (type == RIG_TYPE_F32 ? 4 : 2);
+    int64_t size = type == RIG_TYPE_F32 ? 4 : 2, skipped = i * size;
+    bool is_consecutive = rows.later_stride == length * size; // then it is best fetched in order
+    const char *later = rows.later + skipped * (is_consecutive ? n_keys : 1);
+    int64_t later_step = is_consecutive ? size * n_vectors * LANES : rows.later_stride;
     for (int key = 0; key < n_keys; key++) {
         const char *row = rig_cache_row(rows, key) + skipped;
-        prefetch_row(type, rows.later + key * rows.later_stride + skipped,
-                     (int64_t)n_vectors * LANES);
+        prefetch_row(type, later + key * later_step, (int64_t)n_vectors * LANES);
         UNROLLED for (int64_t v = 0; v < n_vectors; v++) {
             vf value = vf_load_typed(type, row, v * LANES);
             UNROLLED for (int q = 0; q < n_queries; q++) sums[q][v] +=

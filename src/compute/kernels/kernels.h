@@ -23,7 +23,7 @@ extern const rig_ceiling_loops ISA(ceilings);
 // Asks for an F32 or F16 row to be brought near.
 INLINE void prefetch_row(rig_type type, const char *row, int64_t length) {
     for (int64_t offset = 0; offset < length * (type == RIG_TYPE_F32 ? 4 : 2); offset += 64)
-        __builtin_prefetch(row + offset, 0, 2);
+        __builtin_prefetch(row + offset);
 }
 
 void BASE(decode)(rig_type type, const void *source, float *out, int64_t count);

@@ -4,8 +4,9 @@
 
 #include <string.h>
 
-// A transposed cache is read along the keys, and needs longer runs of them.
-enum { LONG_BLOCK = 4 * RIG_KEY_BLOCK };
+// Short blocks keep what has been prefetched near. A transposed cache is read along the keys, and
+// needs longer runs of them.
+enum { SHORT_BLOCK = RIG_KEY_BLOCK / 2, LONG_BLOCK = 4 * RIG_KEY_BLOCK };
 
 typedef struct block {
     bool is_transposed;
@@ -31,7 +32,12 @@ static void choose_keys(const rig_attention_tile *tile, block *b) {
     while (count > 0 && b->mask[count - 1] == -INFINITY)
         count--;
     int n_keys = 0;
-    for (int64_t i = 0; i < count; i++) {
+    if (!tile->cells && count > 0 && b->mask[0] != -INFINITY &&
+        memcmp(b->mask, b->mask + 1, (count - 1) * sizeof(float)) == 0) {
+        for (; n_keys < count; n_keys++)
+            b->cells[n_keys] = first + n_keys;
+    }
+    for (int64_t i = n_keys; i < count; i++) {
         bool is_skipped = b->mask[i] == -INFINITY && !(b->is_transposed && n_keys > 0);
         int64_t cell = is_skipped ? -1 : rig_cell_of(tile, first + i);
         b->cells[n_keys] = cell;
@@ -147,7 +153,7 @@ void rig_attend_narrow(const rig_attention_tile *tiles, int n_tiles, rig_carver 
     b->first_tile = tiles;
     b->last_tile = tiles + n_tiles - 1;
     b->is_transposed = !rig_has_packed_rows(v);
-    b->length = b->is_transposed ? LONG_BLOCK : RIG_KEY_BLOCK;
+    b->length = b->is_transposed ? LONG_BLOCK : SHORT_BLOCK;
     for (b->first_key = tiles->first_key; b->first_key < tiles->end_key;
          b->first_key += b->length) {
         for (int i = 0; i < n_tiles; i++) {

@@ -36,6 +36,7 @@ test: unit-test python
 	-@tools/need-packages chromium
 	$(PYTHON) -m pytest
 
+test-full: export SLOW_TESTS := 1
 test-full: unit-test python
 	@tools/need-packages espeak-ng mesa-vulkan-drivers
 	-@tools/need-packages chromium

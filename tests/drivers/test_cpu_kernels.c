@@ -1,0 +1,259 @@
+// Every instruction set, at the values where its narrow sums come nearest to overflowing.
+#include "base/types.h"
+#include "base/util.h"
+#include "conformance/agreement.h"
+#include "conformance/compare.h"
+#include "conformance/samples.h"
+#include "conformance/suite.h"
+#include "support/testing.h"
+#include "support/vnni.h"
+
+#include <math.h>
+
+enum { MOST_ELEMENTS = 1 << 15 };
+
+static rig_device *cpu_with(const rig_cpu_isa *isa) {
+    rig_device *cpu = device_named("cpu");
+    cpu->state = (void *)isa;
+    return cpu;
+}
+
+static bool is_native(const rig_cpu_isa *isa) {
+    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
+    rig_cpu_isas(isas);
+    for (int i = 0; isas[i]; i++)
+        if (isas[i] == isa)
+            return true;
+    return false;
+}
+
+static void for_each_isa(void (*check)(rig_device *cpu)) {
+    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
+    list_testable_isas(isas);
+    for (int i = 0; isas[i]; i++) {
+        uint64_t before = emulated_instructions();
+        check(cpu_with(isas[i]));
+        assert_true(is_native(isas[i]) || emulated_instructions() > before);
+    }
+}
+
+// One graph on both devices. Its result is y.
+typedef struct pair {
+    rig_graph *graph;
+    rig_program *programs[2];
+} pair;
+
+__attribute__((format(printf, 3, 4))) static pair compile_pair(rig_device *cpu, rig_device *ref,
+                                                               const char *format, ...) {
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    pair p;
+    expect_ok(rig_graph_parse(text, &p.graph, &last_why));
+    expect_ok(rig_program_compile_with(cpu, p.graph, &(rig_options){0}, &p.programs[0], &last_why));
+    expect_ok(
+        rig_program_compile_with(ref, p.graph, &rig_literal_options, &p.programs[1], &last_why));
+    return p;
+}
+
+static void free_pair(pair p) {
+    rig_program_free(p.programs[0]);
+    rig_program_free(p.programs[1]);
+    rig_graph_free(p.graph);
+}
+
+static void write_bytes(pair p, const char *name, const void *bytes, size_t size) {
+    for (int side = 0; side < 2; side++)
+        expect_ok(rig_program_write(p.programs[side], name, bytes, size, &last_why));
+}
+
+static void write_floats(pair p, const char *name, rig_type type, const float *values,
+                         int64_t count) {
+    static float encoded[MOST_ELEMENTS];
+    rig_encode(type, values, encoded, count);
+    write_bytes(p, name, encoded, rig_row_size(type, count));
+}
+
+// Each is `centre` plus up to `spread` either way. They last until the next call.
+static float *numbers(int64_t count, float centre, float spread) {
+    static float values[MOST_ELEMENTS];
+    static uint64_t seed;
+    for (int64_t i = 0; i < count; i++)
+        values[i] = centre + spread * rig_random_float(&seed);
+    return values;
+}
+
+// The squared error as a share of the squared result, whose NaNs must be in the same places.
+static double error_of(pair p, int64_t count) {
+    static float y[2][MOST_ELEMENTS];
+    for (int side = 0; side < 2; side++) {
+        expect_ok(rig_program_run(p.programs[side], &last_why));
+        expect_ok(
+            rig_program_read(p.programs[side], "y", y[side], count * sizeof(float), &last_why));
+    }
+    double error = 0, size = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(y[0][i]) && isnan(y[1][i]))
+            continue;
+        error += pow((double)y[0][i] - y[1][i], 2);
+        size += pow(y[1][i], 2);
+    }
+    return error == 0 ? 0 : error / size;
+}
+
+static void expect_within(pair p, int64_t count, double tolerance, const char *what) {
+    double error = error_of(p, count);
+    const rig_cpu_isa *isa = p.programs[0]->session->target.devices[RIG_ON_CPU]->state;
+    if (!(error <= tolerance))
+        fail_msg("%s in %s: the error is %g, and %g is allowed", what, isa->name, error, tolerance);
+}
+
+static const char matmul[] =
+    "w = const %s [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n";
+
+// One row takes dot products, three share their unpacking, and seventeen take panels.
+static const int row_counts[] = {1, 3, 17};
+
+static void check_random_weights(rig_device *cpu) {
+    rig_device *ref = device_named("ref");
+    for (rig_type type = 0; type < RIG_TYPE_COUNT; type++) {
+        if (!rig_is_quantised(type) && !rig_is_float(type))
+            continue;
+        int length = rig_types[type].block_length == RIG_GROUP ? 512 : 352;
+        for (size_t i = 0; i < RIG_COUNT_OF(row_counts); i++) {
+            pair p = compile_pair(cpu, ref, matmul, rig_types[type].name, length, 19, length,
+                                  row_counts[i]);
+            expect_ok(rig_compare_programs(p.programs[0], p.programs[1],
+                                           rig_is_float(type) ? RIG_AS_F16 : RIG_AS_INT8, 1,
+                                           &(uint64_t){type}, &last_why));
+            free_pair(p);
+        }
+    }
+}
+
+TEST(every_type_meets_every_count_of_rows) {
+    for_each_isa(check_random_weights);
+}
+
+// Equal activations all round to 127 exactly, and rows of one byte hold every extreme of the codes.
+static void check_extreme_codes(rig_device *cpu) {
+    static const unsigned char fillers[] = {0x00, 0xff, 0x80, 0x7f, 0x77, 0x88};
+    enum { WIDTH = sizeof fillers };
+    rig_device *ref = device_named("ref");
+    for (rig_type type = 0; type < RIG_TYPE_COUNT; type++) {
+        if (!rig_is_quantised(type))
+            continue;
+        char weights[WIDTH * 2 * RIG_GROUP];
+        int64_t row_size = rig_row_size(type, RIG_GROUP);
+        for (int64_t at = 0; at < WIDTH * row_size; at += rig_types[type].block_size) {
+            memset(weights + at, fillers[at / row_size], rig_types[type].block_size);
+            rig_set_block_scales(type, weights + at, 0.25F, 0.125F);
+        }
+        for (size_t i = 0; i < 2 * RIG_COUNT_OF(row_counts); i++) {
+            int n_rows = row_counts[i / 2];
+            int64_t count = (int64_t)RIG_GROUP * n_rows;
+            pair p = compile_pair(cpu, ref, matmul, rig_types[type].name, RIG_GROUP, WIDTH,
+                                  RIG_GROUP, n_rows);
+            write_bytes(p, "w", weights, WIDTH * row_size);
+            write_floats(p, "x", RIG_TYPE_F32, numbers(count, i % 2 ? 3 : -3, 0), count);
+            expect_within(p, (int64_t)WIDTH * n_rows, RIG_AS_F16, rig_types[type].name);
+            free_pair(p);
+        }
+    }
+}
+
+TEST(the_largest_codes_do_not_overflow) {
+    for_each_isa(check_extreme_codes);
+}
+
+static void check_magnitudes(rig_device *cpu) {
+    enum {
+        LENGTH = 300,
+        WIDTH = 9,
+        N_ROWS = 8,
+        N_WEIGHTS = LENGTH * WIDTH,
+        N_X = LENGTH * N_ROWS,
+        N_Y = WIDTH * N_ROWS
+    };
+    static const float sizes[][2] = {{1, 1}, {1e25F, 1e-25F}, {1e-25F, 1e25F}, {0, 1}, {1, 0}};
+    pair p = compile_pair(cpu, device_named("ref"), matmul, "bf16", LENGTH, WIDTH, LENGTH, N_ROWS);
+    for (size_t i = 0; i < 2 * RIG_COUNT_OF(sizes); i++) {
+        // Rows that point the same way have the largest product that their lengths allow.
+        float w = sizes[i / 2][0], x = sizes[i / 2][1], spread = (float)(i % 2);
+        write_floats(p, "w", RIG_TYPE_BF16, numbers(N_WEIGHTS, w * (1 - spread), w * spread),
+                     N_WEIGHTS);
+        write_floats(p, "x", RIG_TYPE_F32, numbers(N_X, x * (1 - spread), x * spread), N_X);
+        expect_within(p, N_Y, RIG_AS_F16, "bf16");
+    }
+    write_floats(p, "w", RIG_TYPE_BF16, numbers(N_WEIGHTS, 0, 1), N_WEIGHTS);
+    float *x = numbers(N_X, 0, 1);
+    x[LENGTH + 5] = NAN;
+    write_floats(p, "x", RIG_TYPE_F32, x, N_X);
+    expect_within(p, N_Y, RIG_AS_F16, "a row with a NaN");
+    free_pair(p);
+}
+
+TEST(floats_of_any_size_keep_their_digits) {
+    for_each_isa(check_magnitudes);
+}
+
+enum { HEAD = 40, N_KEYS = 150, N_QUERIES = 18, N_CACHED = HEAD * N_KEYS, N_Q = HEAD * N_QUERIES };
+
+static pair compile_attention(rig_device *cpu, bool is_transposed) {
+    return compile_pair(cpu, device_named("ref"),
+                        "q = input f32 [%d,%d]\nk = state f16 [%d,%d]\nv = state f16 [%d,%d]\n"
+                        "t = permute v [1,0]\ny = attention q k %s scale=1\noutput y\n",
+                        HEAD, N_QUERIES, HEAD, N_KEYS, is_transposed ? N_KEYS : HEAD,
+                        is_transposed ? HEAD : N_KEYS, is_transposed ? "t" : "v");
+}
+
+static void check_attention(rig_device *cpu) {
+    for (int i = 0; i < 4; i++) {
+        // Equal scores and equal values are the largest sum.
+        float spread = i < 2 ? 1 : 0;
+        pair p = compile_attention(cpu, i % 2);
+        write_floats(p, "q", RIG_TYPE_F32, numbers(N_Q, 0, spread), N_Q);
+        write_floats(p, "k", RIG_TYPE_F16, numbers(N_CACHED, 0, 1), N_CACHED);
+        write_floats(p, "v", RIG_TYPE_F16, numbers(N_CACHED, 1 - spread, spread), N_CACHED);
+        expect_within(p, N_Q, RIG_AS_F16, "attention");
+        free_pair(p);
+    }
+
+    // Qwen2's keys have a few elements like this, which its queries hardly look at.
+    pair p = compile_attention(cpu, false);
+    float *values = numbers(N_Q, 0, 1);
+    for (int i = 0; i < N_Q; i += HEAD)
+        values[i] = 0;
+    write_floats(p, "q", RIG_TYPE_F32, values, N_Q);
+    values = numbers(N_CACHED, 0, 1);
+    for (int i = HEAD * RIG_KEY_BLOCK; i < N_CACHED; i += HEAD)
+        values[i] = 2000;
+    write_floats(p, "k", RIG_TYPE_F16, values, N_CACHED);
+    write_floats(p, "v", RIG_TYPE_F16, numbers(N_CACHED, 0, 1), N_CACHED);
+    expect_within(p, N_Q, RIG_AS_F16, "long keys");
+    free_pair(p);
+}
+
+TEST(attention_is_as_exact_as_its_cache) {
+    for_each_isa(check_attention);
+}
+
+static void expect_a_pass(void *data, const rig_outcome *outcome) {
+    ++*(int *)data;
+    if (outcome->verdict != RIG_PASSED)
+        fail_msg("%s\n%s", outcome->why, outcome->graph);
+}
+
+static void check_conformance(rig_device *cpu) {
+    int n_cases = 0;
+    expect_ok(rig_run_conformance(cpu, expect_a_pass, &n_cases, &last_why));
+    print_message("%s: %d cases\n", ((const rig_cpu_isa *)cpu->state)->name, n_cases);
+}
+
+TEST(emulated_instruction_sets_conform) {
+    if (!getenv("SLOW_TESTS"))
+        skip();
+    for_each_isa(check_conformance);
+}

@@ -45,6 +45,11 @@ void rig_own_library_path(const char *name, char *out, size_t size) {
 bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
+    // A blocked fault would end the process without the host's own handler.
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGFPE);
+    sigdelset(&all, SIGILL);
+    sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

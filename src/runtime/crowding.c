@@ -75,7 +75,7 @@ bool rig_is_stalled(const rig_whereabouts *worker, int64_t *nanoseconds_run) {
         return false;
     int64_t before = *nanoseconds_run;
     *nanoseconds_run = nanoseconds_on(worker->clock);
-    return *nanoseconds_run == before;
+    return *nanoseconds_run == before && before >= 0;
 }
 
 void rig_lend_core(rig_whereabouts *worker) {

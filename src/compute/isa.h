@@ -80,6 +80,7 @@ static inline const char *rig_cache_row(rig_cache_rows rows, int64_t row) {
 typedef struct rig_short_group {
     _Alignas(32) int16_t codes[RIG_GROUP];
     float scale;
+    float ordinary_share; // of its squares, from the elements within twice their root mean
 } rig_short_group;
 
 // Such rows, rig_short_pitch() apart, with room for a multiple of RIG_PANEL of them.

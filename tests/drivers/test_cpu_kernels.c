@@ -113,8 +113,8 @@ static void expect_within(pair p, int64_t count, double tolerance, const char *w
 static const char matmul[] =
     "w = const %s [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n";
 
-// One row takes dot products, three share their unpacking, and seventeen take panels.
-static const int row_counts[] = {1, 3, 17};
+// One row takes dot products, three share their unpacking, and the most take panels.
+static const int row_counts[] = {1, 3, 33};
 
 static void check_random_weights(rig_device *cpu) {
     rig_device *ref = device_named("ref");
@@ -197,6 +197,28 @@ static void check_magnitudes(rig_device *cpu) {
 
 TEST(floats_of_any_size_keep_their_digits) {
     for_each_isa(check_magnitudes);
+}
+
+// Some models put values in the thousands where the weights are next to nothing.
+static void check_outliers(rig_device *cpu) {
+    enum { LENGTH = 512, WIDTH = 9, N_ROWS = 9, N_WEIGHTS = LENGTH * WIDTH, N_X = LENGTH * N_ROWS };
+    pair p = compile_pair(cpu, device_named("ref"), matmul, "f16", LENGTH, WIDTH, LENGTH, N_ROWS);
+    float *values = numbers(N_WEIGHTS, 0, 1);
+    for (int i = 7; i < N_WEIGHTS; i += LENGTH)
+        values[i] = 0;
+    write_floats(p, "w", RIG_TYPE_F16, values, N_WEIGHTS);
+    for (int step = 1; step < N_ROWS; step *= 4) {
+        values = numbers(N_X, 0, 1);
+        for (int i = 7; i < N_X; i += step * LENGTH)
+            values[i] = 20000;
+        write_floats(p, "x", RIG_TYPE_F32, values, N_X);
+        expect_within(p, (int64_t)WIDTH * N_ROWS, RIG_AS_F16, "outliers");
+    }
+    free_pair(p);
+}
+
+TEST(an_outlier_does_not_spoil_its_neighbours) {
+    for_each_isa(check_outliers);
 }
 
 enum { HEAD = 40, N_KEYS = 150, N_QUERIES = 18, N_CACHED = HEAD * N_KEYS, N_Q = HEAD * N_QUERIES };

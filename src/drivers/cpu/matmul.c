@@ -22,6 +22,7 @@ enum {
 typedef struct member {
     const rig_node *node;
     const rig_matmul_kernel *kernel;
+    const rig_matmul_kernel *for_outliers; // NULL if `kernel` is as good as any for them
     // A member that reads the one before it has no tasks, and follows that one tile by tile.
     int64_t n_tasks;
 } member;
@@ -35,9 +36,11 @@ typedef struct product {
     int width; // weight rows in a task
     int64_t tasks_per_band;
     size_t panel_size;
-    // The bands' rows, one band after another: where each is in the result, and its activations.
+    // The bands' rows, one band after another: where each is in the result, and its activations. In
+    // each band those with outliers come last.
     rig_row *rows;
     const char **x[RIG_FORM_COUNT];
+    int *n_ordinary; // for each band
 } product;
 
 typedef struct scratch {
@@ -66,23 +69,24 @@ static void prefetch_ahead(rig_weights weights, int64_t done, int length, int pa
 }
 
 static void multiply_panels(const rig_matmul_kernel *kernel, rig_weights weights, int64_t length,
-                            const char *const *x, int n_rows, int64_t group_stride,
-                            const scratch *s) {
+                            const char *const *x, int n_rows, int64_t group_stride, scratch s) {
+    if (n_rows == 0)
+        return;
     int n_panels = (int)rig_divide_up(weights.count, RIG_PANEL);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
-    memset(s->tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
+    memset(s.tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
     for (int64_t done = 0; done < length; done += RIG_GROUP) {
         int count = (int)rig_min(RIG_GROUP, length - done);
         for (int64_t i = 0; i < n_panels; i++) {
             rig_weights panel = weights;
             panel.first += i * RIG_PANEL * weights.stride + rig_row_size(weights.type, done);
             panel.count = (int)rig_min(RIG_PANEL, weights.count - i * RIG_PANEL);
-            kernel->pack(panel, count, (char *)s->panels + i * kernel->panel_size);
+            kernel->pack(panel, count, (char *)s.panels + i * kernel->panel_size);
             if (is_dense)
                 prefetch_ahead(weights, done, count, (int)i, n_panels);
         }
-        kernel->multiply(x, n_rows, done / RIG_GROUP * group_stride, s->panels, n_panels, count,
-                         s->tile);
+        kernel->multiply(x, n_rows, done / RIG_GROUP * group_stride, s.panels, n_panels, count,
+                         s.tile);
     }
 }
 
@@ -103,7 +107,13 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
     rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
 
     if (is_packed) {
-        multiply_panels(m->kernel, weights, w->shape[0], x, band->n_rows, group_stride, s);
+        int n_ordinary = m->for_outliers ? p->n_ordinary[band - p->bands.items] : band->n_rows;
+        multiply_panels(m->kernel, weights, w->shape[0], x, n_ordinary, group_stride, *s);
+        if (n_ordinary < band->n_rows)
+            multiply_panels(m->for_outliers, weights, w->shape[0],
+                            p->x[RIG_FLOATS] + band->place + n_ordinary, band->n_rows - n_ordinary,
+                            rig_activations_group_stride(&p->activations, isa, RIG_FLOATS),
+                            (scratch){s->tile + (ptrdiff_t)n_ordinary * RIG_TILE_WIDTH, s->panels});
         return RIG_TILE_WIDTH;
     }
     m->kernel->dot(weights, x, band->n_rows, group_stride, w->shape[0], s->tile);
@@ -154,11 +164,17 @@ static int64_t most_rows(const rig_node *node) {
 static void add_member(product *p, const rig_node *node) {
     const rig_matmul_kernel *kernel =
         p->job->isa->matmul_kernel(node->src[0]->type, rig_is_precise(node));
-    p->members[p->n_members++] = (member){node, kernel, 0};
+    member *m = &p->members[p->n_members++];
+    *m = (member){.node = node, .kernel = kernel};
     bool may_pack = most_rows(node) > kernel->dot_rows;
     p->activations.wants[kernel->panel_form] |= may_pack;
     p->activations.wants[kernel->dot_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
     p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)kernel->panel_size);
+    if (may_pack && kernel->panel_form == RIG_SHORTS && rig_is_float(node->src[0]->type)) {
+        m->for_outliers = p->job->isa->matmul_kernel(node->src[0]->type, true);
+        p->activations.wants[RIG_FLOATS] = true;
+        p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)m->for_outliers->panel_size);
+    }
 }
 
 static bool follows(const product *p, int i) {
@@ -214,15 +230,35 @@ static size_t carve_shared(product *p, char *base) {
     rig_bands_carve(&p->bands, &carver);
     size_t n_rows = rig_row_count(p->bands.node->result);
     p->rows = rig_carve(&carver, n_rows * sizeof *p->rows);
+    p->n_ordinary = rig_carve(&carver, n_rows * sizeof *p->n_ordinary);
     for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
         if (p->activations.wants[form])
             p->x[form] = rig_carve(&carver, n_rows * sizeof *p->x[form]);
     return carver.used;
 }
 
+static int put_outliers_last(const rig_activations *activations, rig_row *rows, int n_rows) {
+    int n_ordinary = 0;
+    for (int r = 0; r < n_rows; r++) {
+        rig_row row = rows[r];
+        if (activations->has_outliers[rig_row_number(activations->x,
+                                                     rig_repeated_row(activations->x, row))])
+            continue;
+        rows[r] = rows[n_ordinary];
+        rows[n_ordinary++] = row;
+    }
+    return n_ordinary;
+}
+
 static void list_rows(product *p) {
-    for (const rig_band *band = p->bands.items; band < p->bands.items + p->bands.count; band++)
+    for (int64_t i = 0; i < p->bands.count; i++) {
+        const rig_band *band = &p->bands.items[i];
         rig_band_rows(&p->bands, band, p->rows + band->place);
+        p->n_ordinary[i] =
+            p->activations.has_outliers
+                ? put_outliers_last(&p->activations, p->rows + band->place, band->n_rows)
+                : band->n_rows;
+    }
     int64_t n_rows = rig_row_count(p->bands.node->result);
     for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
         for (int64_t r = 0; r < n_rows && p->x[form]; r++)
@@ -250,8 +286,8 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
     carve_shared(&p, job->shared);
 
     rig_bands_find(&p.bands, job);
-    list_rows(&p);
     rig_activations_prepare(&p.activations, job);
+    list_rows(&p);
     job->context->parallel(job->context, p.bands.count * p.tasks_per_band, run_task, &p);
     return n_taken;
 }
@@ -269,8 +305,8 @@ void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choic
     rig_form form = is_packed ? kernel->panel_form : kernel->dot_form;
     if (form == RIG_SHORTS)
         rig_say(&choices->precision,
-                "both sides rounded to 16-bit integers in groups of 256, which "
-                "is twice as fast as F32 and about as exact as F16");
+                "16-bit integers in groups of 256, which multiply faster than F32%s",
+                rig_is_float(type) ? "; rows with outliers stay in F32" : "");
     else if (form == RIG_BYTES)
         rig_say(
             &choices->precision,

@@ -1,4 +1,4 @@
-// A few rows of activations: each group of weights is unpacked once, in registers, for them all.
+// A few rows of activations: each group of weights is unpacked once for them all.
 #include "compute/kernels/streams.h"
 #include "compute/kernels/x86/unpack.h"
 
@@ -24,19 +24,41 @@ INLINE __m256i plus(rig_type type, __m256i a, __m256i b) {
     return has_signed_codes(type) ? _mm256_add_epi32(a, b) : (__m256i)((byte_sums)a + (byte_sums)b);
 }
 
-// Both of these give the products of each block's two halves, a block to a lane.
-INLINE void sum_by_step(rig_type type, const unpacked *w, const byte_group *x, __m256i halves[2]) {
-    UNROLLED for (int step = 0; step < STEPS; step++) {
-        __m256i *half = &halves[step / (STEPS / 2)];
-        if (step % (STEPS / 2) == 0)
-            *half = products_of(type, w->codes[step], x->steps[step]);
-        else if (has_signed_codes(type))
-            *half = plus(type, *half, products_of(type, w->codes[step], x->steps[step]));
-        else
-            *half = add_byte_products(*half, w->codes[step], (__m256i)x->steps[step]);
-    }
+INLINE __m256i add_step(rig_type type, bool is_first, __m256i sums, __m256i codes, vi x) {
+    if (is_first)
+        return products_of(type, codes, x);
+    return has_signed_codes(type) ? plus(type, sums, products_of(type, codes, x))
+                                  : add_byte_products(sums, codes, (__m256i)x);
 }
 
+// `sums` are of each block, or for a halved type of one half of each.
+INLINE vf add_scaled(rig_type type, vf total, const unpacked *w, const byte_group *x, __m256i sums,
+                     int half) {
+    if (zero_of_start(type))
+        sums = plus(type, sums, (__m256i)(is_halved(type) ? x->halves_start[half] : x->start));
+    vf products = vf_from_ints(has_signed_codes(type) ? (vi)sums : widen(sums)) * x->scale;
+    if (has_offsets(type))
+        total += w->offsets[half] * (!is_halved(type) ? x->sum
+                                     : half           ? x->sum - x->first_sum
+                                                      : x->first_sum);
+    else if (zero_of_start(type) != unpacked_zero(type))
+        products -= (float)unpacked_zero(type) * x->sum;
+    return total + products * w->scales[half];
+}
+
+INLINE unpacked unpack_for_dots(rig_type type, const streams *s, int stream, int64_t number,
+                                int n_blocks) {
+    const char *group = s->rows[stream] + number * group_bytes(type);
+    prefetch_stream(s, group, n_blocks * group_bytes(type) / GROUP_BLOCKS);
+    unpacked w = unpack(type, group, n_blocks);
+    if (has_offsets(type) && zero_of_start(type))
+        w.offsets[0] += (float)zero_of_start(type) * w.scales[0];
+    return w;
+}
+
+// ---- One row: the weights stay in registers, in the order that they came in ---------------------
+
+// Gives the products of each block's two halves, a block to a lane.
 INLINE void sum_by_block(rig_type type, const unpacked *w, const byte_group *x, int n_blocks,
                          __m256i halves[2]) {
     vf pairs[4] = {{0}};
@@ -61,75 +83,98 @@ INLINE void sum_by_block(rig_type type, const unpacked *w, const byte_group *x, 
     }
 }
 
-INLINE vf floats_from(rig_type type, __m256i sums, vi start) {
-    if (zero_of_start(type))
-        sums = plus(type, sums, (__m256i)start);
-    return vf_from_ints(has_signed_codes(type) ? (vi)sums : widen(sums));
-}
-
-INLINE vf add_scaled(rig_type type, vf total, const unpacked *w, const byte_group *x,
-                     const __m256i halves[2]) {
-    if (has_offsets(type))
-        total += w->offsets[is_halved(type)] * x->sum;
-    if (!is_halved(type)) {
-        vf products = floats_from(type, plus(type, halves[0], halves[1]), x->start) * x->scale;
-        if (!has_offsets(type) && zero_of_start(type) != unpacked_zero(type))
-            products -= (float)unpacked_zero(type) * x->sum;
-        return total + products * w->scales[0];
-    }
-    if (has_offsets(type))
-        total += (w->offsets[0] - w->offsets[1]) * x->first_sum;
-    vf products = floats_from(type, halves[0], x->halves_start[0]) * w->scales[0] +
-                  floats_from(type, halves[1], x->halves_start[1]) * w->scales[1];
-    return total + products * x->scale;
-}
-
-// Turning the weights to the order of steps pays from the second row on.
-INLINE void dot_group(rig_type type, bool is_alone, const char *group, int n_blocks,
-                      const char *const *x, int n_rows, int64_t offset, vf sums[][STREAMS],
-                      int stream) {
-    unpacked w = unpack(type, group, n_blocks);
-    if (has_offsets(type) && zero_of_start(type))
-        w.offsets[0] += (float)zero_of_start(type) * w.scales[0];
-    if (!is_by_step(type) && !is_alone)
-        vf_transpose((vf *)w.codes);
-    for (int r = 0; r < (is_alone ? 1 : n_rows); r++) {
-        const byte_group *own = (const void *)(x[r] + offset);
-        __m256i halves[2];
-        if (is_by_step(type) || !is_alone)
-            sum_by_step(type, &w, own, halves);
+INLINE void add_group_alone(rig_type type, const streams *s, int64_t number, int n_blocks,
+                            const byte_group *x, vf totals[STREAMS]) {
+    for (int i = 0; i < STREAMS; i++) {
+        unpacked w = unpack_for_dots(type, s, i, number, n_blocks);
+        __m256i halves[2] = {{0}};
+        if (is_by_step(type)) {
+            UNROLLED for (int step = 0; step < STEPS; step++) halves[step / 4] =
+                add_step(type, step % 4 == 0, halves[step / 4], w.codes[step], x->steps[step]);
+        } else {
+            sum_by_block(type, &w, x, n_blocks, halves);
+        }
+        if (is_halved(type))
+            totals[i] = add_scaled(type, add_scaled(type, totals[i], &w, x, halves[0], 0), &w, x,
+                                   halves[1], 1);
         else
-            sum_by_block(type, &w, own, n_blocks, halves);
-        sums[r][stream] = add_scaled(type, sums[r][stream], &w, own, halves);
+            totals[i] = add_scaled(type, totals[i], &w, x, plus(type, halves[0], halves[1]), 0);
     }
+}
+
+// ---- Several rows: two at a time meet a group from each stream ----------------------------------
+
+INLINE void unpack_by_step(rig_type type, const streams *s, int64_t number, int n_blocks,
+                           unpacked out[STREAMS]) {
+    for (int i = 0; i < STREAMS; i++) {
+        unpacked w = unpack_for_dots(type, s, i, number, n_blocks);
+        if (!is_by_step(type))
+            vf_transpose((vf *)w.codes);
+        UNROLLED for (int step = 0; step < STEPS; step++) out[i].codes[step] = w.codes[step];
+        UNROLLED for (int half = 0; half <= is_halved(type); half++) {
+            out[i].scales[half] = w.scales[half];
+            if (has_offsets(type))
+                out[i].offsets[half] = w.offsets[half];
+        }
+    }
+}
+
+INLINE void add_tile(rig_type type, int n_rows, const unpacked w[STREAMS], const char *const *rows,
+                     int64_t offset, vf totals[][STREAMS]) {
+    const byte_group *x[2] = {(const void *)(rows[0] + offset),
+                              (const void *)(rows[n_rows - 1] + offset)};
+    int n_steps = is_halved(type) ? STEPS / 2 : STEPS;
+    UNROLLED for (int half = 0; half <= is_halved(type); half++) {
+        __asm__("" ::: "memory"); // reloading the weights is cheaper than spilling them
+        __m256i sums[2][STREAMS] = {{{0}}};
+        UNROLLED for (int i = 0; i < n_steps; i++) {
+            int step = half * n_steps + i;
+            UNROLLED for (int stream = 0; stream < STREAMS; stream++) {
+                UNROLLED for (int r = 0; r < n_rows; r++) {
+                    sums[r][stream] = add_step(type, i == 0, sums[r][stream], w[stream].codes[step],
+                                               x[r]->steps[step]);
+                    __asm__ volatile("" : "+x"(sums[r][stream])); // keeps the chains interleaved
+                }
+            }
+        }
+        UNROLLED for (int r = 0; r < n_rows; r++) {
+            UNROLLED for (int stream = 0; stream < STREAMS; stream++) totals[r][stream] =
+                add_scaled(type, totals[r][stream], &w[stream], x[r], sums[r][stream], half);
+        }
+    }
+}
+
+INLINE void add_group(rig_type type, bool is_alone, const streams *s, int64_t number, int n_blocks,
+                      const char *const *x, int n_rows, int64_t offset, vf totals[][STREAMS]) {
+    if (is_alone) {
+        add_group_alone(type, s, number, n_blocks, (const void *)(x[0] + offset), totals[0]);
+        return;
+    }
+    unpacked w[STREAMS];
+    unpack_by_step(type, s, number, n_blocks, w);
+    for (int r = 0; r + 1 < n_rows; r += 2)
+        add_tile(type, 2, w, x + r, offset, totals + r);
+    if (n_rows % 2)
+        add_tile(type, 1, w, x + n_rows - 1, offset, totals + n_rows - 1);
 }
 
 INLINE void dot_rows(rig_type type, bool is_alone, rig_weights weights, const char *const *x,
                      int n_rows, int64_t group_stride, int64_t length, float *out) {
-    int64_t n_groups = length / RIG_GROUP;
+    int64_t n_whole = length / RIG_GROUP;
     int last_blocks = is_k_type(type) ? 0 : (int)(length % RIG_GROUP / BLOCK);
     for (streams s = first_of_streams(weights); s.row < s.n_rows; s.row++) {
         find_rows(&s);
-        vf sums[MOST_DOT_ROWS][STREAMS];
+        vf totals[MOST_DOT_ROWS][STREAMS];
         for (int r = 0; r < n_rows; r++) {
-            UNROLLED for (int i = 0; i < STREAMS; i++) sums[r][i] = vf_all(0);
+            UNROLLED for (int i = 0; i < STREAMS; i++) totals[r][i] = vf_all(0);
         }
-        for (int64_t g = 0; g < n_groups; g++) {
-            for (int i = 0; i < STREAMS; i++) {
-                const char *group = s.rows[i] + g * group_bytes(type);
-                prefetch_stream(&s, group, group_bytes(type));
-                dot_group(type, is_alone, group, GROUP_BLOCKS, x, n_rows, g * group_stride, sums,
-                          i);
-            }
-        }
-        for (int i = 0; i < STREAMS && last_blocks > 0; i++) {
-            const char *group = s.rows[i] + n_groups * group_bytes(type);
-            prefetch_stream(&s, group, last_blocks * group_bytes(type) / GROUP_BLOCKS);
-            dot_group(type, is_alone, group, last_blocks, x, n_rows, n_groups * group_stride, sums,
-                      i);
-        }
+        for (int64_t g = 0; g < n_whole; g++)
+            add_group(type, is_alone, &s, g, GROUP_BLOCKS, x, n_rows, g * group_stride, totals);
+        if (last_blocks > 0)
+            add_group(type, is_alone, &s, n_whole, last_blocks, x, n_rows, n_whole * group_stride,
+                      totals);
         for (int64_t r = 0; r < n_rows; r++)
-            store_sums(&s, sums[r], out + r * weights.count);
+            store_sums(&s, totals[r], out + r * weights.count);
     }
 }
 

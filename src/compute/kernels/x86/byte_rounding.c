@@ -46,9 +46,9 @@ INLINE void round_blocks(const float *x, int n_blocks, byte_group *group) {
     group->scale = largest * (1.F / 127);
     group->sum = group->scale * vf_from_ints(widen((__m256i)(first + second)));
     group->first_sum = group->scale * vf_from_ints(widen(halves[0]));
-    group->start = (vi)((first + second) * -BLOCK_ZERO);
-    group->halves_start[0] = (vi)(first * -HALF_ZERO);
-    group->halves_start[1] = (vi)(second * -HALF_ZERO);
+    group->start = (vi) - ((first + second) * BLOCK_ZERO);
+    group->halves_start[0] = (vi) - (first * HALF_ZERO);
+    group->halves_start[1] = (vi) - (second * HALF_ZERO);
 }
 
 void ISA(quantise)(const float *x, int length, void *group) {

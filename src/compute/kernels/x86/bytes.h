@@ -17,7 +17,7 @@
 #include "compute/kernels/quantised.h"
 #include "compute/kernels/x86/products.h"
 
-enum { STEPS = BLOCK / 4, HALF_ZERO = 32, MOST_DOT_ROWS = 16 };
+enum { STEPS = BLOCK / 4, HALF_ZERO = 32, MOST_DOT_ROWS = 32 };
 #if defined(RIG_WITH_VNNI)
 enum { BLOCK_ZERO = 128 };
 #else

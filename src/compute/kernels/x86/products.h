@@ -62,11 +62,11 @@ INLINE vi widen(__m256i sums) {
 #endif
 }
 
-// Arithmetic on such sums.
+// Arithmetic on such sums, which may wrap.
 #if defined(RIG_WITH_VNNI)
-typedef int32_t byte_sums __attribute__((vector_size(32)));
+typedef uint32_t byte_sums __attribute__((vector_size(32)));
 #else
-typedef int16_t byte_sums __attribute__((vector_size(32)));
+typedef uint16_t byte_sums __attribute__((vector_size(32)));
 #endif
 
 #endif

@@ -115,14 +115,16 @@ INLINE void weigh(vf scores[][PANEL_VECTORS], int n_keys, int64_t side, rig_runn
     for (int key = 4; key < pitch; key += 4) {
         UNROLLED for (int i = 0; i < 4; i++) most[i] = vf_max(most[i], scores[key + i][side]);
     }
-    vf best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3])), sum = {0};
+    vf best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]));
+    __m256i sum = {0};
     vf origin = LOG2_FULL_WEIGHT - best * 1.44269504F;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
         vf even = rough_power_of_two(scores[key][side] * 1.44269504F + origin);
         vf odd = rough_power_of_two(scores[key + 1][side] * 1.44269504F + origin);
-        sum += even + odd;
+
         weights->pairs[key / 2][side] =
             _mm256_cvtps_epi32(even) | _mm256_slli_epi32(_mm256_cvtps_epi32(odd), 16);
+        sum = add_short_products(sum, weights->pairs[key / 2][side], _mm256_set1_epi16(1));
     }
     int64_t lane = side * LANES;
     vf before = vf_load(state->largest + lane), largest = vf_max(best, before);
@@ -130,7 +132,8 @@ INLINE void weigh(vf scores[][PANEL_VECTORS], int n_keys, int64_t side, rig_runn
     weights->scales[side] = vf_exp_negative(best - largest) * (1 / FULL_WEIGHT);
     vf_store(state->largest + lane, largest);
     vf_store(state->rescale + lane, rescale);
-    vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sum * weights->scales[side]);
+    vf_store(state->sum + lane,
+             vf_load(state->sum + lane) * rescale + vf_from_ints((vi)sum) * weights->scales[side]);
 }
 
 static void attend(const rig_short_block *block, const void *queries, rig_running_softmax *state,

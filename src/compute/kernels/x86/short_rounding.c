@@ -81,6 +81,16 @@ void ISA(round_group)(const float *x, int length, void *group) {
     rig_short_group *out = group;
     round_row(RIG_TYPE_F32, (const char *)x, length, per_step_for(vf_all(size))[0], out->codes);
     out->scale = size * (1 / FULL_LENGTH);
+
+    __m256i ordinary = {0};
+    __m256i limit =
+        _mm256_set1_epi16((short)fminf(2 * FULL_LENGTH / sqrtf((float)length), FULL_LENGTH));
+    for (int at = 0; at < length; at += SHORT_LANES) {
+        __m256i codes = load_256(out->codes + at);
+        ordinary = add_short_products(ordinary, codes,
+                                      codes & _mm256_cmpgt_epi16(limit, _mm256_abs_epi16(codes)));
+    }
+    out->ordinary_share = vf_sum(vf_from_ints((vi)ordinary)) / (FULL_LENGTH * FULL_LENGTH);
 }
 
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, short_panel *panel) {

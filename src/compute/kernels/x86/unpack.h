@@ -109,14 +109,6 @@ INLINE vf half_everywhere(const uint16_t *half) {
     return _mm256_cvtph_ps(_mm_set1_epi16((short)*half));
 }
 
-INLINE vf floats_of(__m256i lanes) {
-    return vf_from_ints((vi)lanes);
-}
-
-INLINE __m256i lanes_of_bytes(uint64_t bytes) {
-    return _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)bytes));
-}
-
 // For the types whose blocks keep element i + 16 above element i.
 INLINE void unpack_nibbles(rig_type type, const char *first, int64_t stride, int last,
                            unpacked *out) {
@@ -180,11 +172,17 @@ INLINE void unpack_q4_k(rig_type type, const char *group, unpacked *out) {
         moved_bits(load_256(k_low_bits_of(type, group, block)), block % 2 * -4, 15);
     if (type == RIG_TYPE_Q5_K)
         add_high_bits(((const rig_q5_k *)group)->high, 4, out);
+
+    // Each lane gets a byte of its scale and of its minimum. The last four keep only two bits
+    // there, and share a third byte for the rest.
     const rig_q4_k *stored = (const rig_q4_k *)group;
-    out->scales[0] =
-        floats_of(lanes_of_bytes(k_factors(group, false))) * half_everywhere(&stored->d);
-    out->offsets[0] =
-        floats_of(lanes_of_bytes(k_factors(group, true))) * -half_everywhere(&stored->m);
+    const vu place = {0, 1, 2, 3, 0, 1, 2, 3}, is_later = {0, 0, 0, 0, ~0U, ~0U, ~0U, ~0U};
+    __m256i bytes = load_128_twice(stored);
+    vu own = (vu)_mm256_shuffle_epi8(bytes, (__m256i)(0x80088004 + place * 0x10001));
+    vu shared = (vu)_mm256_shuffle_epi8(bytes, (__m256i)((0x8080800c + place) | ~is_later));
+    own = own >> (is_later & 2) & (0x3f003f ^ (is_later & 0x0f000f));
+    out->scales[0] = vf_from_ints((vi)((own & 63) | (shared & 15))) * half_everywhere(&stored->d);
+    out->offsets[0] = vf_from_ints((vi)(own >> 16 | shared >> 4)) * -half_everywhere(&stored->m);
 }
 
 // Sixteen bytes, one for each half of a block, as the low and the high bytes of eight lanes.

@@ -31,6 +31,19 @@ static void plain(rig_suite *suite, rig_type type) {
         rig_case(suite, format, name, length, 19, length, tokens, "precise=1");
 }
 
+static void largest_codes(rig_suite *suite, rig_type type) {
+    rig_begin_family(suite, "matmul of the largest codes", RIG_AS_INT8);
+    rig_case(suite,
+             "flat = const %s [256,32]\n"
+             "flat_one = input f32 [256,1]\n"
+             "flat_many = input f32 [256,18]\n"
+             "one = matmul flat flat_one\n"
+             "many = matmul flat flat_many\n"
+             "output one\n"
+             "output many\n",
+             rig_types[type].name);
+}
+
 static void indexed(rig_suite *suite, rig_type type) {
     rig_begin_family(suite, "indexed matmul", RIG_AS_INT8);
     for (int i = 0; i < 3; i++)
@@ -99,6 +112,8 @@ void rig_matmul_cases(rig_suite *suite) {
             continue;
         plain(suite, type);
         indexed(suite, type);
+        if (rig_is_quantised(type))
+            largest_codes(suite, type);
     }
     batched(suite);
     fused(suite);

@@ -83,6 +83,23 @@ static void fill_block(rig_type type, float magnitude, uint64_t *seed, char *blo
                          scale / (type == RIG_TYPE_Q2_K ? 15.F : 63.F));
 }
 
+// The products of two such rows all have one sign, so a sum that is too narrow overflows.
+static void fill_flat(const rig_tensor *tensor, float magnitude, char *block) {
+    static const uint8_t bytes[] = {0x00, 0xff, 0x80, 0x77};
+    const rig_type_info *type = &rig_types[tensor->type];
+    for (int64_t done = 0; done < rig_elements(tensor);
+         done += type->block_length, block += type->block_size) {
+        int64_t row = done / tensor->shape[0];
+        float value = row % 2 ? -magnitude : magnitude;
+        if (rig_is_quantised(tensor->type)) {
+            memset(block, bytes[row % 4], type->block_size);
+            rig_set_block_scales(tensor->type, block, magnitude / 64, magnitude / 64);
+        } else {
+            rig_encode(tensor->type, &value, block, 1);
+        }
+    }
+}
+
 static bool starts_with(const char *name, const char *prefix) {
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
@@ -94,6 +111,10 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
     usage use = find_usage(graph, value);
     if (rig_is_integer(tensor->type)) {
         fill_indices(tensor, use, seed, bytes);
+        return;
+    }
+    if (starts_with(tensor->name, "flat")) {
+        fill_flat(tensor, magnitude, bytes);
         return;
     }
     float centre = starts_with(tensor->name, "positive") ? 1.125F : 0;

@@ -14,7 +14,7 @@ static void count_outcome(void *data, const rig_outcome *outcome) {
 }
 
 static void expect_conformance(const char *chip, const char *pipeline) {
-    enum { FEWEST_PASSES = 245 };
+    enum { FEWEST_PASSES = 258 };
     set_variables("RKNPU_DEVICE=%s RKNPU_HYBRID=%s", chip, pipeline);
     rig_device *device;
     int counts[RIG_VERDICT_COUNT] = {0};

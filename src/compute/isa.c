@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "base/types.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 #endif
 
 extern const rig_cpu_isa rig_isa_portable, rig_isa_avx2, rig_isa_avx_vnni, rig_isa_avx512_vnni,
-    rig_isa_neon, rig_isa_neon_dot;
+    rig_isa_neon, rig_isa_neon_dot, rig_isa_neon_i8mm;
 
 #if defined(__x86_64__)
 static int list_x86_isas(const rig_cpu_isa **out_isas) {
@@ -41,7 +42,13 @@ void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]) {
 #if defined(__x86_64__)
     count = list_x86_isas(out_isas);
 #elif defined(__aarch64__)
-    if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+    bool has_dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#if defined(RIG_HAS_I8MM)
+    const unsigned long i8mm = 1UL << 13; // older headers have no name for it
+    if (has_dot && (getauxval(AT_HWCAP2) & i8mm))
+        out_isas[count++] = &rig_isa_neon_i8mm;
+#endif
+    if (has_dot)
         out_isas[count++] = &rig_isa_neon_dot;
     out_isas[count++] = &rig_isa_neon;
 #endif
@@ -50,7 +57,8 @@ void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]) {
 }
 
 // One small product through the half-float and integer instructions, which are the ones that
-// emulators and hypervisors get wrong. Its values survive both roundings exactly.
+// emulators and hypervisors get wrong. Its values survive both roundings exactly. It is taken by
+// way of a panel too, since only there does Arm use its matrix instructions.
 static bool gives_known_answer(const rig_cpu_isa *isa) {
     enum { LENGTH = 32 };
     alignas(64) char group[4 * RIG_GROUP], block[2 * LENGTH];
@@ -61,10 +69,20 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
     }
     rig_encode(RIG_TYPE_Q8_0, x, block, LENGTH);
     isa->quantise(x, LENGTH, group);
-    isa->matmul_kernel(RIG_TYPE_Q8_0, false)
-        ->dot((rig_weights){RIG_TYPE_Q8_0, block, 0, 1}, (const char *[]){group}, 1, 0, LENGTH,
-              &found);
-    return fabsf(found - expected) < 1e-3F;
+    const rig_matmul_kernel *kernel = isa->matmul_kernel(RIG_TYPE_Q8_0, false);
+    rig_weights weights = {RIG_TYPE_Q8_0, block, 0, 1};
+    const char *rows[] = {group};
+    kernel->dot(weights, rows, 1, 0, LENGTH, &found);
+    bool is_right = fabsf(found - expected) < 1e-3F;
+    if (kernel->panel_form != RIG_BYTES)
+        return is_right;
+
+    alignas(64) char panel[4 * RIG_GROUP * RIG_PANEL];
+    alignas(64) float tile[RIG_TILE_WIDTH] = {0};
+    assert(kernel->panel_size <= sizeof panel);
+    kernel->pack(weights, LENGTH, panel);
+    kernel->multiply(rows, 1, 0, panel, 1, LENGTH, tile);
+    return is_right && fabsf(tile[0] - expected) < 1e-3F;
 }
 
 rig_status rig_cpu_choose_isa(const rig_services *services, const rig_cpu_isa **out_isa,

@@ -21,6 +21,20 @@ INLINE void dot_tile(rig_type type, int n_rows, const streams *s, const char *co
     int64_t i = 0;
     for (; i + line <= length; i += line) {
         UNROLLED for (int w = 0; w < STREAMS; w++) prefetch_stream(s, rows[w] + i * size, 1);
+#if defined(RIG_WITH_NEON)
+        UNROLLED for (int64_t at = 0; at < line; at += 2 * (int64_t)LANES) {
+            float32x4x2_t pairs[STREAMS];
+            UNROLLED for (int w = 0; w < STREAMS; w++) pairs[w] =
+                vf_load_two_typed(type, rows[w], i + at);
+            UNROLLED for (int64_t v = 0; v < 2; v++) {
+                UNROLLED for (int r = 0; r < n_rows; r++) {
+                    vf activations = vf_load((const float *)x[r] + i + at + v * LANES);
+                    UNROLLED for (int w = 0; w < STREAMS; w++) sums[n_rows == 1 ? v : r][w] +=
+                        pairs[w].val[v] * activations;
+                }
+            }
+        }
+#else
         UNROLLED for (int64_t at = 0; at < line; at += LANES) {
             UNROLLED for (int w = 0; w < STREAMS; w++) {
                 vf lanes = vf_load_typed(type, rows[w], i + at);
@@ -29,6 +43,7 @@ INLINE void dot_tile(rig_type type, int n_rows, const streams *s, const char *co
                     lanes * vf_load((const float *)x[r] + i + at);
             }
         }
+#endif
     }
     UNROLLED for (int w = 0; w < STREAMS; w++) if (n_rows == 1) sums[0][w] += sums[1][w];
     for (; i < length; i += LANES) {

@@ -37,8 +37,22 @@ INLINE void multiply_fixed_tile(const float_tile *tile, tile_start start, int n_
         }
     }
     const float *panel = tile->panel, *end = panel + (ptrdiff_t)tile->length * RIG_PANEL;
-    _Pragma("GCC unroll 2") for (int64_t at = 0; panel < end;
-                                 panel += RIG_PANEL, at += tile->step) {
+    int64_t at = 0;
+#if defined(RIG_WITH_NEON) // which can multiply by any lane, so one load serves four steps
+    for (; tile->step == 1 && at + LANES <= tile->length; at += LANES) {
+        vf elements[TILE_ROWS];
+        UNROLLED for (int r = 0; r < n_rows; r++) elements[r] = vf_load(rows[r] + at);
+        UNROLLED for (int i = 0; i < LANES; i++, panel += RIG_PANEL) {
+            vf lanes[PANEL_VECTORS];
+            UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) lanes[v] =
+                vf_load(panel + v * LANES);
+            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
+                UNROLLED for (int r = 0; r < n_rows; r++) sums[r][v] += lanes[v] * elements[r][i];
+            }
+        }
+    }
+#endif
+    _Pragma("GCC unroll 2") for (; panel < end; panel += RIG_PANEL, at += tile->step) {
         vf lanes[PANEL_VECTORS];
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) lanes[v] = vf_load(panel + v * LANES);
         UNROLLED for (int r = 0; r < n_rows; r++) {

@@ -1,15 +1,10 @@
-// Matmul of quantised weights on 128-bit vectors: NEON with and without the dot product
-// instructions, and portable C. All three are built on one step, which adds four products of
-// signed bytes to each 32-bit lane.
+// Matmul of quantised weights in portable C, on 128-bit vectors. It is built on one step, which
+// adds four products of signed bytes to each 32-bit lane.
 #include "base/util.h"
 #include "compute/kernels/unpack.h"
 
 enum { HALF_STEPS = BLOCK / 8 }; // a step is four weights from each of four rows
-#if defined(RIG_WITH_NEON)
-enum { TILE_ROWS = 4 };
-#else
 enum { TILE_ROWS = 2 };
-#endif
 
 typedef enum panel_kind { CENTRED, WITH_OFFSETS, HALVED, HALVED_WITH_OFFSETS } panel_kind;
 
@@ -19,40 +14,18 @@ typedef struct panel {
     float factors[GROUP_BLOCKS][2][2][RIG_PANEL];
 } panel;
 
-#define PANEL_SIZE(kind) sizeof(panel)
-
 // Two products fit in 16 bits, because activations are never -128.
 INLINE vi add_products(vi sums, vb weights, vb x) {
-#if defined(RIG_WITH_DOT)
-    return vdotq_s32(sums, weights, x);
-#elif defined(RIG_WITH_NEON)
-    return vpadalq_s16(sums, vpaddq_s16(vmull_s8(vget_low_s8(weights), vget_low_s8(x)),
-                                        vmull_high_s8(weights, x)));
-#else
     typedef int16_t vs __attribute__((vector_size(16)));
     typedef uint16_t vus __attribute__((vector_size(16)));
     vs even = ((vs)((vus)weights << 8) >> 8) * ((vs)((vus)x << 8) >> 8);
     vi pairs = (vi)(even + ((vs)weights >> 8) * ((vs)x >> 8));
     return sums + ((vi)((vu)pairs << 16) >> 16) + (pairs >> 16);
-#endif
 }
 
 // As add_products(), with the same four activations in every lane.
 INLINE vi add_step(vi sums, vb weights, vb x, int step) {
-#if defined(RIG_WITH_DOT)
-    switch (step) {
-    case 0:
-        return vdotq_laneq_s32(sums, weights, x, 0);
-    case 1:
-        return vdotq_laneq_s32(sums, weights, x, 1);
-    case 2:
-        return vdotq_laneq_s32(sums, weights, x, 2);
-    default:
-        return vdotq_laneq_s32(sums, weights, x, 3);
-    }
-#else
     return add_products(sums, weights, (vb)((vi){0} + ((vi)x)[step]));
-#endif
 }
 
 static void quantise_block(const float *x, quantised_group *group, int block) {
@@ -91,13 +64,9 @@ INLINE vb activations_of(const quantised_group *x, int block, int half) {
 
 // The sum of each vector's lanes.
 INLINE vf totals(const vi lanes[LANES]) {
-#if defined(RIG_WITH_NEON)
-    return vf_from_ints(vpaddq_s32(vpaddq_s32(lanes[0], lanes[1]), vpaddq_s32(lanes[2], lanes[3])));
-#else
     vf square[LANES] = {(vf)lanes[0], (vf)lanes[1], (vf)lanes[2], (vf)lanes[3]};
     vf_transpose(square);
     return vf_from_ints((vi)square[0] + (vi)square[1] + (vi)square[2] + (vi)square[3]);
-#endif
 }
 
 // The scales, or offsets, of blocks `first` to `first + 3`; zero from `n_blocks` on.
@@ -253,7 +222,39 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
     }
 }
 
-#include "compute/kernels/integer_kernels.h"
+// ---- The table --------------------------------------------------------------------------------
+
+#define DEFINE_DOT_AND_PACK(NAME)                                                                  \
+    static void dot_##NAME(rig_weights weights, const char *const *x, int n_rows,                  \
+                           int64_t group_stride, int64_t length, float *out) {                     \
+        for (int64_t r = 0; r < n_rows; r++)                                                       \
+            dot(RIG_TYPE_##NAME, weights, x[r], group_stride, length, out + r * weights.count);    \
+    }                                                                                              \
+    static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
+        pack(RIG_TYPE_##NAME, weights, length, out);                                               \
+    }
+EACH_QUANTISED_TYPE(DEFINE_DOT_AND_PACK)
+
+INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t offset,
+                     const void *panels, int n_panels, int length, float *tile) {
+    for (int64_t first = 0; first < n_rows; first += TILE_ROWS) {
+        UNROLLED for (int fixed = TILE_ROWS; fixed > 0;
+                      fixed--) if (rig_min(TILE_ROWS, n_rows - first) == fixed)
+            multiply_rows(kind, fixed, x + first, offset, panels, n_panels, length / BLOCK,
+                          tile + first * RIG_TILE_WIDTH);
+    }
+}
+
+#define DEFINE_MULTIPLY(KIND)                                                                      \
+    static void multiply_##KIND(const char *const *x, int n_rows, int64_t offset,                  \
+                                const void *panels, int n_panels, int length, float *tile) {       \
+        multiply(KIND, x, n_rows, offset, panels, n_panels, length, tile);                         \
+    }
+
+// A row of the table of kernels. Unpacking a panel pays from the third row of activations on.
+#define KERNEL(NAME, KIND)                                                                         \
+    [RIG_TYPE_##                                                                                   \
+        NAME] = {RIG_BYTES, RIG_BYTES, 2, sizeof(panel), dot_##NAME, pack_##NAME, multiply_##KIND}
 
 DEFINE_MULTIPLY(CENTRED)
 DEFINE_MULTIPLY(WITH_OFFSETS)

@@ -34,6 +34,9 @@ typedef struct quantised_group {
     float scale[GROUP_BLOCKS];
     float sum[GROUP_BLOCKS]; // of the rounded values, for the weights' offsets to multiply
     float first_half_sum[GROUP_BLOCKS];
+#if defined(RIG_WITH_NEON)
+    int32_t code_sum[GROUP_BLOCKS];
+#endif
 } quantised_group;
 
 // True if each half of a block has its own scale, and its own offset if there are any.

@@ -176,6 +176,16 @@ INLINE void vf_transpose(vf rows[LANES]) {
         rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }
+#elif defined(RIG_WITH_NEON)
+    float64x2_t evens[2], odds[2];
+    UNROLLED for (ptrdiff_t i = 0; i < 2; i++) {
+        evens[i] = (float64x2_t)vtrn1q_f32(rows[2 * i], rows[2 * i + 1]);
+        odds[i] = (float64x2_t)vtrn2q_f32(rows[2 * i], rows[2 * i + 1]);
+    }
+    rows[0] = (vf)vzip1q_f64(evens[0], evens[1]);
+    rows[1] = (vf)vzip1q_f64(odds[0], odds[1]);
+    rows[2] = (vf)vzip2q_f64(evens[0], evens[1]);
+    rows[3] = (vf)vzip2q_f64(odds[0], odds[1]);
 #else
     vf a = rows[0], b = rows[1], c = rows[2], d = rows[3];
     vf ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
@@ -236,6 +246,21 @@ INLINE vf vf_load_typed(rig_type type, const char *row, int64_t index) {
     vh halves = *(const unaligned_vh *)(row + 2 * index);
     return type == RIG_TYPE_F16 ? vf_from_f16(halves) : (vf)(vu_from_halves(halves) << 16);
 }
+
+#if defined(RIG_WITH_NEON)
+// Two vectors of them, in one load or a pair.
+INLINE float32x4x2_t vf_load_two_typed(rig_type type, const char *row, int64_t index) {
+    if (type == RIG_TYPE_F32)
+        return (float32x4x2_t){
+            {vf_load_typed(type, row, index), vf_load_typed(type, row, index + LANES)}};
+    uint16x8_t halves = vld1q_u16((const uint16_t *)row + index);
+    if (type == RIG_TYPE_F16)
+        return (float32x4x2_t){
+            {vf_from_f16(vget_low_u16(halves)), vcvt_high_f32_f16((float16x8_t)halves)}};
+    return (float32x4x2_t){
+        {(vf)vshll_n_u16(vget_low_u16(halves), 16), (vf)vshll_high_n_u16(halves, 16)}};
+}
+#endif
 
 // Fewer than a whole vector, padded with zeros.
 INLINE vf vf_load_typed_tail(rig_type type, const char *row, int64_t index, int64_t count) {

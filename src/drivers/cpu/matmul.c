@@ -62,8 +62,9 @@ static void prefetch_ahead(rig_weights weights, int64_t done, int length, int pa
     int64_t size = weights.count * rig_row_size(weights.type, length) / n_parts;
     int64_t start =
         weights.count * (weights.stride + rig_row_size(weights.type, done)) + part * size;
-    for (int64_t offset = 0; offset < size; offset += RIG_ALIGNMENT) {
-        __builtin_prefetch(weights.first + start + offset, 0, 2);
+    for (int64_t offset = 0; offset < size; offset += 4 * (int64_t)RIG_ALIGNMENT) {
+        _Pragma("GCC unroll 4") for (int64_t line = 0; line < 4; line++)
+            __builtin_prefetch(weights.first + start + offset + line * RIG_ALIGNMENT, 0, 2);
         __asm__ volatile(""); // GCC removes a function that does nothing but prefetch
     }
 }

@@ -1,0 +1,150 @@
+// Runs single ops through ggml, on its own CPU backend and then on the plugin, for counter.c to
+// count. Both have one thread. What happens only once is run first, uncounted: ggml starting up,
+// and the plugin compiling a plan.
+//
+//     workload PLUGIN CASE...
+//
+// A case is "matmul TYPE LENGTH ROWS TOKENS" or "attention TYPE HEAD_SIZE KEYS TOKENS". Each gives
+// a line with the buffer that upstream chose for its first operand, and the results' NMSE.
+#include "ggml-alloc.h"
+#include "ggml-backend.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// Quantising is slow under emulation, so rows repeat.
+enum { DISTINCT_ROWS = 7, N_HEADS = 8, N_KV_HEADS = 2 };
+
+typedef struct work {
+    char op[16];
+    enum ggml_type type;
+    int length, n_rows, n_tokens;
+} work;
+
+static bool parse(const char *text, work *out) {
+    char type[16];
+    if (sscanf(text, "%15s %15s %d %d %d", out->op, type, &out->length, &out->n_rows,
+               &out->n_tokens) != 5)
+        return false;
+    for (out->type = 0; out->type < GGML_TYPE_COUNT; out->type++)
+        if (ggml_type_name(out->type) && strcasecmp(ggml_type_name(out->type), type) == 0)
+            return true;
+    return false;
+}
+
+static void fill(struct ggml_tensor *tensor, float magnitude) {
+    int64_t length = tensor->ne[0];
+    size_t size = ggml_nbytes(tensor), period = DISTINCT_ROWS * tensor->nb[1];
+    float *values = malloc(DISTINCT_ROWS * length * sizeof(float));
+    char *bytes = malloc(size + period);
+    for (int64_t i = 0; i < DISTINCT_ROWS * length; i++)
+        values[i] = magnitude * (float)(drand48() - drand48());
+    ggml_quantize_chunk(tensor->type, values, bytes, 0, DISTINCT_ROWS, length, NULL);
+    for (size_t at = period; at < size; at += period)
+        memcpy(bytes + at, bytes, period);
+    ggml_backend_tensor_set(tensor, bytes, 0, size);
+    free(values);
+    free(bytes);
+}
+
+// As llama.cpp chooses: a buffer that repacks the weight, if there is one that takes this op.
+static ggml_backend_buffer_type_t buffer_type_for(ggml_backend_dev_t device,
+                                                  struct ggml_tensor *result) {
+    ggml_backend_dev_get_extra_bufts_t list =
+        (ggml_backend_dev_get_extra_bufts_t)ggml_backend_reg_get_proc_address(
+            ggml_backend_dev_backend_reg(device), "ggml_backend_dev_get_extra_bufts");
+    struct ggml_tensor *weight = result->src[0];
+    for (ggml_backend_buffer_type_t *type = list ? list(device) : NULL; type && *type; type++) {
+        weight->buffer = ggml_backend_buft_alloc_buffer(*type, 0);
+        bool is_taken = ggml_backend_dev_supports_op(device, result);
+        ggml_backend_buffer_free(weight->buffer);
+        weight->buffer = NULL;
+        if (is_taken)
+            return *type;
+    }
+    return ggml_backend_dev_buffer_type(device);
+}
+
+static struct ggml_tensor *input(struct ggml_tensor *tensor) {
+    ggml_set_input(tensor);
+    return tensor;
+}
+
+static struct ggml_tensor *build(const work *w, struct ggml_context *stored,
+                                 struct ggml_context *rest) {
+    if (strcmp(w->op, "matmul") == 0)
+        return ggml_mul_mat(rest, ggml_new_tensor_2d(stored, w->type, w->length, w->n_rows),
+                            input(ggml_new_tensor_2d(rest, GGML_TYPE_F32, w->length, w->n_tokens)));
+    struct ggml_tensor *result = ggml_flash_attn_ext(
+        rest, input(ggml_new_tensor_3d(stored, GGML_TYPE_F32, w->length, w->n_tokens, N_HEADS)),
+        input(ggml_new_tensor_3d(rest, w->type, w->length, w->n_rows, N_KV_HEADS)),
+        input(ggml_new_tensor_3d(rest, w->type, w->length, w->n_rows, N_KV_HEADS)),
+        input(ggml_new_tensor_2d(rest, GGML_TYPE_F16, w->n_rows, w->n_tokens)), 0.125F, 0, 0);
+    ggml_prec_set_acc(result, GGML_PREC_F32); // as llama.cpp does
+    return result;
+}
+
+// The caller frees the result.
+static float *run(ggml_backend_t backend, const work *w, bool warms_up, size_t *out_count,
+                  const char **out_buffer) {
+    struct ggml_init_params params = {8 * ggml_tensor_overhead() + ggml_graph_overhead(), NULL,
+                                      true};
+    struct ggml_context *stored = ggml_init(params), *rest = ggml_init(params);
+    struct ggml_tensor *result = build(w, stored, rest);
+    struct ggml_cgraph *graph = ggml_new_graph(rest);
+    ggml_build_forward_expand(graph, result);
+    ggml_backend_buffer_type_t type = buffer_type_for(ggml_backend_get_device(backend), result);
+    ggml_backend_buffer_t buffers[] = {ggml_backend_alloc_ctx_tensors_from_buft(stored, type),
+                                       ggml_backend_alloc_ctx_tensors(rest, backend)};
+    srand48(1);
+    for (int i = 0; i < GGML_MAX_SRC && result->src[i]; i++)
+        fill(result->src[i], i == 3 ? 0 : 1); // the mask hides nothing
+    GGML_ASSERT(!warms_up || ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
+    getppid();
+    enum ggml_status status = ggml_backend_graph_compute(backend, graph);
+    getppid();
+    GGML_ASSERT(status == GGML_STATUS_SUCCESS);
+    float *values = malloc(ggml_nbytes(result));
+    ggml_backend_tensor_get(result, values, 0, ggml_nbytes(result));
+    *out_count = ggml_nelements(result);
+    *out_buffer = ggml_backend_buft_name(type);
+    ggml_backend_buffer_free(buffers[0]);
+    ggml_backend_buffer_free(buffers[1]);
+    ggml_free(stored);
+    ggml_free(rest);
+    return values;
+}
+
+static ggml_backend_t with_one_thread(ggml_backend_reg_t registry) {
+    GGML_ASSERT(registry && ggml_backend_reg_dev_count(registry) > 0);
+    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), NULL);
+    ((ggml_backend_set_n_threads_t)ggml_backend_reg_get_proc_address(
+        registry, "ggml_backend_set_n_threads"))(backend, 1);
+    return backend;
+}
+
+int main(int argc, char **argv) {
+    GGML_ASSERT(argc > 1);
+    ggml_backend_t upstream = with_one_thread(ggml_backend_reg_by_name("CPU"));
+    ggml_backend_t plugin = with_one_thread(ggml_backend_load(argv[1]));
+    for (int i = 2; i < argc; i++) {
+        work w;
+        GGML_ASSERT(parse(argv[i], &w));
+        size_t count;
+        const char *their_buffer, *our_buffer;
+        float *theirs = run(upstream, &w, i == 2, &count, &their_buffer);
+        float *ours = run(plugin, &w, true, &count, &our_buffer);
+        double error = 0, size = 0;
+        for (size_t j = 0; j < count; j++) {
+            error += (double)(ours[j] - theirs[j]) * (ours[j] - theirs[j]);
+            size += (double)theirs[j] * theirs[j];
+        }
+        printf("%s %g\n", their_buffer, error / size);
+        free(theirs);
+        free(ours);
+    }
+    ggml_backend_free(plugin);
+    ggml_backend_free(upstream);
+}

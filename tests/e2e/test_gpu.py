@@ -36,7 +36,7 @@ def everywhere(setups, clamps=("none", *CLAMPS)):
 @cases([*everywhere(["vulkan"], ["none", "minimum", "mali-g610"]), ("opencl-textures", "none")])
 def test_a_sample_of_conformance(gpu, clamp, tmp_path):
     gpu.validated().clamped(clamp).given(OUTRIGGER_DUMP=tmp_path).checks("a_sample*")
-    assert len(gpu.valid_kernels(tmp_path)) > 20
+    assert len(gpu.valid_kernels(tmp_path)) > (20 if gpu.name == "vulkan" else 12)
 
 
 @cases([], [*everywhere(FULLEST), ("opencl", "none")])
@@ -45,7 +45,7 @@ def test_conformance(gpu, clamp, tmp_path):
     result = run(COMMAND, "check", "--device", gpu.name, env=env, timeout=3600)
     passed = int(re.search(r"in all +(\d+) passed, 0 declined, 0 failed", result.out)[1])
     print(f"{passed} cases, {len(gpu.valid_kernels(tmp_path))} kernels")
-    assert passed >= 540
+    assert passed >= 620
     expect_silence(result)
 
 
@@ -123,7 +123,7 @@ def test_smolvlm2(gpu, native, tmp_path):
 # ---- What it asks of the device ---------------------------------------------------------------
 
 
-@cases([*everywhere(FULLEST, ["none"]), ("vulkan", "minimum")])
+@cases(everywhere(["vulkan"], ["none", "minimum"]), [("opencl-textures", "none")])
 def test_steady_decoding_makes_and_records_nothing(gpu, clamp, llama, tiny):
     watched = gpu.watched().clamped(clamp)
     watched.decode(llama, tiny, 1)  # so that both find the same kernels in the cache
@@ -173,7 +173,7 @@ def test_a_kernel_that_does_not_compile_first_tries_a_plain_one(
     assert result.ran_whole_on(gpu.name)
 
 
-@on(*FULLEST)
+@on("vulkan", pytest.param("opencl-textures", marks=slow))
 def test_a_matmul_that_is_silently_wrong_goes_to_the_cpu(gpu, llama, tiny, tmp_path):
     result = gpu.with_faults(llama, tiny, tmp_path, FAULT="miscompile", FAULTY_KERNEL="matmul")
     assert re.search(r"the q6_k matmul kernel failed its self-test.* are declined", result.err)

@@ -85,6 +85,7 @@ def test_an_image_beyond_the_limits_goes_to_a_buffer(gpu):
     assert "in a buffer, since as a texture it would be 16385 by 2 in 1" in storage(16385)
 
 
+@pytest.mark.slow
 def test_explain_says_why_an_image_is_in_a_buffer(gpu, llama, tiny, tmp_path):
     red_disc(tmp_path / "disc.ppm", 64, 64)
     command = [llama / "llama-mtmd-cli", "-m", tiny, "--mmproj", models.generated("tiny-vision")]

@@ -8,16 +8,15 @@
 
 // Compiling for a software device is slow, so `make test` takes every so many cases, from a place
 // that depends on the clamp.
-enum { SAMPLE_STEP = 11 };
-static uint64_t case_number;
+static uint64_t case_number, sample_step;
 
 static bool accept_a_sample(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
-    return case_number % SAMPLE_STEP == 0 ? rig_gpu_accept(device, node, offer, why)
+    return case_number % sample_step == 0 ? rig_gpu_accept(device, node, offer, why)
                                           : rig_decline(why, "it is not in the sample");
 }
 
 static void expect_sampled_to_pass(void *n_passed, const rig_outcome *outcome) {
-    if (case_number++ % SAMPLE_STEP != 0)
+    if (case_number++ % sample_step != 0)
         return;
     if (outcome->verdict != RIG_PASSED)
         fail_msg("%s\n%s", outcome->why, outcome->graph);
@@ -33,9 +32,10 @@ static rig_device *sampling_device(void) {
 
 static void expect_sample_to_pass(rig_device *device) {
     case_number = limits_of(device)->class;
+    sample_step = strcmp(device->name, "opencl") == 0 ? 31 : 11; // PoCL's compiler is slower still
     int n_passed = 0;
     expect_ok(rig_run_conformance(device, expect_sampled_to_pass, &n_passed, &last_why));
-    assert_true(n_passed >= 540 / SAMPLE_STEP);
+    assert_true(n_passed >= 620 / (int)sample_step);
 }
 
 TEST(a_sample_of_conformance_passes) {

@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 static int number_in(const char *name) {
-    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : 0;
+    const char *found = getenv(name);
+    return found ? (int)strtol(found, NULL, 10) : 0;
 }
 
 __attribute__((visibility("default"))) int CLBlastSgemm(void);

@@ -267,7 +267,8 @@ typedef struct rig_dispatch_rule {
     // each applied by the only reader of the one before. The chain then fuses with nothing else.
     const char *pattern;
     // Whether the library should have these nodes at these sizes, or why not. NULL for always.
-    // accept() is asked too, with node->rule set.
+    // It is asked again when sizes change, and only once accept() has taken the first node with
+    // node->rule set.
     bool (*condition)(void *device, const rig_region *chain, rig_why *why);
     const char *provider; // the library's name
 } rig_dispatch_rule;

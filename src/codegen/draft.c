@@ -257,8 +257,10 @@ static rig_status launch(rig_lowering *lowering, rig_draft *draft) {
     RIG_TRY(check_sizes(lowering, draft));
     uint32_t spilled = choose_spills(draft, lowering->limits->n_bindings);
     for (rig_operand_id id = 0; spilled >> id; id++)
-        if (spilled >> id & 1)
+        if (spilled >> id & 1) {
             RIG_TRY(spill(lowering, &draft->operands[id]));
+            draft->recipe.operands[id].is_fetched = false;
+        }
     RIG_TRY(check_span(lowering, "the memory that it works in", lowering->scratch_size));
     return hand_over(lowering, draft, spilled);
 }

@@ -79,9 +79,8 @@ rig_status rig_gpu_alloc(void *device, size_t size, void **out_block, rig_why *w
     return status;
 }
 
-rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, void **out_block,
-                                 rig_why *why) {
-    rig_gpu *gpu = device;
+rig_status rig_gpu_new_texture(rig_gpu *gpu, const rig_texture_size *size,
+                               rig_gpu_block **out_block, rig_why *why) {
     const rig_gpu_limits *limits = &gpu->limits;
     *out_block = NULL;
     RIG_TRY(rig_check_limit(limits, "texels along a side", rig_max(size->width, size->height),
@@ -89,11 +88,24 @@ rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, voi
     RIG_TRY(rig_check_limit(limits, "layers", size->layers, limits->texture_layers, why));
     size_t n_bytes = (size_t)16 * size->width * size->height * size->layers;
     RIG_TRY(rig_check_limit(limits, "bytes in a texture", n_bytes, limits->allocation_size, why));
-    rig_gpu_block *block;
-    RIG_TRY(gpu->api->alloc_texture(gpu, size, &block, why));
-    *block = (rig_gpu_block){n_bytes, ++gpu->n_blocks};
-    *out_block = block;
+    RIG_TRY(gpu->api->alloc_texture(gpu, size, out_block, why));
+    **out_block = (rig_gpu_block){n_bytes, ++gpu->n_blocks};
     return RIG_OK;
+}
+
+// After a refusal accept() declines textures, so the graph is compiled again with buffers.
+rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, void **out_block,
+                                 rig_why *why) {
+    rig_gpu *gpu = device;
+    rig_gpu_block *block;
+    rig_why fault, warning;
+    rig_status status = rig_gpu_new_texture(gpu, size, &block, &fault);
+    *out_block = block;
+    if (status == RIG_UNSUPPORTED && !atomic_exchange(&gpu->refuses_textures, true)) {
+        rig_say(&warning, "%.250s, so images stay in buffers", fault.text);
+        gpu->services->warn(warning.text);
+    }
+    return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", fault.text);
 }
 
 void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *extension,
@@ -118,6 +130,8 @@ bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_wh
     const rig_trouble *trouble = rig_trouble_with(gpu, node);
     if (trouble && trouble->is_declined)
         return rig_decline(why, "%s", trouble->second.text);
+    if (gpu->refuses_textures && rig_uses_a_texture(node))
+        return rig_decline(why, "the device has refused to make a texture");
     rig_lowering lowering = {.limits = rig_limits_for(gpu, node), .node = node, .why = why};
     if (rig_lower(&lowering) != RIG_OK)
         return false;

@@ -46,9 +46,11 @@ typedef struct rig_dispatch {
 typedef struct rig_gpu_api {
     rig_status (*alloc)(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
                         rig_why *why);
-    // Only with RIG_GPU_TEXTURES.
+    // Only with RIG_GPU_TEXTURES. RIG_UNSUPPORTED if the device refuses.
     rig_status (*alloc_texture)(rig_gpu *gpu, const rig_texture_size *size,
                                 rig_gpu_block **out_block, rig_why *why);
+    // Likewise. Readies a block to be fetched from, if it is not yet.
+    rig_status (*make_fetchable)(rig_gpu *gpu, rig_gpu_block *block, rig_why *why);
     void (*free)(rig_gpu *gpu, rig_gpu_block *block);
     rig_status (*upload)(void *gpu, rig_address to, const void *from, size_t size, rig_why *why);
     rig_status (*download)(void *gpu, void *to, rig_address from, size_t size, rig_why *why);
@@ -99,6 +101,7 @@ struct rig_gpu {
     struct rig_gpu_kernel *kernels[1024];
     bool has_new_kernels;
     rig_race races[RIG_TYPE_BF16 + 1]; // by the type of the weight
+    atomic_bool refuses_textures;
     atomic_int n_troubles;
     rig_trouble troubles[RIG_MAX_TROUBLES];
 };
@@ -111,6 +114,8 @@ void rig_gpu_stop(rig_gpu *gpu);
 // For the generator's own blocks. Freeing NULL does nothing.
 rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,
                              rig_gpu_block **out_block, rig_why *why);
+rig_status rig_gpu_new_texture(rig_gpu *gpu, const rig_texture_size *size,
+                               rig_gpu_block **out_block, rig_why *why);
 
 // For a driver's compile(): leaves the code in OUTRIGGER_DUMP, if that is set.
 void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *extension,

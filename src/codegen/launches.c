@@ -200,7 +200,10 @@ static rig_status reserve_scratch(rig_gpu *gpu, size_t size, rig_why *why) {
     if (gpu->scratch && size <= gpu->scratch->size)
         return RIG_OK;
     rig_gpu_block *larger;
-    RIG_TRY(rig_gpu_new_block(gpu, size + size / 2 + LEAST, RIG_FOR_DATA, &larger, why));
+    size_t roomy = size + size / 2 + LEAST;
+    if (roomy > gpu->limits.allocation_size)
+        roomy = gpu->limits.allocation_size & ~(size_t)15;
+    RIG_TRY(rig_gpu_new_block(gpu, roomy, RIG_FOR_DATA, &larger, why));
     rig_gpu_free(gpu, gpu->scratch);
     gpu->scratch = larger;
     return RIG_OK;

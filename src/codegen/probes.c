@@ -136,14 +136,6 @@ static uint32_t bindings_for(const probe *p) {
     return p->feature == RIG_GPU_TEXTURES ? 2 : 1;
 }
 
-static rig_status have_texture(rig_gpu *gpu, rig_binding *binding, rig_why *why) {
-    void *block = binding->block;
-    if (!block)
-        RIG_TRY(rig_gpu_alloc_texture(gpu, &(rig_texture_size){4, 4, 4}, &block, why));
-    binding->block = block;
-    return RIG_OK;
-}
-
 static rig_status compile(rig_gpu *gpu, const probe *p, void **out_pipeline, rig_why *why) {
     rig_recipe recipe = {.features = p->feature, .n_threads = THREADS};
     rig_kernel kernel = {.name = "test",
@@ -179,8 +171,9 @@ static rig_status try_probe(rig_gpu *gpu, const probe *p, rig_dispatch *dispatch
     for (uint32_t thread = 0; thread < THREADS; thread++)
         words[thread] = input_of(thread);
     dispatch->n_bindings = bindings_for(p);
-    if (dispatch->n_bindings > 1)
-        RIG_TRY(have_texture(gpu, &dispatch->bindings[1], why));
+    rig_gpu_block **texture = &dispatch->bindings[1].block;
+    if (dispatch->n_bindings > 1 && !*texture)
+        RIG_TRY(rig_gpu_new_texture(gpu, &(rig_texture_size){4, 4, 4}, texture, why));
     RIG_TRY(compile(gpu, p, &dispatch->pipeline, why));
     rig_status status = run(gpu, dispatch, words, why);
     gpu->api->free_pipeline(gpu, dispatch->pipeline);
@@ -199,7 +192,7 @@ static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why)
             p->feature & ~gpu->limits.features ? RIG_OK : try_probe(gpu, p, dispatch, &fault);
         if (status == RIG_OK)
             continue;
-        if (status != RIG_UNSUPPORTED || !p->feature)
+        if (!p->feature) // if the device was lost, the next call finds that out
             return rig_fail(why, status == RIG_UNSUPPORTED ? RIG_DEVICE_ERROR : status,
                             "%s failed its self-test: %.250s", gpu->name, fault.text);
         gpu->limits.features &= ~p->feature;

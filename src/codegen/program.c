@@ -29,10 +29,15 @@ void rig_gpu_release(void *device, void *released) {
 static rig_status ready_kernels(const rig_gpu_program *program, const rig_node **out_node,
                                 rig_why *why) {
     for (int i = 0; i < program->n_launches; i++) {
-        rig_gpu_kernel *kernel = program->launches[i].kernel;
+        const rig_launch *launch = &program->launches[i];
+        rig_gpu_kernel *kernel = launch->kernel;
+        const rig_operand_form *weight = &kernel->recipe.operands[RIG_SRC];
+        *out_node = program->region->nodes[launch->node];
+        if (weight->is_fetched)
+            RIG_TRY(program->gpu->api->make_fetchable(program->gpu,
+                                                      launch->windows[weight->binding].block, why));
         if (kernel->is_trusted)
             continue;
-        *out_node = program->region->nodes[program->launches[i].node];
         RIG_TRY(rig_compile_kernel(program->gpu, kernel, why));
         RIG_TRY(rig_self_test(program->gpu, &kernel->recipe, *out_node, why));
         kernel->is_trusted = true;

@@ -10,14 +10,13 @@
 
 #include <stdlib.h>
 
-enum { LENGTH = 768, N_ROWS = 44, MOST_TOKENS = RIG_MOST_TILE_TOKENS + 1 };
+enum { LENGTH = 768, N_ROWS = 44, N_TOKENS = RIG_MOST_TILE_TOKENS + 1, MANY_ROWS = 2816 };
 static const double tolerance = 2e-4; // of the squared result; 8-bit activations stay well inside
 
 typedef struct test {
     rig_trial trial;
     uint64_t seed;
-    float weights[N_ROWS * LENGTH]; // as large as those of any type
-    float activations[MOST_TOKENS][LENGTH], results[MOST_TOKENS][N_ROWS];
+    float floats[]; // the activations, the results and the weights
 } test;
 
 static float random_float(test *t) {
@@ -37,20 +36,28 @@ static void fill_block(test *t, rig_type type, unsigned char *block) {
     rig_set_block_scales(type, block, value * 5e-5F, random_float(t) * 5e-4F);
 }
 
-static void set_up(test *t, const rig_recipe *recipe, const rig_dispatch_rule *rule) {
+// NULL if memory ran out.
+static test *set_up(const rig_recipe *recipe, const rig_dispatch_rule *rule) {
     const rig_operand_form *form = &recipe->operands[RIG_WEIGHTS];
-    int n_tokens = rule ? MOST_TOKENS : recipe->tile.tokens + 1;
-    rig_shape_trial(&t->trial, form->type, LENGTH, N_ROWS, n_tokens);
-    t->trial.w.host = (char *)t->weights;
-    t->trial.x.host = (char *)t->activations;
-    t->trial.y.host = (char *)t->results;
-    t->trial.w.constant = form->is_packed;
-    t->trial.node.rule = rule;
-    for (size_t at = 0; at < rig_extent(&t->trial.w); at += rig_types[form->type].block_size)
-        fill_block(t, form->type, (unsigned char *)t->weights + at);
-    for (int token = 0; token < n_tokens; token++)
-        for (int i = 0; i < LENGTH; i++)
-            t->activations[token][i] = random_float(t);
+    bool is_large = rule && recipe->kind;
+    size_t n_rows = is_large ? MANY_ROWS : N_ROWS;
+    size_t n_tokens = is_large ? RIG_GEMM_TOKENS : rule ? N_TOKENS : recipe->tile.tokens + 1;
+    size_t n_floats = n_tokens * LENGTH + n_tokens * n_rows + n_rows * LENGTH;
+    test *t = calloc(1, sizeof *t + n_floats * sizeof(float));
+    if (!t)
+        return NULL;
+    rig_trial *trial = &t->trial;
+    rig_shape_trial(trial, form->type, LENGTH, (int64_t)n_rows, (int64_t)n_tokens);
+    trial->x.host = (char *)t->floats;
+    trial->y.host = trial->x.host + rig_extent(&trial->x);
+    trial->w.host = trial->y.host + rig_extent(&trial->y);
+    trial->w.constant = form->is_packed;
+    trial->node.rule = rule;
+    for (size_t at = 0; at < rig_extent(&trial->w); at += rig_types[form->type].block_size)
+        fill_block(t, form->type, (unsigned char *)trial->w.host + at);
+    for (size_t i = 0; i < n_tokens * LENGTH; i++)
+        t->floats[i] = random_float(t);
+    return t;
 }
 
 static rig_status multiply(rig_gpu *gpu, rig_trial *trial, const rig_recipe *recipe, rig_why *why) {
@@ -61,17 +68,20 @@ static rig_status multiply(rig_gpu *gpu, rig_trial *trial, const rig_recipe *rec
     return gpu->api->download(gpu, trial->y.host, trial->y.device, rig_extent(&trial->y), why);
 }
 
+// Of a large product, only a spread of the results.
 static rig_status compare(const test *t, const rig_recipe *recipe, rig_why *why) {
     double squared_error = 0, squared_result = 0;
-    for (int row = 0; row < N_ROWS; row++) {
+    const int64_t n_rows = t->trial.y.shape[0], n_tokens = t->trial.y.shape[1];
+    const float *results = t->floats + n_tokens * LENGTH;
+    for (int64_t row = 0; row < n_rows; row += n_rows / N_ROWS | 1) {
         float weights[LENGTH];
         rig_decode(t->trial.w.type, t->trial.w.host + row * t->trial.w.stride[1], weights, LENGTH);
-        for (int token = 0; token < t->trial.x.shape[1]; token++) {
+        for (int64_t token = 0; token < n_tokens; token += n_tokens / N_TOKENS | 1) {
             double expected = 0;
             for (int i = 0; i < LENGTH; i++)
-                expected += (double)weights[i] * t->activations[token][i];
+                expected += (double)weights[i] * t->floats[token * LENGTH + i];
             squared_result += expected * expected;
-            squared_error += pow(t->results[token][row] - expected, 2);
+            squared_error += pow(results[token * n_rows + row] - expected, 2);
         }
     }
     if (squared_error <= tolerance * squared_result)
@@ -86,10 +96,9 @@ static rig_status compare(const test *t, const rig_recipe *recipe, rig_why *why)
 
 static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_dispatch_rule *rule,
                            rig_why *why) {
-    test *t = calloc(1, sizeof *t);
+    test *t = set_up(recipe, rule);
     if (!t)
         return rig_fail(why, RIG_NO_MEMORY, "no memory for a self-test");
-    set_up(t, recipe, rule);
     rig_status status = multiply(gpu, &t->trial, recipe, why);
     if (status == RIG_OK)
         status = compare(t, recipe, why);
@@ -107,6 +116,7 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node 
     memset(&key, 0, sizeof key);
     key.features = recipe->features;
     key.is_compact = recipe->is_compact;
+    key.kind = recipe->kind;
     key.tile = recipe->tile;
     key.operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
     key.operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;

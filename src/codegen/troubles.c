@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 
-static bool uses_a_texture(const rig_node *node) {
+bool rig_uses_a_texture(const rig_node *node) {
     bool uses = node->dst->scope;
     for (int i = 0; i < 2; i++)
         uses = uses || (node->src[i] && node->src[i]->scope);
@@ -18,7 +18,7 @@ static uint64_t mix_type(uint64_t hash, const rig_tensor *tensor) {
 // Only what accept() can know, and nothing that changes from one bind to the next.
 static uint64_t kind_of(const rig_node *node) {
     uint64_t hash = mix_type(mix_type(node->op, node->dst), node->rows);
-    hash = rig_mix(hash, node->rule ? 3 : rig_has_packed_layout(node) + uses_a_texture(node));
+    hash = rig_mix(hash, node->rule ? 3 : rig_has_packed_layout(node) + rig_uses_a_texture(node));
     for (int i = 0; i < RIG_MAX_SOURCES; i++)
         hash = mix_type(hash, node->src[i]);
     for (int i = 0; i < node->n_terms; i++)

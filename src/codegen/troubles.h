@@ -4,6 +4,8 @@
 
 #include "codegen/gpu.h"
 
+bool rig_uses_a_texture(const rig_node *node);
+
 // These two are safe from any thread. The first gives NULL if there has been no trouble.
 const rig_trouble *rig_trouble_with(const rig_gpu *gpu, const rig_node *node);
 const rig_gpu_limits *rig_limits_for(const rig_gpu *gpu, const rig_node *node);

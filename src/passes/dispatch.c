@@ -86,14 +86,26 @@ static int match(const rig_graph *graph, const rig_uses *uses, int at, const pat
     return wanted->n_functions + 1;
 }
 
-static bool is_wanted(rig_device *device, const rig_region *chain, rig_why *why) {
-    const rig_dispatch_rule *rule = chain->nodes[0]->rule;
+// Later passes overwrite nodes, so the plan keeps copies.
+static void remember(rig_compilation *unit, const rig_region *chain, bool was_wanted) {
+    rig_arena *arena = &unit->graph->arena;
+    rig_offered_chain *offered = RIG_NEW(arena, rig_offered_chain, 1);
+    rig_node **copies = RIG_NEW(arena, rig_node *, chain->n_nodes);
+    if (!offered || !copies)
+        return;
+    for (int i = 0; i < chain->n_nodes; i++)
+        copies[i] = rig_arena_copy(arena, chain->nodes[i], sizeof(rig_node));
+    *offered = (rig_offered_chain){unit->plan->offered, {chain->n_nodes, copies}, was_wanted};
+    unit->plan->offered = offered;
+}
+
+static bool is_wanted(rig_compilation *unit, const rig_region *chain, rig_why *why) {
+    rig_device *device = unit->target->devices[RIG_ON_DEVICE];
     rig_offer offer;
     if (!rig_device_accepts(device, chain->nodes[0], &offer, why))
         return false;
-    rig_device_enter(device);
-    bool holds = !rule->condition || rule->condition(device->state, chain, why);
-    rig_device_leave(device);
+    bool holds = rig_device_wants(device, chain, why);
+    remember(unit, chain, holds);
     return holds;
 }
 
@@ -102,7 +114,7 @@ static void offer_chain(rig_compilation *unit, const rig_dispatch_rule *rule,
     rig_node *first = chain->nodes[0];
     rig_why why = {"the driver gave no reason"};
     first->rule = rule;
-    if (!is_wanted(unit->target->devices[RIG_ON_DEVICE], chain, &why)) {
+    if (!is_wanted(unit, chain, &why)) {
         first->rule = NULL;
         rig_hold_back(unit, first, &why);
         return;

@@ -32,6 +32,18 @@ static bool has_same_verdicts(const rig_graph *graph, const rig_target *target) 
     return true;
 }
 
+static bool has_same_libraries(const rig_plan *plan, const rig_target *target) {
+    rig_device *device = target->devices[RIG_ON_DEVICE];
+    for (const rig_offered_chain *each = plan->offered; each; each = each->next) {
+        rig_offer offer;
+        bool is_wanted = rig_device_accepts(device, each->chain.nodes[0], &offer, NULL) &&
+                         rig_device_wants(device, &each->chain, NULL);
+        if (is_wanted != each->was_wanted)
+            return false;
+    }
+    return true;
+}
+
 bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *graph) {
     rig_graph *own = plan->graph;
     plan->uid = 0;
@@ -53,7 +65,8 @@ bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *
     for (int i = 0; i < own->n_assumptions; i++)
         if (!own->assumptions[i].holds(own->assumptions[i].a, own->assumptions[i].b))
             return false;
-    return rig_textures_still_fit(plan, target) && has_same_verdicts(own, target);
+    return rig_textures_still_fit(plan, target) && has_same_verdicts(own, target) &&
+           has_same_libraries(plan, target);
 }
 
 static size_t lay_out(rig_slots *slots, const rig_graph *graph) {

@@ -171,6 +171,14 @@ bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offe
     return device->driver->accept(device->state, node, out_offer, why);
 }
 
+bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why) {
+    const rig_dispatch_rule *rule = chain->nodes[0]->rule;
+    rig_device_enter(device);
+    bool holds = !rule->condition || rule->condition(device->state, chain, why);
+    rig_device_leave(device);
+    return holds;
+}
+
 void rig_device_enter(rig_device *device) {
     if (!device->info.concurrent)
         pthread_mutex_lock(&device->lock);

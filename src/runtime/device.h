@@ -38,6 +38,9 @@ void rig_device_memory(rig_device *device, size_t *out_free, size_t *out_total);
 bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offer *out_offer,
                         rig_why *why);
 
+// Whether the condition of the rule on a chain's first node holds.
+bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why);
+
 // Brackets any other call into the driver.
 void rig_device_enter(rig_device *device);
 void rig_device_leave(rig_device *device);

@@ -60,6 +60,13 @@ typedef struct rig_slots {
     size_t *offsets; // count + 1 of them
 } rig_slots;
 
+// A chain as it was put to a dispatch rule's condition, which is asked again at new sizes.
+typedef struct rig_offered_chain {
+    struct rig_offered_chain *next;
+    rig_region chain; // copies of the nodes, with the rule set
+    bool was_wanted;
+} rig_offered_chain;
+
 // All of it but `textures` and `folded` is in the graph's arena.
 typedef struct rig_plan {
     rig_graph *graph;
@@ -67,6 +74,7 @@ typedef struct rig_plan {
     int n_steps;
     rig_slots slots[RIG_SPACE_COUNT];
     struct rig_texture *textures; // by slot; NULL until it is bound
+    rig_offered_chain *offered;
     bool uses_host;
 
     // The first step may be RIG_AT_BIND. These are its results, and a hash of what they came from.

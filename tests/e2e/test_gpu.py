@@ -56,7 +56,7 @@ def test_the_tiles_of_a_discrete_gpu(gpu):
 
 
 @pytest.mark.sanitized
-@on(*FULLEST)
+@on("vulkan", pytest.param("opencl-textures", marks=slow))
 def test_the_generators_habits(gpu):
     gpu.validated().checks("it_*")
 

@@ -52,6 +52,7 @@ def test_a_vendors_library_is_found_where_android_keeps_it(gpu, tmp_path):
     assert phone.given(OUTRIGGER_SYSROOT=tmp_path).description() == gpu.description()
 
 
+@pytest.mark.slow
 def test_a_kernel_that_is_allowed_too_few_threads_gets_a_plain_one(gpu, tmp_path):
     faults = {"FAULT": "cramp", "FAULTY_KERNEL": "matmul", "OUTRIGGER_CACHE": tmp_path}
     result = gpu.watched(**faults).clamped("mali-g610").checks("clblast_takes_a*")
@@ -74,6 +75,14 @@ def test_a_packed_kernel_that_fails_gives_way_to_buffers(gpu, tmp_path):
     result = gpu.watched(OUTRIGGER_CACHE=tmp_path, **faults).checks("packed_maps*")
     assert "the packed elementwise kernel did not compile" in result.err
     assert "are declined" not in result.err
+
+
+def test_a_texture_that_is_refused_gives_way_to_a_buffer(gpu):
+    """The image and the weight are each 34 texels wide."""
+    result = gpu.watched(REFUSED_WIDTH=34).checks("refused_*")
+    assert "error -40, so images stay in buffers" in result.err
+    assert "make a texture of a weight: OpenCL error -40, so z and its like get" in result.err
+    assert "scope held back: the device has refused" in result.out
 
 
 def test_an_image_beyond_the_limits_goes_to_a_buffer(gpu):
@@ -128,6 +137,16 @@ def test_clblast_runs_when_asked_and_without_it_the_results_are_the_same(clblast
     result = clblast.given(OUTRIGGER_CLBLAST_LIBRARY="/none.so").checks("clblast_*")
     assert calls_in(result) == [0, 0, 0] and "dispatched" not in result.out
     assert "not using CLBlast, since /none.so is not installed" in result.err
+
+
+def test_clblast_is_not_given_another_librarys_handles(clblast):
+    listed = run(COMMAND, "devices", env=clblast.watched().env)
+    assert "is linked to another OpenCL library than the device's" in listed.err
+
+
+@pytest.mark.slow
+def test_a_large_product_runs_through_clblast(clblast):
+    assert calls_in(clblast.checks("large_*")) == [1]
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+#include "api/evaluate.h"
 #include "conformance/agreement.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"
@@ -44,6 +45,18 @@ TEST(a_condition_that_fails_leaves_fusion_free_and_says_why) {
     assert_int_equal(node_count(program), 1);
     assert_null(node_named(program, "y")->rule);
     expect_text(plan_text(program), "dispatch held back: it has few tokens");
+}
+
+TEST(a_condition_is_asked_again_at_new_sizes) {
+    static const rig_dispatch_rule table[] = {{"matmul add", has_many_tokens, "Library"}, {0}};
+    rig_program *program = dispatched(table, "w = const f32 [8,6]\nx = input f32 [8,5]\n"
+                                             "p = matmul w x\ny = add p 1\noutput y\n");
+    assert_non_null(node_named(program, "y")->rule);
+    for (int i = 0; i < program->graph->n_tensors; i++)
+        if (!program->graph->tensors[i]->constant)
+            program->graph->tensors[i]->shape[1] = 4;
+    expect_ok(rig_plan_for(program->session, program->graph, 0, &program->plan, &last_why));
+    assert_null(node_named(program, "y")->rule);
 }
 
 static bool is_slow(const rig_node *node, rig_offer *offer, rig_why *why) {

@@ -5,7 +5,9 @@
 
 #include <inttypes.h>
 
-enum { MOST_MATRICES = 1024 };
+// From LARGE products on a library may change its method, so the recipe's kind says which side a
+// launch is on, and each has its own self-test.
+enum { MOST_MATRICES = 1024, LARGE = 128 * 128 * 128 };
 
 const rig_schedule rig_library_schedule = {"library", NULL};
 
@@ -45,6 +47,7 @@ static rig_status launch_matrix(rig_lowering *lowering, const rig_operand all[3]
     const int64_t *w = all[0].shape, *out = all[2].shape;
     rig_draft draft;
     rig_begin_draft(lowering, &draft, &rig_library_schedule, 1);
+    draft.recipe.kind = w[0] * w[1] * out[1] >= LARGE;
     draft.gemm = (rig_gemm){.n_rows = w[1], .n_tokens = out[1], .length = w[0]};
     for (int i = 0; i < 3; i++) {
         rig_operand matrix = all[i];

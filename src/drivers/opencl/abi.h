@@ -101,7 +101,6 @@ typedef struct cl_image_info {
       (cl_handle, cl_handle, uint32_t, size_t, size_t, void *, CL_EVENTS))                         \
     F(cl_result, EnqueueNDRangeKernel,                                                             \
       (cl_handle, cl_handle, uint32_t, const size_t *, const size_t *, const size_t *, CL_EVENTS)) \
-    F(cl_result, EnqueueMarkerWithWaitList, (cl_handle, CL_EVENTS))                                \
     F(cl_result, WaitForEvents, (uint32_t, const cl_handle *))                                     \
     F(cl_result, ReleaseEvent, (cl_handle))                                                        \
     F(cl_result, Finish, (cl_handle))

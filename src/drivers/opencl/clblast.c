@@ -22,7 +22,7 @@ typedef struct rig_clblast {
 static const rig_dispatch_rule table[] = {{"matmul", rig_gpu_prefers_library, "CLBlast"}, {0}};
 
 // It is never closed, since it has exit handlers.
-static bool load(rig_clblast *out, rig_why *why) {
+static bool load(const rig_opencl *c, rig_clblast *out, rig_why *why) {
     const char *given = getenv("OUTRIGGER_CLBLAST_LIBRARY");
     const char *name = given && *given ? given : "libclblast.so.1";
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
@@ -30,6 +30,11 @@ static bool load(rig_clblast *out, rig_why *why) {
         library = dlopen("libclblast.so", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return rig_decline(why, "%.200s is not installed, or cannot be loaded", name);
+    // Another library than the one that made our handles could crash on them.
+    void *finish = dlsym(library, "clFinish");
+    if (finish && memcmp(&finish, &c->cl.Finish, sizeof finish) != 0)
+        return rig_decline(why, "%.200s is linked to another OpenCL library than the device's",
+                           name);
     void *sgemm = dlsym(library, "CLBlastSgemm"), *clear = dlsym(library, "CLBlastClearCache");
     memcpy(&out->sgemm, &sgemm, sizeof sgemm);
     memcpy(&out->clear_cache, &clear, sizeof clear);
@@ -42,7 +47,7 @@ rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) 
         return RIG_OK;
     rig_clblast found = {0};
     rig_why reason, warning;
-    if (!load(&found, &reason)) {
+    if (!load(c, &found, &reason)) {
         rig_say(&warning, "%s: not using CLBlast, since %.250s", c->name, reason.text);
         if (c->gpu.library_wish == RIG_ALWAYS)
             c->gpu.services->warn(warning.text);
@@ -57,7 +62,8 @@ rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) 
 }
 
 // Our rows are its columns, so the weight is transposed.
-rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, rig_why *why) {
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_handle *out_event,
+                               rig_why *why) {
     const rig_gemm *gemm = &dispatch->gemm;
     cl_handle buffers[3];
     size_t starts[3];
@@ -66,10 +72,10 @@ rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, rig_
         starts[i] = dispatch->bindings[i].offset / sizeof(float) + gemm->start[i];
     }
     c->clblast->has_run = true;
-    cl_result result = c->clblast->sgemm(COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows,
-                                         gemm->n_tokens, gemm->length, 1, buffers[0], starts[0],
-                                         gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
-                                         buffers[2], starts[2], gemm->stride[2], &c->queue, NULL);
+    cl_result result = c->clblast->sgemm(
+        COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows, gemm->n_tokens, gemm->length, 1,
+        buffers[0], starts[0], gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
+        buffers[2], starts[2], gemm->stride[2], &c->queue, out_event);
     c->gpu.services->count("clblast_calls", result == CL_SUCCESS);
     return rig_cl_check_extra(c, result, "run CLBlast", why);
 }

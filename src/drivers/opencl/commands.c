@@ -12,6 +12,7 @@ typedef struct command {
 
 typedef struct recording {
     int count;
+    cl_handle *events; // room for one of each
     command commands[];
 } recording;
 
@@ -46,7 +47,7 @@ static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, com
         rig_cl_block *block = (rig_cl_block *)dispatch->bindings[i].block;
         pass_binding(&a, &dispatch->bindings[i], program->texture_bindings >> i & 1);
         if (program->fetched_bindings >> i & 1) {
-            RIG_TRY(rig_cl_lay_image_over(c, block, why));
+            RIG_TRY(rig_cl_make_fetchable(&c->gpu, &block->common, why));
             pass(&a, &block->image, sizeof block->image);
         }
     }
@@ -70,7 +71,9 @@ rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     recording *r = calloc(1, sizeof *r + count * sizeof(command));
     if (!r)
         return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "record commands", why);
-    rig_status status = RIG_OK;
+    r->events = calloc(count, sizeof(cl_handle));
+    rig_status status =
+        rig_cl_check(c, r->events ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, "record commands", why);
     for (; r->count < count && status == RIG_OK; r->count++)
         status = record_command(c, &dispatches[r->count], &r->commands[r->count], why);
     if (status == RIG_OK)
@@ -80,24 +83,20 @@ rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     return status;
 }
 
-static rig_status enqueue(rig_opencl *c, const command *each, rig_why *why) {
+static rig_status enqueue(rig_opencl *c, const command *each, cl_handle *out_event, rig_why *why) {
+    *out_event = NULL;
     if (each->for_library)
-        return rig_clblast_enqueue(c, each->for_library, why);
+        return rig_clblast_enqueue(c, each->for_library, out_event, why);
     cl_result result = c->cl.EnqueueNDRangeKernel(c->queue, each->kernel, 1, NULL, &each->n_threads,
-                                                  &each->group_threads, 0, NULL, NULL);
+                                                  &each->group_threads, 0, NULL, out_event);
     return rig_cl_check(c, result, "run", why);
 }
 
-// Only an event tells of a command that was killed, as by a watchdog.
-static cl_result wait_for_queue(rig_opencl *c) {
-    cl_handle marker;
-    cl_result result = c->cl.EnqueueMarkerWithWaitList(c->queue, 0, NULL, &marker);
-    if (result != CL_SUCCESS) {
-        c->cl.Finish(c->queue);
-        return result;
-    }
-    result = c->cl.WaitForEvents(1, &marker);
-    c->cl.ReleaseEvent(marker);
+// Only its own event is sure to tell of a command that was killed, as by a watchdog.
+static cl_result wait_for(rig_opencl *c, const cl_handle *events, uint32_t count) {
+    cl_result result = count > 0 ? c->cl.WaitForEvents(count, events) : CL_SUCCESS;
+    for (uint32_t i = 0; i < count; i++)
+        c->cl.ReleaseEvent(events[i]);
     c->is_lost |= result != CL_SUCCESS;
     return result;
 }
@@ -108,9 +107,14 @@ rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why) {
     if (c->is_lost)
         return rig_cl_check(c, CL_DEVICE_NOT_AVAILABLE, "run", why);
     rig_status status = RIG_OK;
-    for (int i = 0; i < r->count && status == RIG_OK; i++)
-        status = enqueue(c, &r->commands[i], why);
-    cl_result result = wait_for_queue(c); // even after a failure, so that nothing is left running
+    uint32_t n_events = 0;
+    for (int i = 0; i < r->count && status == RIG_OK; i++) {
+        status = enqueue(c, &r->commands[i], &r->events[n_events], why);
+        n_events += status == RIG_OK && r->events[n_events];
+    }
+    cl_result result = wait_for(c, r->events, n_events);
+    if (status != RIG_OK) // the library may have left part of its work running
+        c->cl.Finish(c->queue);
     return status == RIG_OK ? rig_cl_check(c, result, "run", why) : status;
 }
 
@@ -121,5 +125,6 @@ void rig_cl_free_recording(rig_gpu *gpu, void *freed) {
             ((const rig_opencl *)gpu)->cl.ReleaseKernel(r->commands[i].kernel);
         free(r->commands[i].for_library);
     }
+    free(r->events);
     free(r);
 }

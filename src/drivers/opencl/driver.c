@@ -6,6 +6,7 @@
 static const rig_gpu_api api = {
     .alloc = rig_cl_alloc,
     .alloc_texture = rig_cl_alloc_texture,
+    .make_fetchable = rig_cl_make_fetchable,
     .free = rig_cl_free,
     .upload = rig_cl_upload,
     .download = rig_cl_download,

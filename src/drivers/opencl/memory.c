@@ -53,8 +53,10 @@ rig_status rig_cl_alloc_texture(rig_gpu *gpu, const rig_texture_size *size,
                       out_block, why);
 }
 
-// Over the whole buffer, since some devices cannot lay one over a part.
-rig_status rig_cl_lay_image_over(rig_opencl *c, rig_cl_block *block, rig_why *why) {
+// The image lies over the whole buffer, since some devices cannot lay one over a part.
+rig_status rig_cl_make_fetchable(rig_gpu *gpu, rig_gpu_block *fetched, rig_why *why) {
+    rig_opencl *c = (rig_opencl *)gpu;
+    rig_cl_block *block = (rig_cl_block *)fetched;
     static const cl_format words = {CL_RGBA, CL_UINT32};
     if (block->image)
         return RIG_OK;

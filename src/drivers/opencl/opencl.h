@@ -52,8 +52,7 @@ rig_status rig_cl_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_bl
                         rig_why *why);
 rig_status rig_cl_alloc_texture(rig_gpu *gpu, const rig_texture_size *size,
                                 rig_gpu_block **out_block, rig_why *why);
-// Does nothing if the block has its image.
-rig_status rig_cl_lay_image_over(rig_opencl *c, rig_cl_block *block, rig_why *why);
+rig_status rig_cl_make_fetchable(rig_gpu *gpu, rig_gpu_block *fetched, rig_why *why);
 void rig_cl_free(rig_gpu *gpu, rig_gpu_block *freed);
 void rig_cl_memory(void *device, size_t *out_free, size_t *out_total);
 rig_status rig_cl_upload(void *device, rig_address to, const void *from, size_t size, rig_why *why);
@@ -65,7 +64,8 @@ void rig_cl_free_program(rig_gpu *gpu, void *pipeline);
 
 // clblast.c. Opening gives `info` a dispatch table if the library is wanted and installed.
 rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why);
-rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, rig_why *why);
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_handle *out_event,
+                               rig_why *why);
 void rig_clblast_close(rig_opencl *c);
 
 // commands.c

@@ -100,8 +100,9 @@ static rig_status check_threads(rig_opencl *c, const job *j, rig_why *why) {
 }
 
 static rig_status make_program(rig_opencl *c, job *j, rig_why *why) {
-    if (load(c, j))
-        return check_threads(c, j, why);
+    if (load(c, j) && check_threads(c, j, NULL) == RIG_OK)
+        return RIG_OK;
+    drop_program(c, j);
     cl_result result;
     j->program = c->cl.CreateProgramWithSource(c->context, 1, &j->source, NULL, &result);
     RIG_TRY(rig_cl_check(c, result, "compile", why));

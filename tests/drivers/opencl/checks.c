@@ -1,4 +1,4 @@
-// Matmuls with OUTRIGGER_CLBLAST on. They must be right whether or not the library is there.
+// Graphs that must be right whether or not CLBlast, or a texture, can be had.
 #include "drivers/gpu/checks.h"
 
 // Prints how often the library was called, for tests/e2e/test_opencl.py to judge.
@@ -19,6 +19,15 @@ TEST(clblast_takes_views_batches_and_halves) {
                  "wide = input f32 [50,7,4,2]\n"
                  "x = view wide f32 [40,6,4,2] strides=[4,200,1400,5600] offset=212\n"
                  "y = matmul w x\noutput y\n");
+}
+
+TEST(large_products_are_right) {
+    expect_right("w = const f32 [512,512]\nx = input f32 [512,512]\ny = matmul w x\noutput y\n");
+}
+
+TEST(refused_textures_do_no_harm) {
+    expect_right("w = const f32 [1,1,4,4]\nx = input f32 [34,1,4]\ny = conv w x\noutput y\n"
+                 "q = const q8_0 [64,8]\nv = input f32 [64]\nz = matmul q v\noutput z\n");
 }
 
 TEST(clblast_is_cut_for_the_watchdog) {

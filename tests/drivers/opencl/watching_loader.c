@@ -3,10 +3,13 @@
 //
 //     DEVICE_NAME, DEVICE_VERSION
 //     IMAGE_SIDE      in texels; 0 for no images
+//     REFUSED_WIDTH   of images that it will not make after all
 #include "drivers/gpu/watching.h"
 #include "drivers/opencl/abi.h"
 
 #include <dlfcn.h>
+
+enum { CL_INVALID_IMAGE_SIZE = -40 };
 
 static cl_functions real;
 static bool is_faulty; // the latest program
@@ -58,6 +61,9 @@ static cl_handle CreateBuffer(cl_handle context, uint64_t flags, size_t size, vo
 
 static cl_handle CreateImage(cl_handle context, uint64_t flags, const cl_format *format,
                              const cl_image_info *info, void *bytes, cl_result *result) {
+    *result = CL_INVALID_IMAGE_SIZE;
+    if ((long)info->width == number_in("REFUSED_WIDTH", 0))
+        return NULL;
     return cannot_make(16 * info->width * info->height * info->layers, result)
                ? NULL
                : real.CreateImage(context, flags, format, info, bytes, result);

@@ -24,7 +24,7 @@ INLINE void unpack_for_panel(rig_type type, const char *group, int n_blocks, unp
     unpacked w = unpack(type, group, n_blocks);
     int zero = has_signed_codes(type) ? 0 : is_halved(type) ? HALF_ZERO : BLOCK_ZERO;
     // Five-bit codes with an offset are too large for 16-bit sums until they are centred.
-    int centre = has_offsets(type) ? rig_min(zero, 16) : unpacked_zero(type);
+    int centre = has_offsets(type) ? (int)rig_min(zero, 16) : unpacked_zero(type);
     UNROLLED for (int step = 0; step < STEPS; step++) out->codes[step] =
         zero == centre ? w.codes[step]
                        : _mm256_add_epi8(w.codes[step], _mm256_set1_epi8((char)(zero - centre)));
@@ -132,12 +132,17 @@ INLINE void multiply_block(panel_kind kind, int n_rows, const byte_group *const 
     }
 }
 
-INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int64_t offset,
-                          const panel *panels, int n_panels, int n_blocks, float *tile) {
+INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x,
+                          const char *const *next, int64_t offset, const panel *panels,
+                          int n_panels, int n_blocks, float *tile) {
     const byte_group *groups[TILE_ROWS];
     UNROLLED for (int r = 0; r < n_rows; r++) groups[r] = (const byte_group *)(x[r] + offset);
     for (int i = 0; i < n_panels; i++, tile += RIG_PANEL) {
         for (int block = 0; block < n_blocks; block++) {
+            // Panel i fetches row i of the next tile, of which it reads only what comes before the
+            // steps.
+            __builtin_prefetch(next[i] + offset +
+                               rig_min(64 * (int64_t)block, offsetof(byte_group, steps) - 1));
             UNROLLED for (int half = 0; half <= kind.is_halved; half++) {
                 multiply_block(kind, n_rows, groups, &panels[i], block, half, tile);
                 __asm__("" ::: "memory"); // reloading activations is cheaper than spilling them
@@ -149,9 +154,12 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
 INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t offset,
                      const void *panels, int n_panels, int length, float *tile) {
     for (int64_t first = 0; first < n_rows; first += TILE_ROWS) {
+        const char *next[RIG_TILE_PANELS];
+        UNROLLED for (int i = 0; i < RIG_TILE_PANELS; i++) next[i] =
+            x[rig_min(first + TILE_ROWS + i, n_rows - 1)];
         UNROLLED for (int fixed = TILE_ROWS; fixed > 0;
                       fixed--) if (rig_min(TILE_ROWS, n_rows - first) == fixed)
-            multiply_rows(kind, fixed, x + first, offset, panels, n_panels, length / BLOCK,
+            multiply_rows(kind, fixed, x + first, next, offset, panels, n_panels, length / BLOCK,
                           tile + first * RIG_TILE_WIDTH);
     }
 }

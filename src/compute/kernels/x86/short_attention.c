@@ -23,7 +23,7 @@ static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_sho
         // Integer order is float order for these, with NaN above all.
         largest = (vf)_mm256_max_epi32((__m256i)largest, (__m256i)vf_abs(scales));
     }
-    return _mm256_movemask_ps((vf)(largest == largest)) == 0xff ? vf_largest(largest) * FULL_LENGTH
+    return _mm256_movemask_ps((vf)(largest < INFINITY)) == 0xff ? vf_largest(largest) * FULL_LENGTH
                                                                 : INFINITY;
 }
 
@@ -34,7 +34,7 @@ INLINE void round_strip(rig_type type, rig_cache_rows rows, int n_rows, int64_t 
     int64_t pitch = rig_short_pitch(n_rows);
     for (int key = 0; key < n_rows; key++) {
         const char *row = rig_cache_row(rows, key);
-        if (first % (4 * LANES) == 0)
+        if (first % (4 * (int64_t)LANES) == 0)
             __builtin_prefetch(rows.later + key * rows.later_stride +
                                    first * (type == RIG_TYPE_F32 ? 4 : 2),
                                0, 2);

@@ -28,7 +28,8 @@ INLINE streams first_of_streams(rig_weights weights) {
 // which are most likely this thread's next.
 INLINE void find_rows(streams *s) {
     UNROLLED for (int i = 0; i < STREAMS; i++) s->rows[i] =
-        s->weights.first + rig_min(i * s->n_rows + s->row, s->weights.count - 1) * s->weights.stride;
+        s->weights.first +
+        rig_min(i * s->n_rows + s->row, s->weights.count - 1) * s->weights.stride;
     int skipped = s->row + s->lead < s->n_rows ? 0 : s->weights.count - s->n_rows;
     s->ahead = (s->lead + skipped) * s->weights.stride;
 }

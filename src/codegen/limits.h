@@ -33,17 +33,16 @@ typedef struct rig_gpu_limits {
     rig_gpu_class class;
     uint32_t features;
     uint32_t slow_features; // present but emulated, so used only where a clamp asks for them
-    bool shares_memory;     // the host can use the device's memory in place
 
     uint32_t group_threads, shared_size, dispatch_groups;
     uint32_t n_bindings, binding_size, binding_alignment;
     uint32_t metadata_size, metadata_alignment; // of one launch's
     uint32_t n_allocations;
     size_t allocation_size;
-
-    bool likes_textures; // they are known to be faster than its buffers
     uint32_t texture_side, texture_layers, fetched_quads;
 
+    bool shares_memory;  // the host can use the device's memory in place
+    bool likes_textures; // they are known to be faster than its buffers
     bool is_last_resort; // these are the limits for nodes whose own kernels have failed
 } rig_gpu_limits;
 

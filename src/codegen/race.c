@@ -36,7 +36,7 @@ static rig_status fastest_round(rig_gpu *gpu, rig_trial *trial, double *out_seco
 // With no rule, it is our kernel's turn.
 static rig_status time_one(rig_gpu *gpu, rig_type type, const rig_dispatch_rule *rule,
                            double *out_seconds, rig_why *why) {
-    char *zeros = calloc(sizeof(float[SIDE][SIDE]), 1);
+    char *zeros = calloc(rig_row_size(RIG_TYPE_F32, SIDE), SIDE);
     if (!zeros)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to time a matmul");
     rig_trial trial;

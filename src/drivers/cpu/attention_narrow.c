@@ -137,7 +137,7 @@ static void attend_block(const rig_attention_tile *tile, const queries *own, blo
 
 void rig_attend_narrow(const rig_attention_tile *tiles, int n_tiles, rig_carver *carver) {
     const rig_tensor *k = tiles->node->src[1], *v = tiles->node->src[2];
-    queries each[RIG_MOST_NARROW_TILES];
+    queries each[RIG_MOST_NARROW_TILES] = {{0}};
     for (int i = 0; i < n_tiles; i++)
         each[i].scaled = rig_carve(carver, RIG_NARROW_QUERIES * k->shape[0] * sizeof(float));
     float *spare =

@@ -5,6 +5,12 @@
 #include "base/util.h"
 #include "compute/kernels/x86/bytes.h"
 
+// With a check on each access, unrolling every type's kernels takes the compiler minutes.
+#if defined(__SANITIZE_ADDRESS__)
+#undef UNROLLED
+#define UNROLLED
+#endif
+
 // A weight is scale * (code - unpacked_zero()) + offset. Only the halved types have second halves.
 typedef struct unpacked {
     __m256i codes[STEPS]; // in the order that is_by_step() says

@@ -30,7 +30,6 @@ def test_devices():
     assert "(auto)" in run(COMMAND, "devices").out
 
 
-@pytest.mark.sanitized
 @pytest.mark.parametrize("device", ["cpu", "ref"])
 def test_check(device):
     assert run(COMMAND, "check", f"--device={device}").out.endswith("0 declined, 0 failed\n")

@@ -123,7 +123,8 @@ def test_a_nodes_story_has_our_own_decisions(llama, tiny):
     for part in (
         "backend RIG0: it follows its weight blk.0.ffn_up.weight",
         "device cpu: it is the chosen device",
-        "kernel q4_0 panels in",
+        "kernel q4_0 ",
+        "each matrix meets 8 rows, and panels pay from",
         "layout the weights stay as they are stored",
         "precision activations rounded to 8 bits",
         "fusion one matmul for ffn_up-0 (MUL_MAT), ffn_swiglu-0 (SWIGLU)",

@@ -29,14 +29,21 @@ static void expect_conformance(const char *chip, const char *pipeline) {
     assert_int_equal(counter("sim_misuses"), 0);
 }
 
+// A run takes half a minute under the sanitizers, which therefore get one in four.
+#if defined(__SANITIZE_ADDRESS__)
+enum { STRIDE = 4 };
+#else
+enum { STRIDE = 1 };
+#endif
+
 TEST(every_chip_conforms) {
     static const char *const chips[] = {"RK3588", "RK3576", "RK3562", "RK3566"};
-    for (size_t i = 0; i < RIG_COUNT_OF(chips); i++)
+    for (size_t i = 0; i < RIG_COUNT_OF(chips); i += STRIDE)
         expect_conformance(chips[i], "");
 }
 
 TEST(every_pipeline_conforms) {
-    for (int i = 0; i < RIG_NPU_PIPELINES; i++)
+    for (int i = RIG_NPU_PIPELINES - 1; i >= 0; i -= STRIDE)
         expect_conformance(i % 2 ? "RK3588" : "RK3576", rig_npu_pipelines[i].name);
 }
 

@@ -27,7 +27,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     include(CheckCSourceCompiles)
     check_c_source_compiles([[int main(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }]]
                             ASSEMBLER_HAS_VNNI)
-    if(ASSEMBLER_HAS_VNNI)
+    # They have AVX2's loops, which take the sanitizers most of a minute to compile.
+    if(ASSEMBLER_HAS_VNNI AND NOT RIG_SANITIZE)
         add_isa(avx_vnni avx2 "${x86_kernels}" ${avx2} -DRIG_WITH_VNNI)
         add_isa(avx512_vnni avx2 "${x86_kernels}" ${avx2} -DRIG_WITH_VNNI -DRIG_WITH_EVEX)
         set(x86_definitions RIG_HAS_VNNI)

@@ -6,6 +6,7 @@
 #include "explain/verifier.h"
 #include "ggml/handback.h"
 #include "ggml/import.h"
+#include "ggml/relay.h"
 #include "runtime/execute.h"
 
 #include <stdlib.h>
@@ -64,7 +65,8 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
         RIG_TRY(rig_engines_start(&self->handback.engines, session->context.n_threads, why));
     if (self->profiler)
         rig_profiler_prepared(self->profiler, plan);
-    RIG_TRY(rig_plan_execute(plan, session, why));
+    RIG_TRY(rig_relay_suits(plan, session) ? rig_relay_execute(&self->handback, plan, session, why)
+                                           : rig_plan_execute(plan, session, why));
     return session->poison ? rig_import_poison(&self->import, self->owner, why) : RIG_OK;
 }
 

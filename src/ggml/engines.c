@@ -55,11 +55,13 @@ static ggml_device *find_accelerator(void) {
     return NULL;
 }
 
-static void call_member(ggml_tensor *dst, const ggml_tensor *source, int thread, int n_threads,
-                        void *data) {
-    (void)dst, (void)source, (void)n_threads;
-    const rig_engines *engines = data;
-    engines->member(engines->member_data, thread);
+static void make_call(ggml_tensor *dst, const ggml_tensor *source, int thread, int n_threads,
+                      void *data) {
+    (void)source, (void)n_threads;
+    rig_engines *engines = data;
+    int stand_in = (int)((rig_stand_in *)dst - engines->stand_ins);
+    if (!engines->call(engines->call_data, stand_in, thread) && thread == 0)
+        engines->has_failed = true;
 }
 
 static bool create(rig_engines *engines) {
@@ -73,10 +75,10 @@ static bool create(rig_engines *engines) {
         rig_host.graph_overhead_custom(RIG_STAND_INS, false) + 2 * rig_host.tensor_overhead();
     engines->context = rig_host.init((ggml_context_params){size, NULL, true});
     engines->graph = rig_host.new_graph_custom(engines->context, RIG_STAND_INS, false);
-    engines->team_node =
+    engines->call_node =
         rig_host.map_custom1(engines->context, rig_host.new_tensor_1d(engines->context, F32, 1),
-                             call_member, EVERY_THREAD, engines);
-    engines->team_node->flags |= rig_host.has_compute_flag ? GGML_COMPUTE : 0;
+                             make_call, EVERY_THREAD, engines);
+    engines->call_node->flags |= rig_host.has_compute_flag ? GGML_COMPUTE : 0;
 
     ggml_device *device = engines->accelerator_device = find_accelerator();
     engines->accelerator = device ? device->init_backend(device, NULL) : NULL;
@@ -112,8 +114,8 @@ static void set_threads(ggml_device *device, ggml_backend *backend, int n_thread
 
 static bool ask_owner(void *data) {
     const rig_engines *engines = data;
-    return !engines->member && engines->should_stop &&
-           engines->should_stop(engines->should_stop_data);
+    return engines->has_failed || (!engines->is_lending && engines->should_stop &&
+                                   engines->should_stop(engines->should_stop_data));
 }
 
 rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why) {
@@ -135,13 +137,21 @@ rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why) 
 
 static ggml_backend *engine_for(const rig_engines *engines, const rig_stand_in *stand_in) {
     ggml_device *device = engines->accelerator_device;
-    bool is_repacked = stand_in->node.src[0] != &stand_in->sources[0];
-    return engines->accelerator && !is_repacked && device->supports_op(device, &stand_in->node)
+    bool is_plain = stand_in->node.src[0] == &stand_in->sources[0]; // not repacked, nor a call
+    return engines->accelerator && is_plain && device->supports_op(device, &stand_in->node)
                ? engines->accelerator
                : engines->cpu;
 }
 
-rig_status rig_engines_run(rig_engines *engines, int count, rig_why *why) {
+void rig_engines_make_call(const rig_engines *engines, rig_stand_in *out) {
+    out->node = *engines->call_node;
+}
+
+rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, void *data,
+                           rig_why *why) {
+    engines->call = call;
+    engines->call_data = data;
+    engines->has_failed = false;
     for (int first = 0, end; first < count; first = end) {
         ggml_backend *engine = engine_for(engines, &engines->stand_ins[first]);
         rig_host.graph_clear(engines->graph);
@@ -149,7 +159,7 @@ rig_status rig_engines_run(rig_engines *engines, int count, rig_why *why) {
              end++)
             rig_host.graph_add_node(engines->graph, &engines->stand_ins[end].node);
         int status = rig_host.backend_graph_compute(engine, engines->graph);
-        if (status == GGML_ABORTED)
+        if (status == GGML_ABORTED || engines->has_failed)
             return rig_fail(why, RIG_STOPPED, "the application asked to stop");
         if (status != GGML_SUCCESS)
             return rig_fail(why, status == GGML_ALLOC_FAILED ? RIG_NO_MEMORY : RIG_DEVICE_ERROR,
@@ -159,14 +169,24 @@ rig_status rig_engines_run(rig_engines *engines, int count, rig_why *why) {
     return RIG_OK;
 }
 
+typedef struct loan {
+    void (*member)(void *data, int thread);
+    void *data;
+} loan;
+
+static bool call_member(void *data, int stand_in, int thread) {
+    (void)stand_in;
+    const loan *lent = data;
+    lent->member(lent->data, thread);
+    return true;
+}
+
 void rig_engines_lend_threads(void *engines, void (*member)(void *data, int thread), void *data) {
     rig_engines *self = engines;
-    self->member = member;
-    self->member_data = data;
-    rig_host.graph_clear(self->graph);
-    rig_host.graph_add_node(self->graph, self->team_node);
-    rig_host.backend_graph_compute(self->cpu, self->graph);
-    self->member = NULL;
+    rig_engines_make_call(self, &self->stand_ins[0]);
+    self->is_lending = true;
+    rig_engines_run(self, 1, call_member, &(loan){member, data}, NULL);
+    self->is_lending = false;
 }
 
 void rig_engines_free(rig_engines *engines) {

@@ -11,6 +11,10 @@ typedef struct rig_stand_in {
     ggml_tensor node, sources[GGML_MAX_SOURCES];
 } rig_stand_in;
 
+// What a stand-in from rig_engines_make_call() does on each of the host's threads, numbered from 0.
+// If thread 0 returns false, no later stand-in runs.
+typedef bool rig_call_fn(void *data, int stand_in, int thread);
+
 typedef struct rig_engines {
     // The owner may set these at any time.
     ggml_abort_fn *should_stop;
@@ -31,9 +35,10 @@ typedef struct rig_engines {
     ggml_graph *graph;
     rig_stand_in *stand_ins;
 
-    ggml_tensor *team_node;
-    void (*member)(void *data, int thread);
-    void *member_data;
+    ggml_tensor *call_node;
+    rig_call_fn *call;
+    void *call_data;
+    bool has_failed, is_lending;
 } rig_engines;
 
 void rig_engines_free(rig_engines *engines);
@@ -41,10 +46,12 @@ void rig_engines_free(rig_engines *engines);
 // The index of the repacker that would take the weight of `node`, or -1.
 int rig_engines_find_repacker(rig_engines *engines, const ggml_tensor *node);
 
-// Must come before the two below, and again whenever the thread count may have changed.
+// Must come before those below, and again whenever the thread count may have changed.
 rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why);
-// Runs the first `count` stand-ins.
-rig_status rig_engines_run(rig_engines *engines, int count, rig_why *why);
+void rig_engines_make_call(const rig_engines *engines, rig_stand_in *out);
+// Runs the first `count` stand-ins. `call` may be NULL if none is a call.
+rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, void *data,
+                           rig_why *why);
 // As rig_team.run, on the CPU backend's threads.
 void rig_engines_lend_threads(void *engines, void (*member)(void *data, int thread), void *data);
 

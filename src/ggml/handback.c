@@ -66,7 +66,7 @@ static void free_packed(void *packed) {
     free(packed);
 }
 
-static void make_stand_in(const rig_handback *self, const rig_node *node, rig_stand_in *out) {
+void rig_handback_stand_in(const rig_handback *self, const rig_node *node, rig_stand_in *out) {
     const ggml_tensor *original = original_of(self, node);
     out->node = *original;
     out->node.data = node->dst->host;
@@ -89,8 +89,8 @@ static rig_status run(void *device, const rig_region *region, void *program, rig
     for (int first = 0; first < region->n_nodes; first += RIG_STAND_INS) {
         int count = (int)rig_min(RIG_STAND_INS, region->n_nodes - first);
         for (int i = 0; i < count; i++)
-            make_stand_in(self, region->nodes[first + i], &self->engines.stand_ins[i]);
-        RIG_TRY(rig_engines_run(&self->engines, count, why));
+            rig_handback_stand_in(self, region->nodes[first + i], &self->engines.stand_ins[i]);
+        RIG_TRY(rig_engines_run(&self->engines, count, NULL, NULL, why));
     }
     return RIG_OK;
 }

@@ -14,4 +14,7 @@ typedef struct rig_handback {
 // The device borrows `handback`, which starts zeroed.
 rig_status rig_handback_open(rig_handback *handback, rig_device **out_device, rig_why *why);
 
+// What the host is given in place of a bound opaque node.
+void rig_handback_stand_in(const rig_handback *self, const rig_node *node, rig_stand_in *out);
+
 #endif

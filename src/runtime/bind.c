@@ -192,7 +192,6 @@ static rig_status note_writes(const rig_step *step, rig_why *why) {
 
 static rig_status bind_plan(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
     session->context.size_to_pack = 0;
-    session->team = NULL; // packing and folding come before the host's threads are ready
     // Taken first: if the writes below end something's time as a constant, the graph that called
     // it one must be looked at again next time.
     plan->epoch = session->target.devices[RIG_ON_DEVICE]->epoch;

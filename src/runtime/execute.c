@@ -41,18 +41,18 @@ static void kernel_done(rig_context *context, int n_done) {
     tell_watchers((rig_session *)context, RIG_AFTER_KERNEL, n_done);
 }
 
-static void count_work(rig_session *session, const rig_step *step) {
-    const rig_work *all = &step->work, *given_back = &session->given_back;
-    rig_counter_add(step->node_counter, all->n_origins - given_back->n_origins);
-    if (given_back->n_origins)
-        rig_counter_add(rig_counter_named(RIG_COUNT_NODES, "cpu"), given_back->n_origins);
+void rig_step_count(rig_session *session, const rig_step *step, rig_work given_back) {
+    const rig_work *all = &step->work;
+    rig_counter_add(step->node_counter, all->n_origins - given_back.n_origins);
+    if (given_back.n_origins)
+        rig_counter_add(rig_counter_named(RIG_COUNT_NODES, "cpu"), given_back.n_origins);
     rig_counter_add(session->kernels, all->n_kernels);
     rig_counter_add(session->weight_operations, all->weight_operations);
     if (step->place != RIG_ON_DEVICE)
         return;
     rig_counter_add(session->launches, 1);
     rig_counter_add(session->weight_operations_on_device,
-                    all->weight_operations - given_back->weight_operations);
+                    all->weight_operations - given_back.weight_operations);
 }
 
 rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_step *step,
@@ -75,27 +75,33 @@ rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_st
     RIG_TRY(status);
     tell_watchers(session, RIG_AFTER_RUN, step->region.n_nodes);
 
-    count_work(session, step);
+    rig_step_count(session, step, session->given_back);
     return RIG_OK;
 }
 
-static rig_status run_steps(const rig_plan *plan, rig_session *session, rig_why *why) {
-    for (int i = 0; i < plan->n_steps; i++)
-        if (plan->steps[i].place != RIG_AT_BIND)
-            RIG_TRY(rig_step_run(plan, session, &plan->steps[i], why));
-    return RIG_OK;
-}
-
-rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why) {
+void rig_plan_begin(rig_plan *plan, rig_session *session, const rig_team *team) {
     plan->last_used = ++session->clock;
-    session->team = plan->uses_host && session->host_team.run ? &session->host_team : NULL;
+    session->team = team;
     if (session->poison) {
         const rig_slots *slots = &plan->slots[RIG_HOST_SPACE];
         memset(session->host_arena.bytes, 0xff, slots->offsets[slots->count]);
     }
     rig_counter_add(session->graphs, 1);
     rig_session_enter(session);
-    rig_status status = run_steps(plan, session, why);
+}
+
+void rig_plan_end(rig_session *session) {
     rig_session_leave(session);
+    session->team = NULL;
+}
+
+rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why) {
+    bool borrows_threads = plan->uses_host && session->host_team.run;
+    rig_plan_begin(plan, session, borrows_threads ? &session->host_team : NULL);
+    rig_status status = RIG_OK;
+    for (int i = 0; i < plan->n_steps && status == RIG_OK; i++)
+        if (plan->steps[i].place != RIG_AT_BIND)
+            status = rig_step_run(plan, session, &plan->steps[i], why);
+    rig_plan_end(session);
     return status;
 }

@@ -15,7 +15,6 @@
 
 // Long enough to bridge the gap between two tokens.
 static const double spin_seconds = 1e-3;
-enum { SPINS_BETWEEN_CHECKS = 512 };
 
 typedef struct worker {
     alignas(RIG_ALIGNMENT) _Atomic uint64_t run; // first task << 32 | end
@@ -38,16 +37,6 @@ struct rig_workers {
     alignas(RIG_ALIGNMENT) _Atomic int64_t n_unfinished;
     worker threads[RIG_MAX_THREADS];
 };
-
-// Returns true every few microseconds.
-static bool spin(unsigned *count) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-    return ++*count % SPINS_BETWEEN_CHECKS == 0;
-}
 
 static bool take(worker *from, bool from_front, int64_t *out_task) {
     uint64_t run = atomic_load_explicit(&from->run, memory_order_relaxed);
@@ -80,7 +69,7 @@ static void await_round(worker *self, int thread, uint64_t seen) {
     for (unsigned spins = 0; thread < pool->n_allowed;) {
         if (pool->round != seen)
             return;
-        if (!spin(&spins))
+        if (!rig_spin(&spins))
             continue;
         // Yielding to another program would cost us most of our share of the core.
         if (sched_getcpu() == pool->callers_core)
@@ -144,7 +133,7 @@ static void allow_threads(rig_workers *pool, int n_allowed) {
 
 static void await_tasks(rig_workers *pool) {
     for (unsigned spins = 0; pool->n_unfinished != 0;) {
-        if (!spin(&spins))
+        if (!rig_spin(&spins))
             continue;
         for (int i = 1; i < pool->n_started && pool->n_unfinished != 0; i++) {
             worker *other = &pool->threads[i];

@@ -8,7 +8,18 @@
 
 typedef struct rig_workers rig_workers;
 
-// Someone else's threads. run() calls `member` on each, numbered from 0, and waits for them all.
+// One turn of a loop that waits. Returns true every few microseconds.
+static inline bool rig_spin(unsigned *count) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+    return ++*count % 512 == 0;
+}
+
+// Someone else's threads, of which the caller is number 0. run() has the others call `member`, and
+// need not wait for them: a call that comes late, or again, does no harm.
 typedef struct rig_team {
     void (*run)(void *owner, void (*member)(void *data, int thread), void *data);
     void *owner;

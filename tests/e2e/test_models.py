@@ -36,6 +36,13 @@ def test_an_unknown_weight_type_is_handed_back(llama, tiny, device):
     assert result.report["nodes"]["host"] > 0 and result.report["nodes"][device] > 0
 
 
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_our_steps_run_between_the_hosts_in_its_own_graphs(llama, eight_layers, threads):
+    model = models.quantised(eight_layers, "IQ3_S", llama)
+    nodes = expect_stock_predictions(llama, model, "-ub", 16, "-t", threads).report["nodes"]
+    assert nodes["host"] > 8 * 32 and nodes["cpu"] > 8 * 32
+
+
 @pytest.mark.parametrize("architecture", ["qwen3", "gemma3", "qwen3moe"])
 def test_other_decoders(llama, tmp_path, architecture):
     model = architectures.write(architecture, tmp_path)

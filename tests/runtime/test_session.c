@@ -133,7 +133,9 @@ static void never_run(void *owner, void (*member)(void *data, int thread), void 
 TEST(binding_does_not_use_the_threads_that_the_last_graph_borrowed) {
     stage s = set_up_on("cpu");
     rig_session_set_threads(s.session, 2);
-    s.session->team = &(rig_team){never_run, NULL};
+    rig_plan *last = run_text(s, "x = input f32 [%d]\ny = neg x\noutput y\n", 4);
+    rig_plan_begin(last, s.session, &(rig_team){never_run, NULL});
+    rig_plan_end(s.session);
     assert_non_null(
         run_text(s,
                  "w = const f32 [4096]\nx = input f32 [1,%d]\nr = softmax w\n"

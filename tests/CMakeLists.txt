@@ -23,7 +23,7 @@ set_target_properties(fake_host PROPERTIES ENABLE_EXPORTS ON C_VISIBILITY_PRESET
 add_library(larger_tensors MODULE ggml/larger_tensors.c)
 set_target_properties(larger_tensors PROPERTIES C_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-foreach(name renamed_op save_results)
+foreach(name no_usage renamed_op save_results)
     add_library(${name} MODULE ggml/${name}.c ../src/ggml/symbols.c)
     target_include_directories(${name} PRIVATE ../src)
     set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default

@@ -51,6 +51,9 @@ USER_PROGRAMS = (
     "llama-server",
 )
 TEST_PROGRAMS = ("test-backend-ops", "test-llama-archs")
+WITHOUT_EXTRAS = [
+    f"-DLLAMA_{name}=OFF" for name in ("OPENSSL", "USE_PREBUILT_UI", "BUILD_APP", "BUILD_EXAMPLES")
+]
 
 
 def conda_client() -> str | None:
@@ -120,9 +123,11 @@ def llama_source() -> Path:
     return source_of(LLAMA)
 
 
-def built_natively(project: Project, programs: tuple[str, ...], options: list[str]) -> Path:
+def built_natively(
+    project: Project, programs: tuple[str, ...], options: list[str], name: str = "native"
+) -> Path:
     source = source_of(project)
-    build = cache_dir() / "hosts" / ("native" + str(source).replace(os.sep, "-"))
+    build = cache_dir() / "hosts" / (name + str(source).replace(os.sep, "-"))
     if not all((build / "bin" / program).exists() for program in programs):
         say(f"Building {project.name}.cpp for this CPU, which takes some minutes")
         native = ("-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DBUILD_SHARED_LIBS=ON")
@@ -134,9 +139,12 @@ def built_natively(project: Project, programs: tuple[str, ...], options: list[st
 
 def native_llama(programs: tuple[str, ...] = USER_PROGRAMS) -> Path:
     """The bin folder of llama.cpp built for this CPU: the baseline for every speed-up."""
-    off = ("LLAMA_OPENSSL", "LLAMA_USE_PREBUILT_UI", "LLAMA_BUILD_APP", "LLAMA_BUILD_EXAMPLES")
-    options = ["-DLLAMA_BUILD_TESTS=ON", *(f"-D{name}=OFF" for name in off)]
-    return built_natively(LLAMA, programs, options)
+    return built_natively(LLAMA, programs, ["-DLLAMA_BUILD_TESTS=ON", *WITHOUT_EXTRAS])
+
+
+def native_rpc() -> Path:
+    """ggml-rpc-server, and a libggml that makes clients of native_llama()'s programs."""
+    return built_natively(LLAMA, ("ggml-rpc-server",), ["-DGGML_RPC=ON", *WITHOUT_EXTRAS], "rpc")
 
 
 def native_whisper() -> Path:

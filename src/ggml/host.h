@@ -63,8 +63,12 @@ static inline int rig_graph_compute_word(void) {
     return rig_host.layout.backend_slots - 3;
 }
 
-static inline bool rig_is_compute_buffer(const ggml_buffer *buffer) {
-    return buffer && buffer[rig_host.layout.buffer_slots + 3].number == GGML_USAGE_COMPUTE;
+static inline int *rig_buffer_usage(ggml_buffer *buffer) {
+    return &buffer[rig_host.layout.buffer_slots + 3].number;
+}
+
+static inline bool rig_is_compute_buffer(ggml_buffer *buffer) {
+    return buffer && *rig_buffer_usage(buffer) == GGML_USAGE_COMPUTE;
 }
 
 #endif

@@ -123,8 +123,30 @@ static bool import_node(importer *im, const ggml_tensor *from, int index) {
            rig_add_origin(graph, graph->nodes[graph->n_nodes - 1], im->n_imported++);
 }
 
+static bool has_own_bytes(const ggml_tensor *node) {
+    return !node->view_src && rig_node_computes(node) && rig_host.nbytes(node) > 0;
+}
+
+// An RPC server is never told what a buffer is for, so its inputs would look like weights and no
+// result would be private. But only ggml's graph allocator gives two results the same address.
+static void recognise_compute_buffers(const rig_ggml_device *device, const ggml_graph *graph) {
+    enum { LOOK_BACK = 32 };
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const ggml_tensor *node = graph->nodes[i];
+        if (!rig_buffer_memory(device, node->buffer) ||
+            *rig_buffer_usage(node->buffer) != GGML_USAGE_ANY || !has_own_bytes(node))
+            continue;
+        for (int j = i > LOOK_BACK ? i - LOOK_BACK : 0; j < i; j++) {
+            const ggml_tensor *earlier = graph->nodes[j];
+            if (earlier != node && earlier->data == node->data && has_own_bytes(earlier))
+                *rig_buffer_usage(node->buffer) = GGML_USAGE_COMPUTE;
+        }
+    }
+}
+
 rig_status rig_import_graph(rig_import *import, const rig_ggml_device *device,
                             const ggml_graph *graph, rig_why *why) {
+    recognise_compute_buffers(device, graph);
     rig_graph_clear(import->graph);
     rig_arena *arena = &import->graph->arena;
     importer im = {import, import->graph, device, .survey = {.arena = arena}};

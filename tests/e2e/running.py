@@ -1,13 +1,13 @@
 """Runs host programs with and without Outrigger."""
 
 import contextlib
+import http.client
 import json
 import os
 import socket
 import subprocess
 import tempfile
 import time
-import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,15 +80,25 @@ def rig(*command, device="cpu", options=(), env=None, **more):
 @dataclass
 class Server:
     port: int
+    folder: Path
+    process: subprocess.Popen | None = None  # `outrigger run`, unless the server is stock
     report: dict | None = None
+    log: str = ""
+
+    def connection(self, path, body=None):
+        """Has sent the request. Closing it early cancels that."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
+        method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
+        connection.request(method, path, data, {"Content-Type": "application/json"})
+        return contextlib.closing(connection)
 
     def ask(self, path, body=None):
-        data = None if body is None else json.dumps(body).encode()
-        url = f"http://127.0.0.1:{self.port}{path}"
-        request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(request, timeout=300) as response:
-            return json.load(response)
+        with self.connection(path, body) as connection:
+            response = connection.getresponse()
+            text = response.read()
+        if response.status != 200:
+            raise OSError(f"{path} gave {response.status}: {text}")
+        return json.loads(text)
 
     def is_ready(self):
         try:
@@ -96,29 +106,44 @@ class Server:
         except OSError:
             return False
 
+    def report_so_far(self):
+        return json.loads((self.folder / "report.json").read_text())
+
+    def log_so_far(self):
+        return (self.folder / "log").read_text(errors="replace")
+
 
 @contextlib.contextmanager
-def serving(host, *arguments, device="cpu"):
-    """A llama-server on loopback: stock if `device` is None. It has a report once stopped."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        server = Server(probe.getsockname()[1])
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
-        report = Path(folder, "report.json")
-        front = through("--device", device, "--report", report) if device else []
-        command = [*front, host / "llama-server", "--port", server.port, *arguments]
-        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log)
+def serving(host, *arguments, device="cpu", options=(), env=None, status=0):
+    """A llama-server on loopback: stock if `device` is None. Once stopped it has a report and a
+    log."""
+    with tempfile.TemporaryDirectory() as folder:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            server = Server(probe.getsockname()[1], Path(folder))
+        front = through("--device", device, "--report", server.folder / "report.json", *options)
+        command = [*(front if device else []), host / "llama-server", "--port", server.port]
+        with open(server.folder / "log", "w") as log:
+            server.process = subprocess.Popen(
+                [str(word) for word in (*command, *arguments)],
+                stdout=log,
+                stderr=log,
+                env=os.environ | (sanitizer_settings() if device else {}) | (env or {}),
+            )
         try:
-            deadline = time.monotonic() + 120
+            deadline = time.monotonic() + 300
             while not server.is_ready():
-                if process.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    raise AssertionError(log.read()[-3000:])
+                is_starting = server.process.poll() is None and time.monotonic() < deadline
+                assert is_starting, server.log_so_far()[-3000:]
                 time.sleep(0.05)
             yield server
         finally:
-            process.terminate()
-            status = process.wait(60)
-        assert status == 0
+            server.process.terminate()
+            try:
+                server.process.wait(200)
+            finally:
+                server.process.kill()
+        server.log = server.log_so_far()
+        assert server.process.returncode == status, server.log[-3000:]
         if device:
-            server.report = json.loads(report.read_text())
+            server.report = server.report_so_far()

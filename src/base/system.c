@@ -6,10 +6,12 @@
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -42,15 +44,34 @@ void rig_own_library_path(const char *name, char *out, size_t size) {
     snprintf(out, size, "%s/%s%s", self, is_library ? "" : "../lib/", name);
 }
 
-bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument) {
-    sigset_t all, before;
+static void block_signals(sigset_t *out_before) {
+    sigset_t all;
     sigfillset(&all);
     // A blocked fault would end the process without the host's own handler.
     sigdelset(&all, SIGBUS);
     sigdelset(&all, SIGFPE);
     sigdelset(&all, SIGILL);
     sigdelset(&all, SIGSEGV);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_sigmask(SIG_BLOCK, &all, out_before);
+}
+
+static atomic_uint n_forks;
+
+static void count_fork(void) {
+    n_forks++;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+unsigned rig_generation(void) {
+    return atomic_load_explicit(&n_forks, memory_order_relaxed);
+}
+
+bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument) {
+    sigset_t before;
+    block_signals(&before);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 1 << 20); // musl's default is too small for kernels
@@ -174,44 +195,77 @@ void rig_absolute_path(const char *path, char *out, size_t size) {
     snprintf(out, size, "%s%s%s", is_relative ? folder : "", is_relative ? "/" : "", path);
 }
 
-static bool write_directly(const char *path, int flags, const char *text, size_t left) {
-    int file = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
-    if (file < 0)
-        return false;
-    fcntl(file, F_SETFL, O_APPEND); // only opening a pipe must not wait
-
+// This and the next three return 0 or an error number.
+static int write_all(int file, const char *bytes, size_t left) {
     while (left > 0) {
-        ssize_t written = write(file, text, left);
+        ssize_t written = write(file, bytes, left);
         if (written < 0 && errno != EINTR)
-            break;
+            return errno;
         if (written > 0) {
-            text += written;
+            bytes += written;
             left -= written;
         }
     }
-    return close(file) == 0 && left == 0;
+    return 0;
+}
+
+static int write_directly(const char *path, int flags, const char *bytes, size_t size) {
+    int file = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
+    if (file < 0)
+        return errno;
+    fcntl(file, F_SETFL, O_APPEND); // only opening a pipe must not wait
+    int error = write_all(file, bytes, size);
+    return close(file) == 0 || error ? error : errno;
+}
+
+// The file gets its name only when it is whole, so a process that is killed leaves nothing.
+static int write_then_name(const char *path, const char *bytes, size_t size) {
+    char folder[PATH_MAX], unnamed[64];
+    const char *slash = strrchr(path, '/');
+    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);
+    int file = open(folder, O_WRONLY | O_CLOEXEC | O_TMPFILE, 0666);
+    if (file < 0)
+        return errno;
+    snprintf(unnamed, sizeof unnamed, "/proc/self/fd/%d", file);
+    int error = write_all(file, bytes, size);
+    if (!error && linkat(AT_FDCWD, unnamed, AT_FDCWD, path, AT_SYMLINK_FOLLOW) != 0)
+        error = errno;
+    close(file);
+    return error;
+}
+
+// With no `bytes` it only finds out whether it could. Signals wait while the temporary name exists,
+// though in a host another thread may take one.
+static int replace_file(const char *path, const char *bytes, size_t size) {
+    char target[PATH_MAX], temporary[PATH_MAX + 32];
+    if (!realpath(path, target))
+        snprintf(target, sizeof target, "%s", path);
+    snprintf(temporary, sizeof temporary, "%s.%ld.part", target, (long)syscall(SYS_gettid));
+    sigset_t before;
+    block_signals(&before);
+    int error = write_then_name(temporary, bytes, size);
+    if (error) // not every file system has unnamed files
+        error = write_directly(temporary, O_CREAT | O_TRUNC | O_NOFOLLOW, bytes, size);
+    if (!error && bytes && rename(temporary, target) != 0)
+        error = errno;
+    if (error || !bytes)
+        unlink(temporary);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error;
+}
+
+static rig_status status_of_write(const char *path, int error, rig_why *why) {
+    return error ? rig_fail(why, RIG_INVALID, "cannot write %s: %s", path, strerror(error))
+                 : RIG_OK;
 }
 
 rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_why *why) {
-    char target[PATH_MAX], temporary[PATH_MAX + 32];
     struct stat found;
-    int error = 0;
-    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
-        // Renaming would replace a device or a pipe, such as /dev/null, with a file.
-        error = write_directly(path, O_NONBLOCK, bytes, size) ? 0 : errno;
-    } else {
-        if (!realpath(path, target))
-            snprintf(target, sizeof target, "%s", path);
-        snprintf(temporary, sizeof temporary, "%s.%ld.part", target, (long)getpid());
-        if (!write_directly(temporary, O_CREAT | O_TRUNC | O_NOFOLLOW, bytes, size) ||
-            rename(temporary, target) != 0) {
-            error = errno;
-            unlink(temporary);
-        }
-    }
-    if (error)
-        return rig_fail(why, RIG_INVALID, "cannot write %s: %s", path, strerror(error));
-    return RIG_OK;
+    // Renaming would replace a device or a pipe, such as /dev/null, with a file.
+    bool is_special = stat(path, &found) == 0 && !S_ISREG(found.st_mode);
+    int error = is_special ? write_directly(path, O_NONBLOCK, bytes, size)
+                           : replace_file(path, bytes ? bytes : "", size);
+    return status_of_write(path, error, why);
 }
 
 rig_status rig_write_text(const char *path, char *text, rig_why *why) {
@@ -250,15 +304,10 @@ rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_
 
 rig_status rig_check_writable(const char *path, rig_why *why) {
     struct stat found;
-    int error = 0;
-    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode)) {
+    int error;
+    if (stat(path, &found) == 0 && !S_ISREG(found.st_mode))
         error = S_ISDIR(found.st_mode) ? EISDIR : access(path, W_OK) == 0 ? 0 : errno;
-    } else {
-        char trial[PATH_MAX + 32];
-        snprintf(trial, sizeof trial, "%s.%ld.part", path, (long)getpid());
-        error = write_directly(trial, O_CREAT | O_NOFOLLOW, "", 0) ? 0 : errno;
-        unlink(trial);
-    }
-    return error ? rig_fail(why, RIG_INVALID, "cannot write %s: %s", path, strerror(error))
-                 : RIG_OK;
+    else
+        error = replace_file(path, NULL, 0);
+    return status_of_write(path, error, why);
 }

@@ -17,6 +17,9 @@ void rig_system_path(const char *path, char *out, size_t size);
 // The path of a library that is installed with Outrigger's, whether or not it exists.
 void rig_own_library_path(const char *name, char *out, size_t size);
 
+// One more in a forked child than in its parent, whose threads the child does not have.
+unsigned rig_generation(void);
+
 // Starts a thread that takes no signals, since those are for the host's own threads.
 bool rig_start_thread(pthread_t *out_thread, void *(*function)(void *), void *argument);
 

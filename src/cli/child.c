@@ -1,5 +1,7 @@
 #include "cli/child.h"
 
+#include "cli/bystander.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -36,6 +38,42 @@ static pid_t start(char **command, const sigset_t *mask) {
     return error ? -1 : child;
 }
 
+static void discard(const sigset_t *signals) {
+    while (sigtimedwait(signals, NULL, &(struct timespec){0}) > 0)
+        continue;
+}
+
+// A child must not get one signal twice, since many take the second as an order to give up their
+// clean shutdown.
+static void pass_on(const siginfo_t *info, pid_t child, rig_bystander *bystander) {
+    // The terminal signals its whole group, but it hangs up on the session's leader alone.
+    bool is_from_terminal =
+        info->si_code > 0 && !(info->si_signo == SIGHUP && getsid(0) == getpid());
+    bool is_shared = rig_bystander_heard(bystander, info->si_signo);
+    if (is_shared) { // `timeout` signals us first, and then again with the group
+        sigset_t same;
+        sigemptyset(&same);
+        sigaddset(&same, info->si_signo);
+        discard(&same);
+    }
+    bool has_had_it = (is_shared || is_from_terminal) && getpgid(child) == getpgrp();
+    if (!has_had_it && info->si_pid != child)
+        kill(child, info->si_signo);
+}
+
+static int await(pid_t child, const sigset_t *awaited) {
+    rig_bystander bystander;
+    rig_bystander_start(&bystander);
+    int status = -1;
+    while (waitpid(child, &status, WNOHANG) == 0) {
+        siginfo_t info;
+        if (sigwaitinfo(awaited, &info) > 0 && info.si_signo != SIGCHLD)
+            pass_on(&info, child, &bystander);
+    }
+    rig_bystander_stop(&bystander);
+    return status;
+}
+
 int rig_run_child(char **command) {
     sigset_t awaited, before;
     sigemptyset(&awaited);
@@ -46,18 +84,11 @@ int rig_run_child(char **command) {
     sigprocmask(SIG_BLOCK, &awaited, &before);
 
     pid_t child = start(command, &before);
-    int status = -1;
-    while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
-        siginfo_t info;
-        if (sigwaitinfo(&awaited, &info) <= 0 || info.si_signo == SIGCHLD)
-            continue;
-        // The terminal signals its whole group, child included, and a second Ctrl-C means more
-        // than the first. But it hangs up on the session's leader alone.
-        bool is_from_terminal =
-            info.si_code > 0 && !(info.si_signo == SIGHUP && getsid(0) == getpid());
-        if (!is_from_terminal && info.si_pid != child)
-            kill(child, info.si_signo);
-    }
+    int error = errno, status = child > 0 ? await(child, &awaited) : -1;
+    // What ended the child must not end us before we have reported, but a later Ctrl-C should.
+    discard(&awaited);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    errno = error;
     return status;
 }
 

@@ -1,10 +1,13 @@
 // Which chip to be and what is to go wrong; docs/rknpu.md gives the words.
 #include "model.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+#define SPACES " \t\r\n"
 
 scenario the_scenario;
 
@@ -23,7 +26,8 @@ static bool read_fault(const char *name, const char *when) {
     char *end;
     int which = index_of(name, names);
     uint64_t first = strtoull(when, &end, 10);
-    if (which < 0 || first == 0 || (*end && strcmp(end, "+") != 0))
+    if (which < 0 || !isdigit((unsigned char)*when) || first == 0 ||
+        (*end && strcmp(end, "+") != 0))
         return false;
     the_scenario.faults[which].first = first;
     the_scenario.faults[which].last = *end ? UINT64_MAX : first;
@@ -49,35 +53,49 @@ static bool read_setting(const char *name, const char *value) {
     return true;
 }
 
-static bool read_item(const char *item) {
-    char name[32];
-    size_t length = strcspn(item, "@=");
-    snprintf(name, sizeof name, "%.*s", (int)length, item);
-    if (item[length])
-        return (item[length] == '@' ? read_fault : read_setting)(name, item + length + 1);
-    bool *flag = strcasecmp(name, "wrap") == 0   ? &the_scenario.wraps
-                 : strcasecmp(name, "slow") == 0 ? &the_scenario.is_slow
+static bool read_item(char *item) {
+    char *mark = item + strcspn(item, "@="), kind = *mark;
+    *mark = '\0';
+    if (kind)
+        return (kind == '@' ? read_fault : read_setting)(item, mark + 1);
+    bool *flag = strcasecmp(item, "wrap") == 0   ? &the_scenario.wraps
+                 : strcasecmp(item, "slow") == 0 ? &the_scenario.is_slow
                                                  : NULL;
     if (flag)
         *flag = true;
     return flag != NULL;
 }
 
+// Copies the item at *list, and moves past it. Commas or spaces part items, but spaces around an
+// item's own marks do not. False if it does not fit.
+static bool take_item(const char **list, char *item, size_t size) {
+    size_t length = 0;
+    while (**list && !strchr(SPACES ",", **list) && length + 1 < size) {
+        char last = item[length++] = *(*list)++;
+        const char *next = *list + strspn(*list, SPACES);
+        if (strchr("@=", last) || (*next && strchr("@=+", *next)))
+            *list = next;
+    }
+    item[length] = '\0';
+    return length + 1 < size;
+}
+
 bool read_scenario(void) {
     const char *device = getenv("RKNPU_DEVICE"), *list = getenv("OUTRIGGER_RKNPU_SIM");
-    char name[16] = "RK3588", *rest;
+    char name[16] = "RK3588";
     if (device)
-        sscanf(device, "%15s", name);
+        sscanf(device + strspn(device, SPACES ","), "%15[^," SPACES "]", name);
     the_scenario = (scenario){.chip = chip_named(name), .domain_size = (uint64_t)4 << 30};
 
-    char words[512];
-    snprintf(words, sizeof words, "%s", list ? list : "");
-    for (char *item = strtok_r(words, ", \t", &rest); item; item = strtok_r(NULL, ", \t", &rest)) {
-        if (!read_item(item)) {
+    for (char item[64]; list && *(list += strspn(list, SPACES ","));) {
+        const char *start = list;
+        if (!take_item(&list, item, sizeof item) || !read_item(item)) {
             fprintf(stderr,
-                    "rknpu-sim: OUTRIGGER_RKNPU_SIM has '%s', which is not one of the model's "
-                    "faults or settings\n",
-                    item);
+                    "rknpu-sim: OUTRIGGER_RKNPU_SIM has '%.*s', but takes wrap, slow, chip=NAME, "
+                    "dead-core=N, domain-mib=N, zeros=f16|int8|int4, and CALL@N or CALL@N+ for "
+                    "create, set-core, bind, run, destroy, allocate, import, sync, free, zeros or "
+                    "hang\n",
+                    (int)(list - start), start);
             return false;
         }
     }

@@ -1,5 +1,8 @@
 #include "base/system.h"
 
+#include "base/text.h"
+#include "base/variables.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +30,7 @@ int rig_processor_count(void) {
 }
 
 void rig_system_path(const char *path, char *out, size_t size) {
-    const char *root = getenv("OUTRIGGER_SYSROOT");
+    const char *root = rig_variable("OUTRIGGER_SYSROOT");
     snprintf(out, size, "%s%s", root ? root : "", path);
 }
 
@@ -36,7 +39,7 @@ void rig_own_library_path(const char *name, char *out, size_t size) {
     static const char anchor;
     char self[PATH_MAX];
     Dl_info found;
-    bool is_library = dladdr(&anchor, &found) && strstr(found.dli_fname, ".so") &&
+    bool is_library = dladdr(&anchor, &found) && strstr(basename(found.dli_fname), ".so") &&
                       realpath(found.dli_fname, self);
     if (!is_library && !realpath("/proc/self/exe", self))
         strcpy(self, "./");
@@ -195,6 +198,18 @@ void rig_absolute_path(const char *path, char *out, size_t size) {
     snprintf(out, size, "%s%s%s", is_relative ? folder : "", is_relative ? "/" : "", path);
 }
 
+int rig_make_folders(const char *path) {
+    char folder[PATH_MAX];
+    int error = 0;
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/')) != NULL;) {
+        if (snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path) >= PATH_MAX)
+            return ENAMETOOLONG;
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST && !error)
+            error = errno;
+    }
+    return error;
+}
+
 // This and the next three return 0 or an error number.
 static int write_all(int file, const char *bytes, size_t left) {
     while (left > 0) {
@@ -255,7 +270,8 @@ static int replace_file(const char *path, const char *bytes, size_t size) {
 }
 
 static rig_status status_of_write(const char *path, int error, rig_why *why) {
-    return error ? rig_fail(why, RIG_INVALID, "cannot write %s: %s", path, strerror(error))
+    return error ? rig_fail(why, RIG_INVALID, "cannot write %s: %s", rig_tail_of(path).text,
+                            strerror(error))
                  : RIG_OK;
 }
 
@@ -273,33 +289,6 @@ rig_status rig_write_text(const char *path, char *text, rig_why *why) {
                              : rig_fail(why, RIG_NO_MEMORY, "no memory to write %s", path);
     free(text);
     return status;
-}
-
-rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_t *out_size,
-                         rig_why *why) {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    int error = file ? 0 : errno;
-    char *bytes = NULL;
-    size_t size = 0;
-    for (size_t room = 1 << 16; file && !error && size <= limit && (!bytes || !feof(file));
-         room *= 2) {
-        char *larger = realloc(bytes, room + 1);
-        bytes = larger ? larger : bytes;
-        size += larger ? fread(bytes + size, 1, room - size, file) : 0;
-        error = !larger ? ENOMEM : ferror(file) ? errno : 0;
-    }
-    if (file)
-        fclose(file);
-    *out_bytes = NULL;
-    if (error || !bytes || size > limit) {
-        free(bytes);
-        return error ? rig_fail(why, RIG_INVALID, "%s", strerror(error))
-                     : rig_fail(why, RIG_INVALID, "it is over the limit of %zu MiB", limit >> 20);
-    }
-    bytes[size] = '\0';
-    *out_bytes = bytes;
-    *out_size = size;
-    return RIG_OK;
 }
 
 rig_status rig_check_writable(const char *path, rig_why *why) {

@@ -48,6 +48,8 @@ void rig_scratch_free(rig_scratch *scratch);
 
 // `path` need not exist.
 void rig_absolute_path(const char *path, char *out, size_t size);
+// Makes those on the way to a file. Returns the errno of the first that could not be, or 0.
+int rig_make_folders(const char *path);
 
 // A reader of `path` sees the old contents or the new, never a part.
 rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_why *why);
@@ -55,8 +57,5 @@ rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_
 rig_status rig_check_writable(const char *path, rig_why *why);
 // Writes and frees a string, which is NULL if memory ran out.
 rig_status rig_write_text(const char *path, char *text, rig_why *why);
-// All of a file, or with "-" of standard input, and then a zero byte; for free().
-rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_t *out_size,
-                         rig_why *why);
 
 #endif

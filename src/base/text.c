@@ -66,6 +66,16 @@ void rig_make_printable(char *string) {
     }
 }
 
+rig_tail rig_tail_of(const char *path) {
+    rig_tail tail;
+    size_t length = strlen(path);
+    const char *start = length < sizeof tail ? path : path + length - (sizeof tail - sizeof "...");
+    while (start > path && (*start & 0xc0) == 0x80) // the middle of a character
+        start++;
+    snprintf(tail.text, sizeof tail.text, "%s%s", start > path ? "..." : "", start);
+    return tail;
+}
+
 char *rig_text_finish(rig_text *text) {
     rig_text_add(text, "%s", ""); // an empty text has no storage yet
     char *chars = text->chars;

@@ -20,6 +20,13 @@ void rig_text_add_json(rig_text *text, const char *string);
 // characters, changes of direction and broken UTF-8 with question marks.
 void rig_make_printable(char *string);
 
+// The end of a path that may be long, so that a message keeps room for its cause.
+typedef struct rig_tail {
+    char text[200];
+} rig_tail;
+
+rig_tail rig_tail_of(const char *path);
+
 // Hands over the string, for free(). NULL if memory ran out at any point.
 char *rig_text_finish(rig_text *text);
 

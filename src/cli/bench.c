@@ -88,24 +88,24 @@ static bool bench_device(rig_device *device, bool saves) {
         rig_session_leave(session);
     }
     rig_session_free(session);
-    if (status != RIG_OK)
-        rig_log("%s", why.text);
-    return status == RIG_OK;
+    return rig_holds(status, &why);
 }
 
 int rig_command_bench(const rig_arguments *arguments) {
-    rig_device *devices[RIG_MAX_DEVICES];
-    int count, status = 0;
-    if (!rig_open_chosen(devices, &count))
+    rig_chosen chosen;
+    rig_why why;
+    if (!rig_holds(rig_open_chosen(&chosen, &why), &why))
         return RIG_EXIT_USAGE;
-    for (int i = 0; i < count; i++) {
-        if (arguments->save && !devices[i]->driver->calibrate) {
-            rig_log("%s has no constants to save", devices[i]->name);
+    int status = 0;
+    for (int i = 0; i < chosen.count; i++) {
+        rig_device *device = chosen.devices[i];
+        if (arguments->save && !device->driver->calibrate) {
+            rig_log("%s has no constants to save", device->name);
             status = RIG_EXIT_USAGE;
-        } else if (!bench_device(devices[i], arguments->save != NULL)) {
+        } else if (!bench_device(device, arguments->save != NULL)) {
             status = RIG_EXIT_FAILED;
         }
-        rig_device_close(devices[i]);
     }
+    rig_close_chosen(&chosen);
     return status;
 }

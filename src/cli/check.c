@@ -1,5 +1,6 @@
 // `outrigger check`.
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/chosen.h"
 #include "cli/cli.h"
 #include "conformance/capture.h"
@@ -42,10 +43,8 @@ static bool check_device(rig_device *device) {
     tally families[MAX_FAMILIES + 1] = {0}, total = {.name = "in all"};
     rig_introduce(device);
     rig_why why;
-    if (rig_run_conformance(device, count_outcome, families, &why) != RIG_OK) {
-        rig_log("%s", why.text);
+    if (!rig_holds(rig_run_conformance(device, count_outcome, families, &why), &why))
         return false;
-    }
     for (const tally *family = families; family->name; family++) {
         print_tally(family);
         for (int verdict = 0; verdict < RIG_VERDICT_COUNT; verdict++)
@@ -55,31 +54,30 @@ static bool check_device(rig_device *device) {
     return total.counts[RIG_FAILED] == 0 && total.counts[RIG_PASSED] > 0;
 }
 
-static bool check_file(rig_device *device, const char *path) {
-    rig_capture capture = {0};
+static bool check_case(rig_device *device, const rig_capture *capture, const char *path) {
     rig_why why;
-    bool is_read = rig_capture_load(&capture, path, &why) == RIG_OK;
-    bool has_passed = is_read && rig_capture_replay(&capture, device, &why) == RIG_OK;
-    if (!is_read)
-        rig_log("%s: %s", path, why.text);
-    else if (has_passed)
+    bool has_passed = rig_capture_replay(capture, device, &why) == RIG_OK;
+    if (has_passed)
         printf("%s passed %s\n", device->name, path);
     else
-        printf("FAILED on %s: %s\n%s", device->name, why.text, capture.text);
-    rig_capture_free(&capture);
+        printf("FAILED on %s: %s\n%s", device->name, why.text, capture->text);
     return has_passed;
 }
 
 int rig_command_check(const rig_arguments *arguments) {
-    rig_device *devices[RIG_MAX_DEVICES];
-    int count;
-    if (!rig_open_chosen(devices, &count))
+    const char *path = arguments->file;
+    rig_chosen chosen;
+    rig_why why;
+    if (!rig_holds(rig_open_chosen(&chosen, &why), &why))
         return RIG_EXIT_USAGE;
-    bool all_pass = true;
-    for (int i = 0; i < count; i++) {
+    rig_capture capture = {0};
+    bool is_ready = !path || rig_capture_load(&capture, path, &why) == RIG_OK, all_pass = is_ready;
+    if (!is_ready)
+        rig_log("%s: %s", rig_tail_of(path).text, why.text);
+    for (int i = 0; is_ready && i < chosen.count; i++)
         all_pass &=
-            arguments->file ? check_file(devices[i], arguments->file) : check_device(devices[i]);
-        rig_device_close(devices[i]);
-    }
+            path ? check_case(chosen.devices[i], &capture, path) : check_device(chosen.devices[i]);
+    rig_capture_free(&capture);
+    rig_close_chosen(&chosen);
     return all_pass ? 0 : RIG_EXIT_FAILED;
 }

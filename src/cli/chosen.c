@@ -1,16 +1,17 @@
 #include "cli/chosen.h"
 
-#include "base/log.h"
-#include "base/settings.h"
+#include "passes/passes.h"
 
-bool rig_open_chosen(rig_device *out_devices[RIG_MAX_DEVICES], int *out_count) {
-    rig_settings settings;
-    rig_why why;
-    if (rig_settings_read(&settings, &why) == RIG_OK &&
-        rig_devices_open(settings.devices, out_devices, out_count, &why) == RIG_OK)
-        return true;
-    rig_log("%s", why.text);
-    return false;
+rig_status rig_open_chosen(rig_chosen *out_chosen, rig_why *why) {
+    rig_settings *settings = &out_chosen->settings;
+    RIG_TRY(rig_settings_read(settings, why));
+    RIG_TRY(rig_check_options(&settings->options, why));
+    return rig_devices_open(settings->devices, out_chosen->devices, &out_chosen->count, why);
+}
+
+void rig_close_chosen(rig_chosen *chosen) {
+    while (chosen->count > 0)
+        rig_device_close(chosen->devices[--chosen->count]);
 }
 
 void rig_introduce(rig_device *device) {

@@ -2,6 +2,9 @@
 #ifndef RIG_CLI_CLI_H
 #define RIG_CLI_CLI_H
 
+#include "base/log.h"
+#include "outrigger/core.h"
+
 enum { RIG_EXIT_FAILED = 1, RIG_EXIT_USAGE = 2 };
 
 // Options that stand for a variable have been put in the environment by the time a command runs.
@@ -15,5 +18,12 @@ typedef struct rig_arguments {
 typedef int rig_command_fn(const rig_arguments *arguments);
 rig_command_fn rig_command_run, rig_command_devices, rig_command_check, rig_command_compile,
     rig_command_explain, rig_command_bench;
+
+// Says why, unless all is well.
+static inline bool rig_holds(rig_status status, const rig_why *why) {
+    if (status != RIG_OK)
+        rig_log("%s", why->text);
+    return status == RIG_OK;
+}
 
 #endif

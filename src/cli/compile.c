@@ -1,6 +1,8 @@
 // `outrigger compile`. It allocates no tensors, so a graph of any size can be looked at.
 #include "base/log.h"
-#include "base/system.h"
+#include "base/reading.h"
+#include "base/text.h"
+#include "cli/chosen.h"
 #include "cli/cli.h"
 #include "passes/dump.h"
 #include "passes/passes.h"
@@ -15,10 +17,11 @@ static rig_status read_graph(const char *path, rig_graph **out_graph, rig_why *w
     char *text;
     size_t size;
     RIG_TRY(rig_read_file(path, MAX_FILE_SIZE, &text, &size, why));
-    rig_status status =
-        strlen(text) == size
-            ? rig_graph_parse(text, out_graph, why)
-            : rig_fail(why, RIG_INVALID, "this is not a graph in text form: it holds a zero byte");
+    rig_status status = strlen(text) == size
+                            ? rig_graph_parse(text, out_graph, why)
+                            : rig_fail(why, RIG_INVALID,
+                                       "it holds a zero byte, so is not a graph in text form; if "
+                                       "it is UTF-16, save it as UTF-8");
     free(text);
     return status;
 }
@@ -51,21 +54,21 @@ int rig_command_compile(const rig_arguments *arguments) {
         rig_log("compile needs a file that holds a graph, or - for standard input");
         return RIG_EXIT_USAGE;
     }
-    rig_settings settings;
-    rig_device *device;
+    rig_chosen chosen;
     rig_why why;
-    if (rig_settings_read(&settings, &why) != RIG_OK ||
-        rig_check_options(&settings.options, &why) != RIG_OK ||
-        rig_device_open(settings.devices, &device, &why) != RIG_OK) {
-        rig_log("%s", why.text);
+    if (!rig_holds(rig_open_chosen(&chosen, &why), &why))
         return RIG_EXIT_USAGE;
-    }
     rig_graph *graph = NULL;
-    bool is_done = read_graph(arguments->file, &graph, &why) == RIG_OK &&
-                   print_plan(graph, device, &settings.options, &why) == RIG_OK;
-    if (!is_done)
-        rig_log("%s: %s", arguments->file, why.text);
+    int status = 0;
+    if (chosen.count > 1) {
+        rig_log("compile takes one device, and was given %d", chosen.count);
+        status = RIG_EXIT_USAGE;
+    } else if (read_graph(arguments->file, &graph, &why) != RIG_OK ||
+               print_plan(graph, chosen.devices[0], &chosen.settings.options, &why) != RIG_OK) {
+        rig_log("%s: %s", rig_tail_of(arguments->file).text, why.text);
+        status = RIG_EXIT_FAILED;
+    }
     rig_graph_free(graph);
-    rig_device_close(device);
-    return is_done ? 0 : RIG_EXIT_FAILED;
+    rig_close_chosen(&chosen);
+    return status;
 }

@@ -66,10 +66,8 @@ static void list_driver(listing *list, const rig_driver *driver) {
 int rig_command_devices(const rig_arguments *arguments) {
     rig_device *automatic;
     rig_why why;
-    if (rig_device_open("auto", &automatic, &why) != RIG_OK) {
-        rig_log("%s", why.text);
+    if (!rig_holds(rig_device_open("auto", &automatic, &why), &why))
         return RIG_EXIT_FAILED;
-    }
     listing list = {.json = arguments->json != NULL, .automatic = automatic->name};
     rig_text_add(&list.text, "%s", list.json ? "{\"version\": 1, \"devices\": [" : "");
     for (const rig_driver *const *driver = rig_drivers; *driver; driver++)

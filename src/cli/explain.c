@@ -1,8 +1,10 @@
 // `outrigger explain`.
 #include "base/log.h"
+#include "base/reading.h"
 #include "base/settings.h"
 #include "base/system.h"
 #include "base/util.h"
+#include "base/variables.h"
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
@@ -16,7 +18,7 @@
 #include <strings.h>
 
 static bool wants_plugin(void) {
-    const char *devices = getenv("OUTRIGGER_DEVICE");
+    const char *devices = rig_variable("OUTRIGGER_DEVICE");
     char first[8];
     return !devices || !rig_next_item(&devices, first, sizeof first) ||
            strcasecmp(first, "none") != 0;
@@ -56,30 +58,24 @@ static rig_status check_backend(const rig_question *question, rig_why *why) {
     return rig_choose("--backend", question->backend, names, &unused, why);
 }
 
-static bool holds(rig_status status, const rig_why *why) {
-    if (status != RIG_OK)
-        rig_log("%s", why->text);
-    return status == RIG_OK;
-}
-
 static bool write_view(const char *path, rig_view_fn *view, const rig_question *question) {
     rig_text text = {0};
     rig_why why;
     if (!path)
         return true;
     view(&text, question);
-    return holds(rig_write_text(path, rig_text_finish(&text), &why), &why);
+    return rig_holds(rig_write_text(path, rig_text_finish(&text), &why), &why);
 }
 
 // The run may have been long, so a mistake in one question loses none of the other answers.
 static bool answer(const rig_arguments *arguments, const rig_observation *observation) {
     rig_question question = {observation, arguments->backend, arguments->what_if};
     rig_why why;
-    bool is_well = holds(check_backend(&question, &why), &why);
+    bool is_well = rig_holds(check_backend(&question, &why), &why);
     if (!is_well)
         question.backend = question.changes = NULL;
     if (question.changes &&
-        !holds(rig_check_changed_ops(question.changes, observation, &why), &why)) {
+        !rig_holds(rig_check_changed_ops(question.changes, observation, &why), &why)) {
         question.changes = NULL;
         is_well = false;
     }
@@ -89,7 +85,7 @@ static bool answer(const rig_arguments *arguments, const rig_observation *observ
 
     rig_text text = {0};
     if (arguments->node)
-        is_well &= holds(rig_write_story(&text, &question, arguments->node, &why), &why);
+        is_well &= rig_holds(rig_write_story(&text, &question, arguments->node, &why), &why);
     if (question.changes)
         rig_write_what_if(&text, &question);
     if (text.length == 0)
@@ -97,7 +93,8 @@ static bool answer(const rig_arguments *arguments, const rig_observation *observ
     char *chars = rig_text_finish(&text);
     bool is_printed = chars && printf("\n%s", chars) > 0 && fflush(stdout) == 0;
     free(chars);
-    return holds(is_printed ? RIG_OK : RIG_INVALID, &(rig_why){"cannot print the explanation"}) &&
+    return rig_holds(is_printed ? RIG_OK : RIG_INVALID,
+                     &(rig_why){"cannot print the explanation"}) &&
            is_well;
 }
 
@@ -108,8 +105,8 @@ static bool explain_record(const rig_arguments *arguments) {
     size_t size;
     const char *path = getenv(RIG_RECORD_VARIABLE);
     bool is_well =
-        holds(rig_read_file(path ? path : "", SIZE_MAX, &record, &size, &why), &why) &&
-        holds(rig_observation_read(&observation, record, size) ? RIG_OK : RIG_NO_MEMORY, &why);
+        rig_holds(rig_read_file(path ? path : "", SIZE_MAX, &record, &size, &why), &why) &&
+        rig_holds(rig_observation_read(&observation, record, size) ? RIG_OK : RIG_NO_MEMORY, &why);
     if (is_well && observation.n_graphs == 0)
         rig_log("no graph was seen: either %s gave none to ggml's scheduler, or it links ggml "
                 "statically, which hides its placements, splits and times (build it with "
@@ -123,7 +120,7 @@ static bool explain_record(const rig_arguments *arguments) {
 
 int rig_command_explain(const rig_arguments *arguments) {
     rig_why why;
-    if (!holds(prepare(arguments, &why), &why))
+    if (!rig_holds(prepare(arguments, &why), &why))
         return RIG_EXIT_USAGE;
     int status, failure = rig_launch(arguments->rest, &status);
     if (failure)

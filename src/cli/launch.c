@@ -5,16 +5,18 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "cli/child.h"
+#include "cli/chosen.h"
 #include "explain/report.h"
-#include "passes/passes.h"
-#include "runtime/loader.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define DESCRIPTOR_PATH "/proc/%ld/fd/%d"
 
 // The command may change directory, so every path that it is given is absolute.
 static void set_path(const char *variable, const char *path) {
@@ -45,16 +47,12 @@ static rig_status set_devices(const char *list, rig_why *why) {
 }
 
 static rig_status check_settings(rig_why *why) {
-    rig_settings settings;
-    rig_device *devices[RIG_MAX_DEVICES];
-    int count;
-    RIG_TRY(rig_settings_read(&settings, why));
-    RIG_TRY(rig_check_options(&settings.options, why));
-    RIG_TRY(rig_devices_open(settings.devices, devices, &count, why));
-    for (int i = 0; i < count; i++) {
-        rig_report_list_device(devices[i]->name);
-        rig_device_close(devices[i]);
-    }
+    rig_chosen chosen;
+    RIG_TRY(rig_open_chosen(&chosen, why));
+    for (int i = 0; i < chosen.count; i++)
+        rig_report_list_device(chosen.devices[i]->name);
+    rig_close_chosen(&chosen);
+    rig_settings settings = chosen.settings;
     if (settings.report)
         RIG_TRY(rig_report_write(settings.report, why));
     RIG_TRY(set_devices(settings.devices, why));
@@ -63,16 +61,12 @@ static rig_status check_settings(rig_why *why) {
     return RIG_OK;
 }
 
-// The libraries are in lib, beside the folder that holds this program.
 static rig_status find_library(const char *name, char out_path[PATH_MAX], rig_why *why) {
-    char program[PATH_MAX], wanted[2 * PATH_MAX];
-    if (!realpath("/proc/self/exe", program))
-        return rig_fail(why, RIG_NOT_FOUND, "cannot tell where this program is: %s",
-                        strerror(errno));
-    *strrchr(program, '/') = '\0';
-    snprintf(wanted, sizeof wanted, "%s/../lib/%s", program, name);
+    char wanted[2 * PATH_MAX];
+    rig_own_library_path(name, wanted, sizeof wanted);
     if (!realpath(wanted, out_path))
-        return rig_fail(why, RIG_NOT_FOUND, "cannot find %s: %s", wanted, strerror(errno));
+        return rig_fail(why, RIG_NOT_FOUND, "cannot find %s: %s", rig_tail_of(wanted).text,
+                        strerror(errno));
     return RIG_OK;
 }
 
@@ -89,12 +83,17 @@ static rig_status append_to(const char *variable, const char *item, rig_why *why
 rig_status rig_preload(const char *name, rig_why *why) {
     char path[PATH_MAX];
     RIG_TRY(find_library(name, path, why));
-    if (!strchr(path, ' '))
+    if (!strpbrk(path, " :"))
         return append_to("LD_PRELOAD", path, why);
-    // LD_PRELOAD splits at spaces, and the library path does not.
+    // LD_PRELOAD splits at spaces and colons, and has no quoting. So we hold the
+    // folder open, which gives it another name.
     *strrchr(path, '/') = '\0';
-    RIG_TRY(append_to("LD_LIBRARY_PATH", path, why));
-    return append_to("LD_PRELOAD", name, why);
+    int folder = open(path, O_PATH | O_CLOEXEC);
+    if (folder < 0)
+        return rig_fail(why, RIG_NOT_FOUND, "cannot open %s: %s", rig_tail_of(path).text,
+                        strerror(errno));
+    snprintf(path, sizeof path, DESCRIPTOR_PATH "/%s", (long)getpid(), folder, name);
+    return append_to("LD_PRELOAD", path, why);
 }
 
 rig_status rig_arrange_plugin(rig_why *why) {
@@ -108,7 +107,7 @@ rig_status rig_arrange_plugin(rig_why *why) {
 int rig_share_file(const char *variable) {
     int file = memfd_create(variable, MFD_CLOEXEC);
     char path[64];
-    snprintf(path, sizeof path, "/proc/%ld/fd/%d", (long)getpid(), file);
+    snprintf(path, sizeof path, DESCRIPTOR_PATH, (long)getpid(), file);
     if (file >= 0)
         setenv(variable, path, 1);
     return file;

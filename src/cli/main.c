@@ -1,11 +1,14 @@
 #include "base/log.h"
+#include "base/settings.h"
 #include "base/util.h"
+#include "base/variables.h"
 #include "cli/cli.h"
-#include "outrigger/core.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     DEVICE = 1,
@@ -101,28 +104,75 @@ static void print_help(FILE *to, const command *only) {
 }
 
 static bool asks_for_help(const char *word) {
-    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+    return strcasecmp(word, "--help") == 0 || strcasecmp(word, "-h") == 0;
+}
+
+static const option *find_option(const command *chosen, const char *word) {
+    const char *names[RIG_COUNT_OF(options) + 1] = {NULL};
+    char name[32];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    int count = 0, distance;
+    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
+        if (chosen->options & o->bit)
+            names[count++] = o->name;
+    const char *nearest = rig_nearest(name, names, &distance);
+    for (const option *o = options; distance == 0 && o < options + RIG_COUNT_OF(options); o++)
+        if (chosen->options & o->bit && o->name == nearest)
+            return o;
+    if (distance <= RIG_SLIP)
+        rig_log("%s has no option %s; the nearest is %s", chosen->name, name, nearest);
+    else
+        rig_log("%s has no option %s; see `outrigger %s --help`", chosen->name, name, chosen->name);
+    return NULL;
+}
+
+// Gives NULL for a switch that is turned off.
+static rig_status read_value(const option *o, const char *typed, const char **out_value,
+                             rig_why *why) {
+    static char values[RIG_COUNT_OF(options)][PATH_MAX];
+    char *value = values[o - options];
+    if (!rig_tidy(typed, value, PATH_MAX))
+        return rig_fail(why, RIG_INVALID, "the value of %s is over %d bytes long", o->name,
+                        PATH_MAX - 1);
+    bool is_on = true;
+    if (!o->value)
+        RIG_TRY(rig_choose_switch(o->name, value, &is_on, why));
+    else if (!*value)
+        return rig_fail(why, RIG_INVALID, "%s needs a value, as in %s %s", o->name, o->name,
+                        o->value);
+    else if (strcmp(o->value, "FILE") == 0 && strcmp(value, "-") == 0)
+        return rig_fail(why, RIG_INVALID,
+                        "%s needs a file's name, since standard output is the command's", o->name);
+    else if (o->bit == PLACE)
+        RIG_TRY(rig_choose(o->name, value, rig_placements, &(int){0}, why));
+    *out_value = is_on ? value : NULL;
+    return RIG_OK;
 }
 
 // Takes the option at **words and any value, leaving *words at the last word used.
 static bool take_option(const command *chosen, char ***words, rig_arguments *arguments) {
-    const char *word = **words;
-    size_t length = strcspn(word, "=");
-    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++) {
-        if (!(chosen->options & o->bit) || strlen(o->name) != length ||
-            strncmp(word, o->name, length) != 0)
-            continue;
-        const char *value = word[length] ? word + length + 1 : o->value ? *++*words : "1";
-        if (!value || !*value || strcmp(value, "--") == 0) {
-            rig_log("%s needs a value", o->name);
-            return false;
-        }
-        if (!o->variable)
-            memcpy((char *)arguments + o->field, &value, sizeof value);
-        return !o->variable || setenv(o->variable, value, 1) == 0;
-    }
-    rig_log("%s has no option %s; see `outrigger %s --help`", chosen->name, word, chosen->name);
-    return false;
+    const option *o = find_option(chosen, **words);
+    if (!o)
+        return false;
+    const char *equals = strchr(**words, '='), *next = (*words)[1], *value;
+    const char *typed = equals ? equals + 1 : o->value ? "" : "1";
+    if (!equals && o->value && next && strncmp(next, "--", 2) != 0)
+        typed = *++*words;
+    rig_why why;
+    if (!rig_holds(read_value(o, typed, &value, &why), &why))
+        return false;
+    if (!o->variable)
+        memcpy((char *)arguments + o->field, &value, sizeof value);
+    return !o->variable || setenv(o->variable, value ? value : "", 1) == 0;
+}
+
+static void warn_of_misspellings(void) {
+    rig_text warned = {0};
+    rig_warn_of_misspellings(&warned);
+    char *list = rig_text_finish(&warned);
+    if (list && *list)
+        setenv(RIG_WARNED_VARIABLE, list, 1);
+    free(list);
 }
 
 static int run_command(const command *chosen, char **words) {
@@ -148,6 +198,7 @@ static int run_command(const command *chosen, char **words) {
         }
     }
     arguments.rest = words;
+    warn_of_misspellings();
     return chosen->run(&arguments);
 }
 
@@ -156,17 +207,22 @@ int main(int argc, char **argv) {
         print_help(stderr, NULL);
         return RIG_EXIT_USAGE;
     }
-    if (asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0) {
+    if (asks_for_help(argv[1]) || strcasecmp(argv[1], "help") == 0) {
         print_help(stdout, NULL);
         return 0;
     }
-    if (strcmp(argv[1], "--version") == 0) {
+    if (strcasecmp(argv[1], "--version") == 0) {
         puts("outrigger " RIG_VERSION);
         return 0;
     }
-    for (size_t i = 0; i < RIG_COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i].name) == 0)
+    const char *names[RIG_COUNT_OF(commands) + 1] = {NULL};
+    for (size_t i = 0; i < RIG_COUNT_OF(commands); i++) {
+        if (strcasecmp(argv[1], commands[i].name) == 0)
             return run_command(&commands[i], argv + 2);
-    rig_log("there is no command '%s'; see `outrigger --help`", argv[1]);
+        names[i] = commands[i].name;
+    }
+    rig_why why = {"the command is missing; see `outrigger --help`"};
+    rig_choose("the command", argv[1], names, &(int){0}, &why);
+    rig_log("%s", why.text);
     return RIG_EXIT_USAGE;
 }

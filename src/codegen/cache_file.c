@@ -1,13 +1,15 @@
 #include "codegen/cache_file.h"
 
+#include "base/reading.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "base/util.h"
+#include "base/variables.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 // Devices' drivers have been known to crash on a damaged cache, so ours ends with a hash. One that
 // has outgrown the limit starts again.
@@ -24,10 +26,11 @@ uint64_t rig_hash_bytes(const void *bytes, size_t size) {
 }
 
 void rig_cache_path(const char *driver, uint64_t identity, char out[PATH_MAX]) {
-    static const char *const homes[][2] = {
-        {"OUTRIGGER_CACHE", ""}, {"XDG_CACHE_HOME", "/outrigger"}, {"HOME", "/.cache/outrigger"}};
+    const char *const homes[][2] = {{rig_variable("OUTRIGGER_CACHE"), ""},
+                                    {getenv("XDG_CACHE_HOME"), "/outrigger"},
+                                    {getenv("HOME"), "/.cache/outrigger"}};
     for (size_t i = 0; i < RIG_COUNT_OF(homes); i++) {
-        const char *home = getenv(homes[i][0]);
+        const char *home = homes[i][0];
         if (home && *home &&
             snprintf(out, PATH_MAX, "%s%s/kernels/%s-%016" PRIx64, home, homes[i][1], driver,
                      identity) < PATH_MAX)
@@ -59,14 +62,6 @@ rig_status rig_read_cache(const char *path, char **out_bytes, size_t *out_size, 
     return rig_fail(why, RIG_INVALID, "it is damaged");
 }
 
-static void make_folders(const char *path) {
-    char folder[PATH_MAX];
-    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        mkdir(folder, 0777);
-    }
-}
-
 rig_status rig_write_cache(const char *path, const void *bytes, size_t size, rig_why *why) {
     uint64_t hash = rig_hash_bytes(bytes, size);
     char *whole = malloc(size + sizeof hash);
@@ -74,7 +69,7 @@ rig_status rig_write_cache(const char *path, const void *bytes, size_t size, rig
         return rig_fail(why, RIG_NO_MEMORY, "no memory to write %s", path);
     memcpy(whole, bytes, size);
     memcpy(whole + size, &hash, sizeof hash);
-    make_folders(path);
+    rig_make_folders(path);
     rig_status status = rig_write_file(path, whole, size + sizeof hash, why);
     free(whole);
     return status;
@@ -82,7 +77,8 @@ rig_status rig_write_cache(const char *path, const void *bytes, size_t size, rig
 
 void rig_warn_of_cache(const rig_services *services, const char *what, const char *path,
                        const rig_why *reason) {
-    char sentence[PATH_MAX + 400];
-    snprintf(sentence, sizeof sentence, "%s the kernel cache %s: %s", what, path, reason->text);
+    char sentence[2 * sizeof *reason];
+    snprintf(sentence, sizeof sentence, "%s the kernel cache %s: %s", what, rig_tail_of(path).text,
+             reason->text);
     services->warn(sentence);
 }

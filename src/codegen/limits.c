@@ -2,8 +2,7 @@
 
 #include "base/settings.h"
 #include "base/util.h"
-
-#include <stdlib.h>
+#include "base/variables.h"
 
 #define KIB(n) ((uint32_t)(n) << 10)
 #define MIB(n) ((uint32_t)(n) << 20)
@@ -82,9 +81,10 @@ static void apply_clamp(rig_gpu_limits *limits, const rig_gpu_limits *clamp) {
 }
 
 rig_status rig_read_wish(const char *name, rig_wish *out_wish, rig_why *why) {
-    static const char *const words[] = {"auto", "on", "off", "1", "0", NULL};
+    static const char *const words[] = {"auto", "on", "off",  "1",     "0",
+                                        "yes",  "no", "true", "false", NULL};
     int choice;
-    RIG_TRY(rig_choose(name, getenv(name), words, &choice, why));
+    RIG_TRY(rig_choose(name, rig_variable(name), words, &choice, why));
     *out_wish = choice == 0 ? RIG_IF_BETTER : choice % 2 ? RIG_ALWAYS : RIG_NEVER;
     return RIG_OK;
 }
@@ -105,7 +105,7 @@ rig_status rig_settle_limits(rig_gpu_limits *limits, rig_why *why) {
     for (size_t i = 0; i < RIG_COUNT_OF(clamps); i++)
         names[i + 1] = clamps[i].clamp;
     int choice;
-    RIG_TRY(rig_choose("OUTRIGGER_LIMITS", getenv("OUTRIGGER_LIMITS"), names, &choice, why));
+    RIG_TRY(rig_choose("OUTRIGGER_LIMITS", rig_variable("OUTRIGGER_LIMITS"), names, &choice, why));
     if (choice > 0)
         apply_clamp(limits, &clamps[choice - 1]);
     else

@@ -1,6 +1,7 @@
 #include "conformance/capture.h"
 
 #include "api/program.h"
+#include "base/reading.h"
 #include "conformance/agreement.h"
 #include "drivers/drivers.h"
 
@@ -128,9 +129,11 @@ rig_status rig_capture_region(rig_capture *capture, rig_device *device, const ri
 }
 
 rig_status rig_capture_load(rig_capture *capture, const char *path, rig_why *why) {
-    RIG_TRY(rig_read_file(path, (size_t)16 << 30, &capture->text, &capture->size, why));
-    if (strncmp(capture->text, first_line, strlen(first_line)) != 0)
+    rig_status status = rig_read_file_starting(first_line, path, (size_t)16 << 30, &capture->text,
+                                               &capture->size, why);
+    if (status == RIG_UNSUPPORTED)
         return rig_fail(why, RIG_INVALID, "this is not a case that this version's --verify saved");
+    RIG_TRY(status);
     RIG_TRY(rig_graph_parse(capture->text, &capture->graph, why));
     size_t expected = strlen(capture->text) + 1 + size_of_values(capture->graph);
     return capture->size == expected

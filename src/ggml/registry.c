@@ -1,5 +1,6 @@
 // The plugin's entry point.
 #include "base/log.h"
+#include "base/variables.h"
 #include "explain/report.h"
 #include "ggml/plugin.h"
 #include "ggml/symbols.h"
@@ -39,6 +40,7 @@ static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
 static rig_status start(rig_why *why) {
     rig_device *opened[RIG_MAX_DEVICES];
     RIG_TRY(rig_host_measure(why));
+    rig_warn_of_misspellings(NULL);
     RIG_TRY(rig_settings_read(&settings, why));
     RIG_TRY(rig_check_options(&settings.options, why));
     RIG_TRY(rig_devices_open(settings.devices, opened, &n_devices, why));

@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 #include "ir/print.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 char *rig_print_compiled(const rig_graph *graph, const rig_target *target) {
@@ -22,17 +22,11 @@ char *rig_print_compiled(const rig_graph *graph, const rig_target *target) {
 rig_status rig_prepare_dumps(const char *folder, rig_why *why) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/.", folder);
-    int error = 0;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(path, 0777) != 0 && errno != EEXIST && !error)
-            error = errno;
-        *slash = '/';
-    }
+    int error = rig_make_folders(path);
     if (access(path, W_OK) == 0)
         return RIG_OK;
-    return rig_fail(why, RIG_INVALID, "OUTRIGGER_DUMP is %.200s, which cannot be written: %s",
-                    folder, strerror(error ? error : errno));
+    return rig_fail(why, RIG_INVALID, "OUTRIGGER_DUMP is %s, which cannot be written: %s",
+                    rig_tail_of(folder).text, strerror(error ? error : errno));
 }
 
 void rig_dump(rig_dumps *dumps, const char *pass, const rig_graph *graph,

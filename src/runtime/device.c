@@ -98,7 +98,7 @@ static rig_status split_index(char *name, int *out_index, rig_why *why) {
     if (!colon || rig_is_library_path(colon))
         return RIG_OK;
     long index = strtol(colon + 1, &end, 10);
-    if (end == colon + 1 || end[strspn(end, " \t")] || index < 0 || index > 9999)
+    if (end == colon + 1 || end[strspn(end, " \t\r\n,")] || index < 0 || index > 9999)
         return rig_fail(why, RIG_INVALID, "the device '%.64s' needs a number after its colon",
                         name);
     *colon = '\0';

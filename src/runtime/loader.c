@@ -1,6 +1,7 @@
 #include "runtime/loader.h"
 
 #include "base/system.h"
+#include "base/text.h"
 #include "drivers/drivers.h"
 
 #include <dlfcn.h>
@@ -14,30 +15,25 @@ typedef struct loaded {
     rig_driver table; // with NULL for the entries that the driver is too old to have
 } loaded;
 
-bool rig_is_library_path(const char *name) {
-    return strchr(name, '/') || strstr(name, ".so");
-}
-
 static rig_status check_table(const char *path, const rig_driver *driver, rig_why *why) {
     if (!driver)
-        return rig_fail(why, RIG_INVALID, "%.200s is not a driver: it has no rig_driver_entry",
-                        path);
+        return rig_fail(why, RIG_INVALID, "%s is not a driver: it has no rig_driver_entry", path);
     if (driver->version != RIG_DRIVER_VERSION)
         return rig_fail(why, RIG_UNSUPPORTED,
-                        "%.150s is for driver interface %d, and Outrigger " RIG_VERSION
+                        "%s is for driver interface %d, and Outrigger " RIG_VERSION
                         " has %d; build it against this driver.h",
                         path, driver->version, RIG_DRIVER_VERSION);
     if (driver->size < offsetof(rig_driver, release) || !driver->name || !driver->open ||
         !driver->close || !driver->accept || !driver->run || (driver->pack && !driver->free_packed))
         return rig_fail(
             why, RIG_INVALID,
-            "%.150s needs a size, name, open, close, accept and run, and with pack a free_packed",
+            "%s needs a size, name, open, close, accept and run, and with pack a free_packed",
             path);
     // Reports tell devices apart by name.
     bool is_taken = strcmp(driver->name, "host") == 0;
     for (const rig_driver *const *own = rig_drivers; *own; own++)
         is_taken |= strcmp(driver->name, (*own)->name) == 0;
-    return is_taken ? rig_fail(why, RIG_INVALID, "%.200s calls itself %s, which is taken", path,
+    return is_taken ? rig_fail(why, RIG_INVALID, "%s calls itself %s, which is taken", path,
                                driver->name)
                     : RIG_OK;
 }
@@ -65,13 +61,14 @@ rig_status rig_load_driver(const char *path, const rig_driver **out_driver, rig_
     rig_absolute_path(path, absolute, sizeof absolute);
     void *library = dlopen(absolute, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return rig_fail(why, RIG_NOT_FOUND, "cannot load a driver: %s", dlerror());
+        return rig_fail(why, RIG_NOT_FOUND, "cannot load a driver: %s",
+                        rig_tail_of(dlerror()).text);
     union {
         void *pointer;
         const rig_driver *(*call)(void);
     } entry = {dlsym(library, "rig_driver_entry")};
     const rig_driver *driver = entry.pointer ? entry.call() : NULL;
-    RIG_TRY(check_table(path, driver, why));
+    RIG_TRY(check_table(rig_tail_of(path).text, driver, why));
     *out_driver = keep(driver);
     return *out_driver ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to load %.200s", path);
 }

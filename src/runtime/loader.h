@@ -4,8 +4,6 @@
 
 #include "outrigger/driver.h"
 
-bool rig_is_library_path(const char *name);
-
 // The driver stays loaded for the life of the process.
 rig_status rig_load_driver(const char *path, const rig_driver **out_driver, rig_why *why);
 

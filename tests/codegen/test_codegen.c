@@ -1,5 +1,6 @@
 // What the generator decides, seen through an API that only takes notes.
 #include "api/evaluate.h"
+#include "base/reading.h"
 #include "base/shapes.h"
 #include "base/system.h"
 #include "base/util.h"

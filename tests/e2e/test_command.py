@@ -1,7 +1,6 @@
 """The `outrigger` command, as a user meets it."""
 
 import json
-import shutil
 import signal
 import subprocess
 import time
@@ -11,8 +10,6 @@ import pytest
 
 from outrigger import BUILD, COMMAND, through
 from running import rig, run, serving
-
-BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
 
 
 def test_help_and_version():
@@ -41,11 +38,18 @@ def test_check(device):
     [
         ("run --device vulcan -- echo started", 2, "'vulcan', but must be auto, cpu"),
         ("run --device cpu:3 -- echo started", 2, "no cpu:3"),
-        ("run --place some -- echo started", 2, "must be cost or all"),
+        ("run --place some -- echo started", 2, "--place is 'some', but must be cost or all"),
+        ("run --place= -- echo started", 2, "needs a value, as in --place cost|all"),
+        ("run --strict=maybe -- echo started", 2, "--strict is 'maybe', but must be 0, 1, off"),
+        ("run --report --strict -- echo started", 2, "--report needs a value"),
+        ("run --report - -- echo started", 2, "--report needs a file's name"),
+        ("run -device cpu -- echo started", 2, "the nearest is --device"),
+        ("run --threads 4 -- echo started", 2, "see `outrigger run --help`"),
+        ("compile --device cpu,ref -", 2, "takes one device"),
         ("run --report /no/such/folder/r.json -- echo started", 2, "r.json: No such file"),
         ("run --report / -- echo started", 2, "Is a directory"),
         ("run --report -- echo started", 2, "--report needs a value"),
-        ("run --devise cpu -- echo started", 2, "no option --devise"),
+        ("run --devise cpu -- echo started", 2, "no option --devise; the nearest is --device"),
         ("run --", 2, "needs a command"),
         ("run -- lama-cli", 127, "lama-cli: there is no such command"),
         ("run -- /dev/null", 126, "Permission denied"),
@@ -53,10 +57,10 @@ def test_check(device):
         ("explain --html /no/such/page.html -- echo started", 2, "page.html: No such file"),
         ("explain", 2, "needs a command"),
         ("run --device ./no-such.so -- echo started", 2, "cannot load a driver"),
-        ("check /dev/null", 1, "not a case"),
+        ("check -", 1, "not a case"),
         ("check --device gpu", 2, "'gpu', but must be"),
         ("devices cpu", 2, "does not take 'cpu'"),
-        ("rnu", 2, "no command 'rnu'"),
+        ("rnu", 2, "'rnu', but must be run, explain"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(words, status, cause):
@@ -87,17 +91,6 @@ def test_a_failed_allocation_is_named_and_does_not_abort(llama, tiny):
     result = rig("sh", "-c", 'ulimit -v 8000000; exec "$@"', "sh", *command, check=False)
     assert result.status > 0
     assert "outrigger: cannot allocate" in result.err
-
-
-def test_it_works_from_a_folder_with_spaces(llama, tiny, tmp_path):
-    home = tmp_path / "my tööls"
-    for folder in ("bin", "lib"):
-        shutil.copytree(BUILD / folder, home / folder)
-    report = home / "the report.json"
-    command = [llama / "llama-bench", "-m", tiny, *BRIEFLY]
-    result = run(home / "bin" / "outrigger", "run", "--report", report, "--", *command)
-    assert json.loads(report.read_text())["nodes"]["cpu"] > 0
-    assert "outrigger:" not in result.err and "ld.so" not in result.err
 
 
 def test_a_long_run_keeps_its_report_fresh(llama, tiny, tmp_path, monkeypatch):

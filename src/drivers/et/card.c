@@ -1,6 +1,7 @@
 #include "drivers/et/card.h"
 
 #include "base/system.h"
+#include "base/variables.h"
 
 #include <ctype.h>
 #include <dlfcn.h>
@@ -10,16 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    while (value && isspace((unsigned char)*value))
-        value++;
-    return value && *value ? value : NULL;
-}
-
 static rig_status load_transport(bool is_simulated, const rig_et_transport **out, rig_why *why) {
     char found[2 * PATH_MAX];
-    const char *path = is_simulated ? NULL : setting("OUTRIGGER_ET_TRANSPORT");
+    const char *path = is_simulated ? NULL : rig_variable("OUTRIGGER_ET_TRANSPORT");
     if (!path) {
         rig_own_library_path(is_simulated ? "liboutrigger-et-sim.so" : "liboutrigger-et.so", found,
                              sizeof found);
@@ -46,13 +40,13 @@ static rig_status load_transport(bool is_simulated, const rig_et_transport **out
 
 static rig_status choose_shires(rig_et_device *device, rig_why *why) {
     uint32_t present = device->shire_mask = device->properties.shire_mask;
-    const char *value = setting("OUTRIGGER_ET_SHIRES");
+    const char *value = rig_variable("OUTRIGGER_ET_SHIRES");
     if (!value)
         return present ? RIG_OK : rig_fail(why, RIG_DEVICE_ERROR, "the card has no working shire");
     char *end;
     errno = 0;
     unsigned long long mask = strtoull(value, &end, 16);
-    if (errno || !isxdigit((unsigned char)*value) || end[strspn(end, " \t")] || mask == 0 ||
+    if (errno || !isxdigit((unsigned char)*value) || end[strspn(end, " ,")] || mask == 0 ||
         (mask & ~(unsigned long long)present))
         return rig_fail(why, RIG_INVALID,
                         "OUTRIGGER_ET_SHIRES is '%.40s'; it needs a hexadecimal mask of one or "

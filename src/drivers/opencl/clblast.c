@@ -1,4 +1,5 @@
 // CLBlast's SGEMM, as the provider of float matmuls.
+#include "base/variables.h"
 #include "drivers/opencl/opencl.h"
 
 #include <dlfcn.h>
@@ -23,8 +24,8 @@ static const rig_dispatch_rule table[] = {{"matmul", rig_gpu_prefers_library, "C
 
 // It is never closed, since it has exit handlers.
 static bool load(const rig_opencl *c, rig_clblast *out, rig_why *why) {
-    const char *given = getenv("OUTRIGGER_CLBLAST_LIBRARY");
-    const char *name = given && *given ? given : "libclblast.so.1";
+    const char *given = rig_variable("OUTRIGGER_CLBLAST_LIBRARY");
+    const char *name = given ? given : "libclblast.so.1";
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library && name != given)
         library = dlopen("libclblast.so", RTLD_NOW | RTLD_LOCAL);

@@ -1,6 +1,7 @@
 // Finds an OpenCL library that has devices, and one of those.
 #include "base/system.h"
 #include "base/util.h"
+#include "base/variables.h"
 #include "drivers/opencl/opencl.h"
 
 #include <dlfcn.h>
@@ -81,10 +82,9 @@ static bool has_devices(const char *path, cl_functions *cl, candidates *found, r
 }
 
 static bool search(cl_functions *cl, candidates *found, rig_why *why) {
-    const char *given = getenv("OUTRIGGER_OPENCL_LIBRARY");
-    bool is_given = given && *given;
-    rig_say(why, "%.200s is not installed, or cannot be loaded", is_given ? given : libraries[0]);
-    if (is_given)
+    const char *given = rig_variable("OUTRIGGER_OPENCL_LIBRARY");
+    rig_say(why, "%.200s is not installed, or cannot be loaded", given ? given : libraries[0]);
+    if (given)
         return has_devices(given, cl, found, why);
     for (size_t i = 0; i < RIG_COUNT_OF(libraries); i++) {
         char path[PATH_MAX];

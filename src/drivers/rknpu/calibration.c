@@ -1,4 +1,5 @@
 // The constants of the cost model: the usual ones, measuring a board's own, and keeping those.
+#include "base/reading.h"
 #include "base/system.h"
 #include "base/text.h"
 #include "drivers/rknpu/operands.h"
@@ -8,7 +9,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char first_line[] = "# outrigger NPU costs, format 1\n";
@@ -85,7 +85,7 @@ void rig_npu_load_costs(rig_npu *npu) {
         parse_costs(text, &saved, &why) == RIG_OK) {
         npu->costs = saved;
     } else {
-        rig_say(&warning, "%.160s is ignored: %.140s", path, why.text);
+        rig_say(&warning, "%s is ignored: %.100s", rig_tail_of(path).text, why.text);
         npu->vendor.services->warn(warning.text);
     }
     free(text);
@@ -95,11 +95,7 @@ static rig_status save_costs(const rig_npu *npu, rig_npu_costs *costs, FILE *pag
     char path[PATH_MAX];
     if (!find_path(npu, path))
         return rig_fail(why, RIG_INVALID, "saving needs HOME or XDG_CONFIG_HOME");
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+    rig_make_folders(path);
     rig_text text = {0};
     rig_text_add(&text, "%s", first_line);
     for (size_t i = 0; i < RIG_COUNT_OF(fields); i++)

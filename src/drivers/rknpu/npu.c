@@ -1,6 +1,7 @@
 #include "drivers/rknpu/npu.h"
 
 #include "base/system.h"
+#include "base/variables.h"
 #include "drivers/rknpu/descriptors.h"
 #include "drivers/rknpu/runs.h"
 #include "drivers/rknpu/trials.h"
@@ -89,8 +90,8 @@ static void print_settings(FILE *page) {
     static const char *const names[] = {"RKNPU_DEVICE", "RKNPU_CORES", "RKNPU_DOMAINS",
                                         "RKNPU_HYBRID", "OUTRIGGER_RKNPU_MEMORY"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (getenv(names[i]))
-            fprintf(page, "  %s=%s\n", names[i], getenv(names[i]));
+        if (rig_variable(names[i]))
+            fprintf(page, "  %s=%s\n", names[i], rig_variable(names[i]));
 }
 
 void rig_npu_introduce(const rig_npu *npu, FILE *page) {

@@ -1,13 +1,14 @@
 #include "drivers/rknpu/settings.h"
 
 #include "base/settings.h"
+#include "base/variables.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 static const char *list_in(const char *variable) {
-    const char *value = getenv(variable);
+    const char *value = rig_variable(variable);
     return value ? value : "";
 }
 
@@ -18,7 +19,7 @@ rig_status rig_npu_named_chip(const rig_npu_chip **out_chip, rig_why *why) {
     int choice;
     *out_chip = NULL;
     RIG_TRY(rig_choose("RKNPU_DEVICE", value, names, &choice, why));
-    if (value[strspn(value, " \t\r\n")])
+    if (value[strspn(value, " ,")])
         *out_chip = &rig_npu_chips[choice];
     return RIG_OK;
 }
@@ -69,7 +70,7 @@ static rig_status read_memory(size_t *out_size, rig_why *why) {
     const char *value = list_in("OUTRIGGER_RKNPU_MEMORY");
     char *end;
     long mebibytes = strtol(value, &end, 10);
-    if (end[strspn(end, " \t\r\n")] || (end != value && (mebibytes < 1 || mebibytes > 1 << 20)))
+    if (end[strspn(end, " ,")] || (end != value && (mebibytes < 1 || mebibytes > 1 << 20)))
         return rig_fail(
             why, RIG_INVALID,
             "OUTRIGGER_RKNPU_MEMORY is '%.64s', but must be a number of MiB, such as 2048", value);

@@ -1,5 +1,6 @@
 // Loads Vulkan, finds a device and what it can do, and opens it.
 #include "base/util.h"
+#include "base/variables.h"
 #include "drivers/vulkan/vulkan.h"
 
 #include <dlfcn.h>
@@ -25,8 +26,8 @@ rig_status rig_vk_check(rig_vulkan *v, vk_result result, const char *doing, rig_
 
 // The library is never closed: some drivers leave threads and exit handlers behind.
 static rig_status load_library(vk_finder **out_find, rig_why *why) {
-    const char *given = getenv("OUTRIGGER_VULKAN_LIBRARY");
-    const char *name = given && *given ? given : "libvulkan.so.1";
+    const char *given = rig_variable("OUTRIGGER_VULKAN_LIBRARY");
+    const char *name = given ? given : "libvulkan.so.1";
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library && name != given)
         library = dlopen("libvulkan.so", RTLD_NOW | RTLD_LOCAL); // Android's name for it

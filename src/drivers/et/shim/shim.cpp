@@ -115,10 +115,16 @@ size_t measure_available(rt::IRuntime &runtime, rt::DeviceId device) {
     return fits * granule;
 }
 
+std::string trimmed(const char *setting) {
+    std::string text = setting ? setting : "";
+    text.erase(text.find_last_not_of(" \t\r\n") + 1);
+    return text.erase(0, text.find_first_not_of(" \t\r\n"));
+}
+
 std::shared_ptr<platform> start_platform() {
     auto fresh = std::make_shared<platform>();
-    const char *firmware = getenv("OUTRIGGER_ET_FIRMWARE");
-    fresh->is_simulated = firmware && *firmware;
+    std::string firmware = trimmed(getenv("OUTRIGGER_ET_FIRMWARE"));
+    fresh->is_simulated = !firmware.empty();
     fresh->layer = fresh->is_simulated ? open_simulator(firmware) : open_cards();
     if (fresh->layer->getDevicesCount() == 0) // which the runtime would take as fatal
         fail(RIG_NOT_FOUND, "there is no ET-SoC1 card: %s does not exist", "/dev/et0_ops");

@@ -111,25 +111,51 @@ static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
     return status;
 }
 
+static bool take_from(rig_npu_chunk *chunk, size_t share, size_t *out_offset) {
+    for (size_t i = 0; i < chunk->holes.count; i++) {
+        rig_range hole = chunk->holes.items[i];
+        *out_offset = hole.start;
+        if (hole.end - hole.start >= share)
+            return rig_ranges_remove(&chunk->holes, (rig_range){hole.start, hole.start + share});
+    }
+    if (chunk->size - chunk->used < share)
+        return false;
+    *out_offset = chunk->used;
+    chunk->used += share;
+    return true;
+}
+
 rig_status rig_npu_heap_take(rig_npu_heap *heap, size_t share, size_t expected,
                              rig_npu_chunk **out_chunk, size_t *out_offset, rig_why *why) {
     rig_npu_chunk *chunk = NULL;
     for (int i = 0; i < RIG_NPU_MOST_CHUNKS && !chunk; i++)
-        chunk = heap->chunks[i].size - heap->chunks[i].used >= share ? &heap->chunks[i] : NULL;
-    if (!chunk)
+        chunk = take_from(&heap->chunks[i], share, out_offset) ? &heap->chunks[i] : NULL;
+    if (!chunk) {
         RIG_TRY(add_chunk(heap, share, expected, &chunk, why));
+        take_from(chunk, share, out_offset);
+    }
     *out_chunk = chunk;
-    *out_offset = chunk->used;
-    chunk->used += share;
     chunk->n_weights++;
     chunk->is_unsynced = true;
     return RIG_OK;
 }
 
-void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk) {
-    if (--chunk->n_weights > 0)
+// A hole that there is no memory to note is lost until the chunk is empty.
+static void leave_hole(rig_npu_chunk *chunk, rig_range hole) {
+    if (!rig_ranges_add(&chunk->holes, hole))
         return;
+    rig_range last = chunk->holes.items[chunk->holes.count - 1];
+    if (last.end == chunk->used && rig_ranges_remove(&chunk->holes, last))
+        chunk->used = last.start;
+}
+
+void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk, size_t offset, size_t share) {
+    if (--chunk->n_weights > 0) {
+        leave_hole(chunk, (rig_range){offset, offset + share});
+        return;
+    }
     rig_npu_free(heap->vendor, &chunk->memory);
+    rig_ranges_free(&chunk->holes);
     heap->held -= chunk->size;
     *chunk = (rig_npu_chunk){0};
     memset(heap->refused, 0, sizeof heap->refused);

@@ -2,6 +2,7 @@
 #ifndef RIG_DRIVERS_RKNPU_HEAP_H
 #define RIG_DRIVERS_RKNPU_HEAP_H
 
+#include "base/ranges.h"
 #include "drivers/rknpu/vendor.h"
 
 enum { RIG_NPU_MOST_CHUNKS = 64 };
@@ -9,6 +10,7 @@ enum { RIG_NPU_MOST_CHUNKS = 64 };
 typedef struct rig_npu_chunk {
     rig_npu_memory memory;
     size_t size, used;
+    rig_ranges holes; // that weights have left below `used`
     int n_weights;
     bool is_unsynced; // a sync covers the whole, so it waits until a run needs it
 } rig_npu_chunk;
@@ -33,6 +35,6 @@ size_t rig_npu_heap_share(size_t size);
 // means that the NPU has failed, and anything else only that there is no room.
 rig_status rig_npu_heap_take(rig_npu_heap *heap, size_t share, size_t expected,
                              rig_npu_chunk **out_chunk, size_t *out_offset, rig_why *why);
-void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk);
+void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk, size_t offset, size_t share);
 
 #endif

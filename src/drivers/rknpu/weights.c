@@ -108,12 +108,17 @@ static rig_status keep_views(rig_npu_weight *weight, rig_why *why) {
     return RIG_OK;
 }
 
+static size_t packed_size(const rig_npu_weight *weight) {
+    return weight->n_matrices * rig_npu_matrix_size(&weight->split);
+}
+
 static void release_memory(rig_npu_weight *weight) {
     rig_npu *npu = weight->npu;
     for (int64_t i = 0; weight->views && i < view_count(weight); i++, npu->n_views--)
         rig_npu_free(&npu->vendor, &weight->views[i]);
     if (weight->chunk)
-        rig_npu_heap_return(&npu->heap, weight->chunk);
+        rig_npu_heap_return(&npu->heap, weight->chunk, weight->offset,
+                            rig_npu_heap_share(packed_size(weight)));
     free(weight->views);
     weight->views = NULL;
     weight->chunk = NULL;
@@ -151,7 +156,7 @@ static uint64_t seed_for(const rig_npu_pipeline *pipeline, const rig_tensor *wei
 }
 
 static rig_status find_room(rig_npu_weight *weight, size_t expected, rig_why *why) {
-    size_t share = rig_npu_heap_share(weight->n_matrices * rig_npu_matrix_size(&weight->split));
+    size_t share = rig_npu_heap_share(packed_size(weight));
     RIG_TRY(rig_npu_heap_take(&weight->npu->heap, share, expected, &weight->chunk, &weight->offset,
                               why));
     weight->memory = &weight->chunk->memory;
@@ -203,8 +208,7 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
         return RIG_OK;
     }
     rig_npu_write_weight(weight, &job, node, 0);
-    npu->vendor.services->count("npu_bytes_packed",
-                                weight->n_matrices * rig_npu_matrix_size(&weight->split));
+    npu->vendor.services->count("npu_bytes_packed", packed_size(weight));
     *out_weight = weight;
     return RIG_OK;
 }

@@ -54,12 +54,31 @@ TEST(large_weights_leave_no_tails_in_their_allocations) {
     set_variables(" ");
     rig_npu *npu = device_named("rknpu-sim")->state;
     rig_npu_chunk *chunks[COUNT];
+    size_t offsets[COUNT];
     for (int i = 0; i < COUNT; i++)
-        expect_ok(rig_npu_heap_take(&npu->heap, share, (COUNT - i) * share, &chunks[i],
-                                    &(size_t){0}, &last_why));
+        expect_ok(rig_npu_heap_take(&npu->heap, share, (COUNT - i) * share, &chunks[i], &offsets[i],
+                                    &last_why));
     assert_int_equal(npu->heap.held, COUNT * share);
     for (int i = 0; i < COUNT; i++)
-        rig_npu_heap_return(&npu->heap, chunks[i]);
+        rig_npu_heap_return(&npu->heap, chunks[i], offsets[i], share);
+}
+
+// The limit leaves no room for a second copy of any of them.
+TEST(a_rewritten_weight_takes_the_room_that_it_left) {
+    enum { LENGTH = 8192, COUNT = 4 };
+    set_variables("OUTRIGGER_RKNPU_MEMORY=3");
+    rig_program *program = program_of(COUNT, LENGTH, 0);
+    static const char zeros[LENGTH / 32 * 34 * 96];
+    static const char *const rewritten[][2] = {{"w1", "w2"}, {"w3", "w0"}, {"w2", "w3"}};
+    for (int i = 0; i < 3; i++) {
+        for (int j = 0; j < 2; j++)
+            expect_ok(rig_program_write(program, rewritten[i][j], zeros, sizeof zeros, &last_why));
+        expect_ok(rig_program_run(program, &last_why));
+        assert_false(program->session->has_given_back);
+        assert_int_equal(chunk_count(program), 1);
+    }
+    expect_right_answers(program);
+    free_npu_program(program);
 }
 
 TEST(more_shapes_than_contexts_stay_within_the_bound) {

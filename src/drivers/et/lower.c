@@ -3,6 +3,7 @@
 #include "base/half.h"
 #include "base/shapes.h"
 #include "base/util.h"
+#include "compute/scores.h"
 #include "drivers/et/list.h"
 #include "drivers/et/support.h"
 
@@ -124,9 +125,8 @@ bool rig_et_add_softmax(rig_et_list *list, const et_operand *x, const et_operand
     command->src[0] = *x;
     command->src[1] = *mask;
     command->src[2] = rig_et_operand(node->src[node->op == RIG_OP_SOFTMAX ? 2 : 4]);
-    bool is_capped = params->softcap != 0;
-    command->params.score.scale = rig_float_bits(params->scale / (is_capped ? params->softcap : 1));
-    command->params.score.softcap = is_capped ? rig_float_bits(params->softcap) : 0;
+    command->params.score.scale = rig_float_bits(rig_inner_scale(params));
+    command->params.score.softcap = params->softcap != 0 ? rig_float_bits(params->softcap) : 0;
     for (uint32_t head = 0; head < n_slopes; head++)
         rig_et_table_of(command)[head] = rig_float_bits(rig_head_slope(params, head, n_slopes));
     return true;

@@ -104,22 +104,17 @@ static void write_keys(const unit *u, int first, int thread) {
     write_band(u, KEYS, operand, first, u->all->scoring.width, thread);
 }
 
-static bool is_hidden_from_all(const unit *u, int64_t key) {
-    const rig_tensor *mask = u->all->node->src[3];
-    float bias = -INFINITY;
-    for (int64_t row = 0; mask && row < u->n_queries && bias == -INFINITY; row++)
-        rig_job_read(u->all->job, mask, rig_repeated_row(mask, query_at(u, row)),
-                     u->all->first_key + key, 1, &bias);
-    return mask && bias == -INFINITY;
-}
-
-// A cell that is not in use may hold anything, and one infinity would spoil the channel's scale.
-static void clear_hidden_infinities(const unit *u, float *channel) {
+// One infinity would spoil the channel's scale, and so every query. Its key is spoilt instead,
+// which matters only to the queries that see it. Other channels' threads may be doing the same.
+static void blame_keys_for_infinities(const unit *u, float *channel) {
     if (isfinite(u->all->job->isa->sum(channel, u->all->n_keys)))
         return;
-    for (int64_t key = 0; key < u->all->n_keys; key++)
-        if (!isfinite(channel[key]) && is_hidden_from_all(u, key))
-            channel[key] = 0;
+    for (int64_t key = 0; key < u->all->n_keys; key++) {
+        if (isfinite(channel[key]))
+            continue;
+        channel[key] = 0;
+        __atomic_store(&u->key_scales[key], &(float){NAN}, __ATOMIC_RELAXED);
+    }
 }
 
 static void read_channel(const void *source, int64_t row, float *out, int thread) {
@@ -135,7 +130,7 @@ static void read_channel(const void *source, int64_t row, float *out, int thread
                                   rig_axis_of(&v, 3)});
         rig_job_read(a->job, &v, (rig_row){row, at.j, at.k}, at.i, a->n_keys, out);
     }
-    clear_hidden_infinities(u, out);
+    blame_keys_for_infinities(u, out);
     rig_fill(out + a->n_keys, 0, a->weighing.length - a->n_keys);
 }
 
@@ -270,8 +265,8 @@ static rig_status attend(attention *a, rig_why *why) {
         start_block(a, key);
         run_stage(a, write_keys, a->scoring.width);
         RIG_TRY(multiply(a, QUERIES, &a->scoring, why));
-        run_stage(a, write_weights, a->m);
         run_stage(a, write_values, a->weighing.padded_width);
+        run_stage(a, write_weights, a->m);
         RIG_TRY(send(a, WEIGHTS, why));
         RIG_TRY(multiply(a, WEIGHTS, &a->weighing, why));
         run_stage(a, add_sums, a->m);

@@ -4,7 +4,7 @@
 #include "base/util.h"
 #include "conformance/suite.h"
 #include "drivers/et/program.h"
-#include "support/testing.h"
+#include "support/hidden_cells.h"
 
 static rig_device *simulator(const char *shires) {
     if (rig_et_image_size == 0)
@@ -118,6 +118,14 @@ TEST(many_queries_are_taken_in_batches) {
                                      "y = attention q k k mask scale=0.4\noutput y\n",
                                      1e-9);
     assert_int_equal(count_in_a_run(program, "et_commands"), 1 + 2 * 3);
+}
+
+// One query takes the vector unit, and several the tensor unit.
+TEST(any_card_keeps_an_infinity_or_nan_in_the_cache_from_queries_that_do_not_see_it) {
+    rig_device *device = simulator("1");
+    expect_hidden_cells_to_be_ignored(device, 1, "");
+    expect_hidden_cells_to_be_ignored(device, 3, "");
+    expect_hidden_cells_to_be_ignored(device, 20, "softcap=2");
 }
 
 TEST(every_f16_survives_being_widened_and_narrowed) {

@@ -3,6 +3,7 @@
 #include "conformance/suite.h"
 #include "drivers/rknpu/pipelines.h"
 #include "drivers/rknpu/rotation.h"
+#include "support/hidden_cells.h"
 #include "support/npu.h"
 
 #include <math.h>
@@ -259,30 +260,11 @@ TEST(results_depend_on_neither_the_run_nor_the_cores_nor_the_threads) {
     }
 }
 
-TEST(infinities_in_cells_that_the_mask_hides_change_nothing) {
-    enum { HEAD = 32, N_QUERIES = 32, N_KEYS = 128, N_SEEN = 40 };
-    static float q[N_QUERIES][HEAD], cache[N_KEYS][HEAD], mask[N_QUERIES][N_KEYS];
-    static float results[2][N_QUERIES][HEAD];
-    uint64_t seed = 7, attentions = counter("npu_attentions");
-    for (int i = 0; i < N_KEYS * HEAD; i++) {
-        q[i / HEAD % N_QUERIES][i % HEAD] = cache[i / HEAD][i % HEAD] = rig_random_float(&seed);
-        mask[i / N_KEYS][i % N_KEYS] = i % N_KEYS < N_SEEN ? 0 : -INFINITY;
-    }
-    set_variables(" ");
-    rig_program *program = npu_program("q = input f32 [32,32]\n"
-                                       "cache = state f32 [32,128]\n"
-                                       "mask = input f32 [128,32]\n"
-                                       "y = attention q cache cache mask\n"
-                                       "output y\n");
-    expect_ok(rig_program_write(program, "q", q, sizeof q, &last_why));
-    expect_ok(rig_program_write(program, "mask", mask, sizeof mask, &last_why));
-    for (int i = 0; i < 2; i++) {
-        cache[100][3] = i ? INFINITY : 0;
-        expect_ok(rig_program_write(program, "cache", cache, sizeof cache, &last_why));
-        expect_ok(rig_program_run(program, &last_why));
-        expect_ok(rig_program_read(program, "y", results[i], sizeof results[i], &last_why));
-    }
-    free_npu_program(program);
-    assert_int_equal(counter("npu_attentions"), attentions + 2);
-    assert_memory_equal(results[0], results[1], sizeof results[0]);
+TEST(an_infinity_or_nan_in_the_cache_reaches_only_the_queries_that_see_it) {
+    set_variables("OUTRIGGER_PLACE=all");
+    rig_device *device = device_named("rknpu-sim");
+    uint64_t attentions = counter("npu_attentions");
+    int n_runs = expect_hidden_cells_to_be_ignored(device, 32, "") +
+                 expect_hidden_cells_to_be_ignored(device, 32, "softcap=2");
+    assert_int_equal(counter("npu_attentions"), attentions + n_runs);
 }

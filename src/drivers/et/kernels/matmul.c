@@ -52,11 +52,20 @@ static void unpack_round(hart *self, const layout *l, range strips) {
     shire_barrier(self);
 }
 
+INLINE void clear_product(void) {
+    UNROLLED for (int row = 0; row < ET_PANEL; row++) {
+        v_zero(2 * row);
+        v_zero(2 * row + 1);
+    }
+}
+
 // Leaves the product in the registers. The scratchpad has two sets of activations, so that one
 // loads while the other is multiplied.
 INLINE void multiply(uint64_t x, uint64_t x_stride, uint64_t n_tokens, uint64_t weights,
-                     uint64_t depth) {
+                     uint64_t depth, bool adds) {
     uint64_t n_rows = n_tokens, set = 0;
+    if (adds)
+        clear_product();
     if (n_rows < FEWEST_TENSOR_ROWS) { // the extra rows can be anything that has been loaded
         n_rows = FEWEST_TENSOR_ROWS;
         tensor_load(0, x, n_rows, 0);
@@ -69,7 +78,7 @@ INLINE void multiply(uint64_t x, uint64_t x_stride, uint64_t n_tokens, uint64_t 
         tensor_stream(weights, count);
         wait_for(TENSOR_LOAD);
         wait_for(TENSOR_MULTIPLY);
-        tensor_multiply(set, n_rows, count, left == depth);
+        tensor_multiply(set, n_rows, count, left == depth && !adds);
         if (left == count)
             break;
         set ^= ET_PANEL;
@@ -97,8 +106,11 @@ static void run_task(hart *self, const layout *l, place at, uint64_t weights) {
     uint64_t n_tokens = smaller(ET_PANEL, command->shape[1] - at.i);
     uint64_t width = smaller(l->strip_panels * ET_PANEL, command->shape[0] - at.column);
     float *results = (float *)self->own->rows;
+    // A hidden cell of a cache may hold an infinity. The unit skips a term with a factor of zero,
+    // but only in a sum that it adds to.
+    bool adds = !et_is_panels(command->src[0].type);
     for (uint64_t done = 0; done < width; done += ET_PANEL, weights += l->depth * ET_LINE) {
-        multiply(row_address(x, at.i, at.j, at.k), x->stride[1], n_tokens, weights, l->depth);
+        multiply(row_address(x, at.i, at.j, at.k), x->stride[1], n_tokens, weights, l->depth, adds);
         save_product(results + done, n_tokens);
     }
     if (read_csr(CSR_TENSOR_ERROR) != 0)

@@ -68,6 +68,9 @@ INLINE void walk_matrix(use purpose, et_type type, const panel *p, range element
     prepare_to_widen();
     for (uint64_t end = at + (elements.end - elements.first) * step_of(purpose); at != end;
          at += step_of(purpose), from += stride) {
+        // As the tensor unit does, since a hidden cell of a cache may hold an infinity.
+        if (purpose == SUM && *(const uint32_t *)at == 0)
+            continue;
         FOR_BOTH(half) {
             v_gather(VIA_L2, et_element_size(type), VALUES + half, OFFSETS + half, from);
         }

@@ -1,38 +1,19 @@
 // A weight that the device uses for prompts and the CPU uses for single tokens is in memory twice.
-// If the machine cannot hold that, each weight goes to one side for good. Only totals that never
-// change are used, so that every plan of a model agrees on which.
+// If the machine cannot hold that, each weight goes to one side for good. Free memory is never
+// consulted, so that every plan of a model agrees on which.
+//
+// Models on one device share the memory in the order that they are first compiled.
 #include "passes/ration.h"
 
 #include "base/util.h"
 #include "runtime/memory.h"
 
+#include <string.h>
+
 enum { PERCENT_FOR_WEIGHTS = 80 };
 
-bool rig_ration_start(rig_compilation *unit, rig_ration *out_ration) {
-    const rig_graph *graph = unit->graph;
-    rig_device *device = unit->target->devices[RIG_ON_DEVICE];
-    rig_ration ration = {.capacity =
-                             device->info.packed_capacity ? device->info.packed_capacity : SIZE_MAX,
-                         .verdicts = RIG_NEW(&unit->scratch, uint8_t, graph->n_tensors)};
-    size_t wanted = 0;
-    for (int i = 0; i < graph->n_nodes && device->driver->pack; i++) {
-        rig_offer offer;
-        if (graph->nodes[i]->op != RIG_OP_OPAQUE &&
-            rig_device_accepts(device, graph->nodes[i], &offer, NULL))
-            wanted += offer.packed_size;
-    }
-    if (wanted > 0) {
-        size_t available, total;
-        rig_device_memory(device, &available, &total);
-        ration.limit = total / 100 * PERCENT_FOR_WEIGHTS;
-        for (int i = 0; i < graph->n_values; i++)
-            ration.resident +=
-                graph->values[i]->role == RIG_ROLE_CONSTANT ? graph->values[i]->size : 0;
-        ration.holds_both =
-            ration.resident + (wanted < ration.capacity ? wanted : ration.capacity) <= ration.limit;
-    }
-    *out_ration = ration;
-    return ration.verdicts != NULL;
+static size_t least(size_t a, size_t b) {
+    return a < b ? a : b;
 }
 
 static rig_room decide(rig_ration *ration, const rig_tensor *weight, size_t packed_size) {
@@ -47,25 +28,115 @@ static rig_room decide(rig_ration *ration, const rig_tensor *weight, size_t pack
     return ration->holds_both || freed == 0 ? RIG_ROOM_FOR_BOTH : RIG_ROOM_FOR_ONE;
 }
 
-rig_room rig_ration_take(rig_ration *ration, const rig_tensor *weight, size_t packed_size,
-                         rig_why *why) {
+static rig_room verdict_for(rig_ration *ration, const rig_tensor *weight, size_t packed_size) {
     uint8_t *verdict = &ration->verdicts[weight->id];
     if (*verdict == 0)
         *verdict = decide(ration, weight, packed_size);
-    if (*verdict == RIG_ROOM_FOR_ONE)
+    return *verdict;
+}
+
+typedef struct demand {
+    size_t *packed_sizes; // by node
+    size_t packed, resident;
+    rig_memory *model; // the largest memory with weights to pack, which is not an adapter's
+} demand;
+
+static void measure(const rig_graph *graph, const rig_device *device, demand *wanted) {
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const rig_node *node = graph->nodes[i];
+        rig_offer offer;
+        if (node->op == RIG_OP_OPAQUE || !rig_device_accepts(device, node, &offer, NULL) ||
+            offer.packed_size == 0)
+            continue;
+        wanted->packed += wanted->packed_sizes[i] = offer.packed_size;
+        rig_memory *memory = node->src[0]->value->memory;
+        if (memory && memory->device == device &&
+            (!wanted->model || memory->size > wanted->model->size))
+            wanted->model = memory;
+    }
+    for (int i = 0; i < graph->n_values; i++)
+        wanted->resident +=
+            graph->values[i]->role == RIG_ROLE_CONSTANT ? graph->values[i]->size : 0;
+}
+
+// A model gains from one that has gone, and loses nothing to one that came after it.
+static rig_allotment left_to_others(const rig_device *device, rig_memory *model) {
+    if (!model)
+        return device->allotted;
+    rig_allotment now = {device->allotted.resident - model->allotted.resident,
+                         device->allotted.packed - model->allotted.packed};
+    if (model->allotted.resident > 0)
+        now = (rig_allotment){least(now.resident, model->left_to_others.resident),
+                              least(now.packed, model->left_to_others.packed)};
+    return model->left_to_others = now;
+}
+
+static void raise_to(size_t size, size_t *own, size_t *total) {
+    *total += size - least(size, *own);
+    *own += size - least(size, *own);
+}
+
+// Rehearses the placement, so that a model that is compiled meanwhile finds the memory taken.
+static void allot(const rig_graph *graph, rig_device *device, const demand *wanted,
+                  rig_allotment others, rig_ration trial) {
+    for (int i = 0; i < graph->n_nodes; i++)
+        if (wanted->packed_sizes[i] > 0)
+            verdict_for(&trial, graph->nodes[i]->src[0], wanted->packed_sizes[i]);
+    memset(trial.verdicts, 0, graph->n_tensors);
+    size_t packed = trial.packed - others.packed;
+    size_t resident =
+        trial.holds_both ? wanted->resident + packed : trial.resident - others.resident;
+    raise_to(resident, &wanted->model->allotted.resident, &device->allotted.resident);
+    raise_to(packed, &wanted->model->allotted.packed, &device->allotted.packed);
+}
+
+bool rig_ration_start(rig_compilation *unit, rig_ration *out_ration) {
+    const rig_graph *graph = unit->graph;
+    rig_device *device = unit->target->devices[RIG_ON_DEVICE];
+    *out_ration = (rig_ration){
+        .capacity = device->info.packed_capacity ? device->info.packed_capacity : SIZE_MAX,
+        .verdicts = RIG_NEW(&unit->scratch, uint8_t, graph->n_tensors)};
+    demand wanted = {.packed_sizes = RIG_NEW(&unit->scratch, size_t, graph->n_nodes)};
+    if (!out_ration->verdicts || !wanted.packed_sizes)
+        return false;
+    if (device->driver->pack)
+        measure(graph, device, &wanted);
+    if (wanted.packed == 0)
+        return true;
+
+    size_t available, total;
+    rig_device_memory(device, &available, &total);
+    out_ration->limit = total / 100 * PERCENT_FOR_WEIGHTS;
+    pthread_mutex_lock(&device->lock);
+    rig_allotment others = left_to_others(device, wanted.model);
+    out_ration->packed = others.packed = least(others.packed, out_ration->capacity);
+    out_ration->resident = others.resident + wanted.resident;
+    out_ration->holds_both =
+        out_ration->resident + least(wanted.packed, out_ration->capacity - out_ration->packed) <=
+        out_ration->limit;
+    if (wanted.model)
+        allot(graph, device, &wanted, others, *out_ration);
+    pthread_mutex_unlock(&device->lock);
+    return true;
+}
+
+rig_room rig_ration_take(rig_ration *ration, const rig_tensor *weight, size_t packed_size,
+                         rig_why *why) {
+    rig_room verdict = verdict_for(ration, weight, packed_size);
+    if (verdict == RIG_ROOM_FOR_ONE)
         rig_say(why,
                 "the %.0f MiB of memory that weights may take cannot hold both the device's copy "
                 "and the CPU's",
                 rig_mebibytes(ration->limit));
-    else if (*verdict == RIG_NO_ROOM && packed_size > ration->capacity - ration->packed)
+    else if (verdict == RIG_NO_ROOM && packed_size > ration->capacity - ration->packed)
         rig_say(why, "its weight needs %.1f MiB, and earlier ones leave %.1f of the device's %.0f",
                 rig_mebibytes(packed_size), rig_mebibytes(ration->capacity - ration->packed),
                 rig_mebibytes(ration->capacity));
-    else if (*verdict == RIG_NO_ROOM)
+    else if (verdict == RIG_NO_ROOM)
         rig_say(why,
                 "packing its weight needs %.1f MiB, and the weights already take %.0f of the %.0f "
                 "MiB of memory that they may",
                 rig_mebibytes(packed_size), rig_mebibytes(ration->resident),
                 rig_mebibytes(ration->limit));
-    return *verdict;
+    return verdict;
 }

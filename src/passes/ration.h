@@ -5,7 +5,7 @@
 #include "passes/passes.h"
 
 typedef struct rig_ration {
-    size_t capacity, packed; // the device's
+    size_t capacity, packed; // the device's, counting other models' weights as earlier ones
     size_t limit, resident;  // the host's, for weights in either form
     bool holds_both;         // forms of every weight
     uint8_t *verdicts;       // by tensor id

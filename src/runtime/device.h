@@ -8,6 +8,11 @@
 
 #include <pthread.h>
 
+// Memory that is set aside for weights, in bytes: the host's in either form, and the packed part.
+typedef struct rig_allotment {
+    size_t resident, packed;
+} rig_allotment;
+
 struct rig_device {
     const rig_driver *driver;
     void *state;
@@ -19,6 +24,7 @@ struct rig_device {
     _Atomic uint64_t epoch;
     _Atomic uint64_t bytes_moved; // to and from its own memory
     pthread_mutex_t lock;
+    rig_allotment allotted; // to all models together; under the lock
 };
 
 // `index` is the device's number within its driver.

@@ -33,9 +33,19 @@ rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memo
                     rig_mebibytes(total));
 }
 
+static void return_allotment(const rig_memory *memory) {
+    if (memory->allotted.resident == 0)
+        return;
+    pthread_mutex_lock(&memory->device->lock);
+    memory->device->allotted.resident -= memory->allotted.resident;
+    memory->device->allotted.packed -= memory->allotted.packed;
+    pthread_mutex_unlock(&memory->device->lock);
+}
+
 void rig_memory_free(rig_memory *memory) {
     if (!memory)
         return;
+    return_allotment(memory);
     memory->device->epoch++;
     rig_copies_drop(&memory->copies, memory->device, (rig_range){0, SIZE_MAX});
     rig_device_free(memory->device, memory->mirror);

@@ -23,6 +23,10 @@ typedef struct rig_memory {
     rig_ranges host_stale, mirror_stale;
     rig_ranges written_by_graphs;
     rig_copies copies;
+
+    // If it stands for a model in the ration: what that has, and what it leaves to other models.
+    // Under the device's lock.
+    rig_allotment allotted, left_to_others;
 } rig_memory;
 
 // Wraps `bytes`, which must outlive the result, or with NULL makes zeroed bytes of its own.

@@ -111,9 +111,24 @@ static void pretend_memory(void *device, size_t *out_free, size_t *out_total) {
     *out_free = *out_total = machine_size;
 }
 
-// Four weights of 1.06 MiB that pack to 1 MiB, or with q4_0 of 0.56, from a mapped file or not.
+static rig_device *npu_in_machine_of(size_t mebibytes) {
+    static rig_driver driver;
+    driver = rig_rknpu_sim_driver;
+    driver.memory = pretend_memory;
+    machine_size = mebibytes << 20;
+    return device_for(&driver);
+}
+
+static rig_memory *new_model(rig_device *device, bool is_mapped) {
+    rig_memory *model;
+    expect_ok(rig_memory_new(device, NULL, 1, &model, &last_why));
+    model->is_mapped_file = is_mapped;
+    return model;
+}
+
+// Four weights of 1.06 MiB that pack to 1 MiB, or with q4_0 of 0.56.
 // Gives who runs each, such as "nncc", and the last one's reason.
-static const char *placement(const char *type, int n_rows, bool is_mapped, size_t mebibytes) {
+static const char *placement_of(rig_memory *model, const char *type, int n_rows) {
     static char verdict[400];
     char text[512];
     snprintf(text, sizeof text,
@@ -122,20 +137,22 @@ static const char *placement(const char *type, int n_rows, bool is_mapped, size_
              "p = matmul a x\nq = matmul b p\nr = matmul c q\ny = matmul d r\noutput y\n",
              type, type, type, type, n_rows);
     rig_graph *graph = parsed(text);
-    rig_memory memory = {.is_mapped_file = is_mapped};
     for (int i = 0; i < 4; i++)
-        graph->values[i]->memory = &memory;
-    static rig_driver driver;
-    driver = rig_rknpu_sim_driver;
-    driver.memory = pretend_memory;
-    machine_size = mebibytes << 20;
-    rig_target target = rig_target_of(device_for(&driver), NULL, &(rig_options){0});
+        graph->values[i]->memory = model;
+    rig_target target = rig_target_of(model->device, NULL, &(rig_options){0});
     rig_plan *plan;
     expect_ok(rig_compile(graph, &target, &plan, &last_why));
     for (int i = 0; i < 4; i++)
         verdict[i] = plan->graph->nodes[i]->notes->place == RIG_ON_DEVICE ? 'n' : 'c';
     snprintf(verdict + 4, sizeof verdict - 4, ": %s", plan->graph->nodes[3]->notes->why_placed);
     rig_graph_free(plan->graph);
+    return verdict;
+}
+
+static const char *placement(const char *type, int n_rows, bool is_mapped, size_t mebibytes) {
+    rig_memory *model = new_model(npu_in_machine_of(mebibytes), is_mapped);
+    const char *verdict = placement_of(model, type, n_rows);
+    rig_memory_free(model);
     return verdict;
 }
 
@@ -157,6 +174,32 @@ TEST(a_weight_keeps_to_one_side_when_memory_cannot_hold_both_copies) {
 TEST(weights_beyond_the_npus_capacity_stay_on_the_cpu) {
     set_variables("OUTRIGGER_RKNPU_MEMORY=3 XDG_CONFIG_HOME=%s", new_root());
     expect_text(placement("q8_0", 512, true, 64), "nnnc: its weight needs 1.0 MiB");
+}
+
+// Both forms of a model take 6.25 MiB, of the 9.6 that weights may.
+TEST(a_second_model_gets_what_the_first_leaves_until_that_is_freed) {
+    set_variables("XDG_CONFIG_HOME=%s", new_root());
+    rig_device *device = npu_in_machine_of(12);
+    rig_memory *first = new_model(device, true), *second = new_model(device, true);
+    expect_text(placement_of(first, "q4_0", 512), "nnnn: about");
+    for (int i = 0; i < 2; i++) {
+        expect_text(placement_of(second, "q4_0", i ? 512 : 1), "nncc: packing its weight needs");
+        expect_text(placement_of(first, "q4_0", 512), "nnnn: about");
+    }
+    rig_memory_free(first);
+    expect_text(placement_of(second, "q4_0", 512), "nnnn: about");
+    rig_memory_free(second);
+    assert_int_equal(device->allotted.resident + device->allotted.packed, 0);
+}
+
+TEST(two_models_share_the_npus_capacity) {
+    set_variables("OUTRIGGER_RKNPU_MEMORY=5 XDG_CONFIG_HOME=%s", new_root());
+    rig_device *device = npu_in_machine_of(64);
+    rig_memory *first = new_model(device, true), *second = new_model(device, true);
+    expect_text(placement_of(first, "q8_0", 512), "nnnn");
+    expect_text(placement_of(second, "q8_0", 512), "nccc: its weight needs 1.0 MiB");
+    rig_memory_free(first);
+    rig_memory_free(second);
 }
 
 TEST(saved_constants_change_the_placement_and_a_damaged_file_is_ignored) {

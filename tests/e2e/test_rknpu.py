@@ -117,6 +117,20 @@ def test_a_model_too_large_for_the_npu_keeps_the_rest_on_the_cpu(llama, eight_la
     assert result.report["counters"]["npu_bytes_packed"] <= 4 << 20
 
 
+def test_a_model_that_is_unloaded_leaves_its_memory_to_the_next(llama, tiny_q8, tmp_path):
+    def run_in_turn(*files, **limit):
+        options = ["-p", "2", "-n", "0", "-r", "1", "--no-warmup"]
+        names = ",".join(map(str, files))
+        return rig(llama / "llama-bench", "-m", names, *options, device=SIM, env=EVERYTHING | limit)
+
+    other = tmp_path / "other.gguf"
+    other.symlink_to(tiny_q8)
+    size = run_in_turn(tiny_q8).report["counters"]["npu_bytes_packed"]
+    result = run_in_turn(tiny_q8, other, tiny_q8, OUTRIGGER_RKNPU_MEMORY=str((size >> 20) + 1))
+    assert size > 1 << 20 and result.report["counters"]["npu_bytes_packed"] == 3 * size
+    assert share_on_npu(result) == 1 and "outrigger:" not in result.err
+
+
 @pytest.mark.sanitized
 @pytest.mark.parametrize("pipeline", ["", "W4A4_HADAMARD"])
 def test_verify_allows_for_the_pipelines_rounding(llama, tiny_q8, tmp_path, pipeline):

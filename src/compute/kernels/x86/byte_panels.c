@@ -5,11 +5,35 @@
 
 enum { TILE_ROWS = 4 };
 
+// The instruction that widens 16-bit sums can multiply them by a block's integer factor for
+// nothing, which leaves the float that the factors share to be applied once a group.
+#if defined(RIG_WITH_VNNI)
+enum { USES_FACTORS = false };
+#else
+enum { USES_FACTORS = true };
+#endif
+
 // The last index of each array is the side: rows 0-7 or 8-15.
 typedef struct panel {
     __m256i codes[GROUP_BLOCKS][STEPS][PANEL_VECTORS];
-    vf scales[2][GROUP_BLOCKS][PANEL_VECTORS], offsets[2][GROUP_BLOCKS][PANEL_VECTORS];
+    vf scales[2][GROUP_BLOCKS][PANEL_VECTORS]; // or factors, each in both halves of its lane
+    vf offsets[2][GROUP_BLOCKS][PANEL_VECTORS];
+    vf units[PANEL_VECTORS];
 } panel;
+
+typedef struct panel_kind {
+    bool is_halved, has_offsets, has_factors;
+} panel_kind;
+
+INLINE panel_kind kind_of(rig_type type) {
+    return (panel_kind){is_halved(type), has_offsets(type),
+                        USES_FACTORS && (is_halved(type) || type == RIG_TYPE_Q4_K)};
+}
+
+// Those with factors and offsets have at most four bits, so their sums fit without centring.
+INLINE bool starts_from_zero(panel_kind kind) {
+    return kind.has_factors && kind.has_offsets;
+}
 
 // Takes a vector from each of eight rows, and stores one for each of its lanes.
 INLINE void store_by_lane(const unpacked rows[LANES], const void *first, void *out, int64_t pitch) {
@@ -22,14 +46,19 @@ INLINE void store_by_lane(const unpacked rows[LANES], const void *first, void *o
 
 INLINE void unpack_for_panel(rig_type type, const char *group, int n_blocks, unpacked *out) {
     unpacked w = unpack(type, group, n_blocks);
-    int zero = has_signed_codes(type) ? 0 : is_halved(type) ? HALF_ZERO : BLOCK_ZERO;
+    int zero = has_signed_codes(type) || starts_from_zero(kind_of(type)) ? 0
+               : is_halved(type)                                         ? HALF_ZERO
+                                                                         : BLOCK_ZERO;
+    out->unit = w.unit;
     // Five-bit codes with an offset are too large for 16-bit sums until they are centred.
     int centre = has_offsets(type) ? (int)rig_min(zero, 16) : unpacked_zero(type);
     UNROLLED for (int step = 0; step < STEPS; step++) out->codes[step] =
         zero == centre ? w.codes[step]
                        : _mm256_add_epi8(w.codes[step], _mm256_set1_epi8((char)(zero - centre)));
     UNROLLED for (int half = 0; half <= is_halved(type); half++) {
-        out->scales[half] = w.scales[half];
+        out->scales[half] = kind_of(type).has_factors
+                                ? (vf)((vu)w.factors[half] << 16 | ((vu)w.factors[half] & 0xffff))
+                                : w.scales[half];
         if (has_offsets(type))
             out->offsets[half] = w.offsets[half] + (float)centre * w.scales[half];
     }
@@ -59,6 +88,8 @@ INLINE void pack_bytes(rig_type type, rig_weights weights, int length, panel *ou
                 unpack_for_panel(type, group, GROUP_BLOCKS, &rows[r]);
             else
                 unpack_for_panel(type, group, length / BLOCK, &rows[r]);
+            if (kind_of(type).has_factors)
+                ((float *)&out->units[side])[r] = rows[r].unit[0];
         }
         interleave(rows, is_by_step(type), 1 + is_halved(type), has_offsets(type), side, out);
     }
@@ -95,32 +126,43 @@ INLINE void pack(rig_type type, rig_weights weights, int length, void *out) {
         widen_panel(&bytes, length / BLOCK, out);
 }
 
-typedef struct panel_kind {
-    bool is_halved, has_offsets;
-} panel_kind;
+typedef const byte_group *tile_groups[TILE_ROWS];
 
 // `half` is 0 unless the panel is halved.
-INLINE void multiply_block(panel_kind kind, int n_rows, const byte_group *const *x,
-                           const panel *weights, int64_t block, int half, float *tile) {
-    __m256i sums[TILE_ROWS][PANEL_VECTORS];
-    UNROLLED for (int r = 0; r < n_rows; r++) sums[r][0] = sums[r][1] = load_32_everywhere(
-        (const int32_t *)(kind.is_halved ? &x[r]->halves_start[half] : &x[r]->start) + block);
+INLINE void sum_block(panel_kind kind, int n_rows, const tile_groups x, const panel *weights,
+                      int64_t block, int half, __m256i sums[TILE_ROWS][PANEL_VECTORS]) {
+    UNROLLED for (int r = 0; r < n_rows; r++) if (!starts_from_zero(kind)) sums[r][0] = sums[r][1] =
+        load_32_everywhere(
+            (const int32_t *)(kind.is_halved ? &x[r]->halves_start[half] : &x[r]->start) + block);
     int n_steps = kind.is_halved ? STEPS / 2 : STEPS;
-    UNROLLED for (int step = half * n_steps; step < (half + 1) * n_steps; step++) {
+    UNROLLED for (int i = 0; i < n_steps; i++) {
+        int step = half * n_steps + i;
         __m256i left = weights->codes[block][step][0], right = weights->codes[block][step][1];
         UNROLLED for (int r = 0; r < n_rows; r++) {
             __m256i four = load_32_everywhere((const int32_t *)&x[r]->blocks[block] + step);
-            sums[r][0] = add_byte_products(sums[r][0], left, four);
-            sums[r][1] = add_byte_products(sums[r][1], right, four);
+            bool is_fresh = i == 0 && starts_from_zero(kind);
+            sums[r][0] =
+                is_fresh ? byte_products(left, four) : add_byte_products(sums[r][0], left, four);
+            sums[r][1] =
+                is_fresh ? byte_products(right, four) : add_byte_products(sums[r][1], right, four);
         }
     }
+}
+
+// What a block's offsets multiply.
+INLINE vf sum_of(panel_kind kind, const byte_group *x, int64_t block, int half) {
+    vf sum = vf_all(((const float *)&x->sum)[block]);
+    vf first_sum = vf_all(((const float *)&x->first_sum)[block]);
+    return !kind.is_halved ? sum : half ? sum - first_sum : first_sum;
+}
+
+INLINE void add_scaled_block(panel_kind kind, int n_rows, const tile_groups x, const panel *weights,
+                             int64_t block, int half, float *tile) {
+    __m256i sums[TILE_ROWS][PANEL_VECTORS];
+    sum_block(kind, n_rows, x, weights, block, half, sums);
     UNROLLED for (int64_t r = 0; r < n_rows; r++) {
         vf scale = vf_all(((const float *)&x[r]->scale)[block]);
-        vf sum = vf_all(((const float *)&x[r]->sum)[block]);
-        if (kind.is_halved) {
-            vf first_sum = vf_all(((const float *)&x[r]->first_sum)[block]);
-            sum = half ? sum - first_sum : first_sum;
-        }
+        vf sum = sum_of(kind, x[r], block, half);
         UNROLLED for (int64_t side = 0; side < PANEL_VECTORS; side++) {
             float *out = tile + r * RIG_TILE_WIDTH + side * LANES;
             vf total = vf_load(out);
@@ -130,24 +172,79 @@ INLINE void multiply_block(panel_kind kind, int n_rows, const byte_group *const 
                                       (weights->scales[half][block][side] * scale));
         }
     }
+    __asm__("" ::: "memory"); // reloading activations is cheaper than spilling them
+}
+
+INLINE void add_factored_block(panel_kind kind, int n_rows, const tile_groups x,
+                               const panel *weights, int64_t block, vf in_units[][PANEL_VECTORS]) {
+    vi first_half[TILE_ROWS][PANEL_VECTORS];
+    UNROLLED for (int half = 0; half <= kind.is_halved; half++) {
+        __m256i sums[TILE_ROWS][PANEL_VECTORS];
+        sum_block(kind, n_rows, x, weights, block, half, sums);
+        UNROLLED for (int r = 0; r < n_rows; r++) {
+            vf scale = vf_all(((const float *)&x[r]->scale)[block]);
+            UNROLLED for (int side = 0; side < PANEL_VECTORS; side++) {
+                vi products = (vi)_mm256_madd_epi16(sums[r][side],
+                                                    (__m256i)weights->scales[half][block][side]);
+                if (half < kind.is_halved)
+                    first_half[r][side] = products;
+                else
+                    in_units[r][side] +=
+                        vf_from_ints(half ? first_half[r][side] + products : products) * scale;
+            }
+        }
+        __asm__("" : : "r"(first_half) : "memory");
+    }
+}
+
+INLINE void add_units_and_offsets(panel_kind kind, int n_rows, const tile_groups x,
+                                  const panel *weights, const vf in_units[][PANEL_VECTORS],
+                                  float *tile) {
+    vf totals[TILE_ROWS][PANEL_VECTORS];
+    UNROLLED for (int64_t r = 0; r < n_rows; r++) {
+        UNROLLED for (int64_t side = 0; side < PANEL_VECTORS; side++) totals[r][side] =
+            vf_load(tile + r * RIG_TILE_WIDTH + side * LANES) +
+            in_units[r][side] * weights->units[side];
+    }
+    UNROLLED for (int i = 0; i < kind.has_offsets * (GROUP_BLOCKS << kind.is_halved); i++) {
+        int block = i % GROUP_BLOCKS, half = i / GROUP_BLOCKS;
+        UNROLLED for (int r = 0; r < n_rows; r++) {
+            UNROLLED for (int side = 0; side < PANEL_VECTORS; side++) totals[r][side] +=
+                weights->offsets[half][block][side] * sum_of(kind, x[r], block, half);
+        }
+        __asm__("" ::: "memory");
+    }
+    UNROLLED for (int64_t r = 0; r < n_rows; r++) {
+        UNROLLED for (int64_t side = 0; side < PANEL_VECTORS; side++)
+            vf_store(tile + r * RIG_TILE_WIDTH + side * LANES, totals[r][side]);
+    }
 }
 
 INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x,
                           const char *const *next, int64_t offset, const panel *panels,
                           int n_panels, int n_blocks, float *tile) {
-    const byte_group *groups[TILE_ROWS];
+    tile_groups groups;
     UNROLLED for (int r = 0; r < n_rows; r++) groups[r] = (const byte_group *)(x[r] + offset);
     for (int i = 0; i < n_panels; i++, tile += RIG_PANEL) {
+        vf room[TILE_ROWS][PANEL_VECTORS], (*in_units)[PANEL_VECTORS] = room;
+        if (kind.is_halved) // then it has no registers to spare for them
+            __asm__("" : "+r"(in_units));
+        UNROLLED for (int r = 0; r < n_rows * kind.has_factors; r++) in_units[r][0] =
+            in_units[r][1] = vf_all(0);
+        // Panel i fetches row i of the next tile, of which it reads only what comes before the
+        // steps.
+        const char *ahead = next[i] + offset;
         for (int block = 0; block < n_blocks; block++) {
-            // Panel i fetches row i of the next tile, of which it reads only what comes before the
-            // steps.
-            __builtin_prefetch(next[i] + offset +
-                               rig_min(64 * (int64_t)block, offsetof(byte_group, steps) - 1));
-            UNROLLED for (int half = 0; half <= kind.is_halved; half++) {
-                multiply_block(kind, n_rows, groups, &panels[i], block, half, tile);
-                __asm__("" ::: "memory"); // reloading activations is cheaper than spilling them
-            }
+            __builtin_prefetch(ahead +
+                               block * (offsetof(byte_group, steps) / (GROUP_BLOCKS - 1) - 1));
+            if (kind.has_factors)
+                add_factored_block(kind, n_rows, groups, &panels[i], block, in_units);
+            else
+                UNROLLED for (int half = 0; half <= kind.is_halved; half++)
+                    add_scaled_block(kind, n_rows, groups, &panels[i], block, half, tile);
         }
+        if (kind.has_factors)
+            add_units_and_offsets(kind, n_rows, groups, &panels[i], in_units, tile);
     }
 }
 
@@ -164,16 +261,17 @@ INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t 
     }
 }
 
-#define DEFINE_MULTIPLY(name, is_halved, has_offsets)                                              \
-    static void multiply_##name(const char *const *x, int n_rows, int64_t offset,                  \
-                                const void *panels, int n_panels, int length, float *tile) {       \
-        multiply((panel_kind){is_halved, has_offsets}, x, n_rows, offset, panels, n_panels,        \
-                 length, tile);                                                                    \
+// One for each kind of panel, named for a type that has it.
+#define DEFINE_MULTIPLY(NAME)                                                                      \
+    static void multiply_like_##NAME(const char *const *x, int n_rows, int64_t offset,             \
+                                     const void *panels, int n_panels, int length, float *tile) {  \
+        multiply(kind_of(RIG_TYPE_##NAME), x, n_rows, offset, panels, n_panels, length, tile);     \
     }
-DEFINE_MULTIPLY(centred, false, false)
-DEFINE_MULTIPLY(offset, false, true)
-DEFINE_MULTIPLY(halves, true, false)
-DEFINE_MULTIPLY(offset_halves, true, true)
+DEFINE_MULTIPLY(Q4_0)
+DEFINE_MULTIPLY(Q4_1)
+DEFINE_MULTIPLY(Q4_K)
+DEFINE_MULTIPLY(Q6_K)
+DEFINE_MULTIPLY(Q2_K)
 
 #define DEFINE_PACK(NAME)                                                                          \
     static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
@@ -181,30 +279,30 @@ DEFINE_MULTIPLY(offset_halves, true, true)
     }
 EACH_QUANTISED_TYPE(DEFINE_PACK)
 
-#define IN_BYTES(NAME, kind)                                                                       \
-    [RIG_TYPE_##NAME] = {RIG_BYTES,       RIG_BYTES,   MOST_DOT_ROWS,  sizeof(panel),              \
-                         ISA(dot_##NAME), pack_##NAME, multiply_##kind}
+#define IN_BYTES(NAME, LIKE)                                                                       \
+    [RIG_TYPE_##NAME] = {RIG_BYTES,       RIG_BYTES,   MOST_DOT_ROWS,       sizeof(panel),         \
+                         ISA(dot_##NAME), pack_##NAME, multiply_like_##LIKE}
 #define IN_SHORTS(NAME, dot_form, dot_rows, dot, pack)                                             \
     [RIG_TYPE_##NAME] = {dot_form, RIG_SHORTS,          dot_rows, SHORT_PANEL_SIZE, dot,           \
                          pack,     ISA(multiply_shorts)}
 #if defined(RIG_WITH_VNNI)
-#define WIDE(NAME) IN_BYTES(NAME, centred)
+#define WIDE(NAME) IN_BYTES(NAME, Q4_0)
 #else
 #define WIDE(NAME) IN_SHORTS(NAME, RIG_BYTES, MOST_DOT_ROWS, ISA(dot_##NAME), pack_##NAME)
 #endif
 
 const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights) {
     static const rig_matmul_kernel kernels[RIG_TYPE_COUNT] = {
-        IN_BYTES(Q4_0, centred),
-        IN_BYTES(Q5_0, centred),
-        IN_BYTES(MXFP4, centred),
-        IN_BYTES(Q4_1, offset),
-        IN_BYTES(Q5_1, offset),
-        IN_BYTES(Q4_K, offset),
-        IN_BYTES(Q5_K, offset),
-        IN_BYTES(Q3_K, halves),
-        IN_BYTES(Q6_K, halves),
-        IN_BYTES(Q2_K, offset_halves),
+        IN_BYTES(Q4_0, Q4_0),
+        IN_BYTES(Q5_0, Q4_0),
+        IN_BYTES(MXFP4, Q4_0),
+        IN_BYTES(Q4_1, Q4_1),
+        IN_BYTES(Q5_1, Q4_1),
+        IN_BYTES(Q4_K, Q4_K),
+        IN_BYTES(Q5_K, Q4_1),
+        IN_BYTES(Q3_K, Q6_K),
+        IN_BYTES(Q6_K, Q6_K),
+        IN_BYTES(Q2_K, Q2_K),
         WIDE(Q8_0),
         WIDE(IQ4_NL),
         WIDE(IQ4_XS),

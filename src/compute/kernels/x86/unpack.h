@@ -15,6 +15,8 @@
 typedef struct unpacked {
     __m256i codes[STEPS]; // in the order that is_by_step() says
     vf scales[2], offsets[2];
+    vi factors[2]; // in the K types, each scale is one of these times `unit`
+    vf unit;
 } unpacked;
 
 INLINE bool has_iq4_levels(rig_type type) {
@@ -167,6 +169,12 @@ INLINE void unpack_blocks(rig_type type, const char *group, int last, unpacked *
         out->offsets[0] = gather_halves(group + offsetof(rig_q4_1, m), stride, last);
 }
 
+INLINE void set_factors(int half, vi factors, const uint16_t *unit, unpacked *out) {
+    out->factors[half] = factors;
+    out->unit = half_everywhere(unit);
+    out->scales[half] = vf_from_ints(factors) * out->unit;
+}
+
 // Byte i of `high` has a bit for element i of each block.
 INLINE void add_high_bits(const uint8_t *high, int bit, unpacked *out) {
     UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) out->codes[block] |=
@@ -187,7 +195,7 @@ INLINE void unpack_q4_k(rig_type type, const char *group, unpacked *out) {
     vu own = (vu)_mm256_shuffle_epi8(bytes, (__m256i)(0x80088004 + place * 0x10001));
     vu shared = (vu)_mm256_shuffle_epi8(bytes, (__m256i)((0x8080800c + place) | ~is_later));
     own = own >> (is_later & 2) & (0x3f003f ^ (is_later & 0x0f000f));
-    out->scales[0] = vf_from_ints((vi)((own & 63) | (shared & 15))) * half_everywhere(&stored->d);
+    set_factors(0, (vi)((own & 63) | (shared & 15)), &stored->d, out);
     out->offsets[0] = vf_from_ints((vi)(own >> 16 | shared >> 4)) * -half_everywhere(&stored->m);
 }
 
@@ -205,8 +213,8 @@ INLINE void unpack_q6_k(const rig_q6_k *stored, unpacked *out) {
                             moved_bits(load_256(stored->high + 32 * side), 4 - 2 * place, 0x30);
     }
     vu factors = (vu)pair_of_each_block(_mm_loadu_si128((const void *)stored->scales));
-    out->scales[0] = vf_from_ints((vi)(factors << 24) >> 24) * half_everywhere(&stored->d);
-    out->scales[1] = vf_from_ints((vi)(factors << 16) >> 24) * half_everywhere(&stored->d);
+    set_factors(0, (vi)(factors << 24) >> 24, &stored->d, out);
+    set_factors(1, (vi)(factors << 16) >> 24, &stored->d, out);
 }
 
 INLINE void unpack_two_bits(const uint8_t *low, unpacked *out) {
@@ -218,7 +226,7 @@ INLINE void unpack_q2_k(const rig_q2_k *stored, unpacked *out) {
     unpack_two_bits(stored->low, out);
     vi factors = (vi)pair_of_each_block(_mm_loadu_si128((const void *)stored->scales));
     UNROLLED for (int half = 0; half < 2; half++) {
-        out->scales[half] = vf_from_ints(factors >> 8 * half & 15) * half_everywhere(&stored->d);
+        set_factors(half, factors >> 8 * half & 15, &stored->d, out);
         out->offsets[half] =
             vf_from_ints(factors >> (8 * half + 4) & 15) * -half_everywhere(&stored->m);
     }
@@ -237,8 +245,8 @@ INLINE void unpack_q3_k(const rig_q3_k *stored, unpacked *out) {
         bytes, (__m256i)(vu){0x0b0a, 0x0d0c, 0x0b0a, 0x0d0c, 0x0b0a, 0x0d0c, 0x0b0a, 0x0d0c});
     vi factors = (vi)((low >> (vu){0, 0, 0, 0, 4, 4, 4, 4} & 0x0f0f) |
                       (high >> (vu){0, 0, 2, 2, 4, 4, 6, 6} & 0x0303) << 4);
-    out->scales[0] = vf_from_ints((factors & 63) - 32) * half_everywhere(&stored->d);
-    out->scales[1] = vf_from_ints((factors >> 8) - 32) * half_everywhere(&stored->d);
+    set_factors(0, (factors & 63) - 32, &stored->d, out);
+    set_factors(1, (factors >> 8) - 32, &stored->d, out);
 }
 
 INLINE void unpack_iq4_xs(const rig_iq4_xs *stored, unpacked *out) {
@@ -246,7 +254,7 @@ INLINE void unpack_iq4_xs(const rig_iq4_xs *stored, unpacked *out) {
     const vu block = {0, 1, 2, 3, 4, 5, 6, 7};
     vu low = (vu)load_32_everywhere(stored->scales_low) >> 4 * block & 15;
     vu high = (vu)load_32_everywhere(stored) >> (12 + 2 * block) & 0x30; // they follow d
-    out->scales[0] = vf_from_ints((vi)(low | high) - 32) * half_everywhere(&stored->d);
+    set_factors(0, (vi)(low | high) - 32, &stored->d, out);
 }
 
 INLINE unpacked unpack(rig_type type, const char *group, int n_blocks) {

@@ -115,10 +115,6 @@ static inline val clamp_n(rig_kernel *k, val a, double low, double high) {
     return least_n(k, most_n(k, a, low), high);
 }
 
-static inline val modulo(rig_kernel *k, val a, val b) {
-    return sub(k, a, mul(k, divide(k, a, b), b));
-}
-
 // The nearest index to `a` that is below `end`.
 static inline val within(rig_kernel *k, val a, val end) {
     return least(k, a, sub_n(k, end, 1));

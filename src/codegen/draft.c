@@ -77,11 +77,21 @@ static void draft_store(const rig_lowering *lowering, rig_draft *draft) {
     draft->operands[RIG_DST].is_written = true;
 }
 
+static void draft_terms(const rig_node *node, rig_draft *draft) {
+    rig_recipe *recipe = &draft->recipe;
+    recipe->n_terms = node->n_terms;
+    for (int i = 0; i < node->n_terms; i++) {
+        recipe->terms[i] = node->terms[i];
+        if (node->terms[i].kind != RIG_TERM_NUMBER)
+            continue;
+        recipe->terms[i] = (rig_term){.kind = RIG_TERM_NUMBER, .a = recipe->n_term_numbers};
+        draft->term_numbers[recipe->n_term_numbers++] = node->terms[i].number;
+    }
+}
+
 void rig_draft_finish(const rig_lowering *lowering, rig_draft *draft) {
     const rig_node *node = lowering->node;
-    draft->recipe.n_terms = node->n_terms;
-    for (int i = 0; i < node->n_terms; i++)
-        draft->recipe.terms[i] = node->terms[i];
+    draft_terms(node, draft);
     for (int i = 0; i < node->n_args; i++) {
         const int64_t *shape = node->arg[i]->shape;
         rig_draft_tensor(draft, RIG_ARG + i, node->arg[i]);

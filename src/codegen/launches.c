@@ -110,6 +110,8 @@ static void write_record(const rig_operand *operand, size_t window_offset, rig_r
 
 static void write_metadata(const rig_draft *draft, const rig_launch *launch, uint32_t *words) {
     memcpy(words, draft->numbers, sizeof draft->numbers);
+    memcpy(words + rig_first_term_number(&draft->recipe), draft->term_numbers,
+           draft->recipe.n_term_numbers * sizeof(float));
     rig_record *records = (rig_record *)(words + RIG_NUMBER_COUNT);
     for (rig_operand_id id = 0; id < RIG_OPERAND_COUNT; id++) {
         const rig_operand_form *form = &draft->recipe.operands[id];

@@ -28,6 +28,7 @@ typedef struct rig_operand {
 typedef struct rig_draft {
     rig_recipe recipe;
     uint32_t numbers[RIG_NUMBER_COUNT];
+    float term_numbers[RIG_MAX_TERMS];
     uint32_t most_groups; // that it will need as a cache fills; may be 0
     double operations, bytes;
     rig_gemm gemm;                           // for the library, with no starts yet
@@ -42,6 +43,7 @@ typedef struct rig_draft {
 typedef struct rig_packed_weight {
     struct rig_gpu *gpu;
     int n_parts;
+    uint16_t largest_half; // the bits of the largest magnitude, if F16 arithmetic may meet it
     void *parts[];
 } rig_packed_weight;
 

@@ -1,5 +1,6 @@
-// All that a kernel's code depends on, and so its key in the cache. Sizes, strides and addresses
-// are not here but in a launch's metadata, so one kernel serves every token count and KV length.
+// All that a kernel's code depends on, and so its key in the cache. Sizes, strides, addresses
+// and an expression's numbers are not here but in a launch's metadata, so one kernel serves every
+// token count, KV length and scale.
 #ifndef RIG_CODEGEN_RECIPE_H
 #define RIG_CODEGEN_RECIPE_H
 
@@ -74,11 +75,11 @@ typedef struct rig_recipe {
     uint32_t head_size;
 
     rig_operand_form operands[RIG_OPERAND_COUNT];
-    uint32_t n_terms;
-    rig_term terms[RIG_MAX_TERMS];
+    uint16_t n_terms, n_term_numbers;
+    rig_term terms[RIG_MAX_TERMS]; // a number's `a` is its place among those
 } rig_recipe;
 
-// A launch's metadata is some numbers, then a record for each operand.
+// A launch's metadata is some numbers, a record for each operand, and the expression's numbers.
 enum {
     RIG_GROUP_COUNT,
     RIG_NODE_NUMBER,
@@ -97,8 +98,12 @@ typedef struct rig_record {
     uint32_t limit;  // the last word of that binding that is its own
 } rig_record;
 
-static inline uint32_t rig_metadata_words(const rig_recipe *recipe) {
+static inline uint32_t rig_first_term_number(const rig_recipe *recipe) {
     return RIG_NUMBER_COUNT + recipe->n_records * (uint32_t)(sizeof(rig_record) / 4);
+}
+
+static inline uint32_t rig_metadata_words(const rig_recipe *recipe) {
+    return rig_first_term_number(recipe) + (recipe->n_term_numbers + 3U) / 4 * 4;
 }
 
 // Fills an empty kernel, which borrows the recipe.

@@ -13,29 +13,41 @@ typedef struct job {
     rig_packing packing;
     int part;
     int64_t first_band, most_bands;
-    char *bytes;
+    void *bytes;
 } job;
 
 static void pack_band(void *data, int64_t task, int thread) {
     (void)thread;
     const job *j = data;
     rig_pack_band(j->weight, &j->packing, j->part, j->first_band + task,
-                  j->bytes + task * j->packing.band_size);
+                  (char *)j->bytes + task * j->packing.band_size);
 }
 
-static rig_status pack_part(rig_gpu *gpu, rig_context *context, job *j, void **out_block,
-                            rig_why *why) {
+static uint16_t largest_half_in(const uint16_t *halves, int64_t count, uint16_t largest) {
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t size = halves[i] & 0x7fff;
+        largest = size > largest ? size : largest;
+    }
+    return largest;
+}
+
+static rig_status pack_part(rig_context *context, job *j, rig_packed_weight *packed, rig_why *why) {
+    rig_gpu *gpu = packed->gpu;
+    void **block = &packed->parts[j->part];
     rig_tensor rows = rig_packed_part(j->weight, &j->packing, j->part);
     int64_t band_size = j->packing.band_size, n_bands = (int64_t)rig_packed_size(&rows) / band_size;
-    RIG_TRY(rig_gpu_alloc(gpu, rig_packed_size(&rows), out_block, why));
+    RIG_TRY(rig_gpu_alloc(gpu, rig_packed_size(&rows), block, why));
     for (j->first_band = 0; j->first_band < n_bands; j->first_band += j->most_bands) {
         int64_t count = rig_min(j->most_bands, n_bands - j->first_band);
         if (context)
             context->parallel(context, count, pack_band, j);
         for (int64_t i = 0; i < count && !context; i++)
             pack_band(j, i, 0);
-        RIG_TRY(gpu->api->upload(gpu, (rig_address){*out_block, j->first_band * band_size},
-                                 j->bytes, count * band_size, why));
+        if (rows.type == RIG_TYPE_F16 && gpu->limits.features & RIG_GPU_HALF_ARITHMETIC)
+            packed->largest_half =
+                largest_half_in(j->bytes, count * band_size / 2, packed->largest_half);
+        RIG_TRY(gpu->api->upload(gpu, (rig_address){*block, j->first_band * band_size}, j->bytes,
+                                 count * band_size, why));
         gpu->services->count("bytes_to_device", count * band_size);
     }
     return RIG_OK;
@@ -52,11 +64,11 @@ rig_status rig_gpu_pack(void *device, rig_context *context, const rig_node *node
     rig_packed_weight *packed = calloc(1, sizeof *packed + j.packing.n_parts * sizeof(void *));
     rig_status status = RIG_OK;
     if (packed)
-        *packed = (rig_packed_weight){gpu, j.packing.n_parts};
+        *packed = (rig_packed_weight){.gpu = gpu, .n_parts = j.packing.n_parts};
     if (!packed || !j.bytes)
         status = rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", j.weight->name);
     for (; status == RIG_OK && j.part < j.packing.n_parts; j.part++)
-        status = pack_part(gpu, context, &j, &packed->parts[j.part], why);
+        status = pack_part(context, &j, packed, why);
     free(j.bytes);
     if (status != RIG_OK)
         rig_gpu_free_packed(packed);

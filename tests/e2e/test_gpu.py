@@ -55,6 +55,12 @@ def test_the_tiles_of_a_discrete_gpu(gpu):
     gpu.validated().clamped("adreno-740").checks("a_discrete*")
 
 
+@on("vulkan")
+def test_f16_arithmetic_does_not_overflow(gpu):
+    """PoCL has none."""
+    gpu.validated().clamped("mali-g610").checks("products_beyond*")
+
+
 @pytest.mark.sanitized
 @on("vulkan", pytest.param("opencl-textures", marks=slow))
 def test_the_generators_habits(gpu):

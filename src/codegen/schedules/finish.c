@@ -19,7 +19,7 @@ val rig_evaluate(rig_kernel *k, rig_point point, val result, const val *argument
             last = arguments && arguments[term.a] ? arguments[term.a]
                                                   : read_argument(k, RIG_ARG + term.a, point);
         else if (term.kind == RIG_TERM_NUMBER)
-            last = real(k, term.number);
+            last = float_number(k, rig_first_term_number(k->recipe) + term.a);
         else
             last = rig_call(k, term.fn, values[term.a], values[term.b]);
         values[i] = last;

@@ -319,6 +319,8 @@ static void draft_part(const rig_lowering *lowering, const rig_packing *packing,
     draft->recipe.operands[W].is_packed = true;
     draft->recipe.operands[W].is_fetched = is_fetched(lowering, &draft->operands[W]);
     draft->numbers[FIRST_ROW] = (uint32_t)(part * packing->rows_per_part);
+    draft->numbers[RIG_HEADROOM] =
+        rig_float_bits(rig_headroom_for(packed ? packed->largest_half : 0));
 }
 
 static rig_status launch_part(rig_lowering *lowering, const problem *p, const rig_operand *lists,

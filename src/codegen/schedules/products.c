@@ -1,14 +1,38 @@
 #include "codegen/schedules/products.h"
 
-// The third quad of 8-bit activations holds their scale, then their sum and their first half's sum,
-// both times that.
-const rig_staging rig_stagings[] = {
-    [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {4, 4}, [RIG_IN_INT8] = {3, 1}};
+#include "base/util.h"
 
-static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
-    val largest = magnitude(k, x[0]), sum = word(k, 0), half_sum = 0;
+// The last quad of F16 or 8-bit activations starts with their scale. For 8 bits, their sum and
+// their first half's sum follow, both times that.
+const rig_staging rig_stagings[] = {
+    [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {5, 1}, [RIG_IN_INT8] = {3, 1}};
+
+static val largest_in_run(rig_kernel *k, const val *x) {
+    val largest = magnitude(k, x[0]);
     for (int i = 1; i < RIG_RUN; i++)
         largest = most(k, largest, magnitude(k, x[i]));
+    return largest;
+}
+
+// Scaled activations are under 2 / headroom. That keeps them, and any sum of 16 of their products,
+// under 2^15, and as far from F16's subnormals as the weight allows.
+float rig_headroom_for(uint16_t largest_half) {
+    return ldexpf(1, (int)rig_max(largest_half >> 10, 10) - 24);
+}
+
+// The scale is a power of two, so it changes no rounding.
+static void round_to_halves(rig_kernel *k, const val *x, val out[20]) {
+    val exponent = both_n(k, as_word(k, most_n(k, largest_in_run(k, x), 1e-30)), 0x7f800000);
+    val scale = mul(k, as_float(k, exponent), float_number(k, RIG_HEADROOM));
+    val factor = reciprocal(k, scale);
+    for (size_t i = 0; i < RIG_RUN / 2; i++)
+        out[i] = pack_halves(k, mul(k, x[2 * i], factor), mul(k, x[2 * i + 1], factor));
+    out[16] = scale;
+    out[17] = out[18] = out[19] = word(k, 0);
+}
+
+static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
+    val largest = largest_in_run(k, x), sum = word(k, 0), half_sum = 0;
     val per_step = divide(k, real(k, 127), most_n(k, largest, 1e-30));
     for (int j = 0; j < RIG_RUN / 4; j++) {
         out[j] = word(k, 0);
@@ -29,13 +53,15 @@ static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
 void rig_stage_unit(rig_kernel *k, val row, val column, uint32_t array, val at) {
     rig_arithmetic arithmetic = k->recipe->tile.arithmetic;
     const rig_staging *staging = &rig_stagings[arithmetic];
-    val x[RIG_RUN] = {0}, words[12] = {0};
+    val x[RIG_RUN] = {0}, words[20] = {0};
     rig_read_many(k, RIG_ACTIVATIONS, row, column, RIG_RUN / staging->n_units, k->recipe->is_ragged,
                   x);
     if (arithmetic == RIG_IN_INT8)
         round_to_bytes(k, x, words);
-    for (size_t i = 0; i < 4 && arithmetic != RIG_IN_INT8; i++)
-        words[i] = arithmetic == RIG_IN_F16 ? pack_halves(k, x[2 * i], x[2 * i + 1]) : x[i];
+    else if (arithmetic == RIG_IN_F16)
+        round_to_halves(k, x, words);
+    else
+        memcpy(words, x, 4 * sizeof *x);
     for (size_t i = 0; i < staging->n_quads / staging->n_units; i++)
         store_shared(k, array, add_n(k, at, (double)i), make_quad(k, &words[4 * i]));
 }
@@ -120,18 +146,19 @@ static void add_scaled_products(rig_kernel *k, const rig_products *p) {
 // No sum stays in F16 for more than 16 products.
 static void add_half_products(rig_kernel *k, const rig_products *p) {
     const rig_matmul_tile *tile = &k->recipe->tile;
-    val w[RIG_MOST_TILE_ROWS][4], x[4];
+    val w[RIG_MOST_TILE_ROWS][4], x[5];
     for (uint32_t i = 0; i < 4U * tile->rows; i++)
         w[i / 4][i % 4] = rig_packed_quad(k, &p->weights[i / 4], word(k, i % 4));
     for (uint32_t t = 0; t < tile->tokens; t++) {
-        for (uint32_t i = 0; i < 4; i++)
+        for (uint32_t i = 0; i < 5; i++)
             x[i] = staged_quad(k, p, t, word(k, 0), i);
         for (uint32_t r = 0; r < tile->rows; r++) {
             val pair = 0;
             for (uint32_t i = 0; i < RIG_RUN / 2; i++)
                 pair = mad(k, as_halves(k, part(k, w[r][i / 4], i % 4)),
                            as_halves(k, part(k, x[i / 4], i % 4)), pair);
-            add_to(k, p->sums[r][t], add(k, part(k, pair, 0), part(k, pair, 1)));
+            accumulate(k, p->sums[r][t], add(k, part(k, pair, 0), part(k, pair, 1)),
+                       float_part(k, x[4], 0));
         }
     }
 }

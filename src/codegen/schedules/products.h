@@ -9,6 +9,10 @@
 #define RIG_MOST_TILE_TOKENS 32
 
 enum { RIG_WEIGHTS = RIG_SRC, RIG_ACTIVATIONS, RIG_EXPERT_IDS };
+enum { RIG_HEADROOM = RIG_NUMBER_COUNT - 1 };
+
+// That number, for F16 arithmetic with a weight whose largest magnitude has these bits.
+float rig_headroom_for(uint16_t largest_half);
 
 // How a run of activations lies in shared memory.
 typedef struct rig_staging {

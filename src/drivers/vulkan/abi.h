@@ -15,7 +15,6 @@ typedef uint64_t vk_handle;
 typedef enum vk_result {
     VK_SUCCESS = 0,
     VK_NOT_READY = 1,
-    VK_INCOMPLETE = 5,
     VK_OUT_OF_HOST_MEMORY = -1,
     VK_OUT_OF_DEVICE_MEMORY = -2,
     VK_DEVICE_LOST = -4,

@@ -130,6 +130,50 @@ TEST(it_reports_an_index_that_is_out_of_range) {
     }
 }
 
+// Sums pass 65,504 because of the activations, then because of the weights. The last are so small
+// that F16 cannot hold their products at all.
+TEST(products_beyond_the_range_of_f16_are_right) {
+    static const float sizes[][2] = {{1, 3e5F}, {6e4F, 50}, {1e-4F, 1e-6F}};
+    rig_device *device = tested_gpu(), *ref = device_named("ref");
+    assert_true(limits_of(device)->features & RIG_GPU_HALF_ARITHMETIC);
+    for (size_t i = 0; i < RIG_COUNT_OF(sizes); i++) {
+        char text[512];
+        snprintf(text, sizeof text,
+                 "w = const f16 [200,24]\nflat = const f16 [200,24]\nq = const q8_0 [64,24]\n"
+                 "some = input f32 [200,9]\nflat_some = input f32 [200,9]\n"
+                 "x = mul some %g\nlevel = mul flat_some %g\n"
+                 "part = view x f32 [64,9] strides=[4,800]\n"
+                 "y = matmul w x\nz = matmul flat level\nb = matmul q part\n"
+                 "output y\noutput z\noutput b\n",
+                 sizes[i][1], sizes[i][1]);
+        rig_program *tested = on_device(device, text), *trusted;
+        expect_ok(rig_program_compile_with(ref, tested->graph, &rig_literal_options, &trusted,
+                                           &last_why));
+        rig_status status = rig_compare_programs(tested, trusted, RIG_AS_INT8, sizes[i][0],
+                                                 &(uint64_t){i}, &last_why);
+        rig_program_free(trusted);
+        expect_ok(status);
+        rig_choices choices = {0};
+        rig_gpu_describe(device->state, node_named(tested, "z"), &choices);
+        expect_text(choices.precision.text, "F16 products");
+    }
+}
+
+// A server's clients may each give an adapter a scale of their own.
+TEST(it_needs_no_new_kernel_for_a_new_number) {
+    rig_device *device = tested_gpu();
+    uint64_t n_before = counter("pipelines");
+    for (int i = 1; i <= 3; i++) {
+        char text[128];
+        snprintf(text, sizeof text,
+                 "x = input f32 [40]\ny = mul x %d.5, add %%0 -2, max %%1 -%d, min %%2 0.25, "
+                 "sub %%3 %d\noutput y\n",
+                 i, 2 + i, i);
+        expect_matches_reference(on_device(device, text), RIG_AS_F32);
+    }
+    assert_int_equal(counter("pipelines"), n_before + 1);
+}
+
 static rig_status open_and_run(const rig_graph *graph) {
     rig_device *device;
     rig_program *program;

@@ -1,8 +1,11 @@
 """What is the vulkan driver's own, on lavapipe. test_gpu.py has the rest."""
 
+import re
+
 import pytest
 
 from gpus import calls_seen, on
+from running import rig
 
 pytestmark = on("vulkan")
 
@@ -29,6 +32,13 @@ def test_a_filling_cache_changes_only_the_metadata(gpu, llama, tiny):
     assert long["metadata_updates"] == short["metadata_updates"] + 2
     for name in ("pipelines", "recordings", "metadata_buffers"):
         assert long[name] == short[name]
+
+
+def test_the_host_is_told_what_memory_other_programs_leave(gpu, llama):
+    env = gpu.validated().watched(SPARE_MIB=77).env
+    result = rig(llama / "llama-bench", "--list-devices", device="vulkan", env=env)
+    assert re.search(r"RIG0: .* 77 MiB free", result.out + result.err)
+    assert "Validation" not in result.out
 
 
 def test_the_smallest_device_is_asked_for_no_more_than_it_has(gpu, llama, tiny):

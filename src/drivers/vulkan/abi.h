@@ -46,10 +46,12 @@ enum {
     VK_MEMORY_BARRIER = 46,
     VK_FEATURES_2 = 1000059000,
     VK_PROPERTIES_2 = 1000059001,
+    VK_MEMORY_PROPERTIES_2 = 1000059006,
     VK_FLOAT16_FEATURES = 1000082000,
     VK_16_BIT_FEATURES = 1000083000,
     VK_SUBGROUP_PROPERTIES = 1000094000,
     VK_MAINTENANCE_3_PROPERTIES = 1000168000,
+    VK_BUDGET_PROPERTIES = 1000237000,
     VK_DOT_FEATURES = 1000280000,
     VK_DOT_PROPERTIES = 1000280001,
 };
@@ -189,6 +191,17 @@ typedef struct vk_memory_properties {
         uint32_t flags;
     } heaps[16];
 } vk_memory_properties;
+
+typedef struct vk_memory_properties_2 {
+    vk_head head;
+    vk_memory_properties core;
+} vk_memory_properties_2;
+
+// For each heap, what this process may have in all, and what it has.
+typedef struct vk_budget_properties {
+    vk_head head;
+    uint64_t allowed[16], used[16];
+} vk_budget_properties;
 
 typedef struct vk_memory_info {
     vk_head head;
@@ -388,6 +401,7 @@ typedef vk_function *vk_finder(vk_pointer instance, const char *name);
     X(vk_result, QueueSubmit, (vk_pointer, uint32_t, const vk_submit_info *, vk_handle))
 #define VK_FUNCTIONS_OF_1_1(X) \
     X(void, GetPhysicalDeviceProperties2, (vk_pointer, vk_properties *)) \
+    X(void, GetPhysicalDeviceMemoryProperties2, (vk_pointer, vk_memory_properties_2 *)) \
     X(void, GetPhysicalDeviceFeatures2, (vk_pointer, vk_features *))
 // clang-format on
 

@@ -131,6 +131,7 @@ static void read_additions_of_1_1(rig_vulkan *v, rig_gpu_limits *limits) {
     v->vk.GetPhysicalDeviceProperties2(v->physical, &v->properties);
     v->properties.head.next = NULL;
 
+    v->has_budget = has_extension(v, "VK_EXT_memory_budget");
     uint32_t needed = VK_SUBGROUP_BASIC | VK_SUBGROUP_ARITHMETIC;
     if (subgroups.stages & VK_SHADER_COMPUTE && (subgroups.operations & needed) == needed &&
         subgroups.size >= RIG_SMALLEST_SUBGROUP)

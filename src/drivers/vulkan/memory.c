@@ -36,12 +36,25 @@ static int choose_type(const rig_vulkan *v, uint32_t allowed, rig_block_use use)
     return type;
 }
 
+// Hosts decide by this how much of a model the device gets.
+static size_t room_in(const rig_vulkan *v, uint32_t heap) {
+    uint64_t allowed = v->memory.heaps[heap].size, used = v->allocated;
+    if (v->has_budget) {
+        vk_budget_properties budget = {.head.type = VK_BUDGET_PROPERTIES};
+        vk_memory_properties_2 all = {.head = {VK_MEMORY_PROPERTIES_2, &budget}};
+        v->vk.GetPhysicalDeviceMemoryProperties2(v->physical, &all);
+        allowed = budget.allowed[heap];
+        used = budget.used[heap];
+    }
+    return allowed > used ? allowed - used : 0;
+}
+
 void rig_vk_memory(void *device, size_t *out_free, size_t *out_total) {
     const rig_vulkan *v = device;
     int type = choose_type(v, ~0U, RIG_FOR_DATA);
-    size_t used = v->allocated, host_free, host_total;
+    size_t host_free, host_total;
     *out_total = type < 0 ? 0 : v->memory.heaps[v->memory.types[type].heap].size;
-    *out_free = *out_total > used ? *out_total - used : 0;
+    *out_free = type < 0 ? 0 : room_in(v, v->memory.types[type].heap);
     rig_host_memory(&host_free, &host_total);
     if (v->properties.core.type != VK_DISCRETE_GPU && *out_free > host_free)
         *out_free = host_free;

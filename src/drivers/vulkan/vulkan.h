@@ -60,6 +60,7 @@ typedef struct rig_vulkan {
     vk_handle command_pool, fence;
     bool is_lost;
 
+    bool has_budget; // it can say how much memory other programs leave
     vk_memory_properties memory;
     rig_vk_chunk *chunks;
     uint32_t n_chunks;

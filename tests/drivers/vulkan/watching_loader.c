@@ -1,5 +1,6 @@
 // Stands in front of the Vulkan loader; see watching.h. FAULT may also be null, for success and no
-// pipeline, FAULTY_WITH may be subgroups or dot, and DROP_BARRIERS does what it says.
+// pipeline, FAULTY_WITH may be subgroups or dot, DROP_BARRIERS does what it says, and SPARE_MIB is
+// what other programs leave of each heap.
 #include "codegen/spirv_numbers.h"
 #include "drivers/gpu/watching.h"
 #include "drivers/vulkan/abi.h"
@@ -54,6 +55,14 @@ static vk_result AllocateCommandBuffers(vk_pointer device, const vk_commands_inf
     MAY_FAIL();
     seen.made++;
     return real.AllocateCommandBuffers(device, info, out);
+}
+
+static void GetPhysicalDeviceMemoryProperties2(vk_pointer physical, vk_memory_properties_2 *out) {
+    real.GetPhysicalDeviceMemoryProperties2(physical, out);
+    vk_budget_properties *budget = out->head.next;
+    for (uint32_t i = 0; i < out->core.n_heaps && getenv("SPARE_MIB"); i++)
+        if (budget->allowed[i] > 0) // as it is once the real one has understood the question
+            budget->allowed[i] = budget->used[i] + (number_in("SPARE_MIB", 0) << 20);
 }
 
 static void read_shader(const uint32_t *words, size_t count) {
@@ -159,6 +168,7 @@ vk_function *vkGetInstanceProcAddr(vk_pointer instance, const char *name) {
     WATCH(CreateFence)
     WATCH(CreatePipelineCache)
     WATCH(CreateDescriptorSetLayout)
+    WATCH(GetPhysicalDeviceMemoryProperties2)
     WATCH(AllocateMemory)
     WATCH(AllocateDescriptorSets)
     WATCH(AllocateCommandBuffers)

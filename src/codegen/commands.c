@@ -75,22 +75,12 @@ static rig_gemm part_of(rig_gemm gemm, uint32_t first_group, uint32_t n_groups) 
     return gemm;
 }
 
-static rig_status add_dispatch(cutter *c, const rig_launch *launch, uint32_t first, uint32_t count,
-                               rig_why *why) {
-    const rig_gpu_program *program = c->program;
+static void fill_dispatch(const rig_gpu_program *program, const rig_launch *launch, uint32_t first,
+                          uint32_t count, rig_dispatch *dispatch) {
     const rig_recipe *recipe = &launch->kernel->recipe;
-    if (c->n_dispatches == c->capacity) {
-        rig_dispatch *larger = realloc(c->dispatches, (c->capacity + 256) * sizeof *larger);
-        if (!larger)
-            return no_memory(why);
-        c->dispatches = larger;
-        c->capacity += 256;
-    }
-    rig_dispatch *dispatch = &c->dispatches[c->n_dispatches++];
     *dispatch = (rig_dispatch){.pipeline = launch->kernel->pipeline,
                                .first_group = first,
                                .n_groups = count,
-                               .waits = must_wait(c, launch),
                                .n_bindings = recipe->n_bindings,
                                .metadata = {rig_metadata_block(program),
                                             program->share_offset + launch->metadata,
@@ -99,9 +89,32 @@ static rig_status add_dispatch(cutter *c, const rig_launch *launch, uint32_t fir
         dispatch->gemm = part_of(launch->gemm, first, count);
     for (uint32_t i = 0; i < recipe->n_bindings; i++)
         dispatch->bindings[i] = binding_of(program, &launch->windows[i]);
+}
+
+// No launch has a group of this number, so it ends at once whatever the metadata holds.
+rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch, rig_why *why) {
+    if (!program->gpu->api->may_refuse_kernels || !launch->kernel->pipeline)
+        return RIG_OK;
+    rig_dispatch dispatch;
+    fill_dispatch(program, launch, UINT32_MAX, 1, &dispatch);
+    return rig_remember_fault(launch->kernel, rig_gpu_dispatch(program->gpu, &dispatch, why), why);
+}
+
+static rig_status add_dispatch(cutter *c, const rig_launch *launch, uint32_t first, uint32_t count,
+                               rig_why *why) {
+    if (c->n_dispatches == c->capacity) {
+        rig_dispatch *larger = realloc(c->dispatches, (c->capacity + 256) * sizeof *larger);
+        if (!larger)
+            return no_memory(why);
+        c->dispatches = larger;
+        c->capacity += 256;
+    }
+    rig_dispatch *dispatch = &c->dispatches[c->n_dispatches++];
+    fill_dispatch(c->program, launch, first, count, dispatch);
+    dispatch->waits = must_wait(c, launch);
     c->wave_length = dispatch->waits ? 0 : c->wave_length;
     c->wave[c->wave_length++] = launch;
-    return check_dispatch(&program->gpu->limits, dispatch, why);
+    return check_dispatch(&c->program->gpu->limits, dispatch, why);
 }
 
 static rig_status end_submission(cutter *c, int n_nodes_done, rig_why *why) {

@@ -108,6 +108,14 @@ rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, voi
     return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", fault.text);
 }
 
+rig_status rig_gpu_dispatch(rig_gpu *gpu, const rig_dispatch *dispatch, rig_why *why) {
+    void *recording;
+    RIG_TRY(gpu->api->record(gpu, dispatch, 1, &recording, why));
+    rig_status status = gpu->api->replay(gpu, recording, why);
+    gpu->api->free_recording(gpu, recording);
+    return status;
+}
+
 void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *extension,
                   const void *code, size_t size) {
     if (!gpu->dump)

@@ -66,6 +66,8 @@ typedef struct rig_gpu_api {
                          void **out_recording, rig_why *why);
     rig_status (*replay)(rig_gpu *gpu, void *recording, rig_why *why); // and wait for it
     void (*free_recording)(rig_gpu *gpu, void *recording);
+    // A kernel that has compiled may yet get RIG_UNSUPPORTED from record() or replay().
+    bool may_refuse_kernels;
 } rig_gpu_api;
 
 // A kind of node whose kernel has failed. It gets plain kernels, and if they fail too is declined.
@@ -116,6 +118,9 @@ rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,
                              rig_gpu_block **out_block, rig_why *why);
 rig_status rig_gpu_new_texture(rig_gpu *gpu, const rig_texture_size *size,
                                rig_gpu_block **out_block, rig_why *why);
+
+// Records one dispatch, and replays it once.
+rig_status rig_gpu_dispatch(rig_gpu *gpu, const rig_dispatch *dispatch, rig_why *why);
 
 // For a driver's compile(): leaves the code in OUTRIGGER_DUMP, if that is set.
 void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *extension,

@@ -156,12 +156,8 @@ static rig_status compile(rig_gpu *gpu, const probe *p, void **out_pipeline, rig
 
 static rig_status run(rig_gpu *gpu, const rig_dispatch *dispatch, uint32_t *words, rig_why *why) {
     rig_address address = {dispatch->bindings[0].block, 0};
-    void *recording;
     RIG_TRY(gpu->api->upload(gpu, address, words, dispatch->bindings[0].size, why));
-    RIG_TRY(gpu->api->record(gpu, dispatch, 1, &recording, why));
-    rig_status status = gpu->api->replay(gpu, recording, why);
-    gpu->api->free_recording(gpu, recording);
-    RIG_TRY(status);
+    RIG_TRY(rig_gpu_dispatch(gpu, dispatch, why));
     return gpu->api->download(gpu, words, address, dispatch->bindings[0].size, why);
 }
 

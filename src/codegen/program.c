@@ -39,6 +39,7 @@ static rig_status ready_kernels(const rig_gpu_program *program, const rig_node *
         if (kernel->is_trusted)
             continue;
         RIG_TRY(rig_compile_kernel(program->gpu, kernel, why));
+        RIG_TRY(rig_rehearse(program, launch, why));
         RIG_TRY(rig_self_test(program->gpu, &kernel->recipe, *out_node, why));
         kernel->is_trusted = true;
     }

@@ -61,6 +61,10 @@ typedef struct rig_gpu_program {
 // gives the recipe whose tile and features are `tested`.
 rig_status rig_lay_out(rig_gpu_program *program, const rig_recipe *tested, rig_why *why);
 
+// Starts a compiled kernel with no work to do, since a refusal in the middle of a graph would come
+// too late to place the graph afresh. RIG_UNSUPPORTED if the device refuses. `why` is not NULL.
+rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch, rig_why *why);
+
 // Does nothing if the recordings still stand.
 rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why);
 void rig_forget_recordings(rig_gpu_program *program);

@@ -59,6 +59,21 @@ def test_a_kernel_that_is_allowed_too_few_threads_gets_a_plain_one(gpu, tmp_path
     assert re.search(r"needs 128 threads a group, .* allows 64, so .* plain kernels", result.err)
 
 
+@pytest.mark.parametrize(
+    ("code", "only", "outcome", "place"),
+    [(-54, {"FAULTY_WITH": "textures"}, "plain kernels", "opencl"), (-5, {}, "declined", "cpu")],
+    ids=["group size", "resources"],
+)
+def test_a_kernel_that_is_refused_when_enqueued_gives_way(
+    gpu, code, only, outcome, place, tmp_path
+):
+    faults = {"FAULT": "refuse", "FAULTY_KERNEL": "matmul", "REFUSAL": code} | only
+    result = gpu.watched(OUTRIGGER_CACHE=tmp_path, **faults).checks("stubborn_*")
+    assert re.search(rf"matmul kernel was refused .* {code}\), so z .* {outcome}", result.err)
+    assert re.search(rf"z = matmul .*# {place}:", result.out)
+    assert re.search(r"more = .*# opencl:", result.out)
+
+
 # ---- Textures ---------------------------------------------------------------------------------
 
 

@@ -5,8 +5,9 @@
 #include <stdlib.h>
 
 typedef struct command {
+    const rig_cl_program *program;
     cl_handle kernel;
-    size_t n_threads, group_threads;
+    size_t n_threads;
     rig_dispatch *for_library; // in place of those
 } command;
 
@@ -34,12 +35,23 @@ static void pass_binding(arguments *a, const rig_binding *binding, bool is_textu
         pass(a, &(uint32_t){(uint32_t)(binding->offset / 16)}, sizeof(uint32_t));
 }
 
+static rig_status refuse(const rig_cl_program *program, cl_result result, rig_why *why) {
+    return rig_fail(why, RIG_UNSUPPORTED, "the %s kernel was refused (OpenCL error %d)",
+                    program->name, result);
+}
+
+static rig_status check_kernel(rig_opencl *c, const rig_cl_program *program, cl_result result,
+                               const char *doing, rig_why *why) {
+    rig_status status = rig_cl_check_extra(c, result, doing, why);
+    return status == RIG_UNSUPPORTED ? refuse(program, result, why) : status;
+}
+
 static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, command *out,
                                 rig_why *why) {
     const rig_cl_program *program = dispatch->pipeline;
     arguments a = {.cl = &c->cl};
     a.kernel = out->kernel = c->cl.CreateKernel(program->handle, "run", &a.result);
-    out->group_threads = program->n_threads;
+    out->program = program;
     out->n_threads = program->n_threads * dispatch->n_groups;
     pass(&a, &dispatch->first_group, sizeof dispatch->first_group);
     pass_binding(&a, &dispatch->metadata, false);
@@ -51,7 +63,7 @@ static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, com
             pass(&a, &block->image, sizeof block->image);
         }
     }
-    return rig_cl_check(c, a.result, "record commands", why);
+    return check_kernel(c, program, a.result, "record commands", why);
 }
 
 static rig_status record_command(rig_opencl *c, const rig_dispatch *dispatch, command *out,
@@ -83,13 +95,23 @@ rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     return status;
 }
 
+static cl_result start_kernel(const rig_opencl *c, const command *each, cl_handle *out_event) {
+    return c->cl.EnqueueNDRangeKernel(c->queue, each->kernel, 1, NULL, &each->n_threads,
+                                      &each->program->n_threads, 0, NULL, out_event);
+}
+
+// A want of resources may be the queue's, which passes, or the kernel's own, such as registers.
 static rig_status enqueue(rig_opencl *c, const command *each, cl_handle *out_event, rig_why *why) {
     *out_event = NULL;
     if (each->for_library)
         return rig_clblast_enqueue(c, each->for_library, out_event, why);
-    cl_result result = c->cl.EnqueueNDRangeKernel(c->queue, each->kernel, 1, NULL, &each->n_threads,
-                                                  &each->group_threads, 0, NULL, out_event);
-    return rig_cl_check(c, result, "run", why);
+    cl_result result = start_kernel(c, each, out_event);
+    if (result == CL_OUT_OF_RESOURCES) {
+        c->cl.Finish(c->queue);
+        result = start_kernel(c, each, out_event);
+    }
+    return result == CL_OUT_OF_RESOURCES ? refuse(each->program, result, why)
+                                         : check_kernel(c, each->program, result, "run", why);
 }
 
 // Only its own event is sure to tell of a command that was killed, as by a watchdog.

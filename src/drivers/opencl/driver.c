@@ -15,6 +15,7 @@ static const rig_gpu_api api = {
     .record = rig_cl_record,
     .replay = rig_cl_replay,
     .free_recording = rig_cl_free_recording,
+    .may_refuse_kernels = true,
 };
 
 static void close_device(void *device) {

@@ -13,6 +13,7 @@ typedef struct rig_cl_block {
 
 typedef struct rig_cl_program {
     cl_handle handle;
+    const char *name;
     size_t n_threads;
     uint32_t texture_bindings, fetched_bindings;
 } rig_cl_program;

@@ -134,8 +134,8 @@ rig_status rig_cl_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline,
         free(program);
         return status;
     }
-    *program = (rig_cl_program){j.program, kernel->n_threads, kernel->texture_bindings,
-                                kernel->fetched_bindings};
+    *program = (rig_cl_program){j.program, kernel->name, kernel->n_threads,
+                                kernel->texture_bindings, kernel->fetched_bindings};
     *out_pipeline = program;
     return RIG_OK;
 }

@@ -184,13 +184,15 @@ static rig_status open_and_run(const rig_graph *graph) {
         status = rig_program_run(program, &last_why);
     if (status == RIG_OK)
         status = rig_program_read(program, "y", y, sizeof y, &last_why);
+    if (program && status != RIG_OK)
+        expect_matches_reference(program, RIG_AS_F32);
     rig_program_free(program);
     rig_device_close(device);
     return status;
 }
 
 // Under a watching_loader.c.
-TEST(any_call_that_fails_gives_a_status) {
+TEST(any_call_that_fails_gives_a_status_and_the_next_run_is_right) {
     const rig_graph *graph =
         parsed("w = const q8_0 [32,8]\nx = input f32 [32]\ny = matmul w x\noutput y\n");
     setenv("OUTRIGGER_LIMITS", "minimum", 1);

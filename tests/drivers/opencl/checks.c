@@ -1,4 +1,4 @@
-// Graphs that must be right whether or not CLBlast, or a texture, can be had.
+// Graphs that must be right whether or not CLBlast, a texture or some kernel can be had.
 #include "drivers/gpu/checks.h"
 
 // Prints how often the library was called, for tests/e2e/test_opencl.py to judge.
@@ -28,6 +28,18 @@ TEST(large_products_are_right) {
 TEST(refused_textures_do_no_harm) {
     expect_right("w = const f32 [1,1,4,4]\nx = input f32 [34,1,4]\ny = conv w x\noutput y\n"
                  "q = const q8_0 [64,8]\nv = input f32 [64]\nz = matmul q v\noutput z\n");
+}
+
+// The state would show it if the first node were run twice.
+TEST(stubborn_devices_still_give_the_right_answer) {
+    rig_program *program = compiled(tested_gpu(), "total = state f32 [64]\n"
+                                                  "x = input f32 [64]\n"
+                                                  "q = const q8_0 [64,8]\n"
+                                                  "more = add total x into total\n"
+                                                  "z = matmul q total precise=1\n"
+                                                  "output z\n");
+    expect_matches_reference(program, RIG_AS_F32);
+    printf("%s", plan_text(program));
 }
 
 TEST(clblast_is_cut_for_the_watchdog) {

@@ -1,5 +1,6 @@
 // Stands in front of the OpenCL loader; see watching.h. FAULTY_WITH may be dot or textures, and
-// FAULT may also be cramp, which allows a kernel only 64 threads. These make it another device:
+// FAULT may also be cramp, which allows a kernel only 64 threads, or refuse, which gives the error
+// in REFUSAL when it is enqueued. These make it another device:
 //
 //     DEVICE_NAME, DEVICE_VERSION
 //     IMAGE_SIDE      in texels; 0 for no images
@@ -9,9 +10,10 @@
 
 #include <dlfcn.h>
 
-enum { CL_INVALID_IMAGE_SIZE = -40 };
+enum { CL_INVALID_IMAGE_SIZE = -40, CL_PROGRAM_SOURCE = 0x1164, CL_KERNEL_PROGRAM = 0x1194 };
 
 static cl_functions real;
+static cl_result (*real_kernel_info)(cl_handle, uint32_t, size_t, void *, size_t *);
 static bool is_faulty; // the latest program
 
 static cl_result answer(const void *value, size_t size, size_t room, void *out, size_t *out_size) {
@@ -138,10 +140,23 @@ static cl_result EnqueueWriteBuffer(cl_handle queue, cl_handle buffer, uint32_t 
     return real.EnqueueWriteBuffer(queue, buffer, waits, offset, size, bytes, count, events, event);
 }
 
+static bool is_refused(cl_handle kernel) {
+    static char source[1 << 20];
+    cl_handle program;
+    return is_set_to("FAULT", "refuse") &&
+           real_kernel_info(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL) ==
+               CL_SUCCESS &&
+           real.GetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof source, source, NULL) ==
+               CL_SUCCESS &&
+           has_the_fault(source);
+}
+
 static cl_result EnqueueNDRangeKernel(cl_handle queue, cl_handle kernel, uint32_t rank,
                                       const size_t *first, const size_t *all, const size_t *group,
                                       uint32_t count, const cl_handle *events, cl_handle *event) {
     MAY_FAIL();
+    if (is_refused(kernel))
+        return (cl_result)number_in("REFUSAL", CL_OUT_OF_RESOURCES);
     return real.EnqueueNDRangeKernel(queue, kernel, rank, first, all, group, count, events, event);
 }
 
@@ -169,6 +184,8 @@ __attribute__((constructor)) static void find_the_real_ones(void) {
     symbol = dlsym(library, "cl" #name);                                                           \
     memcpy(&real.name, &symbol, sizeof symbol);
     CL_FUNCTIONS(FIND)
+    symbol = dlsym(library, "clGetKernelInfo");
+    memcpy(&real_kernel_info, &symbol, sizeof symbol);
 }
 
 // No function has more than nine parameters, and each is passed as a word.

@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.16)
-project(outrigger C)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/outrigger/core.h)
+file(STRINGS include/outrigger/core.h version REGEX "^#define RIG_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(outrigger VERSION ${version} LANGUAGES C)
 
 option(RIG_TESTS "Build the C tests, which need cmocka" OFF)
 option(RIG_WERROR "Make warnings errors" OFF)
@@ -41,6 +45,7 @@ add_subdirectory(sim/rknn)
 add_subdirectory(sim/etsoc)
 add_subdirectory(examples)
 add_subdirectory(bench)
+add_subdirectory(packaging)
 if(RIG_TESTS)
     enable_testing()
     add_subdirectory(tests)

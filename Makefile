@@ -1,23 +1,33 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
+ARCH := amd64 arm64
 export OUTRIGGER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/outrigger
 export OUTRIGGER_BUILD := $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE := 1
 MAKEFLAGS += --no-print-directory
 
 PYTHON := "$(OUTRIGGER_CACHE)/python/bin/python"
+TEST_PACKAGES := espeak-ng pkg-config groff-base bash-completion zsh fish
 build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
-.PHONY: all install python demo unit-test test test-full bench bench-cpu lint format clean
+.PHONY: all install deb python demo unit-test test test-full test-arm64 bench bench-cpu op-table \
+	lint format clean
 
 all:
 	@tools/need-packages build-essential cmake
 	@$(call build_with,)
 
-install: all
+# The RISC-V compiler builds ET-SoC1's kernels, and the rest can do without it.
+install:
+	-@$(if $(findstring RIG_ET_COMPILER,$(CMAKE_FLAGS)),,tools/need-packages gcc-riscv64-unknown-elf)
+	@$(MAKE) all
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+deb:
+	@for each in $(ARCH); do \
+		CMAKE_FLAGS="$(CMAKE_FLAGS)" packaging/deb/make-deb "$$each" "$(BUILD)/deb" || exit; done
 
 python:
 	@tools/need-packages python3 python3-venv git ca-certificates
@@ -32,15 +42,23 @@ unit-test:
 	cd "$(BUILD)" && ctest --output-on-failure --parallel $$(nproc)
 
 test: unit-test python
-	@tools/need-packages espeak-ng
+	@tools/need-packages $(TEST_PACKAGES)
 	-@tools/need-packages chromium
 	$(PYTHON) -m pytest
 
 test-full: export SLOW_TESTS := 1
 test-full: unit-test python
-	@tools/need-packages espeak-ng mesa-vulkan-drivers
+	@tools/need-packages $(TEST_PACKAGES) mesa-vulkan-drivers
 	-@tools/need-packages chromium
 	$(PYTHON) -m pytest --slow
+
+# Running a model is left to test-full, because it needs llama.cpp built for Arm.
+test-arm64: python
+	@tools/need-packages qemu-user
+	@$(MAKE) deb ARCH=arm64
+	QEMU_LD_PREFIX="$(OUTRIGGER_CACHE)/sysroots/debian-11-arm64" \
+		tools/check-aarch64 "$(BUILD)/deb/arm64/root/usr"
+	$(PYTHON) -m pytest --slow tests/e2e/test_packages.py -k "arm64 and not runs_a_model"
 
 bench: python
 	@tools/need-packages gcc-riscv64-unknown-elf
@@ -52,6 +70,11 @@ bench: python
 
 bench-cpu: all python
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+
+op-table: python
+	@tools/need-packages gcc-riscv64-unknown-elf
+	@$(MAKE) all
+	@$(PYTHON) tools/op_table.py
 
 lint: python
 	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck \

@@ -90,6 +90,7 @@ target_link_libraries(cli PRIVATE explain)
 set_target_properties(cli PROPERTIES OUTPUT_NAME outrigger)
 
 # The command looks for its libraries in ../lib, whatever the system calls that folder.
-install(TARGETS cli outrigger ggml-outrigger outrigger-preload outrigger-observer
+install(TARGETS cli ggml-outrigger outrigger-preload outrigger-observer
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+install(TARGETS outrigger EXPORT outrigger LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY ../include/outrigger DESTINATION include)

@@ -1,0 +1,26 @@
+# What is installed beside the programs and libraries. No file names the prefix, so the installed
+# tree can be moved.
+include(CMakePackageConfigHelpers)
+set(generated ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(driver INTERFACE)
+install(TARGETS driver EXPORT outrigger INCLUDES DESTINATION include)
+install(EXPORT outrigger NAMESPACE outrigger:: FILE outriggerConfig.cmake
+        DESTINATION lib/cmake/outrigger)
+write_basic_package_version_file(outriggerConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${generated}/outriggerConfigVersion.cmake DESTINATION lib/cmake/outrigger)
+
+configure_file(outrigger.pc.in outrigger.pc @ONLY)
+install(FILES ${generated}/outrigger.pc DESTINATION lib/pkgconfig)
+
+configure_file(outrigger.1.in outrigger.1 @ONLY)
+install(FILES ${generated}/outrigger.1 DESTINATION share/man/man1)
+
+install(FILES completion/outrigger.bash DESTINATION share/bash-completion/completions
+        RENAME outrigger)
+install(FILES completion/outrigger.zsh DESTINATION share/zsh/site-functions RENAME _outrigger)
+install(FILES completion/outrigger.fish DESTINATION share/fish/vendor_completions.d)
+
+install(FILES ../README.md ../LICENSE DESTINATION share/doc/outrigger)
+install(DIRECTORY ../docs DESTINATION share/doc/outrigger)
+install(DIRECTORY ../examples/driver DESTINATION share/doc/outrigger/examples)

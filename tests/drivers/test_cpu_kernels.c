@@ -5,6 +5,7 @@
 #include "conformance/compare.h"
 #include "conformance/samples.h"
 #include "conformance/suite.h"
+#include "support/hidden_cells.h"
 #include "support/testing.h"
 #include "support/vnni.h"
 
@@ -260,6 +261,17 @@ static void check_attention(rig_device *cpu) {
 
 TEST(attention_is_as_exact_as_its_cache) {
     for_each_isa(check_attention);
+}
+
+// One query takes dot products, and the others one panel and two. None takes integers.
+TEST(an_overflow_in_a_cache_reaches_only_the_queries_that_see_it) {
+    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
+    rig_cpu_isas(isas);
+    for (int i = 0; isas[i]; i++) {
+        expect_hidden_cells_to_be_ignored(cpu_with(isas[i]), 1, "");
+        expect_hidden_cells_to_be_ignored(cpu_with(isas[i]), 12, "");
+        expect_hidden_cells_to_be_ignored(cpu_with(isas[i]), 20, "softcap=2");
+    }
 }
 
 static void expect_a_pass(void *data, const rig_outcome *outcome) {

@@ -151,12 +151,35 @@ static float *carve_partials(const attention *a, rig_carver *carver) {
     return rig_carve(carver, a->bundle * a->partial_size * sizeof(float));
 }
 
-static void attend_tiles(const attention *a, const rig_attention_tile *tiles, int n_tiles,
-                         rig_carver *carver) {
+// Lanes multiply a hidden value by zero, which does not hide an infinity or a NaN, and that may be
+// another sequence's. So a query that comes out with one is done again by itself, skipping those.
+static void redo_spoilt_queries(const rig_attention_tile *tile, const rig_carver *carver) {
+    const rig_cpu_isa *isa = tile->job->isa;
+    int64_t length = tile->node->result->shape[0];
+    if (!tile->node->src[3] || isfinite(isa->sum(tile->weighted, tile->n_queries * length)))
+        return;
+    rig_attention_tile alone = *tile;
+    alone.n_queries = 1;
+    for (int i = 0; i < tile->n_queries; i++) {
+        alone.first_query = tile->first_query + i;
+        alone.largest = tile->largest + i;
+        alone.sum = tile->sum + i;
+        alone.weighted = tile->weighted + i * length;
+        if (!isfinite(isa->sum(alone.weighted, length)))
+            rig_attend_narrow(&alone, 1, &(rig_carver){carver->base, carver->used});
+    }
+}
+
+// The two kinds of tile take turns in the same scratch memory.
+static size_t measure_scratch(const attention *a) {
+    rig_attention_tile tile = {.job = a->job, .node = a->node, .n_queries = a->tile_height};
+    rig_carver narrow = {0};
+    carve_partials(a, &narrow);
+    rig_carver wide = narrow;
+    rig_attend_narrow(&tile, (int)a->bundle, &narrow);
     if (a->is_wide)
-        rig_attend_wide(tiles, carver);
-    else
-        rig_attend_narrow(tiles, n_tiles, carver);
+        rig_attend_wide(&tile, &wide);
+    return wide.used > narrow.used ? wide.used : narrow.used;
 }
 
 static void attend(void *data, int64_t task, int thread) {
@@ -173,7 +196,12 @@ static void attend(void *data, int64_t task, int thread) {
         int64_t place = a->partials ? (first + i) * a->n_stretches + stretch : i;
         point_at(a, (a->partials ? a->partials : own) + place * a->partial_size, &tiles[i]);
     }
-    attend_tiles(a, tiles, n_tiles, &carver);
+    if (!a->is_wide)
+        rig_attend_narrow(tiles, n_tiles, &carver);
+    for (int i = 0; i < n_tiles && a->is_wide; i++) {
+        rig_attend_wide(&tiles[i], &(rig_carver){carver.base, carver.used});
+        redo_spoilt_queries(&tiles[i], &carver);
+    }
     for (int i = 0; i < n_tiles && !a->partials; i++)
         merge_and_finish(a, &tiles[i], thread);
 }
@@ -191,12 +219,8 @@ bool rig_run_attention(rig_job *job, const rig_node *node) {
     cut_keys(&a);
     size_tasks(&a, job->context->n_threads);
 
-    rig_carver per_thread = {0};
-    carve_partials(&a, &per_thread);
-    attend_tiles(&a, &(rig_attention_tile){.job = job, .node = node, .n_queries = a.tile_height},
-                 (int)a.bundle, &per_thread);
     size_t partial_bytes = a.n_tiles * a.n_stretches * a.partial_size * sizeof(float);
-    if (!rig_job_reserve(job, a.n_stretches > 1 ? partial_bytes : 0, per_thread.used))
+    if (!rig_job_reserve(job, a.n_stretches > 1 ? partial_bytes : 0, measure_scratch(&a)))
         return false;
     a.partials = a.n_stretches > 1 ? (float *)job->shared : NULL;
 

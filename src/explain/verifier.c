@@ -29,6 +29,34 @@ static void save(const rig_capture *capture, const rig_device *device) {
         rig_log("%s", why.text);
 }
 
+// The plain tensor that one of the region's copies converts `tensor` from or to, or else itself.
+static rig_tensor *plain_form(const rig_region *region, rig_tensor *tensor) {
+    for (int i = 0; i < region->n_nodes && tensor && tensor->layout; i++) {
+        const rig_node *copy = region->nodes[i];
+        if (rig_is_conversion(copy) && (copy->dst == tensor || copy->src[0] == tensor))
+            return copy->dst == tensor ? copy->src[0] : copy->dst;
+    }
+    return tensor;
+}
+
+// A packed node, with the copies around it, must do what the same node does in the plain layout.
+static rig_status capture_step(rig_verifier *self, rig_device *device, const rig_region *region,
+                               rig_why *why) {
+    rig_capture_free(&self->capture);
+    if (!rig_is_conversion(region->nodes[0]))
+        return rig_capture_region(&self->capture, device, region, why);
+    rig_node *const *packed = region->nodes;
+    while (rig_is_conversion(*packed))
+        packed++;
+    rig_node plain = **packed, *only = &plain;
+    for (int i = 0; i < RIG_MAX_SOURCES; i++)
+        plain.src[i] = plain_form(region, plain.src[i]);
+    for (int i = 0; i < plain.n_args; i++)
+        plain.arg[i] = plain_form(region, plain.arg[i]);
+    plain.dst = plain_form(region, plain.dst);
+    return rig_capture_region(&self->capture, device, &(rig_region){1, &only}, why);
+}
+
 static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, int n_done) {
     (void)n_done;
     rig_verifier *self = (rig_verifier *)watcher;
@@ -40,8 +68,7 @@ static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, i
     rig_status status;
     rig_counter *verified = rig_counter_named(RIG_COUNT_OTHER, "regions_verified");
     if (moment == RIG_BEFORE_RUN) {
-        rig_capture_free(&self->capture);
-        status = rig_capture_region(&self->capture, device, &step->region, &why);
+        status = capture_step(self, device, &step->region, &why);
     } else {
         rig_mute_counters(true);
         status = rig_capture_verify(&self->capture, device, self->session->context.n_threads, &why);

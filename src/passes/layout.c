@@ -3,6 +3,8 @@
 // One walk forward gives each such node packed twins of its operands and its result, with a copy
 // before or after it to convert each. A reader takes a twin that already exists, so where two such
 // nodes meet, nothing reads the plain form and its copy is dropped. Copies of weights are folded.
+//
+// --verify can read only plain tensors, so there each node keeps copies of its own on both sides.
 #include "base/layouts.h"
 #include "passes/folding.h"
 #include "passes/hazards.h"
@@ -24,7 +26,7 @@ typedef struct packer {
     bool has_folded;
 
     // The node in hand as it would become, and the copies that it would need.
-    rig_node node, before[2], after;
+    rig_node node, before[2 + RIG_MAX_ARGS], after;
     int n_before;
 } packer;
 
@@ -54,13 +56,21 @@ static rig_node conversion(rig_tensor *from, rig_tensor *to) {
     return (rig_node){.op = RIG_OP_COPY, .name = name, .src = {from}, .result = to, .dst = to};
 }
 
-// These two return false if memory ran out.
+// These three return false if memory ran out. `known` is the operand's twin, or NULL.
+static bool pack_operand(packer *p, rig_tensor **operand, rig_tensor *known,
+                         rig_tensor_layout layout) {
+    bool converts = !known || p->unit->target->options.verify;
+    rig_tensor *packed = converts ? new_twin(p, *operand, layout) : known;
+    if (!packed)
+        return false;
+    if (converts)
+        p->before[p->n_before++] = conversion(*operand, packed);
+    *operand = packed;
+    return true;
+}
+
 static bool pack_source(packer *p, int index, rig_tensor_layout layout) {
-    rig_tensor *plain = p->node.src[index], *known = twin_of(p, plain, layout);
-    rig_tensor *packed = p->node.src[index] = known ? known : new_twin(p, plain, layout);
-    if (packed && !known)
-        p->before[p->n_before++] = conversion(plain, packed);
-    return packed != NULL;
+    return pack_operand(p, &p->node.src[index], twin_of(p, p->node.src[index], layout), layout);
 }
 
 // A node that converts, reshapes or scatters as it stores goes on doing so.
@@ -80,10 +90,8 @@ static bool pack_arguments(packer *p) {
     bool has_any = false;
     for (int i = 0; i < p->node.n_args; i++) {
         rig_tensor *packed = twin_of(p, p->node.arg[i], RIG_LAYOUT_NCHW4C);
-        if (packed && rig_assume(p->graph, rig_has_same_shape, p->node.arg[i], p->node.result)) {
-            p->node.arg[i] = packed;
-            has_any = true;
-        }
+        if (packed && rig_assume(p->graph, rig_has_same_shape, p->node.arg[i], p->node.result))
+            has_any |= pack_operand(p, &p->node.arg[i], packed, RIG_LAYOUT_NCHW4C);
     }
     return has_any;
 }
@@ -104,14 +112,13 @@ static bool draft(packer *p, const rig_node *node) {
 }
 
 static bool is_folded(const packer *p, const rig_node *copy) {
-    return copy->src[0]->constant && !p->unit->target->options.strict;
+    const rig_options *options = &p->unit->target->options;
+    return copy->src[0]->constant && !options->strict && !options->verify;
 }
 
 static bool is_accepted(const packer *p, rig_why *why) {
     const rig_device *device = p->unit->target->devices[RIG_ON_DEVICE];
     rig_offer offer;
-    if (p->unit->target->options.verify)
-        return rig_decline(why, "--verify reads each kernel's operands in the plain layout");
     for (int i = 0; i < p->n_before; i++)
         if (!is_folded(p, &p->before[i]) && !rig_device_accepts(device, &p->before[i], &offer, why))
             return false;
@@ -206,7 +213,8 @@ void rig_pass_layout(rig_compilation *unit) {
         if (is_packed && p.after.dst)
             add_conversion(&p, &p.after);
     }
-    drop_unread_conversions(unit);
+    if (!unit->target->options.verify)
+        drop_unread_conversions(unit);
     if (p.has_folded)
         rig_hoist_folded(unit);
 }

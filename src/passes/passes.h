@@ -22,6 +22,13 @@ rig_pass rig_pass_decompose, rig_pass_prune, rig_pass_raise, rig_pass_fold, rig_
 // Records why the running pass left a node alone, in place of any reason that it gave before.
 void rig_hold_back(rig_compilation *unit, const rig_node *node, const rig_why *why);
 
+// True if the node at `position` is verified together with the one before: a packed node and the
+// copies on either side of it are checked as one.
+static inline bool rig_is_verified_with_previous(const rig_compilation *unit, int position) {
+    return unit->target->options.verify && position > 0 &&
+           unit->graph->nodes[position - 1]->dst->layout != RIG_LAYOUT_PLAIN;
+}
+
 // Checks the patterns in a driver's dispatch table, which may be NULL.
 rig_status rig_check_dispatch_table(const rig_dispatch_rule *table, rig_why *why);
 

@@ -39,7 +39,7 @@ static int trace_lives(const rig_compilation *unit, life *lives) {
     for (int i = 0; i < unit->graph->n_nodes; i++) {
         const rig_node *node = unit->graph->nodes[i];
 
-        kernel += !node->joined;
+        kernel += !node->joined && !rig_is_verified_with_previous(unit, i);
         rig_reads reads;
         rig_node_reads(node, &reads);
         for (int r = 0; r < reads.count; r++)

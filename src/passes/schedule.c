@@ -60,7 +60,8 @@ static bool starts_step(const rig_compilation *unit, int position) {
     rig_node *const *node = &unit->graph->nodes[position];
     rig_place place = (*node)->notes->place;
     return position == 0 || place != node[-1]->notes->place ||
-           (unit->target->options.verify && place == RIG_ON_DEVICE && !(*node)->joined);
+           (unit->target->options.verify && place == RIG_ON_DEVICE && !(*node)->joined &&
+            !rig_is_verified_with_previous(unit, position));
 }
 
 // Now that fusion is over, for later bindings to compare with.

@@ -100,7 +100,8 @@ void rig_pass_scope(rig_compilation *unit) {
     const rig_device_info *info = &unit->target->devices[RIG_ON_DEVICE]->info;
     if (!info->packs_channels)
         return;
-    fold_conversions(unit);
+    if (!unit->target->options.verify)
+        fold_conversions(unit);
     const rig_uses *uses = info->scopes ? rig_find_uses(unit) : NULL;
     for (int i = 0; uses && i < unit->graph->n_nodes; i++) {
         const rig_tensor *made = unit->graph->nodes[i]->dst;

@@ -178,11 +178,12 @@ static bool slide(const rig_window *window, const rig_tensor *x, int64_t out[2],
     for (int axis = 0; axis < 2; axis++) {
         int64_t size = window->size[axis], stride = window->stride[axis];
         int64_t pad = window->pad[axis], dilation = window->dilation[axis];
-        if (size < 1 || stride < 1 || dilation < 1 || pad < 0 || size > LIMIT ||
-            (stride | dilation | pad) > LIMIT)
-            return rig_decline(
-                why, "a window needs a size, stride and dilation from 1 to %d, and padding from 0",
-                LIMIT);
+        if (size < 1 || stride < 1 || dilation < 1 || pad < 0 || size > LIMIT || stride > LIMIT ||
+            dilation > LIMIT || pad > LIMIT)
+            return rig_decline(why,
+                               "a window's size, stride and dilation start at 1 and its padding at "
+                               "0, and all end at %d",
+                               LIMIT);
         int64_t room = x->shape[axis] + 2 * pad - (dilation * (size - 1) + 1);
         if (room <= -stride)
             return rig_decline(why, "the window is larger than axis %d of %s", axis, x->name);

@@ -36,6 +36,7 @@ static bool can_absorb(rig_compilation *unit, const rig_node *conv, const rig_no
         return rig_decline(why, "%s is changed as it is stored", conv->name);
     return (rig_assume(graph, varies_only_by_channel, scale, NULL) &&
             rig_assume(graph, rig_has_same_shape, conv->result, conv->dst) &&
+            rig_assume(graph, rig_has_same_shape, conv->result, product->result) &&
             rig_assume(graph, rig_is_same_view, product->arg[side], conv->dst)) ||
            rig_decline(why, "%s is not one number for each filter", scale->name);
 }

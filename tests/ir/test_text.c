@@ -39,6 +39,7 @@ TEST(an_error_gives_its_line_and_what_was_needed) {
         {"y = view x f32 [8,3]", "has only 64"},
         {"y = norm x kind=batch", "must be rms, layer or l2"},
         {"y = norm x epsilon=1", "no attribute 'epsilon'"},
+        {"y = pool x pad0=1048577", "all end at 1048576"},
         {"y = frobnicate x", "expected an op"},
         {"y = neg %3", "out of range"},
         {"y = neg x x", "expected the end of the line"},
@@ -54,6 +55,11 @@ TEST(an_error_gives_its_line_and_what_was_needed) {
         expect_text(last_why.text, cases[i][1]);
         expect_text(last_why.text, "line 3: ");
     }
+}
+
+TEST(each_of_a_windows_figures_may_reach_the_limit) {
+    const rig_graph *graph = parsed("x = input f32 [8,2]\ny = pool x stride0=1048576 pad0=1\n");
+    assert_int_equal(graph->nodes[0]->dst->shape[0], 1);
 }
 
 TEST(a_value_cannot_be_read_before_it_is_written) {

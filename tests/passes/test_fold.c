@@ -52,3 +52,10 @@ TEST(a_convolution_that_is_also_wanted_unscaled_keeps_its_filters) {
     expect_text(plan_text(checked(NORMED_CONV "output c\n")),
                 "absorb held back: c is also used unscaled");
 }
+
+TEST(a_scale_that_repeats_a_convolution_stays_out_of_its_filters) {
+    expect_text(plan_text(checked("x = input f32 [5,4,3]\nw = const f32 [1,1,3,2]\n"
+                                  "gain = const f32 [1,1,6]\nc = conv w x\ny = mul c gain\n"
+                                  "output y\n")),
+                "absorb held back: gain is not one number for each filter");
+}

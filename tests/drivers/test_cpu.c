@@ -22,3 +22,14 @@ TEST(results_do_not_depend_on_the_number_of_threads) {
         }
     }
 }
+
+TEST(the_first_few_of_a_long_row_are_those_of_a_whole_sort) {
+    for (int n_wanted = 1; n_wanted < 200; n_wanted += 127) {
+        char text[256];
+        snprintf(text, sizeof text,
+                 "x = input bf16 [5000,2]\ny = argsort x shape=[%d,2]\n"
+                 "z = argsort x descending=1 shape=[%d,2]\noutput y\noutput z\n",
+                 n_wanted, n_wanted + 1);
+        checked(text);
+    }
+}

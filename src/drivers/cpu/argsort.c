@@ -17,11 +17,15 @@ static int compare_items(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-// Routing sorts short rows, for which this beats qsort's calls through a pointer.
-static void insertion_sort(uint64_t *items, int64_t count) {
+// Routing and sampling want only a few, for which this beats qsort's calls through a pointer.
+enum { MOST_INSERTED = 128 };
+
+static void sort_smallest(uint64_t *items, int64_t count, int64_t n_wanted) {
     for (int64_t i = 1; i < count; i++) {
         uint64_t item = items[i];
-        int64_t place = i;
+        if (i >= n_wanted && item > items[n_wanted - 1])
+            continue;
+        int64_t place = rig_min(i, n_wanted - 1);
         for (; place > 0 && items[place - 1] > item; place--)
             items[place] = items[place - 1];
         items[place] = item;
@@ -36,8 +40,8 @@ static void argsort_tile(rig_job *job, const rig_node *node, rig_tile tile, int 
         const float *x = rig_job_row(job, node->src[0], row, (float *)(items + count));
         for (int64_t i = 0; i < count; i++)
             items[i] = (uint64_t)sortable(sign * x[i]) << 32 | i;
-        if (count <= 128)
-            insertion_sort(items, count);
+        if (tile.width <= MOST_INSERTED)
+            sort_smallest(items, count, tile.width);
         else
             qsort(items, count, sizeof *items, compare_items);
         char *out = rig_row_start(node->dst, row);

@@ -28,9 +28,9 @@ INLINE void fold_scales(rig_type type, const reader *in, int block, quad_block *
 
 INLINE void pack_block(rig_type type, reader *in, int block, char **at, vf *offsets) {
     quad_block w = read_block(type, in, block);
-    UNROLLED for (int i = 0; i < 2 * QUAD && type == RIG_TYPE_Q4_0 && !has_dot_product; i++)
-        w.rows[i / 2]
-            .half[i % 2] -= 8;
+    UNROLLED for (int i = 0; i < 2 * QUAD && type == RIG_TYPE_Q4_0 && !has_dot_product; i++) {
+        w.rows[i / 2].half[i % 2] -= 8;
+    }
     if (folds_scales(type))
         fold_scales(type, in, block, &w);
     offsets += (ptrdiff_t)block * PANEL_VECTORS;
@@ -43,7 +43,7 @@ INLINE void pack_block(rig_type type, reader *in, int block, char **at, vf *offs
     if (has_offsets(type))
         offsets[0] = w.offset[is_halved(type)];
     if (has_offsets(type) && is_halved(type))
-        offsets[GROUP_BLOCKS * PANEL_VECTORS] = w.offset[0] - w.offset[1];
+        offsets[(ptrdiff_t)GROUP_BLOCKS * PANEL_VECTORS] = w.offset[0] - w.offset[1];
 }
 
 INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {

@@ -82,8 +82,8 @@ INLINE vb_pair five_bit_codes(vub fifth_bits, vub low) {
     return codes;
 }
 
-// Q4_0's codes are left from 0 to 15, since each caller has its own way to
-// take off their 8. All the loads come first, so that a core which issues in order need not wait.
+// Q4_0's codes are left from 0 to 15, since each caller has its own way to take off their 8. All
+// the loads come first, so that a core which issues in order need not wait.
 INLINE quad_block read_small_block(rig_type type, reader *in) {
     bool has_five_bits = type == RIG_TYPE_Q5_0 || type == RIG_TYPE_Q5_1;
     vu fields = take_fields(type, in);

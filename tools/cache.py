@@ -1,6 +1,7 @@
 """Where downloads and host builds are kept, outside the checkout."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
@@ -35,15 +36,23 @@ def remove(path: Path) -> None:
 
 @contextlib.contextmanager
 def making(path: Path) -> Iterator[Path]:
-    """Yields a place to make `path`, so that an interrupted run leaves nothing half made."""
+    """Yields a place to make `path`, so that an interrupted run leaves nothing half made.
+
+    Checkouts share the cache, so two that want the same thing take turns.
+    """
     partial = path.with_name(f"partial-{path.name}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    remove(partial)
-    try:
-        yield partial
-        partial.rename(path)
-    finally:
+    locks = cache_dir() / "locks"
+    locks.mkdir(exist_ok=True)
+    with (locks / path.name).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         remove(partial)
+        try:
+            yield partial
+            if not path.is_dir():  # which the other may already be using
+                partial.rename(path)
+        finally:
+            remove(partial)
 
 
 def quietly(*command: str | Path, timeout: float | None = None) -> None:

@@ -1,4 +1,5 @@
 // Prints how many bytes a second THREADS threads can read from memory, for compare.py.
+#include "check.h"
 #include "cli/bench_ceilings.h"
 #include "runtime/loader.h"
 #include "runtime/session.h"
@@ -11,23 +12,16 @@ int main(int argc, char **argv) {
         fprintf(stderr, "usage: bench-bandwidth THREADS\n");
         return 2;
     }
-    rig_device *cpu = NULL;
-    rig_session *session = NULL;
-    rig_why why;
+    rig_device *cpu;
+    rig_session *session;
     double rate;
-    rig_status status = rig_device_open("cpu", &cpu, &why);
-    if (status == RIG_OK)
-        status = rig_session_new(cpu, NULL, &(rig_options){0}, &session, &why);
-    if (status == RIG_OK) {
-        rig_session_set_threads(session, n_threads);
-        status = rig_measure_reading(cpu->state, &session->context, rig_size_beyond_caches(), &rate,
-                                     &why);
-    }
-    if (status == RIG_OK)
-        printf("%.0f\n", rate);
-    else
-        fprintf(stderr, "%s\n", why.text);
+    check(rig_device_open("cpu", &cpu, &why));
+    check(rig_session_new(cpu, NULL, &(rig_options){0}, &session, &why));
+    rig_session_set_threads(session, n_threads);
+    check(
+        rig_measure_reading(cpu->state, &session->context, rig_size_beyond_caches(), &rate, &why));
+    printf("%.0f\n", rate);
     rig_session_free(session);
     rig_device_close(cpu);
-    return status != RIG_OK;
+    return 0;
 }

@@ -2,6 +2,8 @@
 // taken out, so a replay's time is the runtime's alone.
 #include "api/evaluate.h"
 #include "base/text.h"
+#include "check.h"
+#include "cli/bench_median.h"
 #include "drivers/drivers.h"
 #include "passes/passes.h"
 #include "runtime/execute.h"
@@ -10,15 +12,6 @@
 #include <stdlib.h>
 
 enum { NODES_IN_A_LAYER = 20, ROUNDS = 51 };
-
-static rig_why why;
-
-static void check(rig_status status) {
-    if (status == RIG_OK)
-        return;
-    fprintf(stderr, "%s\n", why.text);
-    exit(1);
-}
 
 // @ is the layer's number, < that of the layer before, and $ the number of tokens.
 static const char layer[] =
@@ -69,15 +62,6 @@ static rig_status run_nothing(void *device, const rig_region *region, void *prog
     return RIG_OK;
 }
 
-static int compare_times(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double seconds[ROUNDS]) {
-    qsort(seconds, ROUNDS, sizeof(double), compare_times);
-    return seconds[ROUNDS / 2];
-}
-
 static void measure(rig_device *device, rig_memory *memory, int n_nodes) {
     rig_graph *graphs[2] = {make_graph(n_nodes, 5, memory), make_graph(n_nodes, 17, memory)};
     rig_session *session;
@@ -102,8 +86,9 @@ static void measure(rig_device *device, rig_memory *memory, int n_nodes) {
                    : rig_fail(&why, RIG_NOT_FOUND, "the plan did not stay bound"));
         replaying[round] = rig_seconds_now() - start;
     }
-    printf("| %d | %.2f ms | %.0f us | %.2f us |\n", graphs[0]->n_nodes, 1e3 * median(compiling),
-           1e6 * median(binding), 1e6 * median(replaying));
+    printf("| %d | %.2f ms | %.0f us | %.2f us |\n", graphs[0]->n_nodes,
+           1e3 * rig_median(compiling, ROUNDS), 1e6 * rig_median(binding, ROUNDS),
+           1e6 * rig_median(replaying, ROUNDS));
     rig_session_free(session);
     rig_graph_free(graphs[0]);
     rig_graph_free(graphs[1]);

@@ -5,19 +5,11 @@
 // Each round prints the two speeds in GFLOP/s, CLBlast's first. The operands stay on the device.
 #include "api/program.h"
 #include "base/system.h"
+#include "check.h"
 #include "conformance/samples.h"
 #include "ir/ops.h"
 
 #include <stdlib.h>
-
-static rig_why why;
-
-static void check(rig_status status) {
-    if (status == RIG_OK)
-        return;
-    fprintf(stderr, "%s\n", why.text);
-    exit(1);
-}
 
 static rig_program *compile(const rig_graph *graph, bool uses_library) {
     rig_device *device;

@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+import devices
 import hosts
 import models
 import video
 from make_model import SHAPES, Decoder
-from outrigger import BUILD, COMMAND
+from outrigger import BUILD
 from sides import FLASH_ON, IK, OURS, STOCK, Command, Run, Side, ik_program, run_as, run_measured
 
 Figures = dict[str, float]
@@ -171,8 +172,7 @@ def encode_speech(side: Side, setting: str, threads: int) -> Figures:
 @functools.cache
 def default_device() -> str:
     """`auto`, so that its search is paid for, unless it would find something better than cpu."""
-    devices = json.loads(run_measured([COMMAND, "devices", "--json"]).output)["devices"]
-    return "auto" if any(each["name"] == "cpu" and each["auto"] for each in devices) else "cpu"
+    return "auto" if devices.available()["cpu"]["auto"] else "cpu"
 
 
 @dataclass(frozen=True)

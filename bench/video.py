@@ -7,16 +7,16 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
+import devices
 import hosts
 import models
-from outrigger import COMMAND, through
+from outrigger import through
 from sides import run_measured
 
 NAME = "SmolVLM2 video"
@@ -46,11 +46,6 @@ def describing(frames: list[Path], n_tokens: int, flash: bool, threads: int) -> 
         *("--image", ",".join(map(str, frames)), "-p", "Describe this video."),
         *("--ignore-eos", "--no-warmup", *options.split()),
     ]
-
-
-def available_devices() -> set[str]:
-    listing = json.loads(subprocess.check_output([COMMAND, "devices", "--json"]))
-    return {device["name"] for device in listing["devices"] if device["available"]}
 
 
 def time_clip(frames: list[Path], fronts: dict[str, Front], rounds: int, threads: int) -> None:
@@ -108,14 +103,14 @@ def main() -> None:
     if not any(name.lower() in NAME.lower() for name in arguments.names or [""]):
         return
 
-    devices = available_devices()
+    available = devices.available()
     fronts: dict[str, Front] = {"stock": [], "cpu": through("--device", "cpu")}
-    if "et" in devices:
+    if "et" in available:
         fronts["et"] = through("--device", "et")
     with tempfile.TemporaryDirectory() as folder:
         frames = write_frames(Path(folder))
         time_clip(frames, fronts, arguments.rounds, arguments.threads)
-        if "et-sim" in devices:
+        if "et-sim" in available:
             count_one_frame(frames[0], arguments.threads)
         else:
             print("\net-sim is absent; `outrigger devices` says why")

@@ -62,10 +62,11 @@ void rig_add_rule(rig_text *text, const rig_graph_view *graph, int tensor) {
 
 // Names the nearest seed in one direction, which is what stops any other backend's spread.
 static void add_barrier(rig_text *text, const rig_graph_view *g, int node, int step) {
-    static const char *const held[RIG_RULE_COUNT] = {
-        [RIG_RULE_PINNED] = "pinned to",       [RIG_RULE_STORED] = "stored on",
-        [RIG_RULE_INPUT] = "an input on",      [RIG_RULE_WEIGHT] = "with its weight on",
-        [RIG_RULE_OFFLOADED] = "offloaded to", [RIG_RULE_UPGRADED] = "upgraded to"};
+    static const char *const held[RIG_RULE_COUNT] = {[RIG_RULE_PINNED] = "pinned to",
+                                                     [RIG_RULE_STORED] = "stored on",
+                                                     [RIG_RULE_INPUT] = "an input on",
+                                                     [RIG_RULE_WEIGHT] = "with its weight on",
+                                                     [RIG_RULE_OFFLOADED] = "offloaded to"};
     for (node += step; node >= 0 && node < g->scene.graph.n_nodes; node += step) {
         const rig_decision *d = &g->schedule.decisions[node];
         if (g->scene.tensors[node].is_view || !rig_is_seed(d->rule))

@@ -5,11 +5,26 @@
 
 enum { TILE_WIDTH = RIG_REGISTER_LENGTH };
 
+// Which of `count` steps land inside an axis.
+typedef struct span {
+    int64_t first, end;
+} span;
+
+static span span_inside(int64_t start, int64_t step, int64_t count, int64_t length) {
+    span inside = {0, count};
+    if (start < 0)
+        inside.first = rig_min(count, step == 1 ? -start : rig_divide_up(-start, step));
+    if (start + (count - 1) * step >= length)
+        inside.end =
+            rig_max(inside.first, step == 1 ? length - start : rig_divide_up(length - start, step));
+    return inside;
+}
+
 void rig_read_padded(const rig_job *job, const rig_tensor *x, rig_row row, int64_t column,
                      int64_t step, int64_t count, float padding, float *out) {
-    rig_span inside = {0, 0};
+    span inside = {0, 0};
     if (row.i >= 0 && row.i < x->shape[1])
-        inside = rig_span_inside(column, step, count, x->shape[0]);
+        inside = span_inside(column, step, count, x->shape[0]);
     rig_fill(out, padding, inside.first);
     rig_fill(out + inside.end, padding, count - inside.end);
     if (inside.first == inside.end)
@@ -52,9 +67,9 @@ bool rig_run_unfold(rig_job *job, const rig_node *node) {
 }
 
 static int64_t taps_inside(const rig_tensor *x, const rig_window *window, int axis, int64_t at) {
-    rig_span span = rig_span_inside(at * window->stride[axis] - window->pad[axis],
-                                    window->dilation[axis], window->size[axis], x->shape[axis]);
-    return rig_max(1, span.end - span.first);
+    span inside = span_inside(at * window->stride[axis] - window->pad[axis], window->dilation[axis],
+                              window->size[axis], x->shape[axis]);
+    return rig_max(1, inside.end - inside.first);
 }
 
 static void pool_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {

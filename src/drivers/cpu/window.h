@@ -4,21 +4,6 @@
 
 #include "drivers/cpu/ops.h"
 
-// Which of `count` steps land inside an axis.
-typedef struct rig_span {
-    int64_t first, end;
-} rig_span;
-
-static inline rig_span rig_span_inside(int64_t start, int64_t step, int64_t count, int64_t length) {
-    rig_span span = {0, count};
-    if (start < 0)
-        span.first = rig_min(count, step == 1 ? -start : rig_divide_up(-start, step));
-    if (start + (count - 1) * step >= length)
-        span.end =
-            rig_max(span.first, step == 1 ? length - start : rig_divide_up(length - start, step));
-    return span;
-}
-
 // Reads `count` elements of a row, `step` apart from `column` on. Those outside x are `padding`.
 void rig_read_padded(const rig_job *job, const rig_tensor *x, rig_row row, int64_t column,
                      int64_t step, int64_t count, float padding, float *out);

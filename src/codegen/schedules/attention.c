@@ -127,19 +127,44 @@ static void weigh(rig_kernel *k, const attention *a, const val *tile_largest, va
                      make_quad(k, &scores[n]));
 }
 
-// A row that nobody sees may hold anything, so it is not enough that its weights are zeros.
-static void add_value(rig_kernel *k, const attention *a, val key, val cell) {
-    val is_seen = less_n(k, cell, NO_CELL), value[4], weights = 0;
-    val row = mad(k, or_zero(k, is_seen, cell), stride_of(k, V, 1), a->values);
-    rig_read_many(k, V, row, shl_n(k, a->lane, 2), 4, k->recipe->is_ragged, value);
-    for (int i = 0; i < 4; i++)
-        value[i] = or_zero(k, is_seen, value[i]);
+static void read_value(rig_kernel *k, const attention *a, val cell, val out[4]) {
+    val row = mad(k, or_zero(k, less_n(k, cell, NO_CELL), cell), stride_of(k, V, 1), a->values);
+    rig_read_many(k, V, row, shl_n(k, a->lane, 2), 4, k->recipe->is_ragged, out);
+}
+
+static void add_value(rig_kernel *k, const attention *a, val key, const val value[4],
+                      bool skips_zeros) {
+    val weights = 0;
     for (uint32_t n = 0; n < a->n_queries; n++) {
         if (n % 4 == 0)
             weights = load_shared(k, a->weights, add_n(k, key, (n >> 2) * k->n_threads));
+        val weight = float_part(k, weights, n % 4);
+        val is_zero = skips_zeros ? equal_n(k, weight, 0) : 0;
+        for (int i = 0; i < 4; i++) {
+            val term = is_zero ? choose(k, is_zero, real(k, 0), value[i]) : value[i];
+            set(k, a->out[n][i], mad(k, term, weight, get(k, a->out[n][i])));
+        }
+    }
+}
+
+// A weight of zero does not hide an infinity or a NaN, which an unused cell or another sequence's
+// may hold. So keys that have one are read again, and take a slower way.
+static void add_four_values(rig_kernel *k, const attention *a, val first, const val cells[4]) {
+    val values[4][4], total = 0;
+    for (int i = 0; i < 4; i++)
+        read_value(k, a, cells[i], values[i]);
+    for (int i = 0; i < 16; i++)
+        total = i ? add(k, total, values[i / 4][i % 4]) : values[0][0];
+    val are_finite = less_n(k, both_n(k, as_word(k, total), INT32_MAX), rig_float_bits(INFINITY));
+    IF(k, are_finite) {
         for (int i = 0; i < 4; i++)
-            set(k, a->out[n][i],
-                mad(k, value[i], float_part(k, weights, n % 4), get(k, a->out[n][i])));
+            add_value(k, a, add_n(k, first, i), values[i], false);
+    }
+    IF(k, is_not(k, are_finite)) {
+        FOR(k, key, first, add_n(k, first, 4), word(k, 1)) {
+            read_value(k, a, load_shared(k, a->cells, key), values[0]);
+            add_value(k, a, key, values[0], true);
+        }
     }
 }
 
@@ -152,8 +177,7 @@ static void add_values(rig_kernel *k, const attention *a) {
             lowest = least(k, lowest, cells[i]);
         }
         IF(k, less_n(k, lowest, NO_CELL)) {
-            for (int i = 0; i < 4; i++)
-                add_value(k, a, add_n(k, first, i), cells[i]);
+            add_four_values(k, a, first, cells);
         }
     }
 }

@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "conformance/compare.h"
 #include "conformance/suite.h"
+#include "support/hidden_cells.h"
 #include "support/random_graph.h"
 
 // Compiling for a software device is slow, so `make test` takes every so many cases, from a place
@@ -157,6 +158,12 @@ TEST(products_beyond_the_range_of_f16_are_right) {
         rig_gpu_describe(device->state, node_named(tested, "z"), &choices);
         expect_text(choices.precision.text, "F16 products");
     }
+}
+
+TEST(it_keeps_one_sequences_overflow_from_the_others) {
+    rig_device *device = tested_gpu();
+    expect_hidden_cells_to_be_ignored(device, 1, "");
+    expect_hidden_cells_to_be_ignored(device, 11, "");
 }
 
 // A server's clients may each give an adapter a scale of their own.

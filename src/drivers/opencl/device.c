@@ -40,7 +40,7 @@ static size_t size_in_bytes(const rig_opencl *c, uint32_t question) {
     return answer < SIZE_MAX / 2 ? (size_t)answer : SIZE_MAX / 2;
 }
 
-// For free(); NULL if there is no answer.
+// For free(). Empty if there is no answer, and NULL if memory ran out.
 static char *text(const rig_opencl *c, uint32_t question) {
     size_t size = 0;
     c->cl.GetDeviceInfo(c->device, question, 0, NULL, &size);
@@ -50,11 +50,15 @@ static char *text(const rig_opencl *c, uint32_t question) {
     return answer;
 }
 
-static void read_name(rig_opencl *c, uint32_t question, char *out, size_t size) {
+static rig_status read_name(rig_opencl *c, uint32_t question, char *out, size_t size,
+                            rig_why *why) {
     char *answer = text(c, question);
-    snprintf(out, size, "%s", answer ? answer : "");
+    if (!answer)
+        return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "open", why);
+    snprintf(out, size, "%s", answer);
     free(answer);
     c->gpu.identity = rig_mix(c->gpu.identity, rig_hash_bytes(out, strlen(out)));
+    return RIG_OK;
 }
 
 static bool has_extension(const rig_opencl *c, const char *name) {
@@ -131,9 +135,10 @@ static void read_limits(rig_opencl *c) {
 
 rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why) {
     RIG_TRY(rig_cl_find(c, index, why));
-    read_name(c, CL_DEVICE_NAME, c->model, sizeof c->model);
-    read_name(c, CL_DEVICE_VERSION, c->version, sizeof c->version);
-    read_name(c, CL_DEVICE_DRIVER_VERSION, c->driver_version, sizeof c->driver_version);
+    RIG_TRY(read_name(c, CL_DEVICE_NAME, c->model, sizeof c->model, why));
+    RIG_TRY(read_name(c, CL_DEVICE_VERSION, c->version, sizeof c->version, why));
+    RIG_TRY(
+        read_name(c, CL_DEVICE_DRIVER_VERSION, c->driver_version, sizeof c->driver_version, why));
     RIG_TRY(check_basics(c, why));
     read_limits(c);
     RIG_TRY(rig_settle_limits(&c->gpu.limits, why));

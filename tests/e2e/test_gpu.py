@@ -12,7 +12,7 @@ import pictures
 from gpus import CLAMPS, DRIVERS, SETUPS, calls_seen, expect_silence, on
 from logits import mean_divergence, predictions
 from outrigger import COMMAND, PLUGIN
-from running import run
+from running import run, serving
 
 slow = pytest.mark.slow
 # With textures, opencl uses all that it has. These share their kernels, which are slow to compile.
@@ -221,6 +221,19 @@ def test_a_device_that_gets_the_basics_wrong_is_not_opened(gpu, tmp_path):
 def test_a_failing_device_gives_an_error(gpu, llama, tiny, faults, message):
     result = gpu.watched(**faults).decode(llama, tiny, 40, check=False)
     assert result.status == 1 and message in result.err
+
+
+@on("vulkan", pytest.param("opencl-textures", marks=slow))
+def test_a_server_that_loses_its_device_gives_errors_and_not_answers(gpu, llama, tiny):
+    model = models.quantised(tiny, "Q4_K_M", llama)
+    arguments = ["-m", model, "-fa", "on", "-c", 512, "-t", 1]
+    request = {"prompt": [1, 2], "n_predict": 4, "ignore_eos": True, "grammar": "root ::= [a-z]+"}
+    with serving(llama, *arguments, device=gpu.name, env=gpu.watched(LOST_AFTER=100).env) as server:
+        assert server.ask("/completion", request)["tokens_predicted"] == 4
+        for _ in range(2):
+            with pytest.raises(OSError, match="gave 500.*Compute error"):
+                server.ask("/completion", request | {"n_predict": 200})
+    assert server.log.count("the device was lost") >= 2
 
 
 @pytest.mark.sanitized

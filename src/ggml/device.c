@@ -13,8 +13,12 @@ static const char *get_description(ggml_device *device) {
     return own(device)->description;
 }
 
+// The host calls all of its own memory free, and so must a device that shares it. Otherwise --fit,
+// on a busy machine, moves layers to the host, where they are slower and no smaller.
 static void get_memory(ggml_device *device, size_t *out_free, size_t *out_total) {
     rig_device_memory(own(device)->device, out_free, out_total);
+    if (!own(device)->device->info.own_memory)
+        *out_free = *out_total;
 }
 
 // llama.cpp may pass over an integrated GPU, and gives an accelerator no layers.

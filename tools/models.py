@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import convert_bert
 import convert_smol
 import convert_whisper
 from cache import CHECKOUT, cache_dir, making, quietly, say
@@ -25,6 +26,11 @@ WHISPER = Repository(
     "openai/whisper-tiny",
     "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
     "7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395",
+)
+MINILM = Repository(
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
 )
 RESNET18 = Repository(
     "timm/resnet18.a1_in1k",
@@ -58,6 +64,10 @@ def smolvlm2() -> tuple[Path, Path]:
         made("SmolVLM2-256M-F16.gguf", lambda path: convert_smol.write_decoder(SMOLVLM2, path)),
         made("SmolVLM2-256M-mmproj-F16.gguf", lambda p: convert_smol.write_vision(SMOLVLM2, p)),
     )
+
+
+def minilm() -> Path:
+    return made("all-MiniLM-L6-v2-F16.gguf", lambda path: convert_bert.write(MINILM, path))
 
 
 def whisper() -> Path:

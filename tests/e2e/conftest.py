@@ -1,11 +1,15 @@
+import functools
 import os
 
 import pytest
 
+import architectures
+import drivers
 import gpus
 import hosts
 import models
 from cache import Unavailable
+from running import run
 
 # So that "stock" means the CPU even on a machine with a GPU.
 os.environ["GGML_VK_VISIBLE_DEVICES"] = ""
@@ -17,6 +21,13 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the slow suites")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        driver = getattr(item, "callspec", None) and item.callspec.params.get("driver")
+        if any(driver in mark.args for mark in item.iter_markers("slow_on")):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip(f"{item.originalname} is slow; `make test-full` runs it")
@@ -25,6 +36,11 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def gpu(request):
     return gpus.find(request.param)
+
+
+@pytest.fixture(params=drivers.NAMES)
+def driver(request):
+    return drivers.find(request.param)
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +56,22 @@ def native():
 @pytest.fixture(scope="session")
 def tiny():
     return models.generated("tiny")
+
+
+@pytest.fixture(scope="session")
+def model_of(llama, tmp_path_factory):
+    """Gives one of the models in architectures.py, with weights of a type."""
+    folder = tmp_path_factory.mktemp("architectures")
+
+    @functools.cache
+    def write(name, kind):
+        if kind == "F16":
+            return architectures.write(name, folder)
+        path = folder / f"{name}-{kind}.gguf"
+        run(llama / "llama-quantize", write(name, "F16"), path, kind)
+        return path
+
+    return lambda name, kind="F16": write(name, kind)
 
 
 @pytest.fixture(scope="session")

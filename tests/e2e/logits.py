@@ -10,6 +10,8 @@ from running import rig, run
 
 # English that every machine with Python has.
 PROSE = " ".join(" ".join(topics[name].split()) for name in ("execmodel", "objects", "types"))
+# The KL divergence from stock that rounding may cause.
+BOUND = 0.002
 
 
 def read_log_probabilities(path):
@@ -32,15 +34,24 @@ def predictions(host, model, *arguments, device=None, context=128, chunks=1, env
         return read_log_probabilities(saved), result
 
 
+def normalised(logits):
+    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def divergences(base, other):
+    """For each row. Even log probabilities need normalising, as the file's floor lifts some."""
+    base, other = normalised(base), normalised(other)
+    return (np.exp(base) * (base - other)).sum(axis=1)
+
+
 def mean_divergence(base, other):
-    # The file's floor lifts every unlikely token a little, so each row is normalised again.
-    base, other = (x - np.log(np.exp(x).sum(axis=1, keepdims=True)) for x in (base, other))
-    return float((np.exp(base) * (base - other)).sum(axis=1).mean())
+    return float(divergences(base, other).mean())
 
 
 def expect_stock_predictions(host, model, *arguments, device="cpu", env=None):
     stock, _ = predictions(host, model, *arguments)
     poison = {"OUTRIGGER_POISON": "1"} | (env or {})
     ours, result = predictions(host, model, *arguments, device=device, env=poison)
-    assert mean_divergence(stock, ours) <= 0.002
+    assert mean_divergence(stock, ours) <= BOUND
     return result

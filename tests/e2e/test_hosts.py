@@ -37,6 +37,14 @@ def test_packaged_builds(build, tiny):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("age", ["oldest", "newest"])
+def test_every_driver_in_other_releases(driver, request, tiny, age):
+    is_oldest = age == "oldest"
+    host = packaged(hosts.PACKAGED_BUILDS[0]) if is_oldest else request.getfixturevalue("native")
+    driver.expect_stock_logits(host / "llama-bench", "-m", tiny, *BRIEFLY, "-t", 1)
+
+
+@pytest.mark.slow
 def test_source_build(native, tiny):
     assert expect_stock_predictions(native, tiny).ran_whole_on("cpu")
     check_binding(native)

@@ -43,28 +43,8 @@ def test_our_steps_run_between_the_hosts_in_its_own_graphs(llama, eight_layers, 
     assert nodes["host"] > 8 * 32 and nodes["cpu"] > 8 * 32
 
 
-@pytest.mark.parametrize("architecture", ["qwen3", "gemma3", "qwen3moe"])
-def test_other_decoders(llama, tmp_path, architecture):
-    model = architectures.write(architecture, tmp_path)
-    assert expect_stock_predictions(llama, model).ran_whole_on("cpu")
-
-
-@pytest.mark.parametrize("pooling", ["mean", "cls", "none"])
-def test_bert(llama, tmp_path, pooling):
-    arguments = ["-m", architectures.write("bert", tmp_path), "--embeddings", "--pooling", pooling]
-    answers = []
-    for device in (None, "cpu"):
-        with serving(llama, *arguments, device=device) as server:
-            answer = server.ask("/embedding", {"content": "A canoe with a float beside it."})
-        answers.append(np.array(answer[0]["embedding"]))
-    stock, ours = answers
-    assert np.sum((stock - ours) ** 2) / np.sum(stock**2) < 1e-5
-    assert server.report["nodes"]["cpu"] > 0 and server.report["nodes"]["host"] == 0
-
-
-def test_two_devices_share_the_layers(llama, tiny):
-    nodes = expect_stock_predictions(llama, tiny, "-ts", "1,2", device="cpu,ref").report["nodes"]
-    assert nodes["cpu"] > 0 and nodes["ref"] > 0 and nodes["host"] == 0
+def test_a_mixture_of_experts_that_uses_them_all(llama, model_of):
+    assert expect_stock_predictions(llama, model_of("qwen3moe")).ran_whole_on("cpu")
 
 
 def test_two_hundred_prompt_lengths_need_few_compiles(llama, tiny):

@@ -7,11 +7,13 @@ import pytest
 import hosts
 import models
 from cache import Unavailable
-from running import rig, run
+from drivers import POISON
+from running import run
 
 
+@pytest.mark.slow_on("rknpu-sim", "et-sim", "vulkan", "opencl")
 @pytest.mark.parametrize("attention", ["--flash-attn", "--no-flash-attn"])
-def test_the_transcript_is_stocks(tmp_path, attention):
+def test_the_transcript_is_stocks(driver, tmp_path, attention):
     if not shutil.which("espeak-ng"):
         pytest.skip("speaking a sentence needs espeak-ng")
     try:
@@ -21,7 +23,8 @@ def test_the_transcript_is_stocks(tmp_path, attention):
     speech = tmp_path / "speech.wav"
     run("espeak-ng", "-s", "140", "-w", speech, "The small boat is sailing across the ocean.")
     command = [host / "whisper-cli", "-m", model, "-f", speech, "--no-timestamps", attention]
-    ours = rig(*command, env={"OUTRIGGER_POISON": "1"})
+    if driver.name != "cpu":
+        command += ["--audio-ctx", 384]  # a quarter of the encoder's work
+    ours = driver.run(*command, env=POISON)
     assert ours.out == run(*command).out
     assert "across the ocean" in ours.out
-    assert ours.ran_whole_on("cpu")

@@ -1,0 +1,36 @@
+"""Models that other backends have loaded and then got wrong."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from commands import completion, perplexity
+from drivers import POISON
+from running import libggml
+
+
+@pytest.mark.parametrize("name", ["qwen3", "gemma3", "lfm2"])
+def test_other_decoders(driver, llama, model_of, name):
+    command = completion(llama, model_of(name))
+    driver.expect_stock_logits(*command, env=POISON, handed_back=name == "lfm2")
+
+
+@pytest.mark.parametrize("batch", [1, 64])
+@pytest.mark.parametrize("kind", ["F16", "Q4_0"])
+def test_a_mixture_of_experts(driver, llama, model_of, kind, batch):
+    command = perplexity(llama, model_of("mixture", kind), "-ub", batch)
+    driver.expect_stock_logits(*command, env=POISON, declined_by=["et-sim"])
+
+
+@pytest.mark.parametrize("n_tokens", [1, 40])
+def test_a_token_may_name_one_expert_many_times(driver, llama, n_tokens):
+    script = Path(__file__).with_name("repeated_experts.py")
+    result = driver.run(sys.executable, script, libggml(llama), n_tokens)
+    assert float(result.out) <= 5e-4  # what upstream's op tests allow
+
+
+@pytest.mark.parametrize("attention", ["on", "off"])
+@pytest.mark.parametrize("name, kind", [("loud-products", "F16"), ("loud-activations", "Q8_0")])
+def test_values_too_large_for_f16(driver, llama, model_of, name, kind, attention):
+    driver.expect_stock_logits(*completion(llama, model_of(name, kind), "-fa", attention))

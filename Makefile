@@ -58,6 +58,7 @@ test-arm64: python
 	@$(MAKE) deb ARCH=arm64
 	QEMU_LD_PREFIX="$(OUTRIGGER_CACHE)/sysroots/debian-11-arm64" \
 		tools/check-aarch64 "$(BUILD)/deb/arm64/root/usr"
+	tools/check-arm-kernels "$(BUILD)/deb/arm64"
 	$(PYTHON) -m pytest --slow tests/e2e/test_packages.py -k "arm64 and not runs_a_model"
 
 bench: python

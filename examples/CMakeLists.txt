@@ -1,7 +1,7 @@
 add_executable(example-feed-forward feed_forward.c)
 target_link_libraries(example-feed-forward PRIVATE outrigger m)
 
-add_executable(example-resnet18 resnet18.c safetensors.c)
+add_executable(example-resnet18 resnet18.c ppm.c safetensors.c)
 target_link_libraries(example-resnet18 PRIVATE outrigger)
 
 add_library(example-driver MODULE driver/driver.c)

@@ -2,9 +2,10 @@
 //
 //     example-resnet18 model.safetensors picture.ppm [DEVICE [RUNS]]
 //
-// The weights are those of huggingface.co/timm/resnet18.a1_in1k. The picture is a binary PPM of any
-// size. It prints the compiled graph, all 1,000 logits, and the likeliest ImageNet class. With
-// RUNS, it then times that many more runs.
+// The weights are those of huggingface.co/timm/resnet18.a1_in1k. The picture is a binary PPM, and
+// is resized. It prints the compiled graph, all 1,000 logits, and the likeliest ImageNet class.
+// With RUNS, it then times that many more runs.
+#include "ppm.h"
 #include "safetensors.h"
 
 #include <outrigger/outrigger.h>
@@ -108,22 +109,6 @@ static void write_weights(rig_program *program, const char *path) {
     check(rig_program_write(program, "spread", (float[]){0.229F, 0.224F, 0.225F}, 12, &why));
 }
 
-static float *read_picture(const char *path, int *width, int *height) {
-    FILE *file = fopen(path, "rb");
-    int brightest;
-    if (!file || fscanf(file, "P6 %5d %5d %3d%*c", width, height, &brightest) != 3 || *width < 1 ||
-        *height < 1 || brightest != 255)
-        fail("cannot read an 8-bit binary PPM from ", path);
-    size_t count = (size_t)3 * *width * *height;
-    float *pixels = malloc(count * sizeof(float));
-    for (size_t i = 0; pixels && i < count; i++)
-        pixels[i] = (float)fgetc(file) / 255;
-    if (!pixels || feof(file))
-        fail("cannot read all the pixels of ", path);
-    fclose(file);
-    return pixels;
-}
-
 static void time_runs(rig_program *program, long n_runs) {
     if (n_runs < 1)
         fail("RUNS needs to be a number above 0", "");
@@ -141,7 +126,9 @@ int main(int argc, char **argv) {
     if (argc < 3)
         fail("usage: example-resnet18 model.safetensors picture.ppm [DEVICE [RUNS]]", "");
     int width, height, best = 0;
-    float *pixels = read_picture(argv[2], &width, &height), logits[N_CLASSES];
+    float *pixels = ppm_read(argv[2], &width, &height), logits[N_CLASSES];
+    if (!pixels)
+        fail("cannot read a whole 8-bit binary PPM of up to 16,384 pixels a side from ", argv[2]);
     rig_device *device;
     rig_program *program;
     check(rig_device_open(argc > 3 ? argv[3] : "auto", &device, &why));

@@ -1,9 +1,19 @@
 #include "safetensors.h"
 
+#include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+// Writers differ in how they lay their JSON out.
+static void drop_spaces(char *text) {
+    char *kept = text;
+    for (; *text; text++)
+        if (!isspace((unsigned char)*text))
+            *kept++ = *text;
+    *kept = '\0';
+}
 
 bool safetensors_read(const char *path, safetensors *out_file) {
     *out_file = (safetensors){0};
@@ -22,7 +32,9 @@ bool safetensors_read(const char *path, safetensors *out_file) {
                   fread(out_file->data, data_size, 1, file) == 1;
     }
     fclose(file);
-    if (!is_read)
+    if (is_read)
+        drop_spaces(out_file->header);
+    else
         safetensors_free(out_file);
     return is_read;
 }
@@ -33,11 +45,18 @@ void safetensors_free(safetensors *file) {
     *file = (safetensors){0};
 }
 
+// The field within an entry, which holds no other object.
+static const char *find_field(const char *entry, const char *field) {
+    const char *found = strstr(entry, field);
+    return found && found < entry + strcspn(entry, "}") ? found : NULL;
+}
+
 const void *safetensors_find(const safetensors *file, const char *name, size_t *out_size) {
     char key[128];
-    snprintf(key, sizeof key, "\"%s\":{\"dtype\":\"F32\"", name);
+    snprintf(key, sizeof key, "\"%s\":{", name);
     const char *entry = strstr(file->header, key);
-    const char *offsets = entry ? strstr(entry, "\"data_offsets\":") : NULL;
+    bool is_f32 = entry && find_field(entry, "\"dtype\":\"F32\"");
+    const char *offsets = is_f32 ? find_field(entry, "\"data_offsets\":") : NULL;
     size_t first, end;
     if (!offsets || sscanf(offsets, "\"data_offsets\":[%zu,%zu]", &first, &end) != 2 ||
         first > end || end > file->data_size)

@@ -1,4 +1,4 @@
-// Finds F32 tensors in a safetensors file whose header has no spaces, as its library writes them.
+// Finds F32 tensors in a safetensors file, by names that have no spaces.
 #ifndef EXAMPLES_SAFETENSORS_H
 #define EXAMPLES_SAFETENSORS_H
 

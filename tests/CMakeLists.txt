@@ -41,3 +41,4 @@ set_target_properties(old_rknnrt PROPERTIES C_VISIBILITY_PRESET default
 target_include_directories(test_rknn_model PRIVATE ../sim)
 target_link_libraries(test_rknn_model PRIVATE rknnrt-sim)
 add_subdirectory(drivers/gpu)
+add_subdirectory(fuzz)

@@ -100,3 +100,13 @@ rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_
                          rig_why *why) {
     return rig_read_file_starting("", path, limit, out_bytes, out_size, why);
 }
+
+const char *rig_after_byte_order_mark(const char *text) {
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+}
+
+const char *rig_next_line(const char *text) {
+    text += strcspn(text, "\r\n");
+    text += *text == '\r';
+    return text + (*text == '\n');
+}

@@ -13,4 +13,8 @@ rig_status rig_read_file(const char *path, size_t limit, char **out_bytes, size_
 rig_status rig_read_file_starting(const char *opening, const char *path, size_t limit,
                                   char **out_bytes, size_t *out_size, rig_why *why);
 
+// For a text that an editor may have saved. A line ends with LF, CRLF or CR.
+const char *rig_after_byte_order_mark(const char *text);
+const char *rig_next_line(const char *text);
+
 #endif

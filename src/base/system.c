@@ -133,6 +133,8 @@ void rig_host_memory(size_t *out_free, size_t *out_total) {
     size_t unused = page * sysconf(_SC_AVPHYS_PAGES);
     *out_total = page * sysconf(_SC_PHYS_PAGES);
     *out_free = 1024 * read_number("/proc", "meminfo", "MemAvailable:", unused / 1024);
+    if (*out_free > *out_total)
+        *out_free = *out_total;
     apply_group_limits(out_free, out_total);
 }
 

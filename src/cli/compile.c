@@ -17,11 +17,15 @@ static rig_status read_graph(const char *path, rig_graph **out_graph, rig_why *w
     char *text;
     size_t size;
     RIG_TRY(rig_read_file(path, MAX_FILE_SIZE, &text, &size, why));
-    rig_status status = strlen(text) == size
-                            ? rig_graph_parse(text, out_graph, why)
-                            : rig_fail(why, RIG_INVALID,
-                                       "it holds a zero byte, so is not a graph in text form; if "
-                                       "it is UTF-16, save it as UTF-8");
+    rig_status status;
+    if (size == 0)
+        status = rig_fail(why, RIG_INVALID, "it is empty");
+    else if (strlen(text) < size)
+        status = rig_fail(why, RIG_INVALID,
+                          "it holds a zero byte, so is not a graph in text form; if it is UTF-16, "
+                          "save it as UTF-8");
+    else
+        status = rig_graph_parse(text, out_graph, why);
     free(text);
     return status;
 }

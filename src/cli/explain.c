@@ -107,6 +107,8 @@ static bool explain_record(const rig_arguments *arguments) {
     bool is_well =
         rig_holds(rig_read_file(path ? path : "", SIZE_MAX, &record, &size, &why), &why) &&
         rig_holds(rig_observation_read(&observation, record, size) ? RIG_OK : RIG_NO_MEMORY, &why);
+    if (observation.is_damaged)
+        rig_log("the record of the run is damaged, so only its start is explained");
     if (is_well && observation.n_graphs == 0)
         rig_log("no graph was seen: either %s gave none to ggml's scheduler, or it links ggml "
                 "statically, which hides its placements, splits and times (build it with "

@@ -11,6 +11,9 @@
 
 static const char first_line[] = "# outrigger case, format 1\n";
 
+// A case is one kernel, and judging it takes time by the square of its tensors.
+enum { MOST_TENSORS = 4096 };
+
 // One code that rounds the other way moves an element by a sixteenth of its block's range.
 #define FOR_QUANTISED_STORES 1e-2
 
@@ -135,6 +138,9 @@ rig_status rig_capture_load(rig_capture *capture, const char *path, rig_why *why
         return rig_fail(why, RIG_INVALID, "this is not a case that this version's --verify saved");
     RIG_TRY(status);
     RIG_TRY(rig_graph_parse(capture->text, &capture->graph, why));
+    if (capture->graph->n_tensors > MOST_TENSORS)
+        return rig_fail(why, RIG_INVALID, "it has %d tensors, and the limit is %d",
+                        capture->graph->n_tensors, MOST_TENSORS);
     size_t expected = strlen(capture->text) + 1 + size_of_values(capture->graph);
     return capture->size == expected
                ? RIG_OK

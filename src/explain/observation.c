@@ -198,6 +198,9 @@ bool rig_observation_read(rig_observation *observation, const char *record, size
             break;
         at += sizeof *chunk + chunk->size;
         rig_graph_view *g = find_graph(o, chunk->graph);
+        o->is_damaged = !rig_is_sound_chunk(chunk, g ? &g->scene.graph : NULL);
+        if (o->is_damaged)
+            break;
         if (chunk->kind == RIG_CHUNK_GRAPH && !g)
             read_graph(o, chunk);
         else if (chunk->kind == RIG_CHUNK_KERNELS && g)

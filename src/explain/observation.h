@@ -54,6 +54,7 @@ typedef struct rig_observation {
     rig_graph_view **graphs; // those that ran, costliest first
     rig_run_view *runs;
     int n_graphs, n_runs;
+    bool is_damaged; // so that only the start of the record was read
 } rig_observation;
 
 // `observation` starts zeroed, borrows `record` and is freed with its arena. A record may end

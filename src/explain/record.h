@@ -82,6 +82,10 @@ typedef struct rig_event {
     uint64_t bytes;
 } rig_event;
 
+// True if the views can rely on every index, string and number in a whole chunk. `graph` is the one
+// that it names, or NULL if that has not been seen.
+bool rig_is_sound_chunk(const rig_chunk *chunk, const rig_seen_graph *graph);
+
 // The plugin's account of a backend's latest graph.
 typedef struct rig_profile {
 

@@ -99,11 +99,13 @@ bool rig_add_origin(rig_graph *graph, rig_node *node, int number) {
     return *end != NULL;
 }
 
+// They go in front, since one node may be heir to thousands.
 void rig_move_origins(rig_node *heir, rig_node *node) {
-    rig_origin **end = &heir->notes->origins;
+    rig_origin **end = &node->notes->origins;
     while (*end)
         end = &(*end)->next;
-    *end = node->notes->origins;
+    *end = heir->notes->origins;
+    heir->notes->origins = node->notes->origins;
     node->notes->origins = NULL;
 }
 

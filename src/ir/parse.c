@@ -1,4 +1,5 @@
 // Reads the text form, one statement a line. docs/graphs.md gives the grammar.
+#include "base/reading.h"
 #include "base/settings.h"
 #include "ir/build.h"
 #include "ir/names.h"
@@ -10,9 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORD_SIZE = 128 };
+enum { WORD_SIZE = 128, MOST_STATEMENTS = 100000 };
 
-static const char spaces[] = " \t\r";
+static const char spaces[] = " \t";
 static const char punctuation[] = "[],=";
 
 typedef struct parser {
@@ -36,6 +37,10 @@ static void advance(parser *p) {
         COMPLAIN(p, "a word is %zu characters long; the limit is %d", length, WORD_SIZE - 1);
     snprintf(p->word, sizeof p->word, "%.*s", p->failed ? 0 : (int)length, p->next);
     p->next += length;
+    // A no-break space, pasted from a page, would be invisible in any other message.
+    for (const char *c = p->word; *c; c++)
+        if (*c & 0x80)
+            COMPLAIN(p, "'%s' holds a character that is not ASCII, as only a comment may", p->word);
 }
 
 static bool at(const parser *p, const char *word) {
@@ -181,6 +186,8 @@ static void parse_steps(parser *p, rig_draft *draft) {
         }
         draft->last_term = steps[n_steps++] = term;
     } while (n_steps < RIG_MAX_TERMS && accept(p, ","));
+    if (at(p, ","))
+        COMPLAIN(p, "an expression has over %d steps", RIG_MAX_TERMS);
 }
 
 static void set_attribute(rig_params *params, const rig_attribute *attribute, int32_t word,
@@ -291,13 +298,13 @@ static void parse_statement(parser *p) {
 }
 
 static rig_status parse_lines(parser *p, rig_why *why) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(p->next, byte_order_mark, 3) == 0)
-        p->next += 3;
-    for (int line = 1; *p->next; line++) {
+    p->next = rig_after_byte_order_mark(p->next);
+    for (int line = 1, n_statements = 0; *p->next; line++) {
         int n_nodes = p->graph->n_nodes;
         advance(p);
-        if (p->word[0])
+        if (p->word[0] && ++n_statements > MOST_STATEMENTS)
+            COMPLAIN(p, "the graph is over the limit of %d statements", MOST_STATEMENTS);
+        else if (p->word[0])
             parse_statement(p);
         if (p->graph->n_nodes > n_nodes)
             p->graph->nodes[n_nodes]->notes->line = line;
@@ -305,8 +312,7 @@ static rig_status parse_lines(parser *p, rig_why *why) {
             return rig_fail(why, RIG_INVALID, "line %d: %.300s", line, p->why.text);
         if (p->graph->status != RIG_OK)
             return rig_fail(why, p->graph->status, "line %d: %.300s", line, p->graph->why.text);
-        p->next += strcspn(p->next, "\n");
-        p->next += *p->next == '\n';
+        p->next = rig_next_line(p->next);
     }
     return rig_verify_graph(p->graph, why);
 }

@@ -77,6 +77,13 @@ def test_input_output_and_status_pass_through():
     assert result.err.startswith("complaint\n") and "no graph reached Outrigger" in result.err
 
 
+def test_a_damaged_record_is_explained_as_far_as_it_goes(llama, tiny):
+    script = '"$@" && printf "\\11%031d" 0 | tr 0 "\\0" >>"$OUTRIGGER_RECORD"'
+    command = [llama / "llama-bench", "-m", tiny, "-p", 8, "-n", 0, "-r", 1, "-t", 1]
+    result = run(COMMAND, "explain", "--", "sh", "-c", script, "sh", *command)
+    assert "record of the run is damaged" in result.err and "Outrigger ran" in result.out
+
+
 def test_signals_pass_both_ways():
     assert run(*through(), "sh", "-c", "kill -TERM $$", check=False).status == -signal.SIGTERM
     script = "trap 'exit 9' USR1; echo ready; while :; do sleep 0.05; done"

@@ -42,7 +42,9 @@ def test_the_table_of_variables_agrees_with_the_source_and_the_docs():
         if path.name != "variables.c"
     }
     assert read - internal == table
-    assert names_in("docs/*.md", "README.md") - internal == table
+    documented = names_in("docs/*.md", "README.md") - internal
+    # The guide for rk-llama.cpp's users also names those of its variables that we lack.
+    assert table <= documented and all(name.startswith("RKNPU_") for name in documented - table)
     assert names_in("Makefile", "tools/*.py", "bench/*.py") <= table | internal
 
 

@@ -23,6 +23,7 @@ TEST(comments_blank_lines_and_windows_files_are_accepted) {
         "\xef\xbb\xbf# a comment\r\n\r\n  x=input F32 [ 4 , 2 ] # more\r\ny = neg x\r\noutput y");
     assert_int_equal(graph->n_nodes, 1);
     assert_int_equal(graph->nodes[0]->dst->shape[1], 2);
+    assert_int_equal(parsed("# a comment\rx = input f32 [4]\ry = neg x\r")->n_nodes, 1);
 }
 
 TEST(an_error_gives_its_line_and_what_was_needed) {
@@ -42,6 +43,7 @@ TEST(an_error_gives_its_line_and_what_was_needed) {
         {"y = pool x pad0=1048577", "all end at 1048576"},
         {"y = frobnicate x", "expected an op"},
         {"y = neg %3", "out of range"},
+        {"y = neg\xc2\xa0x", "not ASCII"},
         {"y = neg x x", "expected the end of the line"},
         {"y = neg w into w", "is a constant"},
         {"output x", "result of an operation"},

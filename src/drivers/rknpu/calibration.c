@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 static const char first_line[] = "# outrigger NPU costs, format 1\n";
@@ -58,31 +59,51 @@ static double unit_of(size_t index) {
     return fields[index].offset == offsetof(rig_npu_costs, run_seconds) ? 1e-9 : 1;
 }
 
-static rig_status parse_costs(char *text, rig_npu_costs *costs, rig_why *why) {
-    if (strncmp(text, first_line, strlen(first_line) - 1) != 0)
+// A number that no line end follows may have been cut short.
+static rig_status parse_cost(const char *line, int number, rig_npu_costs *costs, rig_why *why) {
+    size_t length = strcspn(line, " \t\r\n"), i = 0;
+    while (i < RIG_COUNT_OF(fields) &&
+           (strlen(fields[i].name) != length || strncasecmp(line, fields[i].name, length) != 0))
+        i++;
+    if (i == RIG_COUNT_OF(fields) || *field_of(costs, i) > 0)
+        return rig_fail(why, RIG_INVALID, "line %d has '%.*s', which is %s", number,
+                        (int)rig_min((int64_t)length, 40), line,
+                        i == RIG_COUNT_OF(fields) ? "not a constant" : "there twice");
+    const char *digits = line + length + strspn(line + length, " \t");
+    const char *end = digits + strspn(digits, "0123456789");
+    long long value = end > digits && end - digits < 19 ? strtoll(digits, NULL, 10) : 0;
+    end += strspn(end, " \t");
+    if (value == 0 || !*end || !strchr("#\r\n", *end))
+        return rig_fail(why, RIG_INVALID, "line %d needs %s, a whole number above 0 and a line end",
+                        number, fields[i].name);
+    *field_of(costs, i) = (double)value * unit_of(i);
+    return RIG_OK;
+}
+
+rig_status rig_npu_parse_costs(const char *text, rig_npu_costs *out_costs, rig_why *why) {
+    const char *line = rig_after_byte_order_mark(text);
+    if (strncasecmp(line + strspn(line, " \t\r\n"), first_line, strlen(first_line) - 1) != 0)
         return rig_fail(why, RIG_INVALID, "it is not a file that `outrigger bench --save` wrote");
-    for (size_t i = 0; i < RIG_COUNT_OF(fields); i++) {
-        char key[64], *end = text;
-        snprintf(key, sizeof key, "\n%s ", fields[i].name);
-        const char *line = strstr(text, key);
-        long long number = line ? strtoll(line + strlen(key), &end, 10) : 0;
-        if (number <= 0 || !*end || !strchr("\r\n", *end))
-            return rig_fail(why, RIG_INVALID, "it needs a line with %s and a whole number",
-                            fields[i].name);
-        *field_of(costs, i) = (double)number * unit_of(i);
-    }
+    *out_costs = (rig_npu_costs){0};
+    for (int number = 1; *(line += strspn(line, " \t")); number++, line = rig_next_line(line))
+        if (!strchr("#\r\n", *line))
+            RIG_TRY(parse_cost(line, number, out_costs, why));
+    for (size_t i = 0; i < RIG_COUNT_OF(fields); i++)
+        if (*field_of(out_costs, i) == 0)
+            return rig_fail(why, RIG_INVALID, "it needs a line with %s", fields[i].name);
     return RIG_OK;
 }
 
 void rig_npu_load_costs(rig_npu *npu) {
-    rig_npu_costs saved = npu->costs = usual_costs(npu->chip, npu->n_cores);
+    rig_npu_costs saved;
+    npu->costs = usual_costs(npu->chip, npu->n_cores);
     char path[PATH_MAX], *text = NULL;
     size_t size;
     rig_why why, warning;
     if (!find_path(npu, path) || access(path, F_OK) != 0)
         return;
     if (rig_read_file(path, 1 << 20, &text, &size, &why) == RIG_OK &&
-        parse_costs(text, &saved, &why) == RIG_OK) {
+        rig_npu_parse_costs(text, &saved, &why) == RIG_OK) {
         npu->costs = saved;
     } else {
         rig_say(&warning, "%s is ignored: %.100s", rig_tail_of(path).text, why.text);

@@ -218,7 +218,7 @@ TEST(saved_constants_change_the_placement_and_a_damaged_file_is_ignored) {
     put_file("/outrigger/rknpu-sim-RK3588-x3.txt", slow, strlen(slow) - 5);
     start_listening();
     const char *verdict = placement("q8_0", 512, true, 64);
-    expect_text(stop_listening(), "is ignored: it needs a line with cpu_bytes_per_second");
+    expect_text(stop_listening(), "is ignored: line 9 needs cpu_bytes_per_second");
     expect_text(verdict, "nnnn");
 }
 

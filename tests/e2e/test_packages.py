@@ -90,13 +90,15 @@ def old_llama(package):
         (build / "source" / "CMakeLists.txt").write_text(
             "cmake_minimum_required(VERSION 3.16)\n"
             "project(host C CXX)\n"
+            "link_libraries(pthread)\n"
             f'add_subdirectory("{source}" llama)\n'
             f'add_subdirectory("{source}/examples/simple" simple)\n'
             "set_target_properties(llama-simple PROPERTIES RUNTIME_OUTPUT_DIRECTORY ..)\n"
         )
         options = ["-DCMAKE_BUILD_TYPE=None", "-DBUILD_SHARED_LIBS=ON", "-DGGML_OPENMP=OFF"]
         quietly("cmake", "-S", build / "source", "-B", build, *package.toolchain(), *options)
-        quietly("cmake", "--build", build, "--parallel", str(len(os.sched_getaffinity(0))))
+        jobs = str(len(os.sched_getaffinity(0)))
+        quietly("cmake", "--build", build, "--parallel", jobs, "--target", program.name)
     return program
 
 

@@ -5,6 +5,7 @@
 #include "explain/report.h"
 #include "explain/verifier.h"
 #include "ggml/handback.h"
+#include "ggml/hidden.h"
 #include "ggml/import.h"
 #include "ggml/relay.h"
 #include "runtime/execute.h"
@@ -18,9 +19,14 @@ typedef struct rig_backend {
     rig_device *host;
     rig_session *session;
     rig_import import;
+    rig_hidden hidden;
+    bool has_thread_count;
     rig_profiler *profiler; // NULL unless `outrigger explain` is watching
     rig_verifier *verifier; // NULL without --verify
 } backend;
+
+// llama.cpp tells its decoder's backends how many threads to use, but not its image encoder's.
+static atomic_int latest_thread_count;
 
 static const char *get_name(backend *self) {
     return self->owner->name;
@@ -40,7 +46,8 @@ static void destroy(backend *self) {
 // Hosts often free a context only to make another just like it.
 static void free_backend(backend *self) {
     rig_backend_set_abort_callback(self->words, NULL, NULL);
-    rig_backend_set_threads(self->words, 0);
+    self->has_thread_count = false;
+    rig_hidden_clear(&self->hidden);
     rig_session_rest(self->session);
     rig_engines_free(&self->handback.engines);
     destroy(atomic_exchange(&self->owner->resting, self));
@@ -50,13 +57,16 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
     rig_session *session = self->session;
     uint64_t uid = rig_host.has_uid && !session->poison ? graph->uid : 0;
     self->handback.graph = graph;
+    if (!self->has_thread_count)
+        rig_session_set_threads(session, latest_thread_count);
     if (self->profiler)
         rig_profiler_start(self->profiler);
     rig_plan *plan = rig_session_bound_plan(session, uid);
     if (!plan) {
         rig_count("imports", 1);
         RIG_TRY(rig_import_graph(&self->import, self->owner, graph, why));
-        rig_hidden_set(&self->owner->hidden, self->import.hidden, self->import.n_hidden);
+        if (!rig_hidden_set(&self->hidden, self->import.hidden, self->import.n_hidden))
+            return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a graph's results");
         if (self->import.graph->n_nodes == 0)
             return RIG_OK;
         RIG_TRY(rig_plan_for(session, self->import.graph, uid, &plan, why));
@@ -120,7 +130,10 @@ ggml_backend *rig_backend_new(rig_ggml_device *owner) {
 }
 
 void rig_backend_set_threads(ggml_backend *words, int n_threads) {
-    rig_session_set_threads(((backend *)words)->session, n_threads);
+    backend *self = (backend *)words;
+    self->has_thread_count = true;
+    latest_thread_count = n_threads;
+    rig_session_set_threads(self->session, n_threads);
 }
 
 void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_stop, void *data) {

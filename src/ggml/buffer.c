@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
+#include "ggml/hidden.h"
 #include "ggml/plugin.h"
 
 #include <string.h>
@@ -60,7 +61,7 @@ static void clear(ggml_buffer *buffer, uint8_t value) {
 
 static rig_status open_for_reading(ggml_buffer *buffer, const ggml_tensor *tensor, size_t offset,
                                    size_t size, rig_why *why) {
-    if (rig_hidden_has(&owner_of(type_of(buffer))->hidden, tensor))
+    if (rig_is_hidden(tensor))
         return rig_fail(why, RIG_INVALID,
                         "the program read '%s', which it had not marked as an output; run it with "
                         "OUTRIGGER_PRIVATE=none",

@@ -77,6 +77,5 @@ void rig_ggml_device_init(rig_ggml_device *self, ggml_registry *registry, int in
     snprintf(self->name, sizeof self->name, "RIG%d", index);
     snprintf(self->description, sizeof self->description, "Outrigger %s: %s", self->device->name,
              self->device->info.description);
-    pthread_mutex_init(&self->hidden.lock, NULL);
     rig_buffer_type_init(self);
 }

@@ -4,7 +4,6 @@
 
 #include "base/settings.h"
 #include "explain/record.h"
-#include "ggml/hidden.h"
 #include "ggml/host.h"
 #include "runtime/memory.h"
 
@@ -14,7 +13,6 @@ typedef struct rig_ggml_device {
     ggml_buffer_type buffer_type[GGML_MOST_SLOTS];
     rig_device *device;
     const rig_settings *settings;
-    rig_hidden hidden;
     struct rig_backend *_Atomic resting; // the last that was freed, kept for its plans
     char name[16], description[200];
 } rig_ggml_device;

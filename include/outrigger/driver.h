@@ -273,6 +273,7 @@ typedef struct rig_dispatch_rule {
     const char *provider; // the library's name
 } rig_dispatch_rule;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): its order is fixed
 typedef struct rig_device_info {
     char description[128];
     // The device cannot read host memory, and has alloc, free, upload and download.
@@ -310,6 +311,10 @@ typedef struct rig_device_info {
     // A bit for each texture scope that alloc_texture() offers, and the most that it can make.
     uint32_t scopes;
     rig_texture_size largest_texture;
+
+    // It has threads, or state outside the process. So a forked child's work is refused, and
+    // nothing of the parent's is freed there.
+    bool lost_in_fork;
 } rig_device_info;
 
 // Arrives zeroed.

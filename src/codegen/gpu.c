@@ -43,7 +43,7 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
     RIG_TRY(gpu->api->upload(gpu, (rig_address){gpu->status, 0}, zeros, sizeof zeros, why));
 
     describe_device(gpu, model, info);
-    info->own_memory = true;
+    info->own_memory = info->lost_in_fork = true;
     info->max_block_size = gpu->limits.allocation_size & ~(size_t)0xffff;
 
     // Joined matmuls get results that do not overlap, so they need no barriers between them.

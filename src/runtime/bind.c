@@ -191,6 +191,7 @@ static rig_status note_writes(const rig_step *step, rig_why *why) {
 }
 
 static rig_status bind_plan(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
+    RIG_TRY(rig_device_check_process(session->target.devices[RIG_ON_DEVICE], why));
     session->context.size_to_pack = 0;
     // Taken first: if the writes below end something's time as a constant, the graph that called
     // it one must be looked at again next time.

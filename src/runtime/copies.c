@@ -33,6 +33,8 @@ static rig_copy **link_to(rig_copies *copies, const copy_key *key) {
 }
 
 static void release(rig_device *device, const copy_key *key, void *held) {
+    if (held && rig_device_is_inherited(device))
+        return;
     if (!key->packer)
         rig_device_free(device, held);
     else if (held && key->packer != device->driver)

@@ -1,5 +1,7 @@
 #include "runtime/crowding.h"
 
+#include "base/cores.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -8,37 +10,36 @@
 
 // Only one thread at a time may narrow a worker's cores, or it would take the other's narrowed set
 // for the one to restore.
-static bool begin_move(rig_whereabouts *worker, cpu_set_t *out_allowed) {
+static bool begin_move(rig_whereabouts *worker, rig_confinement *move) {
     if (atomic_exchange(&worker->is_being_moved, true))
         return false;
-    if (sched_getaffinity(worker->thread, sizeof *out_allowed, out_allowed) == 0)
+    if (rig_confinement_begin(move, worker->thread))
         return true;
     worker->is_being_moved = false;
     return false;
 }
 
-static void end_move(rig_whereabouts *worker, const cpu_set_t *allowed) {
-    sched_setaffinity(worker->thread, sizeof *allowed, allowed);
+static void end_move(rig_whereabouts *worker, rig_confinement *move) {
+    rig_confinement_end(move);
     worker->is_being_moved = false;
 }
 
-static bool move_to(const rig_whereabouts *worker, int core, const cpu_set_t *allowed) {
-    if (core < 0 || core >= CPU_SETSIZE || !CPU_ISSET(core, allowed))
-        return false;
+static bool move_to(rig_confinement *move, int core) {
     cpu_set_t only;
     CPU_ZERO(&only);
-    CPU_SET(core, &only);
-    return sched_setaffinity(worker->thread, sizeof only, &only) == 0;
+    if (core >= 0 && core < CPU_SETSIZE)
+        CPU_SET(core, &only);
+    return rig_confine(move, &only);
 }
 
 static void leave(rig_whereabouts *self, int core) {
-    cpu_set_t allowed;
-    if (core < 0 || core >= CPU_SETSIZE || !begin_move(self, &allowed))
+    rig_confinement move;
+    if (core < 0 || core >= CPU_SETSIZE || !begin_move(self, &move))
         return;
-    cpu_set_t others = allowed;
+    cpu_set_t others = move.allowed;
     CPU_CLR(core, &others);
-    sched_setaffinity(self->thread, sizeof others, &others); // refused if there are none
-    end_move(self, &allowed);
+    rig_confine(&move, &others);
+    end_move(self, &move);
 }
 
 // -1 if the clock cannot be read.
@@ -79,14 +80,14 @@ bool rig_is_stalled(const rig_whereabouts *worker, int64_t *nanoseconds_run) {
 }
 
 void rig_lend_core(rig_whereabouts *worker) {
-    cpu_set_t allowed;
-    if (!begin_move(worker, &allowed))
+    rig_confinement move;
+    if (!begin_move(worker, &move))
         return;
     int home = worker->core;
-    if (move_to(worker, sched_getcpu(), &allowed)) {
+    if (move_to(&move, sched_getcpu())) {
         while (worker->is_working)
             sched_yield();
-        move_to(worker, home, &allowed);
+        move_to(&move, home);
     }
-    end_move(worker, &allowed);
+    end_move(worker, &move);
 }

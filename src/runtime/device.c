@@ -48,6 +48,7 @@ rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device
     }
     device->driver = driver;
     device->cpu = device;
+    device->generation = rig_generation();
     snprintf(device->name, sizeof device->name, index ? "%s:%d" : "%s", driver->name, index);
     pthread_mutex_init(&device->lock, NULL);
     *out_device = device;
@@ -55,7 +56,8 @@ rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device
 }
 
 static void close_alone(rig_device *device) {
-    device->driver->close(device->state);
+    if (!rig_device_is_inherited(device))
+        device->driver->close(device->state);
     pthread_mutex_destroy(&device->lock);
     free(device);
 }
@@ -179,6 +181,19 @@ bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why)
     return holds;
 }
 
+bool rig_device_is_inherited(const rig_device *device) {
+    return device->info.lost_in_fork && device->generation != rig_generation();
+}
+
+rig_status rig_device_check_process(const rig_device *device, rig_why *why) {
+    if (rig_device_is_inherited(device))
+        return rig_fail(why, RIG_INVALID,
+                        "%s was opened before this process was forked, and only the parent can use "
+                        "it; fork first, or in Python use multiprocessing's 'spawn' method",
+                        device->name);
+    return RIG_OK;
+}
+
 void rig_device_enter(rig_device *device) {
     if (!device->info.concurrent)
         pthread_mutex_lock(&device->lock);
@@ -198,7 +213,7 @@ rig_status rig_device_alloc(rig_device *device, size_t size, void **out_block, r
 }
 
 void rig_device_free(rig_device *device, void *block) {
-    if (!block)
+    if (!block || rig_device_is_inherited(device))
         return;
     rig_device_enter(device);
     device->driver->free(device->state, block);
@@ -221,6 +236,7 @@ rig_status rig_device_download(rig_device *device, void *to, rig_address from, s
                                rig_why *why) {
     if (size == 0)
         return RIG_OK;
+    RIG_TRY(rig_device_check_process(device, why));
     rig_count("bytes_from_device", size);
     device->bytes_moved += size;
     rig_device_enter(device);

@@ -18,7 +18,8 @@ struct rig_device {
     void *state;
     rig_device_info info;
     char name[48];
-    rig_device *cpu; // runs what this device does not; may be the device itself
+    unsigned generation; // of the process that opened it
+    rig_device *cpu;     // runs what this device does not; may be the device itself
 
     // Advances whenever something that a bound plan may point to, or rely on, changes.
     _Atomic uint64_t epoch;
@@ -46,6 +47,10 @@ bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offe
 
 // Whether the condition of the rule on a chain's first node holds.
 bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why);
+
+// True in a forked child that must not call the driver. The second then fails, and says why.
+bool rig_device_is_inherited(const rig_device *device);
+rig_status rig_device_check_process(const rig_device *device, rig_why *why);
 
 // Brackets any other call into the driver.
 void rig_device_enter(rig_device *device);

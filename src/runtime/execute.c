@@ -59,6 +59,7 @@ rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_st
                         rig_why *why) {
     if (session->context.should_stop(&session->context))
         return rig_fail(why, RIG_STOPPED, "the application asked to stop");
+    RIG_TRY(rig_device_check_process(session->target.devices[RIG_ON_DEVICE], why));
     session->step = step;
     session->given_back = (rig_work){0};
     session->context.kernel_done = session->watchers ? kernel_done : NULL;

@@ -10,7 +10,7 @@
 static void parallel(rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data) {
     rig_session *session = (rig_session *)context;
     if (!session->workers)
-        session->workers = rig_workers_new(rig_processor_count());
+        session->workers = rig_workers_new(RIG_ONE_FOR_EACH_CORE);
     rig_workers_run(session->workers, context->n_threads, session->team, n_tasks, task, data);
 }
 
@@ -79,7 +79,7 @@ static void free_plan(rig_session *session, rig_plan *plan) {
     for (int i = 0; i < plan->n_steps; i++) {
         const rig_step *step = &plan->steps[i];
         rig_device *device = session->target.devices[step->place];
-        if (!step->is_prepared || !device->driver->release)
+        if (!step->is_prepared || !device->driver->release || rig_device_is_inherited(device))
             continue;
         rig_device_enter(device);
         device->driver->release(device->state, step->program);
@@ -124,14 +124,13 @@ void rig_session_set_threads(rig_session *session, int n_threads) {
 }
 
 void rig_session_enter(rig_session *session) {
-    if (session->keeps_to_big_cores &&
-        sched_getaffinity(0, sizeof(cpu_set_t), &session->callers_cores) == 0)
-        sched_setaffinity(0, sizeof(cpu_set_t), &session->big_cores);
+    if (session->keeps_to_big_cores && rig_confinement_begin(&session->caller, 0))
+        rig_confine(&session->caller, &session->big_cores);
 }
 
 void rig_session_leave(rig_session *session) {
     if (session->keeps_to_big_cores)
-        sched_setaffinity(0, sizeof(cpu_set_t), &session->callers_cores);
+        rig_confinement_end(&session->caller);
 }
 
 rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid) {

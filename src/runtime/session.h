@@ -38,7 +38,8 @@ typedef struct rig_session {
     rig_work given_back;  // by its driver, through run_on_cpu()
     bool has_given_back;  // ever
     bool keeps_to_big_cores;
-    cpu_set_t big_cores, callers_cores;
+    cpu_set_t big_cores;
+    rig_confinement caller;
     rig_workers *workers;
     const rig_team *team;
     rig_scratch workspace;

@@ -3,6 +3,7 @@
 // waits for tasks, not for threads, so a worker that is asleep or late holds nobody up.
 #include "runtime/workers.h"
 
+#include "base/cores.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "runtime/crowding.h"
@@ -12,15 +13,18 @@
 #include <semaphore.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <string.h>
 
 // Long enough to bridge the gap between two tokens.
 static const double spin_seconds = 1e-3;
+static const double seconds_between_tries = 0.1;
 
 typedef struct worker {
     alignas(RIG_ALIGNMENT) _Atomic uint64_t run; // first task << 32 | end
     alignas(RIG_ALIGNMENT) atomic_bool is_asleep;
     sem_t alarm;
     pthread_t handle;
+    cpu_set_t cores;
     rig_workers *pool;
     alignas(RIG_ALIGNMENT) rig_whereabouts whereabouts;
     int64_t nanoseconds_run; // when the caller last looked
@@ -34,7 +38,11 @@ struct rig_workers {
     atomic_int n_allowed; // our threads from this number up must leave the tasks alone
     atomic_bool is_closing;
     int n_started, most_threads;
+    unsigned generation;
     alignas(RIG_ALIGNMENT) _Atomic int64_t n_unfinished;
+    int n_sought, n_cores; // the most threads yet asked for, and the cores found for them
+    cpu_set_t cores;       // for new threads; empty if they are to have their maker's
+    double next_try;       // to start a thread, once the system has refused one
     worker threads[RIG_MAX_THREADS];
 };
 
@@ -91,6 +99,7 @@ static void *serve(void *argument) {
     worker *self = argument;
     rig_workers *pool = self->pool;
     int thread = (int)(self - pool->threads);
+    sched_setaffinity(0, sizeof self->cores, &self->cores); // refused if there are none
     rig_whereabouts_init(&self->whereabouts);
     for (;;) {
         uint64_t seen = pool->round;
@@ -114,21 +123,51 @@ static void start_threads(rig_workers *pool, int n_threads) {
     for (; pool->n_started < n_threads; pool->n_started++) {
         worker *fresh = &pool->threads[pool->n_started];
         fresh->pool = pool;
+        fresh->cores = pool->cores;
         sem_init(&fresh->alarm, 0, 0);
-        if (!rig_start_thread(&fresh->handle, serve, fresh))
+        if (!rig_start_thread(&fresh->handle, serve, fresh)) {
+            pool->next_try = rig_seconds_now() + seconds_between_tries;
             break;
+        }
     }
 }
 
 static void allow_threads(rig_workers *pool, int n_allowed) {
-    if (n_allowed == pool->n_allowed)
-        return;
-    pool->n_allowed = n_allowed;
-    for (int i = n_allowed; i < pool->n_started; i++)
-        while (pool->threads[i].whereabouts.is_working)
-            sched_yield();
-    if (pool->n_started < n_allowed)
+    if (n_allowed != pool->n_allowed) {
+        pool->n_allowed = n_allowed;
+        for (int i = n_allowed; i < pool->n_started; i++)
+            while (pool->threads[i].whereabouts.is_working)
+                sched_yield();
+    }
+    if (pool->n_started < n_allowed && rig_seconds_now() >= pool->next_try)
         start_threads(pool, n_allowed);
+}
+
+static int usable_threads(rig_workers *pool, int n_threads) {
+    if (pool->most_threads != RIG_ONE_FOR_EACH_CORE)
+        return (int)rig_min(n_threads, pool->most_threads);
+    if (n_threads > pool->n_sought) {
+        rig_find_team_cores(n_threads, &pool->cores);
+        pool->n_sought = n_threads;
+        pool->n_cores = CPU_COUNT(&pool->cores);
+        if (pool->n_cores == rig_processor_count())
+            CPU_ZERO(&pool->cores);
+    }
+    return (int)rig_min(n_threads, pool->n_cores);
+}
+
+static void begin_generation(rig_workers *pool, int most_threads) {
+    pool->n_started = 1;
+    pool->most_threads = most_threads;
+    pool->generation = rig_generation();
+}
+
+static void forget_parents_threads(rig_workers *pool) {
+    if (pool->generation == rig_generation())
+        return;
+    int most_threads = pool->most_threads;
+    memset(pool, 0, sizeof *pool);
+    begin_generation(pool, most_threads);
 }
 
 static void await_tasks(rig_workers *pool) {
@@ -147,16 +186,15 @@ static void await_tasks(rig_workers *pool) {
 
 rig_workers *rig_workers_new(int most_threads) {
     rig_workers *pool = rig_pages_alloc(sizeof *pool);
-    if (!pool)
-        return NULL;
-    pool->n_started = 1;
-    pool->most_threads = most_threads;
+    if (pool)
+        begin_generation(pool, most_threads);
     return pool;
 }
 
 void rig_workers_free(rig_workers *workers) {
     if (!workers)
         return;
+    forget_parents_threads(workers);
     workers->is_closing = true;
     workers->round++;
     for (int i = 1; i < workers->n_started; i++) {
@@ -169,8 +207,10 @@ void rig_workers_free(rig_workers *workers) {
 
 void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
                      rig_task_fn *task, void *data) {
+    if (workers)
+        forget_parents_threads(workers);
     if (workers && !team)
-        n_threads = (int)rig_min(n_threads, workers->most_threads);
+        n_threads = usable_threads(workers, n_threads);
     if (!workers || n_tasks <= 1 || n_threads <= 1) {
         for (int64_t i = 0; i < n_tasks; i++)
             task(data, i, 0);

@@ -25,9 +25,10 @@ typedef struct rig_team {
     void *owner;
 } rig_team;
 
-// NULL if memory ran out. No thread starts until there is work for it. Counting the caller's,
-// no more than `most_threads` are used however many are asked for, since any beyond one for each
-// core would only get in each other's way.
+// NULL if memory ran out. No thread starts until there is work for it, and a forked child starts
+// its own. Counting the caller's, no more than `most_threads` are used however many are asked for,
+// since any beyond one for each core would only get in each other's way.
+enum { RIG_ONE_FOR_EACH_CORE = 0 };
 rig_workers *rig_workers_new(int most_threads);
 void rig_workers_free(rig_workers *workers);
 

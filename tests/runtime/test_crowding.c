@@ -60,6 +60,24 @@ TEST(a_stalled_worker_runs_on_the_lenders_core_and_is_then_set_free) {
     assert_int_equal(other.n_cores_after, CPU_COUNT(&allowed));
 }
 
+TEST(cores_that_someone_else_sets_during_a_move_are_left_as_they_set_them) {
+    cpu_set_t allowed, one, others, after;
+    assert_int_equal(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+    if (CPU_COUNT(&allowed) < 2)
+        skip();
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CPU_XOR(&others, &allowed, &one);
+    rig_confinement move;
+    assert_true(rig_confinement_begin(&move, 0) && rig_confine(&move, &one));
+    sched_setaffinity(0, sizeof others, &others);
+    bool has_gone_back = rig_confine(&move, &one);
+    rig_confinement_end(&move);
+    sched_getaffinity(0, sizeof after, &after);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    assert_true(!has_gone_back && CPU_EQUAL(&after, &others));
+}
+
 TEST(a_worker_leaves_a_crowded_core_and_is_still_allowed_on_it) {
     int n_cores = rig_processor_count(), n_moves = 0;
     rig_whereabouts self = {0};

@@ -103,6 +103,57 @@ TEST(idle_workers_go_to_sleep_and_wake_for_more_work) {
     rig_workers_free(workers);
 }
 
+static void *stay_pinned(void *gate) {
+    pthread_barrier_wait(gate);
+    return NULL;
+}
+
+static void note_cores(void *out_cores, int64_t task, int thread) {
+    (void)task;
+    cpu_set_t *cores = out_cores;
+    sched_getaffinity(0, sizeof *cores, &cores[thread]);
+    usleep(1000);
+}
+
+// The cores that a second thread is given, if there is one, when the caller keeps to `own` and
+// the process's only other thread to `peers`.
+static cpu_set_t cores_of_worker(const cpu_set_t *own, const cpu_set_t *peers) {
+    cpu_set_t before, cores[2] = {0};
+    pthread_t peer;
+    pthread_barrier_t gate;
+    pthread_barrier_init(&gate, NULL, 2);
+    sched_getaffinity(0, sizeof before, &before);
+    sched_setaffinity(0, sizeof *peers, peers);
+    assert_true(rig_start_thread(&peer, stay_pinned, &gate));
+    sched_setaffinity(0, sizeof *own, own);
+    rig_workers *workers = present(rig_workers_new(RIG_ONE_FOR_EACH_CORE));
+    rig_workers_run(workers, 2, NULL, MOST_TASKS, note_cores, cores);
+    rig_workers_free(workers);
+    pthread_barrier_wait(&gate);
+    pthread_join(peer, NULL);
+    sched_setaffinity(0, sizeof before, &before);
+    return cores[1];
+}
+
+TEST(workers_use_the_cores_that_a_host_has_pinned_its_threads_to_and_no_others) {
+    cpu_set_t all, first = {0}, second = {0};
+    sched_getaffinity(0, sizeof all, &all);
+    if (CPU_COUNT(&all) < 2)
+        skip();
+    for (int core = 0; CPU_COUNT(&second) == 0; core++)
+        if (CPU_ISSET(core, &all))
+            CPU_SET(core, CPU_COUNT(&first) ? &second : &first);
+    cpu_set_t given = cores_of_worker(&first, &second), outside;
+    CPU_XOR(&outside, &all, &first);
+    CPU_XOR(&outside, &outside, &second);
+    CPU_AND(&outside, &outside, &given);
+    assert_true(CPU_COUNT(&given) > 0 && CPU_COUNT(&outside) == 0);
+    given = cores_of_worker(&first, &first); // as under taskset
+    assert_int_equal(CPU_COUNT(&given), 0);
+    given = cores_of_worker(&first, &all);
+    assert_int_equal(CPU_COUNT(&given), 0);
+}
+
 typedef struct race {
     int slow_thread;
     atomic_int n_begun[2];

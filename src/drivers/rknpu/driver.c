@@ -23,6 +23,7 @@ static rig_status open_either(const rig_services *services, bool is_model, int i
              is_model ? "a software model of " : "", npu->chip->name, npu->n_cores,
              npu->n_cores == 1 ? "" : "s");
     info->automatic = !is_model;
+    info->lost_in_fork = true;
     info->concurrent = info->joins_matmuls = info->uses_cpu = info->wants_big_cores = true;
     info->packed_capacity = npu->heap.capacity;
     info->cpu_operations_per_second = npu->costs.cpu_operations_per_second;

@@ -15,17 +15,24 @@ static size_t first_ending_after(const rig_ranges *set, size_t position) {
     return low;
 }
 
+bool rig_ranges_make_room(rig_ranges *set, size_t n_more) {
+    size_t count = set->count + n_more;
+    if (count <= set->capacity)
+        return true;
+    rig_range *larger = realloc(set->items, (2 * count + 8) * sizeof *larger);
+    if (!larger)
+        return false;
+    set->items = larger;
+    set->capacity = 2 * count + 8;
+    return true;
+}
+
 // Replaces items [first, last) with `n_new` others.
 static bool splice(rig_ranges *set, size_t first, size_t last, const rig_range *new_items,
                    size_t n_new) {
     size_t count = set->count - (last - first) + n_new;
-    if (count > set->capacity) {
-        rig_range *larger = realloc(set->items, (2 * count + 8) * sizeof *larger);
-        if (!larger)
-            return false;
-        set->items = larger;
-        set->capacity = 2 * count + 8;
-    }
+    if (count > set->count && !rig_ranges_make_room(set, count - set->count))
+        return false;
     memmove(set->items + first + n_new, set->items + last, (set->count - last) * sizeof(rig_range));
     memcpy(set->items + first, new_items, n_new * sizeof(rig_range));
     set->count = count;

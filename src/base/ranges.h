@@ -19,7 +19,9 @@ static inline bool rig_overlap(rig_range a, rig_range b) {
     return a.start < b.end && b.start < a.end && a.start < a.end && b.start < b.end;
 }
 
-// These return false, and leave the set as it was, when memory runs out.
+// These return false, and leave the set as it was, when memory runs out. Adding or removing needs
+// room for at most one more range.
+bool rig_ranges_make_room(rig_ranges *set, size_t n_more);
 bool rig_ranges_add(rig_ranges *set, rig_range range);
 bool rig_ranges_remove(rig_ranges *set, rig_range range);
 

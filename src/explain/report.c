@@ -117,14 +117,16 @@ rig_status rig_report_start(const char *path, rig_why *why) {
     return RIG_OK;
 }
 
-static void note_first_graph(void) {
-    rig_tell_witness(RIG_WITNESS_GRAPH);
-    pthread_t writer;
-    if (report.process && rig_start_thread(&writer, keep_writing, NULL))
-        pthread_detach(writer);
-}
-
+// If the system refuses the thread, the next graph asks again.
 void rig_report_note_graph(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, note_first_graph);
+    static atomic_bool has_told, has_writer;
+    if (!atomic_exchange(&has_told, true))
+        rig_tell_witness(RIG_WITNESS_GRAPH);
+    if (!report.process || atomic_exchange(&has_writer, true))
+        return;
+    pthread_t writer;
+    if (rig_start_thread(&writer, keep_writing, NULL))
+        pthread_detach(writer);
+    else
+        has_writer = false;
 }

@@ -44,13 +44,17 @@ static rig_status start(rig_why *why) {
     RIG_TRY(rig_settings_read(&settings, why));
     RIG_TRY(rig_check_options(&settings.options, why));
     RIG_TRY(rig_devices_open(settings.devices, opened, &n_devices, why));
+    for (int i = 0; i < n_devices; i++)
+        rig_report_list_device(opened[i]->name);
+    rig_status status = rig_report_start(settings.report, why);
+    while (status != RIG_OK && n_devices > 0)
+        rig_device_close(opened[--n_devices]);
+    RIG_TRY(status);
     for (int i = 0; i < n_devices; i++) {
         devices[i].device = opened[i];
         devices[i].settings = &settings;
         rig_ggml_device_init(&devices[i], &registry, i);
-        rig_report_list_device(opened[i]->name);
     }
-    RIG_TRY(rig_report_start(settings.report, why));
     registry = empty_registry = (ggml_registry){.api_version = rig_host.layout.api,
                                                 .get_name = get_name,
                                                 .get_device_count = get_device_count,
@@ -59,16 +63,21 @@ static rig_status start(rig_why *why) {
     return RIG_OK;
 }
 
-static void start_once(void) {
+// Hosts load a plugin again and again, and only a lack of memory may have passed by then.
+static bool has_started(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static rig_status status = RIG_NO_MEMORY;
     rig_why why;
-    if (start(&why) != RIG_OK)
+    pthread_mutex_lock(&lock);
+    if (status == RIG_NO_MEMORY && (status = start(&why)) != RIG_OK)
         rig_log("%s, so the program goes on without Outrigger", why.text);
+    bool is_ready = status == RIG_OK;
+    pthread_mutex_unlock(&lock);
+    return is_ready;
 }
 
 RIG_EXPORTED ggml_registry *ggml_backend_init(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_once);
-    if (!registry.api_version)
+    if (!has_started())
         return NULL;
     // Older hosts list a registry's devices again each time that it is loaded.
     bool is_registered = rig_host.backend_reg_by_name(RIG_REGISTRY_NAME) == &registry;

@@ -66,27 +66,40 @@ static rig_status refresh(rig_memory *memory, rig_range range, bool on_mirror, r
         size_t size = part.end - part.start;
         RIG_TRY(on_mirror ? rig_device_upload(memory->device, address, bytes, size, why)
                           : rig_device_download(memory->device, bytes, address, size, why));
-        if (!rig_ranges_remove(stale, part))
-            return no_bookkeeping(why);
+        rig_ranges_remove(stale, part);
     }
     return RIG_OK;
 }
 
-static rig_status mark_newest(rig_memory *memory, rig_range range, bool on_mirror, rig_why *why) {
+// ggml's reads and writes have no way to fail. This serves them all and needs no memory, since the
+// mirror began as one stale range.
+static rig_status abandon_mirror(rig_memory *memory, rig_why *why) {
+    rig_range whole = {0, memory->size};
+    RIG_TRY(refresh(memory, whole, false, why));
+    rig_ranges_add(&memory->mirror_stale, whole);
+    return RIG_OK;
+}
+
+static rig_status claim(rig_memory *memory, rig_range range, bool on_mirror, bool reads,
+                        bool writes, rig_why *why) {
     rig_ranges *here = on_mirror ? &memory->mirror_stale : &memory->host_stale;
     rig_ranges *there = on_mirror ? &memory->host_stale : &memory->mirror_stale;
-    return rig_ranges_remove(here, range) && rig_ranges_add(there, range) ? RIG_OK
-                                                                          : no_bookkeeping(why);
+    if (!rig_ranges_make_room(here, 2) || !rig_ranges_make_room(there, 1))
+        return on_mirror ? no_bookkeeping(why) : abandon_mirror(memory, why);
+    if (reads)
+        RIG_TRY(refresh(memory, range, on_mirror, why));
+    if (writes) {
+        rig_ranges_remove(here, range);
+        rig_ranges_add(there, range);
+    }
+    return RIG_OK;
 }
 
 rig_status rig_memory_claim(rig_memory *memory, rig_range range, bool on_mirror, bool reads,
                             bool writes, rig_why *why) {
-    rig_status status = RIG_OK;
     pthread_mutex_lock(&memory->lock);
-    if (memory->mirror && reads)
-        status = refresh(memory, range, on_mirror, why);
-    if (memory->mirror && writes && status == RIG_OK)
-        status = mark_newest(memory, range, on_mirror, why);
+    rig_status status =
+        memory->mirror ? claim(memory, range, on_mirror, reads, writes, why) : RIG_OK;
     pthread_mutex_unlock(&memory->lock);
     return status;
 }

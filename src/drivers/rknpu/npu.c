@@ -45,6 +45,7 @@ static rig_status start(rig_npu *npu, rig_why *why) {
     RIG_TRY(rig_npu_read_settings(npu->chip, &npu->settings, why));
     RIG_TRY(rig_cpu_choose_isa(npu->vendor.services, &npu->isa, why));
     RIG_TRY(load_library(npu, why));
+    RIG_TRY(rig_npu_make_lanes(npu, why));
     npu->vendor.sets_cores = npu->chip->n_cores > 1;
     npu->cache.vendor = &npu->vendor;
     npu->home_domain = __builtin_ctz(npu->settings.domains);

@@ -70,6 +70,11 @@ static void start_thread(lane *self) {
     self->has_thread = rig_start_thread(&self->thread, serve, self);
 }
 
+rig_status rig_npu_make_lanes(rig_npu *npu, rig_why *why) {
+    npu->lanes = calloc(1, sizeof *npu->lanes);
+    return npu->lanes ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to drive the NPU's cores");
+}
+
 void rig_npu_stop_lanes(rig_npu *npu) {
     for (int i = 0; npu->lanes && i < RIG_NPU_MOST_CORES; i++) {
         lane *self = &npu->lanes->each[i];
@@ -85,7 +90,7 @@ void rig_npu_stop_lanes(rig_npu *npu) {
 }
 
 bool rig_npu_last_run_failed(const rig_npu *npu) {
-    return npu->lanes && npu->lanes->each[0].code != 0;
+    return npu->lanes->each[0].code != 0;
 }
 
 static rig_status load(rig_npu *npu, lane *self, const rig_npu_run *run, rig_why *why) {
@@ -117,8 +122,6 @@ static void drive_all(lane *lanes, int count) {
 }
 
 rig_status rig_npu_run_all(rig_npu *npu, const rig_npu_run *runs, int n_runs, rig_why *why) {
-    if (!npu->lanes && !(npu->lanes = calloc(1, sizeof *npu->lanes)))
-        return rig_fail(why, RIG_NO_MEMORY, "no memory to drive the NPU's cores");
     lane *lanes = npu->lanes->each;
     lanes[0].code = 0;
     for (int i = 0; i < n_runs; i++)

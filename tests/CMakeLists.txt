@@ -13,7 +13,15 @@ foreach(source ${test_sources})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
-target_link_options(test_no_memory PRIVATE -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap)
+
+# For a program that uses support/scarcity.h.
+function(make_scarce target)
+    foreach(call malloc calloc realloc aligned_alloc free mmap munmap pthread_create pthread_join)
+        target_link_options(${target} PRIVATE -Wl,--wrap=${call})
+    endforeach()
+endfunction()
+make_scarce(test_no_memory)
+add_subdirectory(ggml/contexts)
 
 # Hosts that the end-to-end tests load the plugin into.
 add_executable(fake_host ggml/fake_host.c)

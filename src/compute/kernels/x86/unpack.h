@@ -6,7 +6,7 @@
 #include "compute/kernels/x86/bytes.h"
 
 // With a check on each access, unrolling every type's kernels takes the compiler minutes.
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #undef UNROLLED
 #define UNROLLED
 #endif

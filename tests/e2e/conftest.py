@@ -24,7 +24,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     for item in items:
         driver = getattr(item, "callspec", None) and item.callspec.params.get("driver")
-        if any(driver in mark.args for mark in item.iter_markers("slow_on")):
+        mark = item.get_closest_marker("quick_on")
+        if driver and driver not in (mark.args if mark else drivers.QUICK):
             item.add_marker(pytest.mark.slow)
 
 

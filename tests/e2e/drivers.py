@@ -14,7 +14,9 @@ from logits import BOUND, divergences
 from outrigger import BUILD
 from running import rig, run, sanitizer_settings, serving
 
-NAMES = ["cpu", "rknpu-sim"]
+NAMES = ["cpu", "rknpu-sim", "et-sim", "vulkan", "opencl"]
+# et-sim is slow to run, and PoCL to compile.
+QUICK = ["cpu", "rknpu-sim", "vulkan"]
 POISON = {"OUTRIGGER_POISON": "1"}
 
 

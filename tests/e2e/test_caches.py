@@ -66,6 +66,7 @@ def test_the_context_shifts(driver, llama, tiny, kind):
 
 
 @pytest.mark.parametrize("attention", ["on", "off"])
+@pytest.mark.quick_on("cpu")
 def test_a_deep_context(driver, llama, tiny, attention):
     """Stock's flash attention sums in F16, which at this depth takes it beyond the bound from its
     own plain attention. So that is the reference for both, with the cache that it runs fastest."""
@@ -83,6 +84,7 @@ def test_four_sequences_in_one_batch(driver, llama, model_of, name, cache):
 
 
 @pytest.mark.parametrize("cache", ["-kvu", "-no-kvu"])
+@pytest.mark.quick_on("cpu")
 def test_clients_come_and_go(driver, llama, tiny, cache):
     """Each starts from a copy of one shared prompt."""
     options = [

@@ -93,6 +93,7 @@ def test_fit_keeps_every_layer_on_a_device_that_shares_the_hosts_memory(
 
 # The software GPUs' free memory changes with whatever else the machine is doing.
 @pytest.mark.parametrize("driver", ["et-sim"], indirect=True)
+@pytest.mark.quick_on("et-sim")
 def test_fit_takes_layers_from_a_device_that_is_short_of_memory(driver, llama, eight_layers):
     _, free = memory_of(driver, llama)
     command = fitted(llama, eight_layers, "-ub", 64)

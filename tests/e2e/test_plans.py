@@ -20,6 +20,7 @@ def test_fusion_changes_no_answer(driver, llama, model_of, batch):
 
 
 @pytest.mark.parametrize("attention", ["on", "off"])
+@pytest.mark.quick_on("cpu")
 def test_a_plan_follows_the_cache_as_it_grows(driver, llama, tiny, attention):
     """ggml's view of the cache grows at 256 and at 512 cells."""
     command = completion(llama, tiny, "-c", 768, "-fa", attention, prompt=240, n=280)
@@ -33,6 +34,7 @@ def test_a_plan_follows_the_cache_as_it_grows(driver, llama, tiny, attention):
 
 
 @pytest.mark.parametrize("program", ["speculative", "speculative-simple"])
+@pytest.mark.quick_on("cpu", "rknpu-sim")
 def test_speculative_decoding(driver, llama, tiny, model_of, program):
     def speculate(n_tokens):
         options = [

@@ -11,7 +11,7 @@ from drivers import POISON
 from running import run
 
 
-@pytest.mark.slow_on("rknpu-sim", "et-sim", "vulkan", "opencl")
+@pytest.mark.quick_on("cpu")
 @pytest.mark.parametrize("attention", ["--flash-attn", "--no-flash-attn"])
 def test_the_transcript_is_stocks(driver, tmp_path, attention):
     if not shutil.which("espeak-ng"):

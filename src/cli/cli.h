@@ -5,6 +5,9 @@
 #include "base/log.h"
 #include "outrigger/core.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 enum { RIG_EXIT_FAILED = 1, RIG_EXIT_USAGE = 2 };
 
 // Options that stand for a variable have been put in the environment by the time a command runs.
@@ -24,6 +27,17 @@ static inline bool rig_holds(rig_status status, const rig_why *why) {
     if (status != RIG_OK)
         rig_log("%s", why->text);
     return status == RIG_OK;
+}
+
+// Prints and frees a string, or says that memory ran out if it is NULL. main() checks the stream.
+static inline bool rig_print(char *text) {
+    bool has_text = text != NULL;
+    if (has_text)
+        fputs(text, stdout);
+    else
+        rig_log("no memory to print the result");
+    free(text);
+    return has_text;
 }
 
 #endif

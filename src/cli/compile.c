@@ -7,7 +7,6 @@
 #include "passes/dump.h"
 #include "passes/passes.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,14 +42,13 @@ static rig_status print_plan(const rig_graph *graph, rig_device *device, const r
         *(node->notes->place == RIG_AT_BIND ? &n_folded : &n_kernels) += !node->joined;
     }
     char *text = rig_print_compiled(plan->graph, &target);
-    bool is_printed = text &&
-                      printf("%s# nodes: %d; kernels: %d each run, %d once\n", text, graph->n_nodes,
-                             n_kernels, n_folded) > 0 &&
-                      fflush(stdout) == 0;
-    free(text);
     rig_graph_free(plan->graph);
-    return is_printed ? RIG_OK
-                      : rig_fail(why, RIG_INVALID, "cannot print the result: %s", strerror(errno));
+    if (!text)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to print the result");
+    printf("%s# nodes: %d; kernels: %d each run, %d once\n", text, graph->n_nodes, n_kernels,
+           n_folded);
+    free(text);
+    return RIG_OK;
 }
 
 int rig_command_compile(const rig_arguments *arguments) {

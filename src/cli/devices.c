@@ -1,11 +1,9 @@
 // `outrigger devices`.
-#include "base/log.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "drivers/drivers.h"
 #include "runtime/device.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct listing {
@@ -67,18 +65,12 @@ int rig_command_devices(const rig_arguments *arguments) {
     rig_device *automatic;
     rig_why why;
     if (!rig_holds(rig_device_open("auto", &automatic, &why), &why))
-        return RIG_EXIT_FAILED;
+        return RIG_EXIT_USAGE;
     listing list = {.json = arguments->json != NULL, .automatic = automatic->name};
     rig_text_add(&list.text, "%s", list.json ? "{\"version\": 1, \"devices\": [" : "");
     for (const rig_driver *const *driver = rig_drivers; *driver; driver++)
         list_driver(&list, *driver);
     rig_text_add(&list.text, "%s", list.json ? "]}\n" : "");
     rig_device_close(automatic);
-
-    char *text = rig_text_finish(&list.text);
-    bool is_printed = text && fputs(text, stdout) >= 0 && fflush(stdout) == 0;
-    free(text);
-    if (!is_printed)
-        rig_log("cannot print the list of devices");
-    return is_printed ? 0 : RIG_EXIT_FAILED;
+    return rig_print(rig_text_finish(&list.text)) ? 0 : RIG_EXIT_FAILED;
 }

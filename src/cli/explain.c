@@ -32,9 +32,13 @@ static rig_status prepare(const rig_arguments *arguments, rig_why *why) {
             "explain needs a command, as in: outrigger explain -- llama-bench -m model.gguf");
     if (arguments->what_if)
         RIG_TRY(rig_check_changes(arguments->what_if, why));
-    for (size_t i = 0; i < RIG_COUNT_OF(files); i++)
+    for (size_t i = 0; i < RIG_COUNT_OF(files); i++) {
+        const char *next = files[(i + 1) % RIG_COUNT_OF(files)];
+        if (files[i] && next && strcmp(files[i], next) == 0)
+            return rig_fail(why, RIG_INVALID, "--json, --html and --trace need a file each");
         if (files[i])
             RIG_TRY(rig_check_writable(files[i], why));
+    }
     if (wants_plugin())
         RIG_TRY(rig_arrange_plugin(why));
     else
@@ -46,7 +50,7 @@ static rig_status prepare(const rig_arguments *arguments, rig_why *why) {
     return RIG_OK;
 }
 
-static rig_status check_backend(const rig_question *question, rig_why *why) {
+static rig_status settle_backend(rig_question *question, rig_why *why) {
     const rig_observation *o = question->observation;
     for (int i = 0; i < o->n_graphs; i++)
         if (rig_chosen_backend(question, o->graphs[i]) != RIG_NONE)
@@ -54,8 +58,10 @@ static rig_status check_backend(const rig_question *question, rig_why *why) {
     const char *names[RIG_MAX_BACKENDS + 1] = {NULL};
     for (int i = 0; i < o->graphs[0]->scene.graph.n_backends; i++)
         names[i] = rig_backend_name(o->graphs[0], i);
-    int unused;
-    return rig_choose("--backend", question->backend, names, &unused, why);
+    int choice;
+    RIG_TRY(rig_choose("--backend", question->backend, names, &choice, why));
+    question->backend = names[choice];
+    return RIG_OK;
 }
 
 static bool write_view(const char *path, rig_view_fn *view, const rig_question *question) {
@@ -71,7 +77,7 @@ static bool write_view(const char *path, rig_view_fn *view, const rig_question *
 static bool answer(const rig_arguments *arguments, const rig_observation *observation) {
     rig_question question = {observation, arguments->backend, arguments->what_if};
     rig_why why;
-    bool is_well = rig_holds(check_backend(&question, &why), &why);
+    bool is_well = rig_holds(settle_backend(&question, &why), &why);
     if (!is_well)
         question.backend = question.changes = NULL;
     if (question.changes &&
@@ -90,12 +96,10 @@ static bool answer(const rig_arguments *arguments, const rig_observation *observ
         rig_write_what_if(&text, &question);
     if (text.length == 0)
         rig_write_summary(&text, &question);
-    char *chars = rig_text_finish(&text);
-    bool is_printed = chars && printf("\n%s", chars) > 0 && fflush(stdout) == 0;
-    free(chars);
-    return rig_holds(is_printed ? RIG_OK : RIG_INVALID,
-                     &(rig_why){"cannot print the explanation"}) &&
-           is_well;
+    putchar('\n');
+    is_well &= rig_print(rig_text_finish(&text));
+    fflush(stdout); // since we may end by the command's signal
+    return is_well;
 }
 
 static bool explain_record(const rig_arguments *arguments) {

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/util.h"
+#include "base/variables.h"
 #include "cli/child.h"
 #include "cli/chosen.h"
 #include "explain/report.h"
@@ -18,13 +20,25 @@
 
 #define DESCRIPTOR_PATH "/proc/%ld/fd/%d"
 
-// The command may change directory, so every path that it is given is absolute.
-static void set_path(const char *variable, const char *path) {
-    char absolute[2 * PATH_MAX];
-    if (!path)
-        return;
-    rig_absolute_path(path, absolute, sizeof absolute);
-    setenv(variable, absolute, 1);
+// The command may change directory, so every path that it is given is absolute. The system looks
+// for a library that is named with no folder.
+static void make_paths_absolute(void) {
+    static const struct {
+        const char *variable;
+        bool is_library;
+    } paths[] = {{"OUTRIGGER_REPORT", false},        {"OUTRIGGER_DUMP", false},
+                 {"OUTRIGGER_CACHE", false},         {"OUTRIGGER_SYSROOT", false},
+                 {"OUTRIGGER_ET_FIRMWARE", false},   {"OUTRIGGER_ET_TRANSPORT", true},
+                 {"OUTRIGGER_VULKAN_LIBRARY", true}, {"OUTRIGGER_OPENCL_LIBRARY", true},
+                 {"OUTRIGGER_CLBLAST_LIBRARY", true}};
+    for (size_t i = 0; i < RIG_COUNT_OF(paths); i++) {
+        const char *path = rig_variable(paths[i].variable);
+        if (!path || (paths[i].is_library && !strchr(path, '/')))
+            continue;
+        char absolute[2 * PATH_MAX];
+        rig_absolute_path(path, absolute, sizeof absolute);
+        setenv(paths[i].variable, absolute, 1);
+    }
 }
 
 static rig_status set_devices(const char *list, rig_why *why) {
@@ -52,13 +66,10 @@ static rig_status check_settings(rig_why *why) {
     for (int i = 0; i < chosen.count; i++)
         rig_report_list_device(chosen.devices[i]->name);
     rig_close_chosen(&chosen);
-    rig_settings settings = chosen.settings;
-    if (settings.report)
-        RIG_TRY(rig_report_write(settings.report, why));
-    RIG_TRY(set_devices(settings.devices, why));
-    set_path("OUTRIGGER_REPORT", settings.report);
-    set_path("OUTRIGGER_DUMP", settings.options.dump);
-    return RIG_OK;
+    if (chosen.settings.report)
+        RIG_TRY(rig_report_write(chosen.settings.report, why));
+    make_paths_absolute();
+    return set_devices(chosen.settings.devices, why);
 }
 
 static rig_status find_library(const char *name, char out_path[PATH_MAX], rig_why *why) {
@@ -85,8 +96,8 @@ rig_status rig_preload(const char *name, rig_why *why) {
     RIG_TRY(find_library(name, path, why));
     if (!strpbrk(path, " :"))
         return append_to("LD_PRELOAD", path, why);
-    // LD_PRELOAD splits at spaces and colons, and has no quoting. So we hold the
-    // folder open, which gives it another name.
+    // LD_PRELOAD splits at spaces and colons, and has no quoting. So we hold the folder open,
+    // which gives it another name.
     *strrchr(path, '/') = '\0';
     int folder = open(path, O_PATH | O_CLOEXEC);
     if (folder < 0)

@@ -4,6 +4,7 @@
 #include "base/variables.h"
 #include "cli/cli.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -202,7 +203,7 @@ static int run_command(const command *chosen, char **words) {
     return chosen->run(&arguments);
 }
 
-int main(int argc, char **argv) {
+static int obey(int argc, char **argv) {
     if (argc < 2) {
         print_help(stderr, NULL);
         return RIG_EXIT_USAGE;
@@ -225,4 +226,12 @@ int main(int argc, char **argv) {
     rig_choose("the command", argv[1], names, &(int){0}, &why);
     rig_log("%s", why.text);
     return RIG_EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+    int status = obey(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    rig_log("cannot write to standard output: %s", strerror(errno));
+    return status ? status : RIG_EXIT_FAILED;
 }

@@ -21,7 +21,7 @@ static bool is_special(const char *change) {
 rig_status rig_check_changes(const char *changes, rig_why *why) {
     int count = 0;
     for (char change[WORD_SIZE]; rig_next_item(&changes, change, sizeof change); count++)
-        if (!strchr("+-", change[0]) || !change[1])
+        if (!strchr("+-", change[0]) || !change[1] || strpbrk(change, " \t"))
             return rig_fail(why, RIG_INVALID,
                             "--what-if has '%s', but needs changes such as +MUL_MAT,-MUL", change);
     return count ? RIG_OK

@@ -55,6 +55,7 @@ def test_check(device):
         ("run -- /dev/null", 126, "Permission denied"),
         ("explain --what-if MUL -- echo started", 2, "needs changes such as +MUL_MAT"),
         ("explain --html /no/such/page.html -- echo started", 2, "page.html: No such file"),
+        ("explain --json a --trace a -- echo started", 2, "need a file each"),
         ("explain", 2, "needs a command"),
         ("run --device ./no-such.so -- echo started", 2, "cannot load a driver"),
         ("check -", 1, "not a case"),
@@ -67,6 +68,13 @@ def test_a_mistake_is_named_before_anything_starts(words, status, cause):
     result = run(COMMAND, *words.split(), check=False)
     assert (result.status, result.out) == (status, "")
     assert cause in result.err
+
+
+@pytest.mark.parametrize("words", ["devices", "--help", "compile -"])
+def test_a_result_that_cannot_be_written_is_a_failure(words):
+    script = f'"$0" {words} >/dev/full'
+    result = run("sh", "-c", script, COMMAND, stdin="x = input f32 [4]", check=False)
+    assert result.status == 1 and "No space left" in result.err
 
 
 def test_input_output_and_status_pass_through():

@@ -101,6 +101,21 @@ def test_flags_as_people_type_them():
     assert "OUTRIGGER_STRICT=\n" in shown.out
 
 
+def test_the_questions_of_explain_as_people_type_them(llama, tiny):
+    command = ["--", llama / "llama-bench", "-m", tiny, "-p", 8, "-n", 0, "-r", 1, "-t", 1]
+    out = run(COMMAND, "explain", "--backend", " cpu,", "--what-if", "-add , ", *command).out
+    assert re.search(r"Nodes of graph \d on CPU", out)
+    spaced = run(COMMAND, "explain", "--what-if", "+ADD -MUL", *command, check=False)
+    assert (spaced.status, spaced.out) == (2, "") and "such as +MUL_MAT,-MUL" in spaced.err
+
+
+def test_relative_paths_survive_a_change_of_folder(tmp_path):
+    env = {"OUTRIGGER_CACHE": "a", "OUTRIGGER_ET_TRANSPORT": "b/c.so"}
+    env["OUTRIGGER_VULKAN_LIBRARY"] = "d.so"
+    shown = run(*through("--device", "cpu"), "printenv", *env, env=env, cwd=tmp_path).out
+    assert shown.splitlines() == [f"{tmp_path}/a", f"{tmp_path}/b/c.so", "d.so"]
+
+
 def test_a_path_may_have_spaces_around_it_or_start_at_home(tmp_path):
     env = {"HOME": str(tmp_path), "OUTRIGGER_DUMP": " ~/dumps/new\r"}
     run(*through("--report=~/report.json "), "true", env=env, cwd=tmp_path)

@@ -132,5 +132,8 @@ int rig_launch(char **command, int *out_wait_status) {
     bool is_unlisted = error == ENOENT && !strchr(command[0], '/');
     rig_log("cannot run %s: %s", command[0],
             is_unlisted ? "there is no such command on PATH" : strerror(error));
+    if (is_unlisted && command[1] && strcmp(command[1], "--") == 0)
+        rig_log("if it is part of an option, leave out the space, as in --strict=1 or --device "
+                "cpu,ref");
     return error == ENOENT ? 127 : 126;
 }

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct loaded {
     struct loaded *next;
@@ -59,6 +60,10 @@ static const rig_driver *keep(const rig_driver *driver) {
 rig_status rig_load_driver(const char *path, const rig_driver **out_driver, rig_why *why) {
     char absolute[2 * PATH_MAX];
     rig_absolute_path(path, absolute, sizeof absolute);
+    struct stat found;
+    if (stat(absolute, &found) == 0 && !S_ISREG(found.st_mode)) // dlopen() would wait on a pipe
+        return rig_fail(why, RIG_NOT_FOUND, "cannot load a driver: %s is not a file",
+                        rig_tail_of(path).text);
     void *library = dlopen(absolute, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return rig_fail(why, RIG_NOT_FOUND, "cannot load a driver: %s",
@@ -70,5 +75,7 @@ rig_status rig_load_driver(const char *path, const rig_driver **out_driver, rig_
     const rig_driver *driver = entry.pointer ? entry.call() : NULL;
     RIG_TRY(check_table(rig_tail_of(path).text, driver, why));
     *out_driver = keep(driver);
-    return *out_driver ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to load %.200s", path);
+    return *out_driver
+               ? RIG_OK
+               : rig_fail(why, RIG_NO_MEMORY, "no memory to load %s", rig_tail_of(path).text);
 }

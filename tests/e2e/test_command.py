@@ -52,6 +52,7 @@ def test_check(device):
         ("run --devise cpu -- echo started", 2, "no option --devise; the nearest is --device"),
         ("run --", 2, "needs a command"),
         ("run -- lama-cli", 127, "lama-cli: there is no such command"),
+        ("run --device cpu, ref -- echo started", 127, "leave out the space"),
         ("run -- /dev/null", 126, "Permission denied"),
         ("explain --what-if MUL -- echo started", 2, "needs changes such as +MUL_MAT"),
         ("explain --html /no/such/page.html -- echo started", 2, "page.html: No such file"),

@@ -39,6 +39,7 @@ def test_a_model_is_not_read_in_place_of_a_case(tmp_path):
 def test_pipes(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     assert "a pipe that nothing writes to" in refusal("compile", tmp_path / "pipe")
+    assert "not a file" in run(COMMAND, "check", "--device", tmp_path / "pipe", check=False).err
     endless = 'exec "$0" "$1" - </dev/zero'
     assert "limit of 64 MiB" in run("sh", "-c", endless, COMMAND, "compile", check=False).err
     assert "not a case" in run("sh", "-c", endless, COMMAND, "check", check=False).err

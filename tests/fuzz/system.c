@@ -1,5 +1,6 @@
 // Files in /proc and /sys, every one of which appears to hold the input.
 #include "base/system.h"
+#include "base/cores.h"
 #include "drivers/rknpu/board.h"
 #include "fuzz/fuzz.h"
 
@@ -22,6 +23,8 @@ static bool take(const char *input, size_t size) {
     size_t available, total;
     rig_host_memory(&available, &total);
     REQUIRE(available <= total, "");
+    cpu_set_t cores;
+    REQUIRE(!rig_find_big_cores(&cores), "all the cores are alike");
     char version[32];
     rig_npu_kernel_version(version, sizeof version);
     REQUIRE(!strchr(version, '\n'), version);

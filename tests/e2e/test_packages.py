@@ -76,7 +76,9 @@ def package(request, tmp_path_factory):
 
 
 def old_llama(package):
-    """llama.cpp's smallest program, built for Debian 11. Unoptimised, it compiles much sooner."""
+    """llama.cpp's smallest program, for Debian 11. Unoptimised, it compiles much sooner."""
+    if package.processor == platform.machine() and hosts.conda_client():
+        return hosts.packaged_llama() / "llama-simple"
     source = hosts.llama_source()
     name = f"debian-11-{package.architecture}" + str(source).replace(os.sep, "-")
     build = cache_dir() / "hosts" / name

@@ -153,6 +153,33 @@ void rig_prefer_huge_pages(void *pages, size_t size) {
     madvise(pages, size, MADV_HUGEPAGE);
 }
 
+// Some emulators take the advice without following it, which the first byte shows.
+void rig_pages_clear(void *pages, size_t size) {
+    volatile char *first = pages;
+    *first = 1;
+    if (madvise(pages, size, MADV_DONTNEED) != 0 || *first != 0)
+        memset(pages, 0, size);
+}
+
+static bool is_all_zeros(const char *bytes, size_t size) {
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+void rig_pages_copy_sparsely(char *to, const char *from, size_t size) {
+    size_t page = sysconf(_SC_PAGESIZE), done = 0;
+    for (size_t start = (page - (uintptr_t)to % page) % page, end; start < size;
+         start = end + page) {
+        for (end = start; end + page <= size && is_all_zeros(from + end, page);)
+            end += page;
+        if (end == start)
+            continue;
+        memcpy(to + done, from + done, start - done);
+        rig_pages_clear(to + start, end - start);
+        done = end;
+    }
+    memcpy(to + done, from + done, size - done);
+}
+
 bool rig_is_mapped_file(const void *bytes, size_t size) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)

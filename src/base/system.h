@@ -32,9 +32,15 @@ void rig_pages_free(void *pages, size_t size);
 // Makes such pages quicker to touch for the first time and to stride across, if the system can.
 void rig_prefer_huge_pages(void *pages, size_t size);
 
+// Zeroes them all, by giving them back if the system allows.
+void rig_pages_clear(void *pages, size_t size);
+// As memcpy() to some part of them, but any page that would hold only zeros is given back.
+void rig_pages_copy_sparsely(char *to, const char *from, size_t size);
+
 // True if the bytes are all in one shared mapping of a file, so that dropping pages loses nothing.
 bool rig_is_mapped_file(const void *bytes, size_t size);
-// Drops the pages that lie wholly within such bytes. They are read in again if they are touched.
+// Drops the pages that lie wholly within the bytes. A file's are read in again if they are touched,
+// and any others lose their contents.
 void rig_drop_mapped_pages(const void *bytes, size_t size);
 
 // Pages that grow on demand and keep no contents when they do. Start from a zeroed one.

@@ -49,14 +49,27 @@ static void memset_tensor(ggml_buffer *buffer, ggml_tensor *tensor, uint8_t valu
 
 static void set_tensor(ggml_buffer *buffer, ggml_tensor *tensor, const void *data, size_t offset,
                        size_t size) {
-    memcpy(open_for_writing(buffer, tensor->data + offset, size), data, size);
+    // The host keeps its own copy of an attention mask, which deep in a prompt is large and mostly
+    // 0.
+    enum { LARGE = 2 << 20 };
+    char *to = open_for_writing(buffer, tensor->data + offset, size);
+    if (size >= LARGE && rig_is_compute_buffer(buffer) && memory_of(buffer)->owns_bytes)
+        rig_pages_copy_sparsely(to, data, size);
+    else
+        memcpy(to, data, size);
 }
 
 static void clear(ggml_buffer *buffer, uint8_t value) {
     const rig_memory *memory = memory_of(buffer);
-    if (memory->owns_bytes) // a KV cache: every page is about to be touched, and will be read often
-        rig_prefer_huge_pages(memory->bytes, memory->size);
-    memset(open_for_writing(buffer, memory->bytes, memory->size), value, memory->size);
+    char *bytes = open_for_writing(buffer, memory->bytes, memory->size);
+    // This is a KV cache. If it will live on the device, it need take none of the host's memory.
+    if (memory->owns_bytes && memory->device->info.own_memory && value == 0) {
+        rig_pages_clear(bytes, memory->size);
+        return;
+    }
+    if (memory->owns_bytes) // every page is about to be touched, and will be read often
+        rig_prefer_huge_pages(bytes, memory->size);
+    memset(bytes, value, memory->size);
 }
 
 static rig_status open_for_reading(ggml_buffer *buffer, const ggml_tensor *tensor, size_t offset,

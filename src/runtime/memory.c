@@ -88,6 +88,9 @@ static rig_status claim(rig_memory *memory, rig_range range, bool on_mirror, boo
         return on_mirror ? no_bookkeeping(why) : abandon_mirror(memory, why);
     if (reads)
         RIG_TRY(refresh(memory, range, on_mirror, why));
+    // Saving or restoring a cache must not leave a second copy of it with the host.
+    if (on_mirror && reads && writes && memory->owns_bytes && !rig_ranges_cover(there, range))
+        rig_drop_mapped_pages(memory->bytes + range.start, range.end - range.start);
     if (writes) {
         rig_ranges_remove(here, range);
         rig_ranges_add(there, range);

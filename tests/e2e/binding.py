@@ -54,8 +54,16 @@ call("gallocr_alloc_graph", call("gallocr_new", buffer_type), graph)
 call("backend_tensor_set", x, (c_float * COUNT)(3), c_size_t(0), c_size_t(4 * COUNT))
 
 seen["one thread"] = compute_with(1)
+# Another context, whose graph hides nothing.
+lone = call("neg", context, call("new_tensor_1d", context, 0, c_int64(1)))
+call("build_forward_expand", other_graph := call("new_graph", context), lone)
+call("gallocr_alloc_graph", call("gallocr_new", buffer_type), other_graph)
+call("backend_graph_compute", call("backend_dev_init", device, None), other_graph)
 seen["y"] = first_element(y)
 seen["unmarked"] = str(first_element(unmarked))
+before = len(os.listdir("/proc/self/task"))
+call("backend_graph_compute", call("backend_dev_init", device, None), graph)
+seen["threads of a backend never told"] = len(os.listdir("/proc/self/task")) - before
 seen["four threads"] = compute_with(4)
 Stop = ctypes.CFUNCTYPE(c_bool, c_void_p)
 stop = Stop(lambda data: True)

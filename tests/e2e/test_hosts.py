@@ -15,18 +15,25 @@ from running import libggml, packaged, rig, run
 BRIEFLY = ["-p", "8", "-n", "2", "-r", "1"]
 
 
-def check_binding(host):
-    result = run(sys.executable, Path(__file__).with_name("binding.py"), libggml(host), PLUGIN)
+def check_binding(host, env=None):
+    result = run(
+        sys.executable, Path(__file__).with_name("binding.py"), libggml(host), PLUGIN, env=env
+    )
     seen = json.loads(result.out)
     assert seen["devices"].count("RIG0") == 1
     assert seen["y"] == -81
     n_started = min(4, len(os.sched_getaffinity(0))) - 1
     assert seen["one thread"] == [0, 0] and seen["four threads"] == [0, n_started]
+    assert seen["threads of a backend never told"] == 0
     assert seen["stopped"] == 1
     assert seen["unmarked"] == "nan" and "had not marked as an output" in result.err
     assert 0 < seen["memory"][0] <= seen["memory"][1]
     assert seen["memory"][1] <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
     assert seen["huge buffer"] is None and "cannot allocate" in result.err
+
+
+def test_a_host_that_openmp_has_pinned_still_gets_its_threads(llama):
+    check_binding(llama, {"LD_PRELOAD": "libgomp.so.1", "OMP_PROC_BIND": "true"})
 
 
 @pytest.mark.parametrize("build", hosts.PACKAGED_BUILDS)

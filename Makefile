@@ -12,8 +12,8 @@ TEST_PACKAGES := espeak-ng pkg-config groff-base bash-completion zsh fish
 build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
-.PHONY: all install deb python demo unit-test test test-full test-arm64 bench bench-cpu op-table \
-	lint format clean
+.PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
+	op-table lint format clean
 
 all:
 	@tools/need-packages build-essential cmake
@@ -51,6 +51,10 @@ test-full: unit-test python
 	@tools/need-packages $(TEST_PACKAGES) mesa-vulkan-drivers
 	-@tools/need-packages chromium
 	$(PYTHON) -m pytest --slow
+
+test-threads: python
+	@tools/need-packages build-essential cmake libcmocka-dev
+	CMAKE_FLAGS="$(CMAKE_FLAGS)" tools/check-threads "$(BUILD)/threads" $(PYTHON) $(ARGS)
 
 # Running a model is left to test-full, because it needs llama.cpp built for Arm.
 test-arm64: python

@@ -119,6 +119,9 @@ static void expect_in_child(const char *name, bool (*holds)(rig_program *, user 
 }
 
 TEST(forked_child_carries_on_with_threads_of_its_own) {
+#if defined(__SANITIZE_THREAD__)
+    skip(); // which cannot follow a thread started after a fork
+#endif
     expect_in_child("cpu", carries_on_with_threads);
     expect_in_child("ref", carries_on);
 }

@@ -48,7 +48,10 @@ ggml_device *open_libggml(const char *path) {
 #define FIND(result, name, parameters) find(library, "ggml_" #name, &ggml.name);
     EACH_FUNCTION(FIND)
     RIG_EACH_HOST_FUNCTION(FIND)
-    return ggml.backend_dev_by_type(GGML_DEVICE_CPU);
+    ggml_device *cpu = ggml.backend_dev_by_type(GGML_DEVICE_CPU);
+    // The host makes this list at first use, behind a guard that ThreadSanitizer cannot see.
+    ((void *(*)(ggml_device *))rig_host_extension(cpu, "ggml_backend_dev_get_extra_bufts"))(cpu);
+    return cpu;
 }
 
 ggml_registry *ggml_backend_init(void);

@@ -85,6 +85,11 @@ static void be_the_child(int nth, bool lasts) {
     use_everything();
     shared->n_nodes = nodes_run_on(name) - n_nodes;
     shared->n_held = resources_held();
+    if (nth == 0) {
+        use_everything();
+        require(resources_held() == shared->n_held,
+                "one more model and context leave nothing more");
+    }
     require(shared->n_nodes > 0 && nodes_run_on("host") > 0, "the device and the host both work");
     _exit(0);
 }

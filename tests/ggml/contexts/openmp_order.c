@@ -46,6 +46,6 @@ RIG_EXPORTED void GOMP_barrier(void) {
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer chooses this name
 RIG_EXPORTED const char *__tsan_default_suppressions(void) {
-    return "called_from_lib:libomp.so\n";
+    return "called_from_lib:libgomp.so\n";
 }
 #endif

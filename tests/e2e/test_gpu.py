@@ -45,7 +45,7 @@ def test_conformance(gpu, clamp, tmp_path):
     result = run(COMMAND, "check", "--device", gpu.name, env=env, timeout=3600)
     passed = int(re.search(r"in all +(\d+) passed, 0 declined, 0 failed", result.out)[1])
     print(f"{passed} cases, {len(gpu.valid_kernels(tmp_path))} kernels")
-    assert passed >= 620
+    assert passed >= 635
     expect_silence(result)
 
 
@@ -240,6 +240,11 @@ def test_a_server_that_loses_its_device_gives_errors_and_not_answers(gpu, llama,
 @on(*FULLEST)
 def test_any_call_to_the_device_may_fail(gpu):
     gpu.watched().checks("any_call*")
+
+
+@on(*DRIVERS)
+def test_any_allocation_may_fail_while_opening(gpu):
+    gpu.clamped("minimum").checks("opening_*")
 
 
 @on(*DRIVERS)

@@ -1,6 +1,7 @@
 # These need a device, so it is the tests in tests/e2e that run them.
 add_executable(gpu_checks checks.c packed_checks.c ../vulkan/checks.c ../opencl/checks.c)
 target_link_libraries(gpu_checks PRIVATE test_support)
+make_scarce(gpu_checks)
 add_library(watching_vulkan MODULE ../vulkan/watching_loader.c)
 add_library(watching_opencl MODULE ../opencl/watching_loader.c)
 add_library(odd_clblast MODULE ../opencl/odd_clblast.c)

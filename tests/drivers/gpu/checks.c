@@ -6,6 +6,7 @@
 #include "conformance/suite.h"
 #include "support/hidden_cells.h"
 #include "support/random_graph.h"
+#include "support/scarcity.h"
 
 // Compiling for a software device is slow, so `make test` takes every so many cases, from a place
 // that depends on the clamp.
@@ -179,6 +180,20 @@ TEST(it_needs_no_new_kernel_for_a_new_number) {
         expect_matches_reference(on_device(device, text), RIG_AS_F32);
     }
     assert_int_equal(counter("pipelines"), n_before + 1);
+}
+
+TEST(opening_without_memory_says_so_and_leaks_nothing) {
+    int n_held = resources_held();
+    for (int nth = 1, has_refused = true; has_refused; nth++) {
+        rig_device *device;
+        start_scarcity(nth, false);
+        rig_status status = rig_device_open(getenv("OUTRIGGER_DEVICE"), &device, &last_why);
+        has_refused = end_scarcity();
+        if (status != RIG_OK)
+            expect_text(last_why.text, "memory");
+        rig_device_close(device);
+        assert_int_equal(resources_held(), n_held);
+    }
 }
 
 static rig_status open_and_run(const rig_graph *graph) {

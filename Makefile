@@ -1,6 +1,8 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
+# zsh and dash leave the tilde in PREFIX=~/x alone, and CMake would make a folder of that name.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 ARCH := amd64 arm64
 export OUTRIGGER_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/outrigger
 export OUTRIGGER_BUILD := $(abspath $(BUILD))

@@ -91,6 +91,12 @@ def test_a_program_links_the_library_either_way(prefix, tmp_path):
     assert run(tmp_path / "by-pkg-config", "et-sim", env=env).out == expected
 
 
+def test_make_takes_a_tilde_for_the_home_folder():
+    words = ["make", "--dry-run", "install", "PREFIX=~/my tööls"]
+    out = run(*words, env={"HOME": "/home/a user"}, cwd=CHECKOUT).out
+    assert '--prefix "/home/a user/my tööls"' in out
+
+
 @pytest.mark.slow
 def test_a_clone_runs_the_demo_and_installs(llama, tiny, tmp_path, monkeypatch):
     """It is the last commit that is cloned."""

@@ -78,12 +78,19 @@ static ggml_buffer *allocate(void *tensors, ggml_device *device) {
     return ggml.backend_alloc_ctx_tensors_from_buft(tensors, device->get_buffer_type(device));
 }
 
+// ggml gives a name to a weight that has none, in whichever thread first builds a graph on it.
+static ggml_tensor *new_weight(void *tensors, const char *name, int type, int n_rows) {
+    ggml_tensor *weight = ggml.new_tensor_2d(tensors, type, WIDTH, n_rows);
+    snprintf(weight->name, sizeof weight->name, "%s", name);
+    return weight;
+}
+
 bool load_model(model *self, ggml_device *device) {
     alignas(64) static char file[2 * WIDTH * WIDTH];
     *self = (model){device, .tensors = new_tensors()};
-    self->gain = ggml.new_tensor_2d(self->tensors, F32, WIDTH, 1);
-    self->keys = ggml.new_tensor_2d(self->tensors, Q8_0, WIDTH, WIDTH);
-    self->last = ggml.new_tensor_2d(self->tensors, Q4_0, WIDTH, WIDTH);
+    self->gain = new_weight(self->tensors, "gain", F32, 1);
+    self->keys = new_weight(self->tensors, "keys", Q8_0, WIDTH);
+    self->last = new_weight(self->tensors, "last", Q4_0, WIDTH);
     self->allocated = allocate(self->tensors, device);
     if (self->allocated)
         self->mapped = device->buffer_from_host_ptr(device, file, sizeof file, sizeof file);
@@ -91,7 +98,7 @@ bool load_model(model *self, ggml_device *device) {
         free_model(self);
         return false;
     }
-    self->values = ggml.new_tensor_2d(self->tensors, F16, WIDTH, WIDTH);
+    self->values = new_weight(self->tensors, "values", F16, WIDTH);
     ggml.backend_tensor_alloc(self->mapped, self->values, file);
     fill(self->gain, 0, 1, 1, 0.2F);
     fill(self->keys, 0, WIDTH, 2, 0.04F);

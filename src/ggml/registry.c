@@ -26,12 +26,20 @@ static ggml_device *get_device(ggml_registry *self, size_t index) {
     return index < get_device_count(self) ? &devices[index].ggml : NULL;
 }
 
+// With none, llama.cpp's --split-mode row splits by layer. Without the function, it will not load.
+static ggml_buffer_type *no_split_buffer_type(int main_device, const float *shares) {
+    (void)main_device, (void)shares;
+    return NULL;
+}
+
 static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
     (void)self;
     if (strcmp(name, "ggml_backend_set_n_threads") == 0)
         return (ggml_slot)rig_backend_set_threads;
     if (strcmp(name, "ggml_backend_set_abort_callback") == 0)
         return (ggml_slot)rig_backend_set_abort_callback;
+    if (strcmp(name, "ggml_backend_split_buffer_type") == 0)
+        return (ggml_slot)no_split_buffer_type;
     if (strcmp(name, RIG_PROFILE_EXTENSION) == 0)
         return (ggml_slot)rig_backend_profile;
     return NULL;

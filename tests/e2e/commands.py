@@ -21,5 +21,5 @@ def perplexity(host, model, *arguments, context=64, chunks=1):
 
 def complete(server, prompt=PROMPT[:40], n=4, **more):
     """The grammar is there because the server refuses a reply that is not UTF-8."""
-    request = {"prompt": prompt, "n_predict": n, "seed": 1, "ignore_eos": True}
-    return server.ask("/completion", request | {"grammar": "root ::= [a-z]+"} | more)
+    request = {"prompt": prompt, "n_predict": n, "seed": 1, "grammar": "root ::= [a-z]{16}"}
+    return server.ask("/completion", request | more)

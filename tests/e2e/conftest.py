@@ -9,7 +9,7 @@ import gpus
 import hosts
 import models
 from cache import Unavailable
-from running import run
+from running import packaged, run
 
 # So that "stock" means the CPU even on a machine with a GPU.
 os.environ["GGML_VK_VISIBLE_DEVICES"] = ""
@@ -47,6 +47,12 @@ def driver(request):
 @pytest.fixture(scope="session")
 def llama():
     return hosts.pinned_llama()
+
+
+@pytest.fixture(scope="session")
+def llama_9222():
+    """For programs and options that the source build lacks, since that may stand in for `llama`."""
+    return packaged(9222)
 
 
 @pytest.fixture(scope="session")

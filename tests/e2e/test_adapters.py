@@ -7,7 +7,7 @@ import models
 from architectures import BLOCKS, HIDDEN, TINY, WIDTH
 from commands import complete, completion
 from convert_smol import finish
-from drivers import expect_far, stock_logits
+from drivers import QUICK, expect_far, stock_logits
 from make_model import Weights
 
 RANK = 32
@@ -44,6 +44,7 @@ def test_an_adapter_on_quantised_weights(driver, llama, tiny, adapters, kind):
 
 
 @pytest.mark.sanitized
+@pytest.mark.quick_on(*QUICK, "et-sim")
 def test_adapters_are_switched_at_run_time(driver, llama, tiny, adapters):
     scales = [(0, 0), (1, 0), (0, 1), (0, 0.5), (1, 1), (1, 0), (0, 0)]
     n_tokens = 2

@@ -1,9 +1,11 @@
 """The KV cache lives on the device. Here it is saved, restored, shifted and shared."""
 
+import re
+
 import pytest
 
 from commands import PROMPT, complete, completion, perplexity
-from drivers import expect_close, logits_of, stock_logits
+from drivers import QUICK, expect_close, logits_of, stock_logits
 from running import run
 
 # et-sim runs attention only over floats.
@@ -20,16 +22,17 @@ def declining(kind):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("kind", ["q8_0", "transposed"])
+@pytest.mark.quick_on(*QUICK, "et-sim")
 def test_a_saved_prompt_passes_to_and_from_stock(driver, llama, tiny, tmp_path, kind):
     def ours(*command, env):
         return driver.run(*command, env=env, **declining(kind))
 
     def resume(writer, reader, following=None):
         file = tmp_path / f"{writer.__name__}-to-{reader.__name__}"
-        options = [*cache_of(kind), "--prompt-cache", file]
+        options = [*cache_of(kind), "--prompt-cache", file, "-v"]
         writer(*completion(llama, tiny, *options, n=1), env={})
         logits, result = logits_of(reader, completion(llama, tiny, *options, prompt=44), following)
-        assert "session file matches 43 / 48 tokens" in result.err, result.err
+        assert re.search("session file matches 4[34] / 48 tokens", result.err)
         return logits
 
     stock = resume(run, run)
@@ -37,10 +40,22 @@ def test_a_saved_prompt_passes_to_and_from_stock(driver, llama, tiny, tmp_path, 
     expect_close(stock, resume(run, ours, following=stock))
 
 
-def test_upstreams_check_of_saved_state(driver, llama, tiny, tmp_path, monkeypatch):
+def test_upstreams_check_of_saved_state(driver, llama_9222, tiny, tmp_path, monkeypatch):
     """Stock itself fails this with a quantised cache."""
     monkeypatch.chdir(tmp_path)
-    command = [llama / "llama-save-load-state", "-m", tiny, "-c", 512, "-n", 4, "-s", 1, "-t", 1]
+    command = [
+        llama_9222 / "llama-save-load-state",
+        "-m",
+        tiny,
+        "-c",
+        512,
+        "-n",
+        4,
+        "-s",
+        1,
+        "-t",
+        1,
+    ]
     driver.expect_stock_logits(*command)
 
 
@@ -85,7 +100,7 @@ def test_four_sequences_in_one_batch(driver, llama, model_of, name, cache):
 
 @pytest.mark.parametrize("cache", ["-kvu", "-no-kvu"])
 @pytest.mark.quick_on("cpu")
-def test_clients_come_and_go(driver, llama, tiny, cache):
+def test_clients_come_and_go(driver, llama_9222, tiny, cache):
     """Each starts from a copy of one shared prompt."""
     options = [
         "-np",
@@ -100,4 +115,4 @@ def test_clients_come_and_go(driver, llama, tiny, cache):
         "-s",
         1,
     ]
-    driver.expect_stock_logits(llama / "llama-parallel", "-m", tiny, *options, cache, "-t", 1)
+    driver.expect_stock_logits(llama_9222 / "llama-parallel", "-m", tiny, *options, cache, "-t", 1)

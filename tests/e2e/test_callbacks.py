@@ -35,24 +35,34 @@ def expect_stock_nodes(driver, host, model, *arguments):
 
 
 @pytest.mark.parametrize("attention", ["on", "off"])
-def test_every_node_is_shown_with_stocks_values(driver, llama, tiny, attention):
-    expect_stock_nodes(driver, llama, tiny, "-fa", attention)
+def test_every_node_is_shown_with_stocks_values(driver, llama_9222, tiny, attention):
+    expect_stock_nodes(driver, llama_9222, tiny, "-fa", attention)
 
 
-def test_no_node_overflows(driver, llama, model_of):
-    stock = expect_stock_nodes(driver, llama, model_of("loud-products"), "-fa", "off")
+def test_no_node_overflows(driver, llama_9222, model_of):
+    stock = expect_stock_nodes(driver, llama_9222, model_of("loud-products"), "-fa", "off")
     largest = {name: np.abs(values).max() for name, _, values in stock}
     assert min(largest["kq-0"], largest["ffn_out-0"], largest["l_out-1"]) > LARGEST_F16
 
 
 @pytest.mark.parametrize("name", ["twin", "mixture"])
-def test_an_importance_matrix(driver, llama, model_of, tmp_path, name):
+def test_an_importance_matrix(driver, llama_9222, model_of, tmp_path, name):
     (tmp_path / "text").write_text(PROMPT[:400])
 
     def statistics(runner, **more):
         options = ["-f", tmp_path / "text", "-c", 32, "-b", 64, "--chunks", 4, "--process-output"]
         path = tmp_path / "imatrix.gguf"
-        runner(llama / "llama-imatrix", "-m", model_of(name), *options, "-o", path, "-t", 1, **more)
+        runner(
+            llama_9222 / "llama-imatrix",
+            "-m",
+            model_of(name),
+            *options,
+            "-o",
+            path,
+            "-t",
+            1,
+            **more,
+        )
         return {each.name: np.array(each.data) for each in gguf.GGUFReader(path).tensors}
 
     stock = statistics(run)

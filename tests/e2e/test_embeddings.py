@@ -23,12 +23,12 @@ def embed(runner, host, model, *arguments):
     return np.array(json.loads(runner(*command, *options, env=watched() | POISON).out))
 
 
-def test_minilm(driver, llama):
+def test_minilm(driver, llama_9222):
     try:
         model = models.minilm()
     except Unavailable as error:
         pytest.skip(f"no real weights: {error}")
-    stock, ours = (embed(runner, llama, model) for runner in (run, driver.run))
+    stock, ours = (embed(runner, llama_9222, model) for runner in (run, driver.run))
     print(f"NMSE {error_of(stock, ours):.2g}")
     assert ours.shape == (3, 384) and error_of(stock, ours) < 1e-5
     canoe, outrigger, interest = ours

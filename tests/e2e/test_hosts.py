@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import hosts
+from commands import completion
 from logits import expect_stock_predictions
 from outrigger import BUILD, PLUGIN
 from running import libggml, packaged, rig, run
@@ -44,11 +45,21 @@ def test_packaged_builds(build, tiny):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("age", ["oldest", "newest"])
-def test_every_driver_in_other_releases(driver, request, tiny, age):
-    is_oldest = age == "oldest"
-    host = packaged(hosts.PACKAGED_BUILDS[0]) if is_oldest else request.getfixturevalue("native")
-    driver.expect_stock_logits(host / "llama-bench", "-m", tiny, *BRIEFLY, "-t", 1)
+def test_the_oldest_release(driver, tiny):
+    command = [packaged(hosts.PACKAGED_BUILDS[0]) / "llama-bench", "-m", tiny, *BRIEFLY, "-t", 1]
+    driver.expect_stock_logits(*command, adding=["-sm", "row"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arguments",
+    ["-sm row", "-sm tensor", "--load-mode none", "--cpu-moe --moe-cache-mib 4"],
+)
+def test_the_newest_release(driver, native, tiny, model_of, arguments):
+    has_experts = "moe" in arguments
+    command = completion(native, model_of("mixture") if has_experts else tiny)
+    declined_by = ["et-sim"] if has_experts else []
+    driver.expect_stock_logits(*command, adding=arguments.split(), declined_by=declined_by)
 
 
 @pytest.mark.slow

@@ -17,26 +17,26 @@ from running import run
 @pytest.mark.parametrize(
     "way", ["--mmap", "--no-mmap", "--mlock", "--direct-io", "--check-tensors"]
 )
-def test_each_way_of_reading_the_file(driver, llama, tiny, way):
+def test_each_way_of_reading_the_file(driver, llama_9222, tiny, way):
     driver.expect_stock_logits(
-        *completion(llama, models.quantised(tiny, "Q4_0", llama)), adding=[way]
+        *completion(llama_9222, models.quantised(tiny, "Q4_0", llama_9222)), adding=[way]
     )
 
 
 @pytest.mark.parametrize("way", ["--mmap", "--no-mmap"])
-def test_a_model_in_several_files(driver, llama, tiny, tmp_path, way):
-    run(llama / "llama-gguf-split", "--split-max-tensors", 7, tiny, tmp_path / "part")
+def test_a_model_in_several_files(driver, llama_9222, tiny, tmp_path, way):
+    run(llama_9222 / "llama-gguf-split", "--split-max-tensors", 7, tiny, tmp_path / "part")
     first = tmp_path / "part-00001-of-00003.gguf"
-    driver.expect_stock_logits(*completion(llama, first, way))
+    driver.expect_stock_logits(*completion(llama_9222, first, way))
 
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("mapped", [0, 1])
-def test_one_model_takes_anothers_place(driver, llama, tiny, model_of, mapped):
+def test_one_model_takes_anothers_place(driver, llama_9222, tiny, model_of, mapped):
     """The second is likely to get the first's addresses, and finds its plans waiting."""
     files = ",".join(map(str, [tiny, model_of("twin"), tiny]))
     options = ["-p", 40, "-n", 2, "-r", 1, "--no-warmup", "-mmp", mapped, "-t", 1]
-    result = driver.expect_stock_logits(llama / "llama-bench", "-m", files, *options)
+    result = driver.expect_stock_logits(llama_9222 / "llama-bench", "-m", files, *options)
     assert result.report["compiles"] == 2
 
 
@@ -52,11 +52,11 @@ def test_the_server_unloads_an_idle_model_and_loads_it_again(driver, llama, tiny
     driver.expect_stock_server(llama, ["-m", tiny, "-c", 256, "--sleep-idle-seconds", 1], talk)
 
 
-def test_tied_embeddings_cost_no_more_than_an_output_matrix(driver, llama, model_of):
+def test_tied_embeddings_cost_no_more_than_an_output_matrix(driver, llama_9222, model_of):
     """The host looks tokens up in the table, and we multiply by it."""
 
     def cost(name):
-        command = completion(llama, model_of(name, "Q8_0"), "-v", prompt=1, n=2)
+        command = completion(llama_9222, model_of(name, "Q8_0"), "-v", prompt=1, n=2)
         result = driver.expect_stock_logits(*command)
         sizes = dict(re.findall(r"(\w+) model buffer size = +([\d.]+) MiB", result.err)[-2:])
         assert list(sizes) == ["CPU_Mapped", "RIG0"]

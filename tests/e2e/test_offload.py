@@ -5,7 +5,7 @@ import re
 import pytest
 
 from commands import complete, completion
-from drivers import POISON
+from drivers import POISON, QUICK
 from running import rig
 
 
@@ -34,6 +34,7 @@ def test_more_layers_make_no_more_splits(driver, llama, tiny, eight_layers):
 
 
 @pytest.mark.parametrize("attention", ["on", "off"])
+@pytest.mark.quick_on(*QUICK, "et-sim")
 def test_the_cache_stays_with_the_host(driver, llama, tiny, attention):
     command = completion(llama, tiny, "-nkvo", "-fa", attention, "-v")
     result = driver.expect_stock_logits(*command, env=POISON)
@@ -50,7 +51,8 @@ def test_some_layers_stay_with_the_host(driver, llama, tiny, n_layers):
     command = completion(llama, tiny, "-v")
     result = driver.expect_stock_logits(*command, adding=["-ngl", n_layers], env=POISON)
     assert layers_offloaded(result) == n_layers
-    assert "2 (with bs=1)" in result.err  # in a batch, the host's layers also go to its BLAS
+    # In a batch, the host's layers are also split with its BLAS.
+    assert re.search(r"splits = 2\b|, 2 \(with bs=1\)", result.err)
 
 
 @pytest.mark.parametrize("arguments", ["-ot ffn_up=CPU", "--cpu-moe"])

@@ -35,7 +35,7 @@ def test_a_plan_follows_the_cache_as_it_grows(driver, llama, tiny, attention):
 
 @pytest.mark.parametrize("program", ["speculative", "speculative-simple"])
 @pytest.mark.quick_on("cpu", "rknpu-sim")
-def test_speculative_decoding(driver, llama, tiny, model_of, program):
+def test_speculative_decoding(driver, llama_9222, tiny, model_of, program):
     def speculate(n_tokens):
         options = [
             "-md",
@@ -60,7 +60,7 @@ def test_speculative_decoding(driver, llama, tiny, model_of, program):
             "--spec-type",
             "draft-simple",
         ]
-        return driver.expect_stock_logits(llama / f"llama-{program}", "-m", tiny, *options)
+        return driver.expect_stock_logits(llama_9222 / f"llama-{program}", "-m", tiny, *options)
 
     short, long = speculate(20), speculate(60)
     drafted, accepted = (

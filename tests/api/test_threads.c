@@ -128,4 +128,7 @@ TEST(forked_child_carries_on_with_threads_of_its_own) {
 
 TEST(forked_child_is_refused_a_device_that_stays_with_its_parent) {
     expect_in_child("rknpu-sim", is_told_why_not);
+#if !defined(__SANITIZE_THREAD__) // whose build leaves out the simulator
+    expect_in_child("et-sim", is_told_why_not);
+#endif
 }

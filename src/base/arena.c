@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_BLOCK_SIZE = 8 << 10, LARGEST_BLOCK_SIZE = 1 << 20, FIRST_CAPACITY = 16 };
+#ifdef RIG_EXACT_ARENAS // each allocation is then a block, whose bounds AddressSanitizer checks
+enum { FIRST_BLOCK_SIZE = 0, LARGEST_BLOCK_SIZE = 0 };
+#else
+enum { FIRST_BLOCK_SIZE = 8 << 10, LARGEST_BLOCK_SIZE = 1 << 20 };
+#endif
+enum { FIRST_CAPACITY = 16 };
 
 typedef struct rig_arena_block {
     struct rig_arena_block *next;

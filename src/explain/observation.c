@@ -148,9 +148,9 @@ static double estimate_work(const rig_scene *scene, const rig_seen_tensor *t) {
         return 0;
     double n_elements =
         (double)t->shape[0] * (double)t->shape[1] * (double)t->shape[2] * (double)t->shape[3];
-    if (strncmp(t->op, "MUL_MAT", strlen("MUL_MAT")) == 0)
+    if (strncmp(t->op, "MUL_MAT", strlen("MUL_MAT")) == 0 && t->src[0] != RIG_NONE)
         return n_elements * (double)scene->tensors[t->src[0]].shape[0] / 8;
-    if (strcmp(t->op, "FLASH_ATTN_EXT") == 0)
+    if (strcmp(t->op, "FLASH_ATTN_EXT") == 0 && t->src[1] != RIG_NONE)
         return n_elements * (double)scene->tensors[t->src[1]].shape[1] / 4;
     return t->base == RIG_NONE || t->src[0] == RIG_NONE
                ? n_elements

@@ -1,10 +1,12 @@
-# The parsers that are not in a library are compiled again here.
+# The parsers that are not in a library are compiled again here, and so are arenas, which would
+# hide a stray index from the sanitizers.
 sources_in(harnesses .)
 list(FILTER harnesses EXCLUDE REGEX "/(test_fuzz|libfuzzer).c$")
 set(root ${PROJECT_SOURCE_DIR})
 add_library(harnesses STATIC ${harnesses} ${root}/src/cli/main.c ${root}/examples/ppm.c
             ${root}/examples/safetensors.c ${root}/sim/rknn/chips.c ${root}/sim/rknn/scenario.c
-            ../support/random_graph.c)
+            ${root}/src/base/arena.c ../support/random_graph.c)
+target_compile_definitions(harnesses PRIVATE RIG_EXACT_ARENAS)
 set_source_files_properties(${root}/src/cli/main.c PROPERTIES COMPILE_DEFINITIONS main=command_main)
 target_include_directories(harnesses PRIVATE ${root}/sim ${root}/examples)
 target_link_libraries(harnesses PUBLIC explain etsoc_memory)

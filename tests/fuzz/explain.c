@@ -55,6 +55,8 @@ static size_t make_record(uint64_t key, char *out) {
     t[2].copied_to = t[3].supporters = 1 << CPU;
     t[INPUT].copied_to = 1 << GPU;
     t[WEIGHT].buffer_type = GPU;
+    if (key % 4 == 3) // the observer leaves out a tensor for which it has no room
+        t[0].src[0] = RIG_NONE;
 
     static const struct {
         rig_seen_plan plan;
@@ -78,10 +80,11 @@ static void write_views(const rig_question *question, const char *node) {
     rig_write_json(&text, question);
     rig_write_trace(&text, question);
     REQUIRE(!text.failed, "");
-    for (const char *const *word = FUZZ_LIST("nan", "-nan", "inf", "-inf"); *word; word++) {
-        char field[16];
-        snprintf(field, sizeof field, "\": %s,", *word);
-        REQUIRE(!strstr(text.chars, field), text.chars);
+    // Outside strings, only inf has an i and only nan an "na".
+    bool is_in_string = false; // quotes within one are written as \u0022
+    for (const char *c = text.chars; *c; c++) {
+        is_in_string ^= *c == '"';
+        REQUIRE(is_in_string || !(*c == 'i' || (c[0] == 'n' && c[1] == 'a')), c);
     }
     rig_write_summary(&text, question);
     rig_write_story(&text, question, node, NULL);

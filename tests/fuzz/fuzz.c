@@ -5,15 +5,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+// clang-format off
 #define EACH_TARGET(F)                                                                             \
-    F(graph)                                                                                       \
-    F(case)                                                                                        \
-    F(flags)                                                                                       \
-    F(settings)                                                                                    \
-    F(shires)                                                                                      \
-    F(scenario)                                                                                    \
-    F(pattern) F(names) F(costs) F(cache) F(system) F(image) F(record) F(question) F(safetensors)  \
-        F(ppm)
+    F(graph) F(case) F(flags) F(settings) F(shires) F(scenario) F(pattern) F(names) F(costs)       \
+    F(cache) F(system) F(image) F(record) F(question) F(safetensors) F(ppm)
+// clang-format on
 #define DECLARE(name) extern const fuzz_target fuzz_##name;
 #define POINT_TO(name) &fuzz_##name,
 

@@ -262,7 +262,10 @@ static rig_tensor *parse_node(parser *p, const char *name) {
         draft.into = parse_tensor(p);
         draft.rows = accept(p, "rows") ? parse_tensor(p) : NULL;
     }
-    return at_end(p) ? rig_build_node(p->graph, name, &draft) : NULL;
+    rig_tensor *stored = at_end(p) ? rig_build_node(p->graph, name, &draft) : NULL;
+    if (stored && !rig_verify_overwrites(p->graph->nodes[p->graph->n_nodes - 1], &p->why))
+        p->failed = true;
+    return stored;
 }
 
 static rig_tensor *parse_definition(parser *p, const char *name) {

@@ -156,6 +156,31 @@ bool rig_verify_node(const rig_node *node, rig_why *why) {
     return verify_expression(node, why) && verify_store(node, why);
 }
 
+static bool works_in_place(const rig_node *node, const rig_tensor *read) {
+    rig_op op = node->op;
+    bool can = op == RIG_OP_MAP || op == RIG_OP_COPY || op == RIG_OP_NORM || op == RIG_OP_SOFTMAX ||
+               op == RIG_OP_ROPE ||
+               (op == RIG_OP_GATHER && read != node->src[0] && read != node->src[1]);
+    return can && read->offset == node->dst->offset && rig_extent(read) == rig_extent(node->dst) &&
+           rig_elements(read) == rig_elements(node->dst);
+}
+
+bool rig_verify_overwrites(const rig_node *node, rig_why *why) {
+    if (node->op == RIG_OP_OPAQUE || !rig_overwrites_dst(node))
+        return true;
+    rig_reads reads;
+    rig_node_reads(node, &reads);
+    for (int i = 0; i < reads.count; i++) {
+        const rig_tensor *read = reads.tensors[i];
+        if (read->value == node->dst->value && rig_is_packed(read) &&
+            rig_overlap(rig_tensor_range(read), rig_tensor_range(node->dst)) &&
+            !works_in_place(node, read))
+            return rig_decline(why, "%s would store over %s while still reading it", node->name,
+                               read->name);
+    }
+    return true;
+}
+
 static bool verify_order(const rig_node *node, bool *is_written, rig_why *why) {
     rig_reads reads;
     rig_node_reads(node, &reads);

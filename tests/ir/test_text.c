@@ -26,6 +26,34 @@ TEST(comments_blank_lines_and_windows_files_are_accepted) {
     assert_int_equal(parsed("# a comment\rx = input f32 [4]\ry = neg x\r")->n_nodes, 1);
 }
 
+TEST(a_node_stores_over_what_it_reads_only_where_that_is_safe) {
+    static const struct {
+        const char *statement;
+        bool is_safe;
+    } cases[] = {
+        {"neg top into top", true},
+        {"norm top into top", true},
+        {"matmul top top into bottom", true},
+        {"matmul top top into top", false},
+        {"matmul top top then add _ bottom into bottom", false},
+        {"neg top into middle", false},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        char text[256];
+        snprintf(text, sizeof text,
+                 "s = state f32 [4,8]\ntop = view s f32 [4,4]\n"
+                 "middle = view s f32 [4,4] offset=32\nbottom = view s f32 [4,4] offset=64\n"
+                 "y = %s\n",
+                 cases[i].statement);
+        rig_graph *graph;
+        assert_int_equal(rig_graph_parse(text, &graph, &last_why),
+                         cases[i].is_safe ? RIG_OK : RIG_INVALID);
+        if (!cases[i].is_safe)
+            expect_text(last_why.text, "line 5: y would store over");
+        rig_graph_free(graph);
+    }
+}
+
 TEST(an_error_gives_its_line_and_what_was_needed) {
     static const char *const cases[][2] = {
         {"y = neg z", "z is not defined"},

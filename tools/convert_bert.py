@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gguf
 
-from convert_smol import add_weight, finish
+from convert_smol import add_weight, finish, start_transformer
 from hub import Repository
 
 LAYER_PARTS = {
@@ -41,13 +41,7 @@ def add_tokenizer(writer: gguf.GGUFWriter, repository: Repository) -> None:
 
 def write(repository: Repository, path: Path) -> None:
     config, weights = repository.json("config.json"), repository.weights()
-    writer = gguf.GGUFWriter(path, "bert")
-    writer.add_name(repository.name)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(config["num_attention_heads"])
+    writer = start_transformer(path, "bert", repository.name, config)
     writer.add_layer_norm_eps(config["layer_norm_eps"])
     writer.add_causal_attention(False)
     writer.add_pooling_type(gguf.PoolingType.MEAN)

@@ -38,6 +38,19 @@ def add_weight(writer: gguf.GGUFWriter, name: str, values: np.ndarray) -> None:
     writer.add_tensor(name, values.astype(np.float16) if values.ndim > 1 else values)
 
 
+def start_transformer(
+    path: Path, architecture: str, name: str, config: dict[str, Any]
+) -> gguf.GGUFWriter:
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_name(name)
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    return writer
+
+
 def finish(writer: gguf.GGUFWriter) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
     writer.write_header_to_file()
@@ -79,13 +92,7 @@ def write_decoder(repository: Repository, path: Path) -> None:
     weights = {name.replace("text_model.", ""): w for name, w in repository.weights().items()}
     head_size = config["hidden_size"] // config["num_attention_heads"]
 
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_name(repository.name)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(config["num_attention_heads"])
+    writer = start_transformer(path, "llama", repository.name, config)
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_rope_dimension_count(head_size)
     writer.add_rope_freq_base(config["rope_theta"])

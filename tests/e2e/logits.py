@@ -27,7 +27,8 @@ def predictions(host, model, *arguments, device=None, context=128, chunks=1, env
     """Log probabilities for the second half of each chunk, and the result of the run."""
     with tempfile.TemporaryDirectory() as folder:
         text, saved = Path(folder, "text"), Path(folder, "logits")
-        text.write_text(PROSE)
+        # The host's tokeniser takes quadratic time, so it gets little more than will be used.
+        text.write_text(PROSE[: 8 * context * max(chunks, 2)])
         command = [host / "llama-perplexity", "-m", model, "-f", text, "-c", context, "-b", context]
         command += ["--chunks", chunks, "--kl-divergence-base", saved, "--no-warmup", *arguments]
         result = rig(*command, device=device, env=env) if device else run(*command)

@@ -1,6 +1,7 @@
 // Times the compiler and the runtime on a Llama-shaped graph. The device is cpu with its kernels
 // taken out, so a replay's time is the runtime's alone.
 #include "api/evaluate.h"
+#include "base/system.h"
 #include "base/text.h"
 #include "check.h"
 #include "cli/bench_median.h"

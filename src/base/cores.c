@@ -1,10 +1,11 @@
 #include "base/cores.h"
 
-#include "base/system.h"
+#include "base/paths.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 // The scheduler's own measure, out of 1024; 0 if there is none.

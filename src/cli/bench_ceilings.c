@@ -1,5 +1,7 @@
 #include "cli/bench_ceilings.h"
 
+#include "base/host_memory.h"
+#include "base/pages.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "cli/bench_median.h"

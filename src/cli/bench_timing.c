@@ -1,6 +1,8 @@
 #include "cli/bench_timing.h"
 
 #include "api/program.h"
+#include "base/pages.h"
+#include "base/system.h"
 #include "base/util.h"
 #include "cli/bench_median.h"
 #include "conformance/samples.h"

@@ -2,7 +2,7 @@
 #include "cli/launch.h"
 
 #include "base/log.h"
-#include "base/system.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "base/variables.h"

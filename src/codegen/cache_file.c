@@ -1,10 +1,10 @@
 #include "codegen/cache_file.h"
 
 #include "base/reading.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "base/variables.h"
+#include "base/writing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "codegen/gpu.h"
 
 #include "base/settings.h"
-#include "base/system.h"
 #include "base/util.h"
+#include "base/writing.h"
 #include "codegen/cache_file.h"
 #include "codegen/kernels.h"
 #include "codegen/lower.h"

@@ -1,5 +1,6 @@
 #include "explain/profiler.h"
 
+#include "base/system.h"
 #include "ir/ops.h"
 
 #include <stdlib.h>

@@ -2,8 +2,10 @@
 
 #include "base/counters.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/writing.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

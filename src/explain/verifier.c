@@ -1,6 +1,7 @@
 #include "explain/verifier.h"
 
 #include "base/log.h"
+#include "base/writing.h"
 #include "conformance/capture.h"
 #include "explain/report.h"
 

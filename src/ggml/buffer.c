@@ -1,7 +1,7 @@
 // ggml's buffers: host address space that we do not call host memory, so that every access comes
 // through here and a device's copies can be kept right.
 #include "base/log.h"
-#include "base/system.h"
+#include "base/pages.h"
 #include "base/util.h"
 #include "ggml/hidden.h"
 #include "ggml/plugin.h"
@@ -49,8 +49,8 @@ static void memset_tensor(ggml_buffer *buffer, ggml_tensor *tensor, uint8_t valu
 
 static void set_tensor(ggml_buffer *buffer, ggml_tensor *tensor, const void *data, size_t offset,
                        size_t size) {
-    // The host keeps its own copy of an attention mask, which deep in a prompt is large and mostly
-    // 0.
+    // The host keeps its own copy of an attention mask, which deep in a prompt is large and
+    // mostly zeros.
     enum { LARGE = 2 << 20 };
     char *to = open_for_writing(buffer, tensor->data + offset, size);
     if (size >= LARGE && rig_is_compute_buffer(buffer) && memory_of(buffer)->owns_bytes)

@@ -1,8 +1,8 @@
 #include "passes/dump.h"
 
 #include "base/log.h"
-#include "base/system.h"
 #include "base/text.h"
+#include "base/writing.h"
 #include "ir/print.h"
 
 #include <errno.h>

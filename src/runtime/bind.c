@@ -1,5 +1,6 @@
 #include "runtime/bind.h"
 
+#include "base/pages.h"
 #include "base/util.h"
 #include "runtime/folded.h"
 #include "runtime/memory.h"

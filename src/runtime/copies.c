@@ -1,6 +1,6 @@
 #include "runtime/copies.h"
 
-#include "base/system.h"
+#include "base/pages.h"
 #include "base/util.h"
 #include "ir/graph.h"
 #include "runtime/memory.h"

@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "base/host_memory.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/system.h"

@@ -1,11 +1,12 @@
 #include "runtime/loader.h"
 
-#include "base/system.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "drivers/drivers.h"
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

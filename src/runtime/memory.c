@@ -1,6 +1,7 @@
 #include "runtime/memory.h"
 
-#include "base/system.h"
+#include "base/host_memory.h"
+#include "base/pages.h"
 #include "base/util.h"
 
 #include <stdlib.h>

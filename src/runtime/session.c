@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include "base/pages.h"
+#include "base/system.h"
 #include "base/util.h"
 #include "runtime/bind.h"
 #include "runtime/folded.h"

@@ -4,7 +4,7 @@
 #define RIG_RUNTIME_SESSION_H
 
 #include "base/cores.h"
-#include "base/system.h"
+#include "base/pages.h"
 #include "runtime/plan.h"
 #include "runtime/workers.h"
 

@@ -4,6 +4,7 @@
 #include "runtime/workers.h"
 
 #include "base/cores.h"
+#include "base/pages.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "runtime/crowding.h"

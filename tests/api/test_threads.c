@@ -1,4 +1,5 @@
 // The C API from several threads, and in a forked child. CI also runs it under ThreadSanitizer.
+#include "base/system.h"
 #include "conformance/samples.h"
 #include "support/surroundings.h"
 

@@ -1,7 +1,7 @@
 // libFuzzer's way into the harness that FUZZ_TARGET names; with none, this lists them. FUZZ_CORPUS
 // is a folder to put its samples and its dictionary in.
-#include "base/system.h"
 #include "base/text.h"
+#include "base/writing.h"
 #include "fuzz/fuzz.h"
 
 #include <limits.h>

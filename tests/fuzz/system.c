@@ -1,6 +1,7 @@
 // Files in /proc and /sys, every one of which appears to hold the input.
-#include "base/system.h"
 #include "base/cores.h"
+#include "base/host_memory.h"
+#include "base/pages.h"
 #include "drivers/rknpu/board.h"
 #include "fuzz/fuzz.h"
 

@@ -1,3 +1,4 @@
+#include "base/pages.h"
 #include "conformance/samples.h"
 #include "runtime/memory.h"
 #include "support/testing.h"

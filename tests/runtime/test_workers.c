@@ -1,3 +1,4 @@
+#include "base/system.h"
 #include "conformance/samples.h"
 #include "support/testing.h"
 

@@ -1,5 +1,7 @@
 #include "support/surroundings.h"
 
+#include "base/writing.h"
+
 #include <ftw.h>
 #include <limits.h>
 #include <sys/stat.h>

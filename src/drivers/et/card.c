@@ -1,6 +1,6 @@
 #include "drivers/et/card.h"
 
-#include "base/system.h"
+#include "base/paths.h"
 #include "base/variables.h"
 
 #include <ctype.h>

@@ -1,5 +1,5 @@
 // Each block is one buffer or one texture.
-#include "base/system.h"
+#include "base/host_memory.h"
 #include "base/util.h"
 #include "drivers/opencl/opencl.h"
 

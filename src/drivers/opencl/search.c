@@ -1,5 +1,5 @@
 // Finds an OpenCL library that has devices, and one of those.
-#include "base/system.h"
+#include "base/paths.h"
 #include "base/util.h"
 #include "base/variables.h"
 #include "drivers/opencl/opencl.h"

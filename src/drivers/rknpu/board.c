@@ -1,6 +1,6 @@
 #include "drivers/rknpu/board.h"
 
-#include "base/system.h"
+#include "base/paths.h"
 #include "base/util.h"
 
 #include <dirent.h>

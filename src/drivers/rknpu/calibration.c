@@ -2,6 +2,7 @@
 #include "base/reading.h"
 #include "base/system.h"
 #include "base/text.h"
+#include "base/writing.h"
 #include "drivers/rknpu/operands.h"
 #include "drivers/rknpu/trials.h"
 

@@ -1,6 +1,6 @@
 #include "drivers/rknpu/heap.h"
 
-#include "base/system.h"
+#include "base/host_memory.h"
 #include "base/util.h"
 
 #include <string.h>

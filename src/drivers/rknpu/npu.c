@@ -1,6 +1,7 @@
 #include "drivers/rknpu/npu.h"
 
-#include "base/system.h"
+#include "base/host_memory.h"
+#include "base/paths.h"
 #include "base/variables.h"
 #include "drivers/rknpu/descriptors.h"
 #include "drivers/rknpu/runs.h"

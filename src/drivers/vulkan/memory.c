@@ -1,5 +1,5 @@
 // Blocks are buffers inside a few large allocations, since a device may allow only 4096 of those.
-#include "base/system.h"
+#include "base/host_memory.h"
 #include "base/util.h"
 #include "drivers/vulkan/vulkan.h"
 

@@ -1,8 +1,8 @@
 // A transport, driven directly with kernels made for the purpose. It is et-sim unless ET_TRANSPORT
 // names another library. With ET_RECORD set, the instructions' results are written to that file.
 #include "base/half.h"
+#include "base/paths.h"
 #include "base/reading.h"
-#include "base/system.h"
 #include "base/util.h"
 #include "drivers/et/card.h"
 #include "kernels/misuse.h"

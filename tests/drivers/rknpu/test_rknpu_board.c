@@ -1,4 +1,5 @@
 // Finding the chip, the kernel's driver and the library, and reading the settings.
+#include "base/paths.h"
 #include "base/util.h"
 #include "drivers/rknpu/npu.h"
 #include "support/npu.h"

@@ -1,4 +1,5 @@
 // Which nodes the NPU gets, and how it runs them.
+#include "base/pages.h"
 #include "base/util.h"
 #include "drivers/drivers.h"
 #include "passes/passes.h"

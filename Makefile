@@ -15,7 +15,7 @@ build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
 .PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
-	op-table lint format clean
+	bench-arm op-table lint format clean
 
 all:
 	@tools/need-packages build-essential cmake
@@ -77,6 +77,11 @@ bench: python
 
 bench-cpu: all python
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+
+bench-arm: python
+	@tools/need-packages build-essential cmake qemu-user g++-aarch64-linux-gnu \
+		$(if $(findstring --cycles,$(ARGS)),llvm-19)
+	@PYTHONPATH=tools $(PYTHON) bench/arm.py $(ARGS)
 
 op-table: python
 	@tools/need-packages gcc-riscv64-unknown-elf

@@ -61,7 +61,7 @@ static bool share_a_cause(const finder *f, int a, int b) {
     const rig_seen_kernel *first = stray_kernel(f, a), *second = stray_kernel(f, b);
     if (first || second)
         return first && second && strcmp(first->device, second->device) == 0 &&
-               say_the_same(first->why_placed, second->why_placed);
+               say_the_same(f->g->nodes[a].why_placed, f->g->nodes[b].why_placed);
     if (x->rule == RIG_RULE_UNKNOWN || y->rule == RIG_RULE_UNKNOWN)
         return x->rule == y->rule && x->backend == y->backend;
     return x->backend == y->backend && is_supported(f, a) == is_supported(f, b) &&
@@ -133,7 +133,7 @@ static void describe(const finder *f, const group *each, rig_text *text) {
     const rig_decision *d = &g->schedule.decisions[each->example];
     rig_text_add(text, " on %s: ", kernel ? kernel->device : rig_backend_name(g, d->backend));
     if (kernel) {
-        rig_text_add(text, "%s", kernel->why_placed);
+        rig_text_add(text, "%s", g->nodes[each->example].why_placed);
     } else if (d->rule != RIG_RULE_UNKNOWN && !is_supported(f, each->example)) {
         rig_text_add(text, "unsupported by %s", rig_backend_name(g, f->backend));
     } else {
@@ -193,18 +193,24 @@ static void add_remedy(const finder *f, const group *each, remedy r, bool is_fir
     rig_text_add(text, ", in %d split%s", r.n_splits, rig_plural(r.n_splits));
 }
 
+static const char *advice_for_stray(const rig_seen_kernel *kernel, const rig_node_view *node) {
+    if (strcmp(kernel->device, "host") == 0)
+        return "Only a kernel in Outrigger for this op and type would change that.";
+    if (!node->is_accepted)
+        return "The device's driver would have to accept them.";
+    // Of those that it accepts, only cost and memory keep any off the device.
+    return strncmp(node->why_placed, "about ", strlen("about ")) == 0
+               ? "--place all would give them to the device."
+               : "Their weights would need more memory, or a smaller type.";
+}
+
 // Returns the changes that the first remedy makes, or NULL.
 static const char *advise(const finder *f, int index, rig_text *text) {
     const group *each = &f->groups[index];
     const rig_seen_kernel *kernel = stray_kernel(f, each->example);
     rig_rule rule = f->g->schedule.decisions[each->example].rule;
     if (kernel) {
-        rig_text_add(text, "%s",
-                     strcmp(kernel->device, "host") == 0
-                         ? "Only a kernel in Outrigger for this op and type would change that."
-                     : strncmp(kernel->why_placed, "about ", strlen("about ")) == 0
-                         ? "--place all would give them to the device."
-                         : "The device's driver would have to accept them.");
+        rig_text_add(text, "%s", advice_for_stray(kernel, &f->g->nodes[each->example]));
         return NULL;
     }
     if (rule == RIG_RULE_UNKNOWN) {

@@ -78,6 +78,8 @@ static void add_node(rig_text *text, const rig_graph_view *g, int index) {
     add_sentence(text, "reason", &reason);
     add_index(text, "split", d->split);
     add_index(text, "kernel", g->nodes[index].kernel);
+    add_string(text, "device_reason",
+               g->nodes[index].kernel == RIG_NONE ? NULL : g->nodes[index].why_placed);
     rig_text_add(text, ", \"seconds\": %.4g", g->nodes[index].seconds);
 }
 

@@ -69,7 +69,7 @@ static void read_graph(rig_observation *o, const rig_chunk *chunk) {
 
 static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_plan *plan) {
     const rig_seen_kernel *seen = (const void *)(plan + 1);
-    const int32_t *covering = (const void *)(seen + plan->n_kernels);
+    const rig_seen_cover *covers = (const void *)(seen + plan->n_kernels);
     rig_split_view *split = &g->splits[g->schedule.decisions[plan->node].split];
     if (split->n_kernels > 0)
         return;
@@ -83,12 +83,14 @@ static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_p
         rig_make_printable(kernel->seen.why_placed);
         rig_make_printable(kernel->seen.held_back);
     }
-    for (int node = 0; node < g->scene.graph.n_nodes; node++) {
-        if (covering[node] == RIG_NONE)
-            continue;
-        g->nodes[node].kernel = split->first_kernel + covering[node];
-        g->kernels[g->nodes[node].kernel].node = node;
-        g->kernels[g->nodes[node].kernel].n_nodes++;
+    for (const rig_seen_cover *cover = covers; cover < covers + plan->n_covers; cover++) {
+        rig_node_view *node = &g->nodes[cover->node];
+        node->kernel = split->first_kernel + cover->kernel;
+        node->is_accepted = cover->is_accepted;
+        memcpy(node->why_placed, cover->why_placed, sizeof node->why_placed);
+        rig_make_printable(node->why_placed);
+        g->kernels[node->kernel].node = cover->node;
+        g->kernels[node->kernel].n_nodes++;
     }
 }
 
@@ -142,7 +144,7 @@ static void read_run(rig_observation *o, rig_graph_view *g, const rig_chunk *chu
         o->runs[o->n_runs++] = run;
 }
 
-// Only to share out the time of a split that another backend ran.
+// Only to share out a time among the nodes of a kernel, or of a split that another backend ran.
 static double estimate_work(const rig_scene *scene, const rig_seen_tensor *t) {
     if (!rig_computes(t))
         return 0;
@@ -155,6 +157,28 @@ static double estimate_work(const rig_scene *scene, const rig_seen_tensor *t) {
     return t->base == RIG_NONE || t->src[0] == RIG_NONE
                ? n_elements
                : (double)scene->tensors[t->src[0]].size / 4;
+}
+
+static void share_among_nodes(rig_observation *o, rig_graph_view *g) {
+    double *split_work = RIG_NEW(&o->arena, double, g->schedule.n_splits + 1);
+    double *kernel_work = RIG_NEW(&o->arena, double, g->n_kernels + 1);
+    if (!split_work || !kernel_work)
+        return;
+    for (int i = 0; i < g->scene.graph.n_nodes; i++) {
+        double work = estimate_work(&g->scene, &g->scene.tensors[i]);
+        split_work[g->schedule.decisions[i].split] += work;
+        if (g->nodes[i].kernel != RIG_NONE)
+            kernel_work[g->nodes[i].kernel] += work;
+    }
+    for (int i = 0; i < g->scene.graph.n_nodes; i++) {
+        rig_node_view *node = &g->nodes[i];
+        int split = g->schedule.decisions[i].split;
+        double work = estimate_work(&g->scene, &g->scene.tensors[i]);
+        if (node->kernel != RIG_NONE && g->kernels && kernel_work[node->kernel] > 0)
+            node->seconds = g->kernels[node->kernel].seconds * work / kernel_work[node->kernel];
+        else if (g->splits[split].n_kernels == 0 && split_work[split] > 0)
+            node->seconds = g->splits[split].seconds * work / split_work[split];
+    }
 }
 
 static void take_means(rig_observation *o, rig_graph_view *g) {
@@ -170,18 +194,7 @@ static void take_means(rig_observation *o, rig_graph_view *g) {
         kernel->copy_seconds *= share;
         kernel->bytes_copied *= share;
     }
-    double *work = RIG_NEW(&o->arena, double, g->schedule.n_splits + 1);
-    for (int i = 0; work && i < g->scene.graph.n_nodes; i++)
-        work[g->schedule.decisions[i].split] += estimate_work(&g->scene, &g->scene.tensors[i]);
-    for (int i = 0; work && i < g->scene.graph.n_nodes; i++) {
-        rig_node_view *node = &g->nodes[i];
-        int split = g->schedule.decisions[i].split;
-        if (node->kernel != RIG_NONE && g->kernels)
-            node->seconds = g->kernels[node->kernel].seconds / g->kernels[node->kernel].n_nodes;
-        else if (g->splits[split].n_kernels == 0 && work[split] > 0)
-            node->seconds = g->splits[split].seconds *
-                            estimate_work(&g->scene, &g->scene.tensors[i]) / work[split];
-    }
+    share_among_nodes(o, g);
 }
 
 static int costlier_first(const void *a, const void *b) {

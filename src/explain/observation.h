@@ -19,6 +19,9 @@ typedef struct rig_node_view {
     int layer;      // or RIG_NONE
     int kernel;     // or RIG_NONE
     double seconds; // its share of its kernel's time, or else of its split's
+    // If it has a kernel:
+    char why_placed[RIG_REASON_SIZE];
+    bool is_accepted;
 } rig_node_view;
 
 typedef struct rig_split_view {

@@ -62,12 +62,21 @@ static void describe_choices(rig_device *device, const rig_node *node, rig_choic
                : "Outrigger's memory, since nothing outside the graph reads it");
 }
 
-static void describe(const rig_profile *profile, rig_seen_kernel *kernels, int32_t *covering,
+static void describe_cover(const rig_node_notes *notes, const rig_origin *origin, int kernel,
+                           rig_seen_cover *cover) {
+    bool has_moved = origin->place != notes->place;
+    cover->kernel = kernel;
+    cover->is_accepted = has_moved ? notes->device_accepts : origin->device_accepts;
+    snprintf(cover->why_placed, sizeof cover->why_placed, "%s",
+             has_moved ? notes->why_placed : origin->why_placed);
+}
+
+static void describe(const rig_profile *profile, rig_seen_kernel *kernels, rig_seen_cover *covers,
                      int n_computing) {
     const rig_profiler *self = (const rig_profiler *)profile;
     const rig_target *target = &self->session->target;
     for (int i = 0; i < n_computing; i++)
-        covering[i] = RIG_NONE;
+        covers[i].kernel = RIG_NONE;
     for (int i = 0; i < profile->n_kernels; i++) {
         const rig_node *node = self->plan->graph->nodes[i];
         rig_place place = node->notes->place;
@@ -87,7 +96,7 @@ static void describe(const rig_profile *profile, rig_seen_kernel *kernels, int32
         }
         for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
             if (origin->number < n_computing)
-                covering[origin->number] = i;
+                describe_cover(node->notes, origin, i, &covers[origin->number]);
     }
 }
 

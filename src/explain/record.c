@@ -67,15 +67,18 @@ static bool is_sound_kernel(const rig_seen_kernel *k, bool is_first) {
 
 static bool is_sound_plan(const rig_seen_plan *plan, size_t size, int n_nodes) {
     if (size < sizeof *plan || !is_below(plan->node, n_nodes) || plan->n_kernels < 1 ||
-        size < sizeof *plan + plan->n_kernels * sizeof(rig_seen_kernel) + n_nodes * sizeof(int32_t))
+        !is_below(plan->n_covers, n_nodes + 1) ||
+        size < sizeof *plan + plan->n_kernels * sizeof(rig_seen_kernel) +
+                   plan->n_covers * sizeof(rig_seen_cover))
         return false;
     const rig_seen_kernel *kernels = (const void *)(plan + 1);
-    const int32_t *covering = (const void *)(kernels + plan->n_kernels);
+    const rig_seen_cover *covers = (const void *)(kernels + plan->n_kernels);
     bool is_sound = true;
     for (int i = 0; i < plan->n_kernels; i++)
         is_sound &= is_sound_kernel(&kernels[i], i == 0);
-    for (int i = 0; i < n_nodes; i++)
-        is_sound &= is_none_or_below(covering[i], plan->n_kernels);
+    for (const rig_seen_cover *c = covers; c < covers + plan->n_covers; c++)
+        is_sound &= is_below(c->node, n_nodes) && is_below(c->kernel, plan->n_kernels) &&
+                    IS_STRING(c->why_placed) && is_bool(&c->is_accepted);
     return is_sound;
 }
 

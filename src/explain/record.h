@@ -7,11 +7,11 @@
 
 #define RIG_RECORD_VARIABLE "OUTRIGGER_RECORD"
 
-enum { RIG_MAX_BACKENDS = 16, RIG_MAX_BUFFER_TYPES = 48, RIG_NONE = -1 };
+enum { RIG_MAX_BACKENDS = 16, RIG_MAX_BUFFER_TYPES = 48, RIG_REASON_SIZE = 320, RIG_NONE = -1 };
 
 typedef enum rig_chunk_kind {
     RIG_CHUNK_GRAPH,   // a rig_seen_graph, then its tensors
-    RIG_CHUNK_KERNELS, // a rig_seen_plan, its kernels, then for each node its kernel or RIG_NONE
+    RIG_CHUNK_KERNELS, // a rig_seen_plan, its kernels, then the nodes that they cover
     RIG_CHUNK_RUN,     // events, of which the first is the whole run
 } rig_chunk_kind;
 
@@ -55,15 +55,22 @@ typedef struct rig_seen_graph {
 
 // One node of one of Outrigger's plans.
 typedef struct rig_seen_kernel {
-    char op[16], device[48], why_placed[320], held_back[640];
+    char op[16], device[48], why_placed[RIG_REASON_SIZE], held_back[640];
     rig_choices choices;
     double operations; // roughly
     bool is_joined, is_on_chosen_device, is_folded;
 } rig_seen_kernel;
 
+// One of ggml's nodes that a kernel covers.
+typedef struct rig_seen_cover {
+    int32_t node, kernel;
+    char why_placed[RIG_REASON_SIZE];
+    bool is_accepted; // by the device, wherever it then ran
+} rig_seen_cover;
+
 typedef struct rig_seen_plan {
-    int32_t node; // one in the split that it runs
-    int32_t n_kernels;
+    _Alignas(rig_seen_kernel) int32_t node; // one in the split that it runs
+    int32_t n_kernels, n_covers;
 } rig_seen_plan;
 
 typedef enum rig_event_kind {
@@ -88,12 +95,12 @@ bool rig_is_sound_chunk(const rig_chunk *chunk, const rig_seen_graph *graph);
 
 // The plugin's account of a backend's latest graph.
 typedef struct rig_profile {
-
     int n_kernels, n_events;
     rig_event *events;
-    // Fills in the kernels, and which of them covers each of the graph's computing nodes.
-    void (*describe)(const struct rig_profile *profile, rig_seen_kernel *kernels, int32_t *covering,
-                     int n_computing);
+    // Fills in the kernels, and a cover for each of the graph's computing nodes, in order. Its
+    // `kernel` is RIG_NONE if there is none, and its `node` is left to the caller.
+    void (*describe)(const struct rig_profile *profile, rig_seen_kernel *kernels,
+                     rig_seen_cover *covers, int n_computing);
 } rig_profile;
 
 // The plugin's extension that starts a backend's profile and returns it, or NULL.

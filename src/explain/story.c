@@ -22,7 +22,7 @@ static void add_plain_field(rig_text *text, const char *label, const char *value
 static void add_kernel(rig_text *text, const rig_graph_view *g, int node) {
     const rig_kernel_view *k = &g->kernels[g->nodes[node].kernel];
     rig_text line = {0};
-    rig_text_add(&line, "%s: %s", k->seen.device, k->seen.why_placed);
+    rig_text_add(&line, "%s: %s", k->seen.device, g->nodes[node].why_placed);
     add_field(text, "device", &line);
     add_plain_field(text, "kernel", k->seen.choices.kernel.text);
     add_plain_field(text, "layout", k->seen.choices.layout.text);

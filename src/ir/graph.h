@@ -33,12 +33,6 @@ typedef struct rig_value {
     size_t offset;
 } rig_value;
 
-// One of the application's nodes that an IR node stands for.
-typedef struct rig_origin {
-    int number; // among those that compute, from 0
-    struct rig_origin *next;
-} rig_origin;
-
 typedef enum rig_place {
     RIG_ON_CPU,
     RIG_ON_DEVICE,
@@ -46,6 +40,16 @@ typedef enum rig_place {
     RIG_AT_BIND, // on the CPU, and only when the weights that it reads are new
     RIG_PLACE_COUNT
 } rig_place;
+
+// One of the application's nodes that an IR node stands for.
+typedef struct rig_origin {
+    int number; // among those that compute, from 0
+    // As it was placed, since the nodes that are then fused may each have had their own reason.
+    rig_place place;
+    bool device_accepts;
+    const char *why_placed;
+    struct rig_origin *next;
+} rig_origin;
 
 // Why a pass left a node as it was.
 typedef struct rig_remark {

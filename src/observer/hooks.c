@@ -76,22 +76,25 @@ static void add_event(watch *w, rig_event event) {
 static void record_kernels(watch *w, const rig_profile *profile, const ggml_graph *graph,
                            int node) {
     const rig_snapshot *s = &w->snapshot;
-    size_t size = profile->n_kernels * sizeof(rig_seen_kernel) + s->graph.n_nodes * sizeof(int32_t);
-    rig_seen_kernel *kernels = rig_arena_alloc(&w->arena, size);
-    int32_t *in_order = RIG_NEW(&w->arena, int32_t, graph->n_nodes);
-    if (!kernels || !in_order)
+    size_t kernels_size = profile->n_kernels * sizeof(rig_seen_kernel);
+    rig_seen_kernel *kernels =
+        rig_arena_alloc(&w->arena, kernels_size + graph->n_nodes * sizeof(rig_seen_cover));
+    if (!kernels)
         return;
-    int32_t *covering = (int32_t *)(kernels + profile->n_kernels);
-    for (int i = 0; i < s->graph.n_nodes; i++)
-        covering[i] = RIG_NONE;
-    profile->describe(profile, kernels, in_order, graph->n_nodes);
+    rig_seen_cover *covers = (void *)(kernels + profile->n_kernels);
+    profile->describe(profile, kernels, covers, graph->n_nodes);
+    rig_seen_plan plan = {.node = node, .n_kernels = profile->n_kernels};
     for (int i = 0, n_computing = 0; i < graph->n_nodes; i++) {
         int index = rig_snapshot_find(s, graph->nodes[i]);
-        if (index != RIG_NONE && !s->tensors[index].is_view && !s->tensors[index].is_skipped)
-            covering[index] = in_order[n_computing++];
+        if (index == RIG_NONE || s->tensors[index].is_view || s->tensors[index].is_skipped)
+            continue;
+        rig_seen_cover cover = covers[n_computing++];
+        cover.node = index;
+        if (cover.kernel != RIG_NONE)
+            covers[plan.n_covers++] = cover;
     }
-    rig_seen_plan plan = {node, profile->n_kernels};
-    rig_record(RIG_CHUNK_KERNELS, s->key, &plan, sizeof plan, kernels, size);
+    rig_record(RIG_CHUNK_KERNELS, s->key, &plan, sizeof plan, kernels,
+               kernels_size + plan.n_covers * sizeof *covers);
 }
 
 static void note_split(watch *w, const ggml_backend *backend, const ggml_graph *graph,

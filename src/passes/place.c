@@ -130,6 +130,14 @@ static void withdraw_rule(const rig_compilation *unit, rig_node *node) {
         rig_device_accepts(unit->target->devices[RIG_ON_DEVICE], node, &offer, NULL);
 }
 
+static void tell_origins(const rig_node_notes *notes) {
+    for (rig_origin *origin = notes->origins; origin; origin = origin->next) {
+        origin->place = notes->place;
+        origin->device_accepts = notes->device_accepts;
+        origin->why_placed = notes->why_placed;
+    }
+}
+
 void rig_pass_place(rig_compilation *unit) {
     const rig_graph *graph = unit->graph;
     choice *choices = RIG_NEW(&unit->scratch, choice, graph->n_nodes + 2);
@@ -150,5 +158,6 @@ void rig_pass_place(rig_compilation *unit) {
             withdraw_rule(unit, graph->nodes[i]);
         if (!notes->why_placed)
             notes->why_placed = explain(unit, &choices[i], side);
+        tell_origins(notes);
     }
 }

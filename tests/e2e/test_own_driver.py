@@ -84,6 +84,24 @@ def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver,
     assert report["nodes"]["example"] == 33 * report["graphs"] > 0
 
 
+def test_a_fused_node_keeps_its_own_reason(llama, eight_layers, build_driver):
+    options = {"command": bench(llama, eight_layers)}
+    result, (graph,) = explain("--device", build_driver(), **options)
+    adds = nodes_of(graph, "ADD")
+    assert all(graph["kernels"][node["kernel"]]["op"] != "map" for node in adds)
+    assert all(re.match(r"about [\d.]+ us on the device", node["device_reason"]) for node in adds)
+
+    (by_cost,) = [each for each in graph["causes"] if "16 ADD" in each["what"]]
+    (declined,) = [each for each in graph["causes"] if "the card only adds" in each["what"]]
+    assert by_cost["advice"].startswith("--place all") and "MUL_MAT" not in by_cost["what"]
+    assert "accept" in declined["advice"]
+    # However long its kernel took, an ADD is a small part of it.
+    assert adds[0]["seconds"] < graph["kernels"][adds[0]["kernel"]]["seconds"] / 10
+
+    result, _ = explain("--device", build_driver(), "--node", "ffn_inp-1", **options)
+    assert re.search(r"device +cpu: about [\d.]+ us on the device", result.out)
+
+
 def test_verify_finds_a_bug_and_check_replays_it(llama, tiny, build_driver, tmp_path):
     good, bad = build_driver(), build_driver("libbad.so", WRONG_PRODUCT)
     options = {"options": ["--verify", "--place", "all"], "cwd": tmp_path}

@@ -7,6 +7,7 @@ import pytest
 
 import architectures
 import models
+from explaining import bench, explain
 from logits import expect_stock_predictions, mean_divergence, predictions
 from outrigger import BUILD, COMMAND
 from pictures import describe
@@ -138,6 +139,13 @@ def test_verify_allows_for_the_pipelines_rounding(llama, tiny_q8, tmp_path, pipe
     env = EVERYTHING | {"RKNPU_HYBRID": pipeline}
     result = rig(*command, device=SIM, options=["--verify"], env=env, cwd=tmp_path)
     assert result.report["counters"]["regions_verified"] >= 30
+
+
+def test_explain_says_when_the_npu_lacks_only_memory(llama, eight_layers):
+    env = EVERYTHING | {"OUTRIGGER_RKNPU_MEMORY": "4"}
+    _, (graph,) = explain("--device", SIM, command=bench(llama, eight_layers), env=env)
+    (cause,) = [each for each in graph["causes"] if "its weight needs" in each["what"]]
+    assert re.match(r"\d+ MUL_MAT in ", cause["what"]) and "more memory" in cause["advice"]
 
 
 def test_explain_gives_the_pipeline_and_the_reason(llama, tiny_q8):

@@ -61,9 +61,10 @@ static size_t make_record(uint64_t key, char *out) {
     static const struct {
         rig_seen_plan plan;
         rig_seen_kernel kernel;
-        int32_t covering[N_NODES];
-    } kernels = {
-        {0, 1}, {"matmul", "cpu", "about 2 us here", .operations = 9}, {0, 0, RIG_NONE, RIG_NONE}};
+        rig_seen_cover covers[2];
+    } kernels = {{0, 1, 2},
+                 {"matmul", "cpu", "it only adds", .operations = 9},
+                 {{0, 0, "it only adds", false}, {1, 0, "about 2 us here", true}}};
     static const rig_event events[] = {
         {RIG_EVENT_RUN, 0, 0, 0, 1, 9, 0},     {RIG_EVENT_SPLIT, 0, 0, 0, 1, 5, 0},
         {RIG_EVENT_PREPARE, 0, 0, 0, 1, 1, 0}, {RIG_EVENT_COPY, 0, 0, 1, 2, 1, 512},

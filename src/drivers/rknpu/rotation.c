@@ -49,7 +49,7 @@ INLINE quad within_quad(quad a) {
     return (quad){a[2], a[3], a[0], a[1]} + a * (quad){1, 1, -1, -1};
 }
 
-INLINE void butterflies(quad a, quad b, quad c, quad d, quad *out, int64_t step) {
+INLINE void butterflies(quad a, quad b, quad c, quad d, stored_quad *out, int64_t step) {
     out[0] = (a + b) + (c + d);
     out[step] = (a - b) + (c - d);
     out[2 * step] = (a + b) - (c + d);
@@ -57,15 +57,15 @@ INLINE void butterflies(quad a, quad b, quad c, quad d, quad *out, int64_t step)
 }
 
 // Lengths and steps count quads.
-static void hadamard(quad *x, const quad *signs, int64_t length) {
+static void hadamard(stored_quad *x, const stored_quad *signs, int64_t length) {
     for (int64_t i = 0; i < length; i += 4)
         butterflies(within_quad(x[i] * signs[i]), within_quad(x[i + 1] * signs[i + 1]),
                     within_quad(x[i + 2] * signs[i + 2]), within_quad(x[i + 3] * signs[i + 3]),
                     x + i, 1);
     int64_t step = 4;
     for (; 4 * step <= length; step *= 4)
-        for (quad *group = x; group < x + length; group += 4 * step)
-            for (quad *at = group; at < group + step; at++)
+        for (stored_quad *group = x; group < x + length; group += 4 * step)
+            for (stored_quad *at = group; at < group + step; at++)
                 butterflies(at[0], at[step], at[2 * step], at[3 * step], at, step);
     for (int64_t i = 0; step < length && i < step; i++) {
         quad a = x[i], b = x[i + step];
@@ -74,7 +74,7 @@ static void hadamard(quad *x, const quad *signs, int64_t length) {
     }
 }
 
-static void mix_blocks(const rig_npu_rotation *self, const quad *x, quad *out) {
+static void mix_blocks(const rig_npu_rotation *self, const stored_quad *x, stored_quad *out) {
     enum { WIDTH = SHORTEST_BLOCK / 4 };
     int64_t block = self->block / 4;
     for (int64_t first = 0; first < block; first += WIDTH) {
@@ -91,10 +91,10 @@ static void mix_blocks(const rig_npu_rotation *self, const quad *x, quad *out) {
 
 float *rig_npu_rotate(const rig_npu_rotation *rotation, float *values, float *spare) {
     for (int64_t first = 0; first < rotation->length; first += rotation->block)
-        hadamard((quad *)(values + first), (const quad *)(rotation->signs + first),
+        hadamard((stored_quad *)(values + first), (const stored_quad *)(rotation->signs + first),
                  rotation->block / 4);
     if (rotation->n_blocks == 1)
         return values;
-    mix_blocks(rotation, (const quad *)values, (quad *)spare);
+    mix_blocks(rotation, (const stored_quad *)values, (stored_quad *)spare);
     return spare;
 }

@@ -64,7 +64,8 @@ INLINE quad int4_of(quad x, float inverse) {
 
 static fit fit_of(const float *x, int64_t count, float step) {
     quad xx = {0}, xq = {0}, qq = {0}, absolute = {0};
-    for (const quad *at = (const quad *)x; at < (const quad *)(x + count); at++) {
+    for (const stored_quad *at = (const stored_quad *)x; at < (const stored_quad *)(x + count);
+         at++) {
         quad q = int4_of(*at, 1 / step);
         xx += *at * *at;
         xq += *at * q;
@@ -117,7 +118,7 @@ static float to_nibbles(const rig_npu_rounding *how, float *restrict x, float pe
         x[i] *= inverse;
     float step = how->is_weight ? safe_step(how, x, best_step(how, x)) : best_step(how, x);
     fit f = fit_of(x, count, step);
-    for (quad *at = (quad *)x; at < (quad *)(x + count); at++)
+    for (stored_quad *at = (stored_quad *)x; at < (stored_quad *)(x + count); at++)
         *at = int4_of(*at, 1 / step);
     for (int64_t i = 0; i < count / 2; i++)
         codes[i] = nibbles(x[2 * i], x[2 * i + 1]);

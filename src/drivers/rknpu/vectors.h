@@ -6,8 +6,10 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef float quad __attribute__((vector_size(16)));
 typedef int32_t int_quad __attribute__((vector_size(16)));
+// For pointers into arrays of floats only. GCC 14 for AArch64 crashes if one is passed by value.
+typedef float stored_quad __attribute__((vector_size(16), aligned(4), may_alias));
 
 #if defined(__aarch64__)
 #include <arm_neon.h>

@@ -23,7 +23,7 @@ INLINE void dot_tile(rig_type type, int n_rows, const streams *s, const char *co
         UNROLLED for (int w = 0; w < STREAMS; w++) prefetch_stream(s, rows[w] + i * size, 1);
 #if defined(RIG_WITH_NEON)
         UNROLLED for (int64_t at = 0; at < line; at += 2 * (int64_t)LANES) {
-            float32x4x2_t pairs[STREAMS];
+            vf_pair pairs[STREAMS];
             UNROLLED for (int w = 0; w < STREAMS; w++) pairs[w] =
                 vf_load_two_typed(type, rows[w], i + at);
             UNROLLED for (int64_t v = 0; v < 2; v++) {

@@ -248,17 +248,20 @@ INLINE vf vf_load_typed(rig_type type, const char *row, int64_t index) {
 }
 
 #if defined(RIG_WITH_NEON)
+typedef struct vf_pair {
+    vf val[2];
+} vf_pair;
+
 // Two vectors of them, in one load or a pair.
-INLINE float32x4x2_t vf_load_two_typed(rig_type type, const char *row, int64_t index) {
+INLINE vf_pair vf_load_two_typed(rig_type type, const char *row, int64_t index) {
     if (type == RIG_TYPE_F32)
-        return (float32x4x2_t){
+        return (vf_pair){
             {vf_load_typed(type, row, index), vf_load_typed(type, row, index + LANES)}};
     uint16x8_t halves = vld1q_u16((const uint16_t *)row + index);
     if (type == RIG_TYPE_F16)
-        return (float32x4x2_t){
-            {vf_from_f16(vget_low_u16(halves)), vcvt_high_f32_f16((float16x8_t)halves)}};
-    return (float32x4x2_t){
-        {(vf)vshll_n_u16(vget_low_u16(halves), 16), (vf)vshll_high_n_u16(halves, 16)}};
+        return (vf_pair){
+            {vf_from_f16(vget_low_u16(halves)), (vf)vcvt_high_f32_f16((float16x8_t)halves)}};
+    return (vf_pair){{(vf)vshll_n_u16(vget_low_u16(halves), 16), (vf)vshll_high_n_u16(halves, 16)}};
 }
 #endif
 

@@ -173,7 +173,7 @@ INLINE vf byte_of(vub lanes, int number) {
 
 // For a halved type: the four bytes of each row among which is the scale of half number `number`.
 INLINE vub half_scales(rig_type type, const reader *in, int number) {
-    return type == RIG_TYPE_Q2_K ? in->factors[number / 4] & 15 : in->factors[number / 4];
+    return in->factors[number / 4] & (uint8_t)(type == RIG_TYPE_Q2_K ? 15 : 255);
 }
 
 INLINE void read_k_factors(rig_type type, const reader *in, int block, quad_block *out) {
@@ -199,6 +199,13 @@ INLINE vub lacks_bit(const uint8_t *bits, int block) {
     return vcgezq_s8((vb)(load_bytes(bits) << (uint8_t)(7 - block)));
 }
 
+// GCC 10 rejects a conditional expression between these.
+INLINE vub nibbles_of(vub bytes, bool is_high) {
+    if (is_high)
+        return bytes >> 4;
+    return bytes & 15;
+}
+
 INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t half) {
     ptrdiff_t side = block / 4, place = block % 4, skip = BLOCK / 2 * half;
     if (type == RIG_TYPE_Q2_K) {
@@ -217,7 +224,7 @@ INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t h
             {-32, -32, -32, -32, -16, -16, -16, -16, 0, 0, 0, 0, 16, 16, 16, 16}};
         const rig_q6_k *stored = (const rig_q6_k *)group;
         vub high = load_bytes(stored->high + BLOCK * side + skip);
-        vub top = vqtbl1q_u8(load_bytes(tops[place % 2]), place / 2 ? high >> 4 : high & 15);
+        vub top = vqtbl1q_u8(load_bytes(tops[place % 2]), nibbles_of(high, place / 2));
         return join_nibbles(top, load_bytes(stored->low + BLOCK * (2 * side + place % 2) + skip),
                             place / 2);
     }
@@ -226,7 +233,7 @@ INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t h
             .half[half];
     vub low = load_bytes(k_low_bits_of(type, group, (int)block) + skip);
     if (type == RIG_TYPE_Q4_K)
-        return (vb)(block % 2 ? low >> 4 : low & 15);
+        return (vb)nibbles_of(low, block % 2);
     return join_nibbles(lacks_bit(((const rig_q5_k *)group)->high + skip, (int)block), low,
                         block % 2);
 }

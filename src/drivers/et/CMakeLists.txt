@@ -12,7 +12,7 @@ function(add_et_image image)
     # No floating point and no tables of addresses: vector.h and image.ld say why.
     add_custom_command(
         OUTPUT ${image}
-        COMMAND ${RIG_ET_COMPILER} -std=c11 -O2 -march=rv64im_zicsr -mabi=lp64 -mcmodel=medany
+        COMMAND ${RIG_ET_COMPILER} -std=c11 -O2 ${RIG_ET_ARCHITECTURE} -mabi=lp64 -mcmodel=medany
                 -ffreestanding -nostdlib -fno-jump-tables -fno-strict-aliasing
                 -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${RIG_WERROR}>:-Werror>
                 -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
@@ -26,6 +26,16 @@ endfunction()
 
 # Each case has a folder of its own, so that finding or losing the compiler rebuilds image.c.
 if(RIG_ET_COMPILER AND RIG_ET_OBJDUMP)
+    # Older compilers have the CSR instructions in the base set, and do not know their name.
+    execute_process(
+        COMMAND ${RIG_ET_COMPILER} -march=rv64im_zicsr -mabi=lp64 -fsyntax-only -xc /dev/null
+        RESULT_VARIABLE refusal OUTPUT_QUIET ERROR_QUIET)
+    if(refusal)
+        set(RIG_ET_ARCHITECTURE -march=rv64im CACHE INTERNAL "")
+    else()
+        set(RIG_ET_ARCHITECTURE -march=rv64im_zicsr CACHE INTERNAL "")
+    endif()
+
     set(image_folder ${CMAKE_CURRENT_BINARY_DIR}/kernels)
     file(MAKE_DIRECTORY ${image_folder})
     sources_in(kernel_sources kernels)

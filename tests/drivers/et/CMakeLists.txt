@@ -22,7 +22,7 @@ if(RIG_ET_COMPILER AND RIG_ET_OBJDUMP)
                  ${PROJECT_SOURCE_DIR}/src/drivers/et/kernels/barrier.c)
     add_custom_command(
         OUTPUT boot.elf
-        COMMAND ${RIG_ET_COMPILER} -march=rv64im_zicsr -mabi=lp64 -nostdlib -T ${kernels}/boot.ld
+        COMMAND ${RIG_ET_COMPILER} ${RIG_ET_ARCHITECTURE} -mabi=lp64 -nostdlib -T ${kernels}/boot.ld
                 ${kernels}/boot.S -o boot.elf
         DEPENDS ${kernels}/boot.S ${kernels}/boot.ld)
     add_custom_target(et_test_images DEPENDS probes.elf misuse.elf boot.elf)

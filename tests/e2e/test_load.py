@@ -16,6 +16,7 @@ from running import serving
 # In a token's log-probability. Two unrelated requests differ by over ten times as much.
 TOLERANCE = 0.025
 N_ROUNDS = 4
+CONTEXT = traffic.N_SLOTS * traffic.SLOT_LENGTH
 USUAL_CONTEXT = 4096
 OWN_SIZE = 6  # MiB of code, plans and scratch memory, at any context
 HUGE_PAGES = 4  # MiB, by which rounding up to them can move a figure
@@ -42,7 +43,7 @@ def pid_of(server):
 @functools.cache
 def stock_answers(host, count, longest):
     requests = traffic.mixed_requests(count, longest)
-    with server_for(host, None, "-c", 2048, "-t", 1) as server:
+    with server_for(host, None, "-c", CONTEXT, "-t", 1) as server:
         answers = traffic.send_all(server, [each for each in requests if not each.cancelled])
     firsts = [answer[:1] for answer in answers]
     unlike = sorted(map(traffic.distance, firsts, firsts[1:]))
@@ -74,7 +75,8 @@ def fresh_report(server):
 def test_mixed_requests(llama, name, count, longest, options):
     driver, requests = drivers.find(name), traffic.mixed_requests(count, longest)
     answers, held, size = [], [], count // N_ROUNDS
-    with server_for(llama, driver, "-c", 2048, *options.split()) as server:
+    with server_for(llama, driver, "-c", CONTEXT, *options.split()) as server:
+        traffic.send_each_shape_of_batch(server)
         for first in range(0, count, size):
             answers += filter(None, traffic.send_all(server, requests[first : first + size]))
             held.append(traffic.holdings(pid_of(server)))
@@ -88,13 +90,13 @@ def test_mixed_requests(llama, name, count, longest, options):
     assert "outrigger:" not in server.log and "cancel task" in server.log
 
     # How requests fall into batches is chance, so a rare shape may still be new. The NPU keeps a
-    # context, with its descriptors, for each of a limited number of shapes.
+    # working buffer, with its descriptor, for each of a limited number of sizes.
     assert server.report["compiles"] <= min(halfway["compiles"] + 1, 8)
     kernels = [each["counters"].get("pipelines", 0) for each in (halfway, server.report)]
     assert kernels[1] <= 1.25 * kernels[0]
     before, after = held[-2:]
     assert after["MiB"] <= before["MiB"] + 4
-    assert after["descriptors"] <= before["descriptors"] + (30 if name == "rknpu-sim" else 0)
+    assert after["descriptors"] <= before["descriptors"] + (10 if name == "rknpu-sim" else 0)
 
 
 def peak_mebibytes(host, driver, context, n_tokens, attention):

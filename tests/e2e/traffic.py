@@ -13,6 +13,7 @@ import numpy as np
 from processes import status_of, until
 
 N_SLOTS = 4
+SLOT_LENGTH = 512
 N_CLIENTS = 6  # so some wait for a slot
 MEDIA_MARKER = "<picture>"
 
@@ -77,6 +78,16 @@ def send_all(server, requests):
         answers = list(clients.map(lambda request: send(server, request), requests))
     until(lambda: not any(slot["is_processing"] for slot in server.ask("/slots")))
     return answers
+
+
+def send_each_shape_of_batch(server):
+    """Tall batches and long caches need several long prompts to meet, which chance may put off
+    until the end of a test. What a driver keeps for such a shape would then look like a leak."""
+    for depth in (0, SLOT_LENGTH // 2):
+        for power in range(10):
+            prompt = [300] * depth + [301 + power] * 2**power
+            body = {"prompt": prompt[: SLOT_LENGTH - 8], "n_predict": 1, "id_slot": 0}
+            server.ask("/completion", body | {"grammar": 'root ::= "a"'})
 
 
 def distance(answer, trusted):

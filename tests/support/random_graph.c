@@ -23,8 +23,11 @@ static const char *const steps[] = {
     "t@ = norm A kind=layer eps=0.1\n",
     "t@ = softmax A\n",
     "t@ = matmul w0 A\n",
-    "m@ = matmul w0 A\nn@ = matmul w1 A\nt@ = glu m@ n@\n",
-    "n@ = norm A eps=0.1\nm@ = matmul w1 n@\nt@ = add m@ B\n",
+    "m@ = matmul w0 A precise=1\nn@ = matmul w1 A precise=1\nt@ = glu m@ n@\n",
+    "n@ = norm A eps=0.1\nm@ = matmul w1 n@ precise=1\nt@ = add m@ B\n",
+    // A product with F16 may be rounded to 16 bits, which later steps would magnify.
+    "m@ = matmul w0 A\nn@ = matmul w1 A\nx@ = glu m@ n@\noutput x@\nt@ = tanh B\n",
+    "n@ = norm A eps=0.1\nm@ = matmul w1 n@\nx@ = add m@ B\noutput x@\nt@ = tanh B\n",
     "a@ = norm A eps=0.1\nb@ = norm A eps=0.1\nt@ = mul a@ b@, tanh %0\n",
     "r@ = reduce A kind=mean\nt@ = sub B r@\n",
     "t@ = rope A at dims=8 ratio=0.5\n",

@@ -199,7 +199,8 @@ def test_a_feature_that_fails_its_self_test_is_not_used(gpu, fault, listed, name
     assert f", {listed}," in gpu.description()
     gpu = gpu.watched(FAULT="miscompile", FAULTY_KERNEL="test", FAULTY_WITH=fault)
     result = run(COMMAND, "devices", env=gpu.given(OUTRIGGER_CACHE=tmp_path).env)
-    assert "clamped to mali-g610" in result.out and listed not in result.out
+    (line,) = (each for each in result.out.splitlines() if each.startswith(f"{gpu.name} "))
+    assert "clamped to mali-g610" in line and listed not in line
     assert f"not using {name}, since" in result.err
 
 

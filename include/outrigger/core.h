@@ -54,7 +54,8 @@ typedef enum rig_type {
     RIG_TYPE_COUNT,
 } rig_type;
 
-// Elementwise functions of one operand `a`, or from RIG_FN_ADD to RIG_FN_MAX of two.
+// Elementwise functions of one operand `a`, or from RIG_FN_ADD to RIG_FN_MAX of two. MIN and MAX
+// keep a NaN in `a`. SILU, the GELUs and HARDSWISH are 0 at minus infinity.
 typedef enum rig_fn {
     RIG_FN_ADD,
     RIG_FN_SUB,

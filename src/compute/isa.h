@@ -15,6 +15,12 @@ enum {
     RIG_NARROW_QUERIES = 4 // the most that score_keys() and add_values() take
 };
 
+// The exponential of anything less is subnormal.
+#define RIG_EXP_UNDERFLOW (-87.3F)
+// A key that scores this far below the best has no say in attention, and its products would be
+// subnormal, which is slow.
+#define RIG_NEGLIGIBLE_SCORE (-64.F)
+
 // Rows of floats, `pitch` apart. A pitch of 0 repeats one row.
 typedef struct rig_rows {
     const float *first;
@@ -59,6 +65,8 @@ typedef struct rig_matmul_kernel {
 typedef struct rig_running_softmax {
     float largest[RIG_PANEL], sum[RIG_PANEL];
     float rescale[RIG_PANEL]; // by how much the last keys shrank the weight of earlier ones
+    // Squared lengths: of the error that rounding has put in the weighted values, and of those.
+    float noise[RIG_PANEL], signal[RIG_PANEL];
 } rig_running_softmax;
 
 // Some rows of a KV cache, in F32 or F16.
@@ -76,11 +84,12 @@ static inline const char *rig_cache_row(rig_cache_rows rows, int64_t row) {
     return rows.first + (rows.cells ? rows.cells[row] : row) * rows.stride;
 }
 
-// Rounded to 16 bits, a row has a length of 32767 as a vector, so that no product can overflow.
+// Rounded to 16 bits, a row has this length as a vector, so that no product can overflow.
+#define RIG_FULL_LENGTH 32767.F
+
 typedef struct rig_short_group {
     _Alignas(32) int16_t codes[RIG_GROUP];
     float scale;
-    float ordinary_share; // of its squares, from the elements within twice their root mean
 } rig_short_group;
 
 // Such rows, rig_short_pitch() apart, with room for a multiple of RIG_PANEL of them.
@@ -97,20 +106,35 @@ typedef struct rig_short_block {
     int n_keys;
     int64_t key_length, value_length;
     rig_short_rows keys, values; // a row for each key, and for each element of a value
+    float longest_key;
+    float value_squares[RIG_KEY_BLOCK], all_value_squares; // from measure_values()
 } rig_short_block;
 
 // Products of 16-bit integers, for the instruction sets on which they beat F32.
 typedef struct rig_short_kernels {
     void (*round_group)(const float *x, int length, void *group);
+    // Raises each of RIG_TILE_WIDTH scales to that of the same row of these panels.
+    void (*raise_scales)(const void *panels, int n_panels, float *largest_scales);
+    // Lists the rows of a tile whose results are too small beside their rounding error, and returns
+    // how many. `squares` has the squared length of each row of activations.
+    int (*find_inexact_rows)(const float *tile, const float *squares, int n_rows,
+                             const float *largest_scales, int width, int *out_rows);
+
     // Returns the length, as a vector, of the longest row; infinity if any holds a NaN.
     float (*round_rows)(rig_cache_rows rows, int n_rows, int64_t length, rig_short_rows out);
     // Each column of up to RIG_KEY_BLOCK rows becomes a row.
     void (*round_columns)(rig_cache_rows rows, int n_rows, int64_t length, rig_short_rows out);
     // Makes a panel, no larger than they and their scales are, of RIG_PANEL rows.
     void (*interleave)(rig_short_rows rows, int64_t length, void *panel);
-    // As multiply_panel(), softmax_panel() and multiply_panel() again, for finite scores.
-    void (*attend)(const rig_short_block *block, const void *queries, rig_running_softmax *state,
+    void (*measure_values)(rig_short_block *block);
+    // Whether rounding leaves the scores exact enough. Each length is that of the longest row.
+    bool (*can_score)(float query_length, float key_length);
+    // As multiply_panel(), softmax_panel() and multiply_panel() again, if can_score(). Does nothing
+    // and returns false if rounding the weights and values would cost too much.
+    bool (*attend)(const rig_short_block *block, const void *queries, rig_running_softmax *state,
                    float *weighted);
+    // False if the values have since cancelled, leaving the error too large a share.
+    bool (*ended_exact)(const rig_running_softmax *state, const float *weighted, int64_t length);
 } rig_short_kernels;
 
 typedef struct rig_cpu_isa {
@@ -125,13 +149,13 @@ typedef struct rig_cpu_isa {
     void (*apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
                   int64_t width);
 
-    float (*sum)(const float *x, int64_t count);
+    double (*sum)(const float *x, int64_t count);
     void (*normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
     // out = scale * x + slope * mask, where the mask may be NULL. Returns the largest.
     float (*bias)(const float *x, float scale, const float *mask, float slope, float *out,
                   int64_t count);
-    // x = exp(x - largest). Returns the sum.
-    float (*exponentiate)(float *x, float largest, int64_t count);
+    // x = exp(x - largest), or 0 where the difference is below `cutoff`. Returns the sum.
+    float (*exponentiate)(float *x, float largest, float cutoff, int64_t count);
     // From angles in whole turns, each within a half of 0.
     void (*sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
     void (*rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,

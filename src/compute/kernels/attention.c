@@ -29,14 +29,16 @@ void BASE(softmax_panel)(float *scores, const float *mask, int n_keys, rig_runni
             largest = vf_max(vf_load(scores + i), largest);
         vf origin = vf_select(largest == -INFINITY, vf_all(0), largest);
         for (int64_t i = lane; i < end; i += RIG_PANEL) {
-            vf weight = vf_exp_negative(vf_load(scores + i) - origin);
+            vf weight = vf_attention_weight(vf_load(scores + i) - origin);
             vf_store(scores + i, weight);
             sum += weight;
         }
-        vf rescale = vf_exp_negative(before - origin);
+        vf rescale = vf_attention_weight(before - origin);
         vf_store(state->largest + lane, largest);
         vf_store(state->rescale + lane, rescale);
         vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sum);
+        vf_store(state->noise + lane, vf_load(state->noise + lane) * rescale * rescale);
+        vf_store(state->signal + lane, vf_load(state->signal + lane) * rescale * rescale);
     }
 }
 

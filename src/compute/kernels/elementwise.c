@@ -1,11 +1,23 @@
 #include "compute/kernels/vmath.h"
 
+#include <float.h>
+
 INLINE vf one_if(vi condition) {
     return (vf)(condition & (vi)vf_all(1));
 }
 
 INLINE vf hard_sigmoid(vf a) {
     return vf_min(vf_all(1), vf_max(vf_all(0), (a + 3.F) * (1.F / 6)));
+}
+
+// A gate that is 0 at minus infinity makes the product 0 there, not NaN.
+INLINE vf gated(vf gate, vf a) {
+    return gate * vf_max(vf_all(-FLT_MAX), a);
+}
+
+// vf_min() and vf_max() pass on only a NaN in their second operand.
+INLINE vf or_nan_of(vf a, vf result) {
+    return (vf)((vi)result | (a != a)); // NOLINT(misc-redundant-expression)
 }
 
 INLINE vf round_half_away(vf a) {
@@ -19,8 +31,8 @@ INLINE vf round_half_away(vf a) {
     DEFINE(SUB, a - b)                                                                             \
     DEFINE(MUL, (a) * (b))                                                                         \
     DEFINE(DIV, a / b)                                                                             \
-    DEFINE(MIN, vf_min(a, b))                                                                      \
-    DEFINE(MAX, vf_max(a, b))                                                                      \
+    DEFINE(MIN, or_nan_of(a, vf_min(a, b)))                                                        \
+    DEFINE(MAX, or_nan_of(a, vf_max(a, b)))                                                        \
     DEFINE(NEG, -a)                                                                                \
     DEFINE(ABS, vf_abs(a))                                                                         \
     DEFINE(SIGN, one_if(a > 0.F) - one_if(a < 0.F))                                                \
@@ -35,13 +47,13 @@ INLINE vf round_half_away(vf a) {
     DEFINE(SIGMOID, vf_sigmoid(a))                                                                 \
     DEFINE(RELU, vf_max(a, vf_all(0)))                                                             \
     DEFINE(ELU, vf_select(a > 0.F, a, vf_expm1(a)))                                                \
-    DEFINE(SILU, vf_sigmoid(a) * a)                                                                \
-    DEFINE(GELU, vf_sigmoid((0.0713548163F * a * a + 1.5957691216F) * a) * a)                      \
-    DEFINE(GELU_ERF, vf_normal_cdf(a) * a)                                                         \
-    DEFINE(GELU_QUICK, vf_sigmoid(1.702F * a) * a)                                                 \
+    DEFINE(SILU, gated(vf_sigmoid(a), a))                                                          \
+    DEFINE(GELU, gated(vf_sigmoid((0.0713548163F * a * a + 1.5957691216F) * a), a))                \
+    DEFINE(GELU_ERF, gated(vf_normal_cdf(a), a))                                                   \
+    DEFINE(GELU_QUICK, gated(vf_sigmoid(1.702F * a), a))                                           \
     DEFINE(SOFTPLUS, vf_softplus(a))                                                               \
     DEFINE(HARDSIGMOID, hard_sigmoid(a))                                                           \
-    DEFINE(HARDSWISH, hard_sigmoid(a) * a)                                                         \
+    DEFINE(HARDSWISH, gated(hard_sigmoid(a), a))                                                   \
     DEFINE(FLOOR, vf_trunc(a) - one_if(vf_trunc(a) > a))                                           \
     DEFINE(CEIL, vf_trunc(a) + one_if(vf_trunc(a) < a))                                            \
     DEFINE(ROUND, round_half_away(a))                                                              \

@@ -4,7 +4,7 @@
 #include "compute/kernels/float_tile.h"
 #include "compute/kernels/streams.h"
 
-enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_BATCH = 3 };
+enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_BATCH = 3, LONGEST_RUN = 1 << 16 };
 
 // Spare rows repeat the last, and their results are never read.
 INLINE const char *row_or_last(rig_weights weights, int row) {
@@ -74,15 +74,42 @@ INLINE void dot_typed(rig_type type, rig_weights weights, const char *const *x, 
     }
 }
 
-void BASE(dot_floats)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
-                      int64_t length, float *out) {
-    (void)group_stride;
+static void dot_run(rig_weights weights, const char *const *x, int n_rows, int64_t length,
+                    float *out) {
     if (weights.type == RIG_TYPE_F16)
         dot_typed(RIG_TYPE_F16, weights, x, n_rows, length, out);
     else if (weights.type == RIG_TYPE_BF16)
         dot_typed(RIG_TYPE_BF16, weights, x, n_rows, length, out);
     else
         dot_typed(RIG_TYPE_F32, weights, x, n_rows, length, out);
+}
+
+// A sum in F32 stops growing once it dwarfs its terms, so long rows are added in runs, in F64.
+static void dot_long(rig_weights weights, const char *x, int64_t length, float *out) {
+    double sums[STREAMS] = {0};
+    for (int64_t done = 0; done < length; done += LONGEST_RUN) {
+        float run[STREAMS];
+        dot_run(weights, &x, 1, rig_min(LONGEST_RUN, length - done), run);
+        for (int i = 0; i < weights.count; i++)
+            out[i] = (float)(sums[i] += run[i]);
+        weights.first += rig_row_size(weights.type, LONGEST_RUN);
+        x += LONGEST_RUN * sizeof(float);
+    }
+}
+
+void BASE(dot_floats)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                      int64_t length, float *out) {
+    (void)group_stride;
+    if (length <= LONGEST_RUN) {
+        dot_run(weights, x, n_rows, length, out);
+        return;
+    }
+    for (int first = 0; first < weights.count; first += STREAMS) {
+        rig_weights few = {weights.type, row_or_last(weights, first), weights.stride,
+                           (int)rig_min(STREAMS, weights.count - first)};
+        for (int64_t r = 0; r < n_rows; r++)
+            dot_long(few, x[r], length, out + r * weights.count + first);
+    }
 }
 
 // A panel has room for a whole number of vectors beyond any length.

@@ -29,12 +29,7 @@ INLINE void multiply_fixed_tile(const float_tile *tile, tile_start start, int n_
     const float *rows[TILE_ROWS];
     UNROLLED for (int r = 0; r < n_rows; r++) {
         rows[r] = tile->rows[r];
-        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-            sums[r][v] =
-                start == FROM_ZERO ? vf_all(0) : vf_load(tile->out + r * tile->pitch + v * LANES);
-            if (start == FROM_RESCALED_OUT)
-                sums[r][v] *= vf_load(tile->rescale + v * LANES);
-        }
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) sums[r][v] = vf_all(0);
     }
     const float *panel = tile->panel, *end = panel + (ptrdiff_t)tile->length * RIG_PANEL;
     int64_t at = 0;
@@ -59,9 +54,16 @@ INLINE void multiply_fixed_tile(const float_tile *tile, tile_start start, int n_
             UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) sums[r][v] += lanes[v] * rows[r][at];
         }
     }
+    // Earlier sums are added last, or each product would be rounded beside them.
     UNROLLED for (int r = 0; r < n_rows; r++) {
-        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++)
-            vf_store(tile->out + r * tile->pitch + v * LANES, sums[r][v]);
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+            float *out = tile->out + r * tile->pitch + v * LANES;
+            if (start == FROM_OUT)
+                sums[r][v] += vf_load(out);
+            if (start == FROM_RESCALED_OUT)
+                sums[r][v] += vf_load(out) * vf_load(tile->rescale + v * LANES);
+            vf_store(out, sums[r][v]);
+        }
     }
 }
 

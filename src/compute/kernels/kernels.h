@@ -31,11 +31,11 @@ void BASE(encode)(rig_type type, const float *values, void *out, int64_t count);
 void BASE(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
                  int64_t width);
 
-float BASE(sum)(const float *x, int64_t count);
+double BASE(sum)(const float *x, int64_t count);
 void BASE(normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
 float BASE(bias)(const float *x, float scale, const float *mask, float slope, float *out,
                  int64_t count);
-float BASE(exponentiate)(float *x, float largest, int64_t count);
+float BASE(exponentiate)(float *x, float largest, float cutoff, int64_t count);
 void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
 void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_adjacent,
                   float *out, int64_t n_pairs);

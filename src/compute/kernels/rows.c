@@ -3,37 +3,102 @@
 
 enum { CHAINS = 4 }; // independent sums, to hide the latency of addition
 
-// The sum of x - centre, or of its square.
-INLINE float total(const float *x, int64_t count, float centre, bool is_squared) {
+// Positive terms are summed in F32 for this many at a time, and then in F64.
+enum { FLOAT_RUN = 2048 };
+
+// In F64 throughout, since terms may cancel.
+double BASE(sum)(const float *x, int64_t count) {
+    vd sums[CHAINS][2] = {{{0}}};
+    int64_t i = 0;
+    for (; i + (int64_t)CHAINS * LANES <= count; i += (int64_t)CHAINS * LANES) {
+        UNROLLED for (int64_t chain = 0; chain < CHAINS; chain++) {
+            vf value = vf_load(x + i + chain * LANES);
+            UNROLLED for (int half = 0; half < 2; half++) sums[chain][half] +=
+                vd_from_half(value, half);
+        }
+    }
+    for (; i + LANES <= count; i += LANES) {
+        UNROLLED for (int half = 0; half < 2; half++) sums[0][half] +=
+            vd_from_half(vf_load(x + i), half);
+    }
+    vd lanes = ((sums[0][0] + sums[0][1]) + (sums[1][0] + sums[1][1])) +
+               ((sums[2][0] + sums[2][1]) + (sums[3][0] + sums[3][1]));
+    double sum = 0;
+    UNROLLED for (int lane = 0; lane < LANES / 2; lane++) sum += lanes[lane];
+    for (; i < count; i++)
+        sum += x[i];
+    return sum;
+}
+
+// A mean in two parts, so that subtracting it from a nearly constant row leaves no residue.
+typedef struct centre {
+    float high, low;
+} centre;
+
+INLINE vf centred(vf x, centre mean) {
+    return (x - mean.high) - mean.low;
+}
+
+INLINE float squares_of_run(const float *x, int64_t count, centre mean) {
     vf sums[CHAINS] = {{0}};
     int64_t i = 0;
     for (; i + (int64_t)CHAINS * LANES <= count; i += (int64_t)CHAINS * LANES) {
         UNROLLED for (int64_t chain = 0; chain < CHAINS; chain++) {
-            vf value = vf_load(x + i + chain * LANES) - centre;
-            sums[chain] += is_squared ? value * value : value;
+            vf value = centred(vf_load(x + i + chain * LANES), mean);
+            sums[chain] += value * value;
         }
     }
-    for (; i < count; i += LANES) {
-        vf value = vf_load_some(x + i, count - i, centre) - centre;
-        sums[0] += is_squared ? value * value : value;
+    for (; i + LANES <= count; i += LANES) {
+        vf value = centred(vf_load(x + i), mean);
+        sums[0] += value * value;
     }
-    return vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    float sum = vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < count; i++) {
+        float value = centred(vf_all(x[i]), mean)[0];
+        sum += value * value;
+    }
+    return sum;
 }
 
-float BASE(sum)(const float *x, int64_t count) {
-    return total(x, count, 0, false);
+static double norm_divisor(rig_norm_params params, double squares, int64_t count) {
+    return params.kind == RIG_NORM_L2 ? fmax(sqrt(squares), params.eps)
+                                      : sqrt(squares / (double)count + params.eps);
+}
+
+static void normalise_in_f64(rig_norm_params params, const float *x, double mean, float *out,
+                             int64_t count) {
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        squares += (x[i] - mean) * (x[i] - mean);
+    double scale = 1 / norm_divisor(params, squares, count);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (float)((x[i] - mean) * scale);
+}
+
+INLINE void normalise_about(rig_norm_params params, const float *x, double mean, float *out,
+                            int64_t count) {
+    centre parts = {(float)mean, (float)(mean - (float)mean)};
+    double squares = 0;
+    for (int64_t done = 0; done < count; done += FLOAT_RUN)
+        squares += squares_of_run(x + done, rig_min(FLOAT_RUN, count - done), parts);
+    double divisor = norm_divisor(params, squares, count);
+    if (!(squares < 1e38 && divisor > 1e-13)) { // squares overflowed, or their underflow matters
+        normalise_in_f64(params, x, mean, out, count);
+        return;
+    }
+    float scale = 1 / (float)divisor;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        vf_store(out + i, centred(vf_load(x + i), parts) * scale);
+    for (; i < count; i++)
+        out[i] = centred(vf_all(x[i]), parts)[0] * scale;
 }
 
 void BASE(normalise)(rig_norm_params params, const float *x, float *out, int64_t count) {
-    float mean = params.kind == RIG_NORM_LAYER ? BASE(sum)(x, count) / (float)count : 0;
-    float squares = total(x, count, mean, true);
-    float scale = 1 / (params.kind == RIG_NORM_L2 ? fmaxf(sqrtf(squares), params.eps)
-                                                  : sqrtf(squares / (float)count + params.eps));
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        vf_store(out + i, (vf_load(x + i) - mean) * scale);
-    for (; i < count; i++)
-        out[i] = (x[i] - mean) * scale;
+    if (params.kind == RIG_NORM_LAYER)
+        normalise_about(params, x, BASE(sum)(x, count) / (double)count, out, count);
+    else
+        normalise_about(params, x, 0, out, count);
 }
 
 float BASE(bias)(const float *x, float scale, const float *mask, float slope, float *out,
@@ -55,20 +120,29 @@ float BASE(bias)(const float *x, float scale, const float *mask, float slope, fl
     return largest;
 }
 
-float BASE(exponentiate)(float *x, float largest, int64_t count) {
+INLINE float exponentiate_run(float *x, float largest, float cutoff, int64_t count) {
     vf sum = {0};
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
-        vf value = vf_exp_negative(vf_load(x + i) - largest);
+        vf value = vf_exp_down_to(vf_load(x + i) - largest, cutoff);
         vf_store(x + i, value);
         sum += value;
     }
     if (i < count) {
-        vf value = vf_exp_negative(vf_load_some(x + i, count - i, -INFINITY) - largest);
+        vf value = vf_exp_down_to(vf_load_some(x + i, count - i, -INFINITY) - largest, cutoff);
         vf_store_some(x + i, value, count - i);
         sum += value;
     }
     return vf_sum(sum);
+}
+
+float BASE(exponentiate)(float *x, float largest, float cutoff, int64_t count) {
+    if (count <= FLOAT_RUN)
+        return exponentiate_run(x, largest, cutoff, count);
+    double sum = 0;
+    for (int64_t done = 0; done < count; done += FLOAT_RUN)
+        sum += exponentiate_run(x + done, largest, cutoff, rig_min(FLOAT_RUN, count - done));
+    return (float)sum;
 }
 
 void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count) {

@@ -19,6 +19,7 @@ enum { LANES = 4 };
 enum { PANEL_VECTORS = RIG_PANEL / LANES };
 
 typedef float vf __attribute__((vector_size(4 * LANES)));
+typedef double vd __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
 typedef uint16_t vh __attribute__((vector_size(2 * LANES)));
@@ -91,6 +92,17 @@ INLINE vf vf_with_sign(vf magnitude, vf sign) {
 
 INLINE vf vf_from_ints(vi a) {
     return __builtin_convertvector(a, vf);
+}
+
+// Half 0 or 1 of the floats.
+INLINE vd vd_from_half(vf a, int half) {
+#if defined(RIG_WITH_AVX2)
+    return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(a, 1) : _mm256_castps256_ps128(a));
+#elif defined(RIG_WITH_NEON)
+    return half ? vcvt_high_f64_f32(a) : vcvt_f64_f32(vget_low_f32(a));
+#else
+    return half ? (vd){a[2], a[3]} : (vd){a[0], a[1]};
+#endif
 }
 
 INLINE vf vf_sqrt(vf a) {

@@ -1,4 +1,4 @@
-// Elementary functions on vectors, good to a few units in the last place. The polynomials are
+// Elementary functions on vectors, good to a few units in the last place. Most polynomials are
 // Taylor series over ranges short enough for that.
 #ifndef RIG_COMPUTE_KERNELS_VMATH_H
 #define RIG_COMPUTE_KERNELS_VMATH_H
@@ -30,12 +30,19 @@ INLINE vf power_of_two(vu n) {
     return (vf)((n + 127) << 23);
 }
 
-// For x up to 0, as in a softmax. Gives exactly 0 below -64: anything smaller is lost beside the
-// largest weight, and its products would be subnormal, which is slow.
-INLINE vf vf_exp_negative(vf x) {
+// For x up to 0. Gives exactly 0 below `cutoff`, which must be at least RIG_EXP_UNDERFLOW.
+INLINE vf vf_exp_down_to(vf x, float cutoff) {
     vu n;
     vf r = reduce_by_ln2(x, &n), scale = power_of_two(n);
-    return (vf)((vi)(scale * expm1_near_zero(r) + scale) & ~(x < -64.F));
+    return (vf)((vi)(scale * expm1_near_zero(r) + scale) & ~(x < cutoff));
+}
+
+INLINE vf vf_exp_negative(vf x) {
+    return vf_exp_down_to(x, RIG_EXP_UNDERFLOW);
+}
+
+INLINE vf vf_attention_weight(vf x) {
+    return vf_exp_down_to(x, RIG_NEGLIGIBLE_SCORE);
 }
 
 INLINE vf vf_exp(vf x) {
@@ -84,12 +91,13 @@ INLINE vf vf_softplus(vf x) {
     return vf_max(vf_all(0), x) + log_of_ratio(small / (small + 2.F));
 }
 
-// The share of a normal distribution that lies below x, to within 1e-7 (Abramowitz and Stegun,
-// formula 7.1.26).
+// The share of a normal distribution that lies below x. The polynomial is a fit to
+// erfc(z) exp(z^2) / 2, good to a millionth of its value.
 INLINE vf vf_normal_cdf(vf x) {
-    vf z = vf_abs(x) * 0.70710678F, t = 1.F / (z * 0.3275911F + 1.F);
-    vf series = (((t * 1.061405429F - 1.453152027F) * t + 1.421413741F) * t - 0.284496736F) * t;
-    vf tail = 0.5F * (series + 0.254829592F) * t * vf_exp_negative(-z * z);
+    vf z = vf_abs(x) * 0.70710678F, t = 1.F / (z * 0.375F + 1.F);
+    vf series = (((t * -0.0675675884F + 0.194036907F) * t - 0.0648918917F) * t + 0.141594944F) * t;
+    series = (((series + 0.0833092242F) * t + 0.107848609F) * t + 0.105669468F) * t;
+    vf tail = series * vf_exp_negative(-z * z);
     return vf_select(x < 0.F, tail, 1.F - tail);
 }
 

@@ -15,9 +15,8 @@ void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
     for (rig_form form = RIG_BYTES; form < RIG_FORM_COUNT; form++)
         if (activations->wants[form])
             activations->forms[form] = rig_carve(shared, n_groups * group_size(isa, form));
-    if (activations->wants[RIG_SHORTS] && x->shape[0] > 0)
-
-        activations->has_outliers = rig_carve(shared, rig_row_count(x) * sizeof(bool));
+    if (activations->wants[RIG_SHORTS])
+        activations->squares = rig_carve(shared, rig_row_count(x) * sizeof(float));
     if (activations->wants[RIG_FLOATS] && !rig_has_float_rows(x))
         activations->forms[RIG_FLOATS] = rig_carve(shared, rig_elements(x) * sizeof(float));
 }
@@ -44,16 +43,14 @@ typedef struct preparation {
     int64_t rows_per_task;
 } preparation;
 
-// Rounding errs by 0.014% of the whole row, so by over 0.2% of anything under a 200th of its
-// squares.
-static bool has_outliers(const char *first, int64_t group_stride, int64_t length) {
-    double whole = 0, ordinary = 0;
+static float squared_length(const char *first, int64_t group_stride, int64_t length) {
+    float squares = 0;
     for (int64_t done = 0; done < length; done += RIG_GROUP) {
         const rig_short_group *group = (const void *)(first + done / RIG_GROUP * group_stride);
-        whole += (double)group->scale * group->scale;
-        ordinary += (double)group->scale * group->scale * group->ordinary_share;
+        float group_length = group->scale * RIG_FULL_LENGTH;
+        squares += group_length * group_length;
     }
-    return !(whole <= 200 * ordinary);
+    return squares;
 }
 
 static void prepare_row(const rig_activations *activations, rig_job *job, int64_t number,
@@ -77,7 +74,7 @@ static void prepare_row(const rig_activations *activations, rig_job *job, int64_
                 values + done, (int)rig_min(RIG_GROUP, length - done),
                 group + done / RIG_GROUP * group_stride);
         if (form == RIG_SHORTS)
-            activations->has_outliers[number] = has_outliers(group, group_stride, length);
+            activations->squares[number] = squared_length(group, group_stride, length);
     }
 }
 
@@ -93,6 +90,8 @@ void rig_activations_prepare(rig_activations *activations, rig_job *job) {
     bool has_work = activations->norm;
     for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
         has_work |= activations->forms[form] != NULL;
+    if (x->shape[0] == 0 && activations->squares)
+        rig_fill(activations->squares, 0, rig_row_count(x));
     if (x->shape[0] == 0 || !has_work)
         return;
     preparation p = {activations, job, rig_divide_up(TASK_ELEMENTS, x->shape[0])};

@@ -237,7 +237,8 @@ void rig_describe_attention(const rig_cpu_isa *isa, const rig_node *node, rig_ch
             a.is_wide ? "a query to a vector lane" : "dot products", isa->name,
             (long long)a.group * node->src[0]->shape[1], FEWEST_FOR_WIDE);
     rig_say(&choices->layout, "the cache is read where it is, and the scores are never stored");
-    if (a.is_wide && isa->shorts && node->params.score.softcap == 0)
-        rig_say(&choices->precision, "16-bit integers for unmasked blocks of keys whose scores "
-                                     "stay within 0.004, and F32 for the rest");
+    if (a.is_wide && isa->shorts && rig_may_round_attention(node))
+        rig_say(&choices->precision,
+                "16-bit integers for unmasked blocks of keys where that errs by "
+                "under 0.1%%, and F32 for the rest");
 }

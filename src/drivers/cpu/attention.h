@@ -60,6 +60,13 @@ static inline rig_cache_rows rig_runs_of(const rig_tensor *v, const char *matrix
                             v->stride[0]};
 }
 
+// Whoever keeps a cache in F32 wants more digits than 16-bit integers have.
+static inline bool rig_may_round_attention(const rig_node *node) {
+    const rig_tensor *k = node->src[1], *v = node->src[2];
+    return node->params.score.softcap == 0 && k->shape[0] > 0 && k->type != RIG_TYPE_F32 &&
+           v->type != RIG_TYPE_F32;
+}
+
 // The rows in a type that the kernels read: where they lie, or else decoded in `spare`.
 rig_cache_rows rig_readable_rows(const rig_job *job, rig_cache_rows rows, int n_rows,
                                  int64_t length, float *spare);

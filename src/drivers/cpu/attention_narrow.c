@@ -92,8 +92,8 @@ static void weigh(const rig_attention_tile *tile, int query, float slope, block 
         tile->sum[query] *= rescale;
         isa->bias(weighted, rescale, NULL, 0, weighted, length);
     }
-    tile->sum[query] +=
-        isa->exponentiate(scores, rig_finite_or_zero(tile->largest[query]), b->n_keys);
+    tile->sum[query] += isa->exponentiate(scores, rig_finite_or_zero(tile->largest[query]),
+                                          RIG_NEGLIGIBLE_SCORE, b->n_keys);
 }
 
 // What a tile keeps from block to block.

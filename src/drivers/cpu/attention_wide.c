@@ -7,11 +7,6 @@
 
 enum { MOST_PANELS = RIG_MOST_WIDE_QUERIES / RIG_PANEL };
 
-// Rounding to 16 bits moves a score by about this share of the query's length times the key's.
-static const float short_rounding = 1.25e-5F;
-// Some models have queries and keys far longer than their scores, and those stay in F32.
-static const float tolerable_score_error = 0.004F;
-
 typedef struct work {
     const rig_attention_tile *tile;
     int64_t key_length, value_length;
@@ -33,9 +28,13 @@ typedef struct work {
     rig_short_block rounded;
     char *rounded_queries;
     size_t rounded_panel_size;
-    float longest_query[MOST_PANELS], longest_key;
+    float longest_query[MOST_PANELS];
     bool has_rounded_keys, has_rounded_values;
 } work;
+
+static float *weighted_of(const work *w, int panel) {
+    return w->weighted + panel * w->value_length * RIG_PANEL;
+}
 
 static void load_panel(work *w, int panel) {
     const rig_attention_tile *tile = w->tile;
@@ -50,8 +49,6 @@ static void load_panel(work *w, int panel) {
                              0, row, w->key_length);
         w->slopes[i] = rig_head_slope(params, query.j, q->shape[2]);
         w->mask_rows[i] = mask ? rig_row_start(mask, rig_repeated_row(mask, query)) : NULL;
-        w->softmax[panel].largest[lane] = -INFINITY;
-        w->softmax[panel].sum[lane] = 0;
     }
     tile->job->isa->transpose(w->keys, w->key_length, RIG_PANEL, w->key_length,
                               w->queries + panel * w->key_length * RIG_PANEL, RIG_PANEL);
@@ -162,18 +159,20 @@ static void round_values(work *w) {
 // For a panel that sees the whole block. False if rounding would cost too much.
 static bool attend_in_shorts(work *w, int panel) {
     if (!w->has_rounded_keys)
-        w->longest_key = w->shorts->round_rows(rows_of(w, w->tile->node->src[1], w->tile->keys),
-                                               w->n_keys, w->key_length, w->rounded.keys);
+        w->rounded.longest_key =
+            w->shorts->round_rows(rows_of(w, w->tile->node->src[1], w->tile->keys), w->n_keys,
+                                  w->key_length, w->rounded.keys);
     w->has_rounded_keys = true;
-    if (!(short_rounding * w->longest_query[panel] * w->longest_key < tolerable_score_error))
+    if (!w->shorts->can_score(w->longest_query[panel], w->rounded.longest_key))
         return false;
-    if (!w->has_rounded_values)
+    if (!w->has_rounded_values) {
         round_values(w);
+        w->rounded.n_keys = w->n_keys;
+        w->shorts->measure_values(&w->rounded);
+    }
     w->has_rounded_values = true;
-    w->rounded.n_keys = w->n_keys;
-    w->shorts->attend(&w->rounded, w->rounded_queries + panel * w->rounded_panel_size,
-                      &w->softmax[panel], w->weighted + panel * w->value_length * RIG_PANEL);
-    return true;
+    return w->shorts->attend(&w->rounded, w->rounded_queries + panel * w->rounded_panel_size,
+                             &w->softmax[panel], weighted_of(w, panel));
 }
 
 static void attend_block(work *w, int panel) {
@@ -197,8 +196,7 @@ static void attend_block(work *w, int panel) {
     isa->softmax_panel(w->scores[0], seen == MIXED ? w->mask[0] : NULL, n_keys, &w->softmax[panel]);
     isa->multiply_panel(w->values, w->is_transposed ? RIG_KEY_BLOCK : 1,
                         w->is_transposed ? 1 : w->value_length, (int)w->value_length, w->scores[0],
-                        n_keys, w->softmax[panel].rescale,
-                        w->weighted + panel * w->value_length * RIG_PANEL);
+                        n_keys, w->softmax[panel].rescale, weighted_of(w, panel));
 }
 
 static void start_block(work *w, int64_t first_key) {
@@ -210,6 +208,29 @@ static void start_block(work *w, int64_t first_key) {
         w->cells[key] = rig_cell_of(w->tile, first_key + key);
         w->has_missing_cell |= w->cells[key] < 0;
     }
+}
+
+static void attend_panels(work *w, const int *panels, int n_panels) {
+    for (int i = 0; i < n_panels; i++) {
+        w->softmax[panels[i]] = (rig_running_softmax){.sum = {0}};
+        rig_fill(w->softmax[panels[i]].largest, -INFINITY, RIG_PANEL);
+        memset(weighted_of(w, panels[i]), 0, RIG_PANEL * w->value_length * sizeof(float));
+    }
+    for (int64_t first = w->tile->first_key; first < w->tile->end_key; first += RIG_KEY_BLOCK) {
+        start_block(w, first);
+        for (int i = 0; i < n_panels; i++)
+            attend_block(w, panels[i]);
+    }
+}
+
+static void redo_inexact_panels(work *w, int n_panels) {
+    int inexact[MOST_PANELS], n_inexact = 0;
+    for (int panel = 0; panel < n_panels; panel++)
+        if (!w->shorts->ended_exact(&w->softmax[panel], weighted_of(w, panel), w->value_length))
+            inexact[n_inexact++] = panel;
+    w->shorts = NULL;
+    if (n_inexact > 0)
+        attend_panels(w, inexact, n_inexact);
 }
 
 static void store_partials(const work *w, int panel) {
@@ -253,20 +274,18 @@ void rig_attend_wide(const rig_attention_tile *tile, rig_carver *carver) {
               .is_transposed = !rig_has_packed_rows(node->src[2]),
               .key_length = node->src[1]->shape[0],
               .value_length = node->src[2]->shape[0]};
-    w.shorts = node->params.score.softcap == 0 && w.key_length > 0 ? tile->job->isa->shorts : NULL;
+    w.shorts = rig_may_round_attention(node) ? tile->job->isa->shorts : NULL;
     int n_panels = (int)rig_divide_up(tile->n_queries, RIG_PANEL);
     carve_work(&w, n_panels, carver);
     if (!carver->base)
         return;
 
+    int panels[MOST_PANELS] = {0};
     for (int panel = 0; panel < n_panels; panel++)
-        load_panel(&w, panel);
-    memset(w.weighted, 0, (size_t)n_panels * RIG_PANEL * w.value_length * sizeof(float));
-    for (int64_t first = tile->first_key; first < tile->end_key; first += RIG_KEY_BLOCK) {
-        start_block(&w, first);
-        for (int panel = 0; panel < n_panels; panel++)
-            attend_block(&w, panel);
-    }
+        load_panel(&w, panels[panel] = panel);
+    attend_panels(&w, panels, n_panels);
+    if (w.shorts)
+        redo_inexact_panels(&w, n_panels);
     for (int panel = 0; panel < n_panels; panel++)
         store_partials(&w, panel);
 }

@@ -22,7 +22,6 @@ enum {
 typedef struct member {
     const rig_node *node;
     const rig_matmul_kernel *kernel;
-    const rig_matmul_kernel *for_outliers; // NULL if `kernel` is as good as any for them
     // A member that reads the one before it has no tasks, and follows that one tile by tile.
     int64_t n_tasks;
 } member;
@@ -36,16 +35,16 @@ typedef struct product {
     int width; // weight rows in a task
     int64_t tasks_per_band;
     size_t panel_size;
-    // The bands' rows, one band after another: where each is in the result, and its activations. In
-    // each band those with outliers come last.
+    // The bands' rows, one band after another: where each is in the result, and its activations.
     rig_row *rows;
     const char **x[RIG_FORM_COUNT];
-    int *n_ordinary; // for each band
+    float *squares; // as in `activations`
 } product;
 
 typedef struct scratch {
     float *tile;
     void *panels;
+    float *second_tile; // for rows that are done again
 } scratch;
 
 static scratch carve_scratch(const product *p, rig_carver *carver) {
@@ -53,6 +52,8 @@ static scratch carve_scratch(const product *p, rig_carver *carver) {
     scratch s;
     s.tile = rig_carve(carver, height * rig_max(p->width, RIG_TILE_WIDTH) * sizeof(float));
     s.panels = rig_carve(carver, RIG_TILE_PANELS * p->panel_size);
+    s.second_tile = rig_carve(carver, p->activations.wants[RIG_SHORTS] * height * RIG_TILE_WIDTH *
+                                          sizeof(float));
     return s;
 }
 
@@ -69,10 +70,12 @@ static void prefetch_ahead(rig_weights weights, int64_t done, int length, int pa
     }
 }
 
-static void multiply_panels(const rig_matmul_kernel *kernel, rig_weights weights, int64_t length,
-                            const char *const *x, int n_rows, int64_t group_stride, scratch s) {
-    if (n_rows == 0)
-        return;
+// With shorts, also finds each weight row's largest scale.
+static void multiply_panels(const product *p, const rig_matmul_kernel *kernel, rig_weights weights,
+                            const char *const *x, int n_rows, scratch s, float *largest_scales) {
+    const rig_cpu_isa *isa = p->job->isa;
+    int64_t length = p->activations.x->shape[0];
+    int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->panel_form);
     int n_panels = (int)rig_divide_up(weights.count, RIG_PANEL);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
     memset(s.tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
@@ -88,7 +91,28 @@ static void multiply_panels(const rig_matmul_kernel *kernel, rig_weights weights
         }
         kernel->multiply(x, n_rows, done / RIG_GROUP * group_stride, s.panels, n_panels, count,
                          s.tile);
+        if (kernel->panel_form == RIG_SHORTS)
+            isa->shorts->raise_scales(s.panels, n_panels, largest_scales);
     }
+}
+
+// Repeats in F32 those rows of a tile that 16-bit integers got too roughly.
+static void redo_inexact_rows(const product *p, const rig_band *band, rig_weights weights,
+                              const float *largest_scales, scratch s) {
+    const rig_cpu_isa *isa = p->job->isa;
+    int rows[MAX_BAND_HEIGHT];
+    int n_rows = isa->shorts->find_inexact_rows(s.tile, p->squares + band->place, band->n_rows,
+                                                largest_scales, weights.count, rows);
+    if (n_rows == 0)
+        return;
+    const char *x[MAX_BAND_HEIGHT];
+    for (int r = 0; r < n_rows; r++)
+        x[r] = p->x[RIG_FLOATS][band->place + rows[r]];
+    multiply_panels(p, isa->matmul_kernel(weights.type, true), weights, x, n_rows,
+                    (scratch){.tile = s.second_tile, .panels = s.panels}, NULL);
+    for (int64_t r = 0; r < n_rows; r++)
+        memcpy(s.tile + (int64_t)rows[r] * RIG_TILE_WIDTH, s.second_tile + r * RIG_TILE_WIDTH,
+               RIG_TILE_WIDTH * sizeof(float));
 }
 
 // Leaves the products in s->tile, and returns its pitch.
@@ -103,21 +127,18 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
     bool is_packed = band->n_sharing > m->kernel->dot_rows;
     rig_form form = is_packed ? m->kernel->panel_form : m->kernel->dot_form;
     const char *const *x = p->x[form] + band->place;
-    int64_t group_stride = rig_activations_group_stride(&p->activations, isa, form);
     rig_row first = {column, band->matrix % w->shape[2], band->matrix / w->shape[2]};
     rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
 
     if (is_packed) {
-        int n_ordinary = m->for_outliers ? p->n_ordinary[band - p->bands.items] : band->n_rows;
-        multiply_panels(m->kernel, weights, w->shape[0], x, n_ordinary, group_stride, *s);
-        if (n_ordinary < band->n_rows)
-            multiply_panels(m->for_outliers, weights, w->shape[0],
-                            p->x[RIG_FLOATS] + band->place + n_ordinary, band->n_rows - n_ordinary,
-                            rig_activations_group_stride(&p->activations, isa, RIG_FLOATS),
-                            (scratch){s->tile + (ptrdiff_t)n_ordinary * RIG_TILE_WIDTH, s->panels});
+        float largest_scales[RIG_TILE_WIDTH] = {0};
+        multiply_panels(p, m->kernel, weights, x, band->n_rows, *s, largest_scales);
+        if (form == RIG_SHORTS)
+            redo_inexact_rows(p, band, weights, largest_scales, *s);
         return RIG_TILE_WIDTH;
     }
-    m->kernel->dot(weights, x, band->n_rows, group_stride, w->shape[0], s->tile);
+    m->kernel->dot(weights, x, band->n_rows,
+                   rig_activations_group_stride(&p->activations, isa, form), w->shape[0], s->tile);
     return width;
 }
 
@@ -171,10 +192,10 @@ static void add_member(product *p, const rig_node *node) {
     p->activations.wants[kernel->panel_form] |= may_pack;
     p->activations.wants[kernel->dot_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
     p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)kernel->panel_size);
-    if (may_pack && kernel->panel_form == RIG_SHORTS && rig_is_float(node->src[0]->type)) {
-        m->for_outliers = p->job->isa->matmul_kernel(node->src[0]->type, true);
+    if (may_pack && kernel->panel_form == RIG_SHORTS) {
+        const rig_matmul_kernel *exact = p->job->isa->matmul_kernel(node->src[0]->type, true);
         p->activations.wants[RIG_FLOATS] = true;
-        p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)m->for_outliers->panel_size);
+        p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)exact->panel_size);
     }
 }
 
@@ -231,40 +252,25 @@ static size_t carve_shared(product *p, char *base) {
     rig_bands_carve(&p->bands, &carver);
     size_t n_rows = rig_row_count(p->bands.node->result);
     p->rows = rig_carve(&carver, n_rows * sizeof *p->rows);
-    p->n_ordinary = rig_carve(&carver, n_rows * sizeof *p->n_ordinary);
+    if (p->activations.squares)
+        p->squares = rig_carve(&carver, n_rows * sizeof *p->squares);
     for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
         if (p->activations.wants[form])
             p->x[form] = rig_carve(&carver, n_rows * sizeof *p->x[form]);
     return carver.used;
 }
 
-static int put_outliers_last(const rig_activations *activations, rig_row *rows, int n_rows) {
-    int n_ordinary = 0;
-    for (int r = 0; r < n_rows; r++) {
-        rig_row row = rows[r];
-        if (activations->has_outliers[rig_row_number(activations->x,
-                                                     rig_repeated_row(activations->x, row))])
-            continue;
-        rows[r] = rows[n_ordinary];
-        rows[n_ordinary++] = row;
-    }
-    return n_ordinary;
-}
-
 static void list_rows(product *p) {
-    for (int64_t i = 0; i < p->bands.count; i++) {
-        const rig_band *band = &p->bands.items[i];
+    for (const rig_band *band = p->bands.items; band < p->bands.items + p->bands.count; band++)
         rig_band_rows(&p->bands, band, p->rows + band->place);
-        p->n_ordinary[i] =
-            p->activations.has_outliers
-                ? put_outliers_last(&p->activations, p->rows + band->place, band->n_rows)
-                : band->n_rows;
-    }
+    const rig_tensor *x = p->activations.x;
     int64_t n_rows = rig_row_count(p->bands.node->result);
     for (rig_form form = 0; form < RIG_FORM_COUNT; form++)
         for (int64_t r = 0; r < n_rows && p->x[form]; r++)
             p->x[form][r] = rig_activations_row(&p->activations, p->job->isa, form,
-                                                rig_repeated_row(p->activations.x, p->rows[r]));
+                                                rig_repeated_row(x, p->rows[r]));
+    for (int64_t r = 0; r < n_rows && p->squares; r++)
+        p->squares[r] = p->activations.squares[rig_row_number(x, rig_repeated_row(x, p->rows[r]))];
 }
 
 int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
@@ -306,8 +312,8 @@ void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choic
     rig_form form = is_packed ? kernel->panel_form : kernel->dot_form;
     if (form == RIG_SHORTS)
         rig_say(&choices->precision,
-                "16-bit integers in groups of 256, which multiply faster than F32%s",
-                rig_is_float(type) ? "; rows with outliers stay in F32" : "");
+                "16-bit integers in groups of 256, which multiply faster than F32; results that "
+                "would err by 0.1%% are done again in F32");
     else if (form == RIG_BYTES)
         rig_say(
             &choices->precision,

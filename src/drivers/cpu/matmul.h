@@ -14,8 +14,7 @@ typedef struct rig_activations {
     // Group g of every row comes before group g + 1 of any, the order in which kernels read them.
     // Floats are whole rows instead, or NULL if x's own will do.
     char *forms[RIG_FORM_COUNT];
-    // With shorts: the rows in which a few elements dwarf the rest, which rounding would spoil.
-    bool *has_outliers;
+    float *squares; // with shorts: each row's squared length as a vector
 } rig_activations;
 
 void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,

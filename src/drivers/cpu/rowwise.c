@@ -40,7 +40,8 @@ static void softmax_tile(rig_job *job, const rig_node *node, rig_tile tile, int 
             mask ? rig_job_row(job, mask, rig_repeated_row(mask, row), spare) : NULL;
         float largest = fmaxf(sink, job->isa->bias(x, scale, biases, slope, values, tile.width));
         largest = rig_finite_or_zero(largest);
-        float sum = job->isa->exponentiate(values, largest, tile.width) + expf(sink - largest);
+        float sum = job->isa->exponentiate(values, largest, RIG_EXP_UNDERFLOW, tile.width) +
+                    expf(sink - largest);
         job->isa->bias(values, sum == 0 ? 0 : 1 / sum, NULL, 0, values, tile.width);
         finish_row(job, node, row, values, thread);
     }
@@ -56,12 +57,12 @@ static void reduce_tile(rig_job *job, const rig_node *node, rig_tile tile, int t
         float *spare = rig_job_scratch(job, thread);
         const float *values = rig_job_row(job, x, row, spare);
         rig_reduce_kind kind = node->params.reduce.kind;
-        float result = kind == RIG_REDUCE_MAX
-                           ? job->isa->bias(values, 1, NULL, 0, spare, x->shape[0])
-                           : job->isa->sum(values, x->shape[0]);
+        double result = kind == RIG_REDUCE_MAX
+                            ? job->isa->bias(values, 1, NULL, 0, spare, x->shape[0])
+                            : job->isa->sum(values, x->shape[0]);
         if (kind == RIG_REDUCE_MEAN)
-            result /= (float)x->shape[0];
-        finish_row(job, node, row, &result, thread);
+            result /= (double)x->shape[0];
+        finish_row(job, node, row, &(float){(float)result}, thread);
     }
 }
 

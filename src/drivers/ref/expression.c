@@ -3,12 +3,25 @@
 
 #include <math.h>
 
+// Unlike fmin() and fmax(), these keep a NaN.
+static double smaller(double a, double b) {
+    return a < b || isnan(a) ? a : b;
+}
+
+static double larger(double a, double b) {
+    return a > b || isnan(a) ? a : b;
+}
+
 static double sigmoid(double a) {
     return 1 / (1 + exp(-a));
 }
 
 static double hard_sigmoid(double a) {
-    return fmin(1, fmax(0, (a + 3) / 6));
+    return larger(0, smaller(1, (a + 3) / 6));
+}
+
+static double gated(double gate, double a) {
+    return a == -INFINITY ? 0 : gate * a;
 }
 
 static double call(rig_fn fn, double a, double b) {
@@ -18,8 +31,8 @@ static double call(rig_fn fn, double a, double b) {
     case RIG_FN_SUB:         return a - b;
     case RIG_FN_MUL:         return a * b;
     case RIG_FN_DIV:         return a / b;
-    case RIG_FN_MIN:         return a < b ? a : b;
-    case RIG_FN_MAX:         return a > b ? a : b;
+    case RIG_FN_MIN:         return smaller(a, b);
+    case RIG_FN_MAX:         return larger(a, b);
     case RIG_FN_NEG:         return -a;
     case RIG_FN_ABS:         return fabs(a);
     case RIG_FN_SIGN:        return (a > 0) - (a < 0);
@@ -34,13 +47,13 @@ static double call(rig_fn fn, double a, double b) {
     case RIG_FN_SIGMOID:     return sigmoid(a);
     case RIG_FN_RELU:        return a > 0 ? a : 0;
     case RIG_FN_ELU:         return a > 0 ? a : expm1(a);
-    case RIG_FN_SILU:        return a * sigmoid(a);
-    case RIG_FN_GELU:        return a / 2 * (1 + tanh(sqrt(2 / RIG_PI) * (a + 0.044715 * a * a * a)));
-    case RIG_FN_GELU_ERF:    return a / 2 * erfc(-a / sqrt(2));
-    case RIG_FN_GELU_QUICK:  return a * sigmoid(1.702 * a);
+    case RIG_FN_SILU:        return gated(sigmoid(a), a);
+    case RIG_FN_GELU:        return gated(sigmoid(sqrt(8 / RIG_PI) * (a + 0.044715 * a * a * a)), a);
+    case RIG_FN_GELU_ERF:    return gated(erfc(-a / sqrt(2)) / 2, a);
+    case RIG_FN_GELU_QUICK:  return gated(sigmoid(1.702 * a), a);
     case RIG_FN_SOFTPLUS:    return fmax(a, 0) + log1p(exp(-fabs(a)));
     case RIG_FN_HARDSIGMOID: return hard_sigmoid(a);
-    case RIG_FN_HARDSWISH:   return a * hard_sigmoid(a);
+    case RIG_FN_HARDSWISH:   return gated(hard_sigmoid(a), a);
     case RIG_FN_FLOOR:       return floor(a);
     case RIG_FN_CEIL:        return ceil(a);
     case RIG_FN_ROUND:       return round(a);
@@ -75,8 +88,8 @@ void rig_ref_apply_expression(const rig_node *node, rig_row row, double *values)
 
 static double glu(const rig_glu_params *params, double gate, double up) {
     if (params->kind != RIG_GLU_PLAIN) {
-        gate = fmin(gate, params->limit);
-        up = fmax(-params->limit, fmin(up, params->limit));
+        gate = smaller(gate, params->limit);
+        up = larger(-params->limit, smaller(up, params->limit));
     }
     if (params->kind == RIG_GLU_SHIFTED)
         return gate * sigmoid(params->alpha * gate) * (up + 1);

@@ -168,8 +168,9 @@ static void read_weights(const void *source, int64_t row, float *out, int thread
     float largest =
         fmaxf(u->largest[row], isa->bias(scores, 1, mask ? out : NULL, slope, out, a->n_keys));
     u->rescale[row] = expf(u->largest[row] - rig_finite_or_zero(largest));
-    u->sum[row] = u->sum[row] * u->rescale[row] +
-                  isa->exponentiate(out, rig_finite_or_zero(largest), a->n_keys);
+    u->sum[row] =
+        u->sum[row] * u->rescale[row] +
+        isa->exponentiate(out, rig_finite_or_zero(largest), RIG_NEGLIGIBLE_SCORE, a->n_keys);
     u->largest[row] = largest;
     rig_fill(out + a->n_keys, 0, a->weighing.length - a->n_keys);
 }

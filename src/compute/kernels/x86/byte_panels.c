@@ -96,7 +96,7 @@ INLINE void pack_bytes(rig_type type, rig_weights weights, int length, panel *ou
 }
 
 // Multiplies each block's codes by its scale, in units that keep a row's length within twice
-// FULL_LENGTH whatever the codes are. That rounds them a tenth as much as being 8 bits did.
+// RIG_FULL_LENGTH whatever the codes are. That rounds them a tenth as much as being 8 bits did.
 static void widen_panel(const panel *bytes, int n_blocks, short_panel *out) {
     const vu first_two = {0x01800080, 0x05800480, 0x09800880, 0x0d800c80,
                           0x01800080, 0x05800480, 0x09800880, 0x0d800c80};
@@ -106,7 +106,7 @@ static void widen_panel(const panel *bytes, int n_blocks, short_panel *out) {
             squares += bytes->scales[0][block][side] * bytes->scales[0][block][side];
         vf length = _mm256_sqrt_ps(squares * ((float)(BLOCK * 65 * 65))),
            per_step = per_step_for(length);
-        out->scales[side] = length * (1 / FULL_LENGTH);
+        out->scales[side] = length * (1 / RIG_FULL_LENGTH);
         for (int block = 0; block < n_blocks; block++) {
             __m256i factors = _mm256_cvtps_epi32(bytes->scales[0][block][side] * 128.F * per_step);
             factors = _mm256_blend_epi16(factors, _mm256_slli_epi32(factors, 16), 0xaa);

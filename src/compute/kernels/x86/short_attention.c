@@ -4,7 +4,7 @@
 #include "compute/kernels/x86/shorts.h"
 
 // The weight of a block's best key. The weights' length is then within 8 times this, and their
-// product with values of FULL_LENGTH within 32 bits.
+// product with values of RIG_FULL_LENGTH within 32 bits.
 #define FULL_WEIGHT 8100.F
 #define LOG2_FULL_WEIGHT 12.983706F
 _Static_assert(RIG_KEY_BLOCK <= 8 * 8, "the weights would be too long");
@@ -23,8 +23,18 @@ static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_sho
         // Integer order is float order for these, with NaN above all.
         largest = (vf)_mm256_max_epi32((__m256i)largest, (__m256i)vf_abs(scales));
     }
-    return _mm256_movemask_ps((vf)(largest < INFINITY)) == 0xff ? vf_largest(largest) * FULL_LENGTH
-                                                                : INFINITY;
+    return _mm256_movemask_ps((vf)(largest < INFINITY)) == 0xff
+               ? vf_largest(largest) * RIG_FULL_LENGTH
+               : INFINITY;
+}
+
+// Elements `index` and `index` + 1 of eight rows, a row to a lane.
+INLINE __m256i round_pair(vf even, vf odd, int index) {
+    const vf most = vf_all(RIG_FULL_LENGTH);
+    return _mm256_blend_epi16(
+        _mm256_cvtps_epi32(vf_min(even + ISA(dither)[index], most)),
+        _mm256_slli_epi32(_mm256_cvtps_epi32(vf_min(odd + ISA(dither)[index + 1], most)), 16),
+        0xaa);
 }
 
 // Eight columns, from `first` on, become eight rows.
@@ -45,20 +55,19 @@ INLINE void round_strip(rig_type type, rig_cache_rows rows, int n_rows, int64_t 
     for (int key = 0; key < pitch; key += 4) {
         UNROLLED for (int i = 0; i < 4; i++) sums[i] += strip[key + i] * strip[key + i];
     }
-    vf squares = (sums[0] + sums[1]) + (sums[2] + sums[3]), lengths = _mm256_sqrt_ps(squares);
-    int sound = _mm256_movemask_ps((vf)is_sound(squares));
-    for (int i = 0; i < LANES && sound != 0xff; i++)
-        if (!(sound >> i & 1))
-            lengths[i] = ISA(careful_length)(RIG_TYPE_F32, (const char *)((float *)strip + i),
-                                             sizeof(vf), n_rows);
-    vf_store(out.scales + first, lengths * (1 / FULL_LENGTH));
+    vf lengths = _mm256_sqrt_ps((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    int too_short = _mm256_movemask_ps((vf)(lengths < LEAST_LENGTH));
+    for (int i = 0; too_short >> i; i++)
+        if (too_short >> i & 1)
+            lengths[i] = ISA(short_length)(RIG_TYPE_F32, (const char *)((float *)strip + i),
+                                           sizeof(vf), n_rows);
+    vf_store(out.scales + first, lengths * (1 / RIG_FULL_LENGTH));
 
     vf per_step = per_step_for(lengths);
     for (int key = 0; key < pitch; key += SHORT_LANES) {
         vf square[LANES];
-        UNROLLED for (int pair = 0; pair < LANES; pair++) square[pair] = (vf)_mm256_blend_epi16(
-            _mm256_cvtps_epi32(strip[key + 2 * pair] * per_step),
-            _mm256_slli_epi32(_mm256_cvtps_epi32(strip[key + 2 * pair + 1] * per_step), 16), 0xaa);
+        UNROLLED for (int i = key; i < key + SHORT_LANES; i += 2) square[(i - key) / 2] =
+            (vf)round_pair(strip[i] * per_step, strip[i + 1] * per_step, i);
         vf_transpose(square);
         UNROLLED for (int i = 0; i < LANES; i++) * (vf *)(out.codes + (first + i) * pitch + key) =
             square[i];
@@ -104,50 +113,153 @@ INLINE vf rough_power_of_two(vf x) {
     return (vf)((vu)series + ((vu)shifted << 23));
 }
 
+static void measure_values(rig_short_block *block) {
+    int64_t pitch = rig_short_pitch(block->n_keys);
+    vf all = {0};
+    for (int64_t key = 0; key < pitch; key += SHORT_LANES) {
+        vf squares[2] = {{0}};
+        for (int64_t row = 0; row < block->value_length; row++) {
+            const __m128i *codes = (const void *)(block->values.codes + row * pitch + key);
+            UNROLLED for (int half = 0; half < 2; half++) {
+                vf value = vf_from_ints((vi)_mm256_cvtepi16_epi32(codes[half])) *
+                           block->values.scales[row];
+                squares[half] += value * value;
+            }
+        }
+        vf_store(block->value_squares + key, squares[0]);
+        vf_store(block->value_squares + key + LANES, squares[1]);
+    }
+    for (int64_t row = 0; row < block->value_length; row += LANES) {
+        vf length = vf_load_some(block->values.scales + row, block->value_length - row, 0) *
+                    RIG_FULL_LENGTH;
+        all += length * length;
+    }
+    block->all_value_squares = vf_sum(all);
+}
+
+// A score's error is the same share of its key's weight. A query's own rounding moves all its
+// scores together, so this does not average out over many keys.
+static bool can_score(float query_length, float key_length) {
+    float lengths = query_length * key_length;
+    return PRODUCT_VARIANCE * lengths * lengths <= TOLERANCE * TOLERANCE;
+}
+
+// What a block's weights add up to, for eight queries.
+typedef struct weight_sums {
+    vf best;                 // score
+    vf sum, squares, signal; // of the weights, their squares, and those times the values' squares
+} weight_sums;
+
 // Weights are rounded beside the best of their own block, so that a much better key elsewhere
 // costs them no digits.
-INLINE void weigh(vf scores[][PANEL_VECTORS], int n_keys, int64_t side, rig_running_softmax *state,
-                  short_panel *weights) {
-    int pitch = (int)rig_short_pitch(n_keys);
-    for (int key = n_keys; key < pitch; key++)
+INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], const rig_short_block *block, int64_t side,
+                         short_panel *weights) {
+    int pitch = (int)rig_short_pitch(block->n_keys);
+    for (int key = block->n_keys; key < pitch; key++)
         scores[key][side] = vf_all(-INFINITY);
     vf most[4] = {scores[0][side], scores[1][side], scores[2][side], scores[3][side]};
     for (int key = 4; key < pitch; key += 4) {
         UNROLLED for (int i = 0; i < 4; i++) most[i] = vf_max(most[i], scores[key + i][side]);
     }
-    vf best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]));
+    weight_sums sums = {.best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]))};
     __m256i sum = {0};
-    vf origin = LOG2_FULL_WEIGHT - best * 1.44269504F;
+    vf origin = LOG2_FULL_WEIGHT - sums.best * 1.44269504F;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
         vf even = rough_power_of_two(scores[key][side] * 1.44269504F + origin);
         vf odd = rough_power_of_two(scores[key + 1][side] * 1.44269504F + origin);
-
-        weights->pairs[key / 2][side] =
-            _mm256_cvtps_epi32(even) | _mm256_slli_epi32(_mm256_cvtps_epi32(odd), 16);
-        sum = add_short_products(sum, weights->pairs[key / 2][side], _mm256_set1_epi16(1));
+        __m256i pair = _mm256_cvtps_epi32(even + ISA(dither)[key]) |
+                       _mm256_slli_epi32(_mm256_cvtps_epi32(odd + ISA(dither)[key + 1]), 16);
+        weights->pairs[key / 2][side] = pair;
+        sum = add_short_products(sum, pair, _mm256_set1_epi16(1));
+        even *= even;
+        odd *= odd;
+        sums.squares += even + odd;
+        sums.signal += even * block->value_squares[key] + odd * block->value_squares[key + 1];
     }
-    int64_t lane = side * LANES;
-    vf before = vf_load(state->largest + lane), largest = vf_max(best, before);
-    vf rescale = vf_exp_negative(before - largest);
-    weights->scales[side] = vf_exp_negative(best - largest) * (1 / FULL_WEIGHT);
-    vf_store(state->largest + lane, largest);
-    vf_store(state->rescale + lane, rescale);
-    vf_store(state->sum + lane,
-             vf_load(state->sum + lane) * rescale + vf_from_ints((vi)sum) * weights->scales[side]);
+    sums.sum = vf_from_ints((vi)sum);
+    return sums;
 }
 
-static void attend(const rig_short_block *block, const void *queries, rig_running_softmax *state,
+INLINE vf squared_lengths(const float *weighted, int64_t length, int64_t side) {
+    vf squares = {0};
+    for (int64_t i = 0; i < length; i++) {
+        vf value = vf_load(weighted + i * RIG_PANEL + side * LANES);
+        squares += value * value;
+    }
+    return squares;
+}
+
+INLINE bool can_bear(vf signal, vf noise, float tolerance) {
+    vi is_small = (noise <= signal * (tolerance * tolerance)) & (noise < INFINITY);
+    return _mm256_movemask_ps((vf)is_small) == 0xff;
+}
+
+// Adds a block to eight queries' softmax, unless their rounding error would then be too large.
+INLINE bool add_block(const rig_short_block *block, const short_panel *queries, weight_sums sums,
+                      const float *weighted, int64_t side, rig_running_softmax *state,
+                      vf *out_scale) {
+    int64_t lane = side * LANES;
+    vf before = vf_load(state->largest + lane), largest = vf_max(sums.best, before);
+    vf rescale = vf_attention_weight(before - largest);
+    vf scale = *out_scale = vf_attention_weight(sums.best - largest) * (1 / FULL_WEIGHT);
+
+    // From rounding the weights, the values and the scores, in that order.
+    vf lengths = queries->scales[side] * (RIG_FULL_LENGTH * block->longest_key);
+    vf own_noise = (1.F + sums.squares * (1 / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
+                       (STEP_VARIANCE * block->all_value_squares) +
+                   PRODUCT_VARIANCE * lengths * lengths * sums.signal;
+    vf noise = vf_load(state->noise + lane) * rescale * rescale + own_noise * scale * scale;
+    vf own_signal = sums.signal * scale * scale;
+    vf signal = vf_load(state->signal + lane) * rescale * rescale + own_signal;
+    // That estimate leaves out blocks done in F32, and values that point the same way.
+    if (!can_bear(signal, noise, TOLERANCE))
+        signal =
+            squared_lengths(weighted, block->value_length, side) * rescale * rescale + own_signal;
+
+    vf_store(state->largest + lane, largest);
+    vf_store(state->rescale + lane, rescale);
+    vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sums.sum * scale);
+    vf_store(state->noise + lane, noise);
+    vf_store(state->signal + lane, signal);
+    return can_bear(signal, noise, TOLERANCE);
+}
+
+static bool attend(const rig_short_block *block, const void *queries, rig_running_softmax *state,
                    float *weighted) {
     vf scores[RIG_KEY_BLOCK][PANEL_VECTORS];
     alignas(32) char room[sizeof(short_panel) + sizeof(int16_t) * RIG_KEY_BLOCK * RIG_PANEL];
     short_panel *weights = (short_panel *)room;
     short_tile tile = {.panel = queries, .length = block->key_length};
     multiply_rows(block->keys, block->n_keys, &tile, SET, (float *)scores);
+    rig_running_softmax after = *state;
     for (int side = 0; side < PANEL_VECTORS; side++)
-        weigh(scores, block->n_keys, side, state, weights);
+        if (!add_block(block, queries, weigh(scores, block, side, weights), weighted, side, &after,
+                       &weights->scales[side]))
+            return false;
+    *state = after;
     tile = (short_tile){.panel = weights, .length = block->n_keys, .rescale = state->rescale};
     multiply_rows(block->values, block->value_length, &tile, RESCALE_AND_ADD, weighted);
+    return true;
 }
 
-const rig_short_kernels ISA(shorts) = {ISA(round_group), round_rows, round_columns, interleave,
-                                       attend};
+// A sum of random values is a little shorter or longer than the estimate, which is no fault.
+static bool ended_exact(const rig_running_softmax *state, const float *weighted, int64_t length) {
+    bool is_exact = true;
+    for (int64_t side = 0; side < PANEL_VECTORS; side++)
+        is_exact &= can_bear(squared_lengths(weighted, length, side),
+                             vf_load(state->noise + side * LANES), 1.3F * TOLERANCE);
+    return is_exact;
+}
+
+const rig_short_kernels ISA(shorts) = {
+    .round_group = ISA(round_group),
+    .raise_scales = ISA(raise_scales),
+    .find_inexact_rows = ISA(find_inexact_rows),
+    .round_rows = round_rows,
+    .round_columns = round_columns,
+    .interleave = interleave,
+    .measure_values = measure_values,
+    .can_score = can_score,
+    .attend = attend,
+    .ended_exact = ended_exact,
+};

@@ -30,3 +30,50 @@ void ISA(multiply_shorts)(const char *const *x, int n_rows, int64_t offset, cons
         }
     }
 }
+
+void ISA(raise_scales)(const void *panels, int n_panels, float *largest_scales) {
+    for (int64_t i = 0; i < (int64_t)n_panels * PANEL_VECTORS; i++) {
+        const short_panel *panel =
+            (const void *)((const char *)panels + i / PANEL_VECTORS * SHORT_PANEL_SIZE);
+        float *largest = largest_scales + i * LANES;
+        vf_store(largest, vf_max(panel->scales[i % PANEL_VECTORS], vf_load(largest)));
+    }
+}
+
+// A result's variance is at most PRODUCT_VARIANCE times the squared lengths of its row of
+// activations and of its weights' longest group. Its bar is the least square that can bear that.
+//
+// A row passes if its squares together reach their bars, which bounds its RMS error. A quarter of
+// them must also each reach their own, so that a few large results cannot vouch for the rest.
+int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
+                           const float *largest_scales, int width, int *out_rows) {
+    enum { VECTORS = RIG_TILE_WIDTH / LANES };
+    const vi lane = {0, 1, 2, 3, 4, 5, 6, 7};
+    vf bars[VECTORS], all_bars = {0};
+    vi exists[VECTORS];
+    int n_rounded = 0; // rows of zeros are exact
+    for (int64_t v = 0; v < VECTORS; v++) {
+        exists[v] = lane < width - (int)v * LANES;
+        vf length = (vf)((vi)vf_load(largest_scales + v * LANES) & exists[v]) * RIG_FULL_LENGTH;
+        all_bars += bars[v] = length * length;
+        n_rounded += __builtin_popcount(_mm256_movemask_ps((vf)(length > 0.F)));
+    }
+    float total_bar = vf_sum(all_bars);
+    int n_inexact = 0;
+    for (int64_t r = 0; r < n_rows; r++) {
+        float factor = squares[r] * (PRODUCT_VARIANCE / (TOLERANCE * TOLERANCE));
+        vf sum = {0};
+        vi n_above = {0};
+        UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
+            vf result = (vf)((vi)vf_load(tile + r * RIG_TILE_WIDTH + v * LANES) & exists[v]);
+            sum += result * result;
+            n_above -= result * result > bars[v] * factor;
+        }
+        float total = vf_sum(sum);
+        bool is_exact = total >= total_bar * factor && total < INFINITY &&
+                        (4 * (int)vf_sum(vf_from_ints(n_above)) >= n_rounded || factor == 0);
+        out_rows[n_inexact] = (int)r;
+        n_inexact += !is_exact;
+    }
+    return n_inexact;
+}

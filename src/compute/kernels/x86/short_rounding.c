@@ -1,14 +1,21 @@
 #include "base/types.h"
 #include "compute/kernels/x86/shorts.h"
 
-float ISA(careful_length)(rig_type type, const char *first, int64_t stride, int64_t count) {
-    double squares = 0;
-    for (int64_t i = 0; i < count; i++) {
-        float value;
-        rig_decode(type, first + i * stride, &value, 1);
-        squares += (double)value * value;
-    }
-    return (float)sqrt(squares);
+// Multiples of the golden ratio fall evenly between 0 and 1, over any run of them.
+#define DITHER_1(i) (((i)*40503 % 65536 - 32768) * (0.499F / 32768))
+#define DITHER_4(i) DITHER_1(i), DITHER_1((i) + 1), DITHER_1((i) + 2), DITHER_1((i) + 3)
+#define DITHER_16(i) DITHER_4(i), DITHER_4((i) + 4), DITHER_4((i) + 8), DITHER_4((i) + 12)
+#define DITHER_64(i) DITHER_16(i), DITHER_16((i) + 16), DITHER_16((i) + 32), DITHER_16((i) + 48)
+// NOLINTNEXTLINE(bugprone-narrowing-conversions): the integers are small
+alignas(32) const
+    float ISA(dither)[RIG_GROUP] = {DITHER_64(1), DITHER_64(65), DITHER_64(129), DITHER_64(193)};
+
+float ISA(short_length)(rig_type type, const char *first, int64_t stride, int64_t count) {
+    uint32_t bits = 0;
+    for (int64_t i = 0; i < count; i++)
+        bits |= type == RIG_TYPE_F32 ? *(const uint32_t *)(first + i * stride) & INT32_MAX
+                                     : *(const uint16_t *)(first + i * stride) & INT16_MAX;
+    return bits ? LEAST_LENGTH : 0;
 }
 
 // Lane r of the result is the sum of each[r]'s lanes.
@@ -24,10 +31,10 @@ INLINE void round_row(rig_type type, const char *row, int64_t length, float per_
     int64_t i = 0;
     for (; i + SHORT_LANES <= length; i += SHORT_LANES)
         *(__m256i *)(codes + i) =
-            round_16(vf_load_typed(type, row, i), vf_load_typed(type, row, i + LANES), per_step);
+            round_16(vf_load_typed(type, row, i), vf_load_typed(type, row, i + LANES), per_step, i);
     if (i < length)
         *(__m256i *)(codes + i) = round_16(load_or_pad(type, row, i, length),
-                                           load_or_pad(type, row, i + LANES, length), per_step);
+                                           load_or_pad(type, row, i + LANES, length), per_step, i);
 }
 
 INLINE vf round_typed(rig_type type, const char *const rows[LANES], int64_t length,
@@ -46,15 +53,15 @@ INLINE vf round_typed(rig_type type, const char *const rows[LANES], int64_t leng
         vf value = vf_load_typed_tail(type, rows[r], i, length - i);
         each[r] += value * value;
     }
-    vf squares = sum_each(each), lengths = _mm256_sqrt_ps(squares);
-    int sound = _mm256_movemask_ps((vf)is_sound(squares));
-    for (int r = 0; r < LANES && sound != 0xff; r++)
-        if (!(sound >> r & 1))
-            lengths[r] = ISA(careful_length)(type, rows[r], rig_types[type].block_size, length);
+    vf lengths = _mm256_sqrt_ps(sum_each(each));
+    int too_short = _mm256_movemask_ps((vf)(lengths < LEAST_LENGTH));
+    for (int r = 0; too_short >> r; r++)
+        if (too_short >> r & 1)
+            lengths[r] = ISA(short_length)(type, rows[r], rig_types[type].block_size, length);
     vf per_step = per_step_for(lengths);
     for (int64_t r = 0; r < LANES; r++)
         round_row(type, rows[r], length, per_step[r], codes + r * rig_short_pitch(length));
-    return lengths * (1 / FULL_LENGTH);
+    return lengths * (1 / RIG_FULL_LENGTH);
 }
 
 vf ISA(round_rows)(rig_type type, const char *const rows[LANES], int64_t length, int16_t *codes) {
@@ -75,22 +82,12 @@ void ISA(round_group)(const float *x, int length, void *group) {
     float squares = vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
     for (; i < length; i++)
         squares += x[i] * x[i];
-    float size = is_sound(vf_all(squares))[0]
-                     ? sqrtf(squares)
-                     : ISA(careful_length)(RIG_TYPE_F32, (const char *)x, sizeof *x, length);
+    float size = sqrtf(squares);
+    if (size < LEAST_LENGTH)
+        size = ISA(short_length)(RIG_TYPE_F32, (const char *)x, sizeof *x, length);
     rig_short_group *out = group;
     round_row(RIG_TYPE_F32, (const char *)x, length, per_step_for(vf_all(size))[0], out->codes);
-    out->scale = size * (1 / FULL_LENGTH);
-
-    __m256i ordinary = {0};
-    __m256i limit =
-        _mm256_set1_epi16((short)fminf(2 * FULL_LENGTH / sqrtf((float)length), FULL_LENGTH));
-    for (int at = 0; at < length; at += SHORT_LANES) {
-        __m256i codes = load_256(out->codes + at);
-        ordinary = add_short_products(ordinary, codes,
-                                      codes & _mm256_cmpgt_epi16(limit, _mm256_abs_epi16(codes)));
-    }
-    out->ordinary_share = vf_sum(vf_from_ints((vi)ordinary)) / (FULL_LENGTH * FULL_LENGTH);
+    out->scale = size * (1 / RIG_FULL_LENGTH);
 }
 
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, short_panel *panel) {

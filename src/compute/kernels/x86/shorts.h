@@ -1,8 +1,11 @@
 // Products of floats as 16-bit integers, of which x86 multiplies twice as many at a time.
 //
 // Each row is scaled so that its length as a vector is 32767. No element can then be too large,
-// and by Cauchy and Schwarz no product of two rows can leave 32 bits. Over 256 elements the
-// rounding is 0.014% of a typical one, where F16's is 0.02%.
+// and by Cauchy and Schwarz no product of two rows can leave 32 bits.
+//
+// Rounding is dithered, so whatever the data its errors are unbiased and independent, with a
+// variance of a sixth of a step squared. The error of a product then follows from the lengths of
+// its two rows alone, and results are checked against it.
 #ifndef RIG_COMPUTE_KERNELS_X86_SHORTS_H
 #define RIG_COMPUTE_KERNELS_X86_SHORTS_H
 
@@ -12,7 +15,15 @@
 #include <stdalign.h>
 
 enum { SHORT_LANES = 2 * LANES, SHORT_TILE_ROWS = 6 };
-#define FULL_LENGTH 32767.F
+
+#define STEP_VARIANCE (1.F / 6)
+// The variance of a product of two rounded rows, over the product of their squared lengths.
+#define PRODUCT_VARIANCE (2 * STEP_VARIANCE / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))
+// The most RMS error that a result may have, as a share of its size. F16's step is 2^-10.
+#define TOLERANCE 7e-4F
+
+// Added to elements before they are rounded, by their place in a group. Each is under a half.
+extern const float ISA(dither)[RIG_GROUP];
 
 // Sixteen rows side by side, two elements of each at a time.
 typedef struct short_panel {
@@ -26,23 +37,24 @@ INLINE vf load_or_pad(rig_type type, const char *row, int64_t index, int64_t len
     return index < length ? vf_load_typed_tail(type, row, index, length - index) : vf_all(0);
 }
 
-// Whether a sum of squares has neither overflowed nor lost its digits.
-INLINE vi is_sound(vf squares) {
-    return (squares > 1e-30F) & (squares < 1e30F);
-}
+// A shorter row is rounded as if it were this long, so that the checks' products cannot underflow.
+#define LEAST_LENGTH 1e-9F
 
-// The length of elements `stride` bytes apart, for when their sum of squares is not sound.
-float ISA(careful_length)(rig_type type, const char *first, int64_t stride, int64_t count);
+// The length of a row whose squares add to next to nothing: 0 if its elements, `stride` bytes
+// apart, are all zero, and otherwise LEAST_LENGTH.
+float ISA(short_length)(rig_type type, const char *first, int64_t stride, int64_t count);
 
-// Zero for a row too short for its inverse to be a float.
+// Zero for a row of zeros. An infinite or NaN length gives results that no check passes.
 INLINE vf per_step_for(vf length) {
-    return (vf)((vi)(FULL_LENGTH / length) & (length > 1e-33F));
+    return (vf)((vi)(RIG_FULL_LENGTH / length) & (length > 0.F));
 }
 
-INLINE __m256i round_16(vf first, vf second, float per_step) {
-    return _mm256_permute4x64_epi64(_mm256_packs_epi32(_mm256_cvtps_epi32(first * per_step),
-                                                       _mm256_cvtps_epi32(second * per_step)),
-                                    0xd8);
+// Elements `index` to `index` + 15 of a row.
+INLINE __m256i round_16(vf first, vf second, float per_step, int64_t index) {
+    const float *dither = ISA(dither) + (index & (RIG_GROUP - 1));
+    __m256i low = _mm256_cvtps_epi32(first * per_step + vf_load(dither));
+    __m256i high = _mm256_cvtps_epi32(second * per_step + vf_load(dither + LANES));
+    return _mm256_permute4x64_epi64(_mm256_packs_epi32(low, high), 0xd8);
 }
 
 // Rounds eight rows of F32, F16 or BF16, and returns their scales. `codes` gets rows of
@@ -102,6 +114,9 @@ void ISA(round_group)(const float *x, int length, void *group);
 void ISA(pack_shorts)(rig_weights weights, int length, void *panel);
 void ISA(multiply_shorts)(const char *const *x, int n_rows, int64_t offset, const void *panels,
                           int n_panels, int length, float *out);
+void ISA(raise_scales)(const void *panels, int n_panels, float *largest_scales);
+int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
+                           const float *largest_scales, int width, int *out_rows);
 #define SHORT_PANEL_SIZE (sizeof(short_panel) + sizeof(int16_t) * RIG_GROUP * RIG_PANEL)
 
 #endif

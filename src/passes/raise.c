@@ -77,6 +77,8 @@ static bool raise_attention(raising *r, const rig_node *softmax, rig_why *why) {
     if (!scores)
         return rig_decline(why, "the scores that %s reads do not come straight from a matmul",
                            softmax->name);
+    if (rig_is_precise(scores) || rig_is_precise(r->matmul))
+        return rig_decline(why, "one of its matmuls declares a precision, which attention cannot");
     if (!is_read_as_stored(r, softmax, r->matmul->src[1], why) ||
         !is_read_as_stored(r, scores, softmax->src[0], why))
         return false;
@@ -175,6 +177,8 @@ static bool raise_convolution(raising *r, const rig_node *unfold, int side, rig_
     rig_tensor *image = unfold->src[0];
     if (!is_only_a_step(r, unfold, why) || !keeps_its_shape(r, unfold, why))
         return false;
+    if (rig_is_precise(r->matmul))
+        return rig_decline(why, "it declares a precision, which a convolution cannot");
     if (!rig_is_float(rows->type))
         return rig_decline(why, "%s is %s, and filters need to be floats", rows->name,
                            rig_types[rows->type].name);

@@ -186,12 +186,13 @@ def rms(array):
     return np.sqrt(np.mean(np.where(np.isfinite(array), array, 0) ** 2))
 
 
-def expected_q8_k_error(w, x):
-    """Stock rounds these activations on a coarser grid than ours, and either may be lucky."""
-    groups = x.reshape(len(x), -1, 256)
-    steps = np.abs(groups).max(-1, keepdims=True) / 127
-    variances = np.minimum(steps**2 / 12, groups**2).reshape(x.shape)
-    return rms(np.sqrt(product(w**2, variances)))
+def expected_8_bit_error(w, x):
+    """The RMS error that stock's rounding of the activations gives on average."""
+    block = 256 if w.kind.name.endswith(("_K", "_XS")) else 32
+    blocks = x.exact.reshape(len(x.exact), -1, block)
+    steps = np.abs(blocks).max(-1, keepdims=True) / 127
+    variances = np.minimum(steps**2 / 12, blocks**2).reshape(x.exact.shape)
+    return rms(np.sqrt(product(w.exact**2, variances)))
 
 
 def matmul(name, w, x):
@@ -200,9 +201,11 @@ def matmul(name, w, x):
 
     reference, floor = product(w.exact, x.exact), PRODUCT_FLOOR
     least_size = 1e-4 * rms(w.exact) * rms(x.exact) * math.sqrt(x.exact.shape[-1]) + LEAST_SIZE
-    if w.kind.name.endswith(("_K", "_XS")):
+    # With few tokens the error may come down to one element's rounding, and stock may be lucky.
+    if "Q" in w.kind.name or w.kind == Type.MXFP4:
         size = max(rms(reference), least_size)
-        floor = max(floor, 2 * expected_q8_k_error(w.exact, x.exact) / size)
+        n_deviations = 3.5 if len(x.exact) < 32 else 1
+        floor = max(floor, n_deviations * expected_8_bit_error(w, x) / size)
     return Case(name, build, reference, floor, "all", least_size)
 
 

@@ -84,12 +84,18 @@ static inline const char *rig_cache_row(rig_cache_rows rows, int64_t row) {
     return rows.first + (rows.cells ? rows.cells[row] : row) * rows.stride;
 }
 
+static inline rig_cache_rows rig_float_rows(const float *first, int64_t length) {
+    return (rig_cache_rows){RIG_TYPE_F32, (const char *)first, length * (int64_t)sizeof(float),
+                            NULL,         (const char *)first, 0};
+}
+
 // Rounded to 16 bits, a row has this length as a vector, so that no product can overflow.
 #define RIG_FULL_LENGTH 32767.F
 
 typedef struct rig_short_group {
     _Alignas(32) int16_t codes[RIG_GROUP];
     float scale;
+    float squared_block_sums; // added over its blocks of 32
 } rig_short_group;
 
 // Such rows, rig_short_pitch() apart, with room for a multiple of RIG_PANEL of them.
@@ -106,6 +112,9 @@ typedef struct rig_short_block {
     int n_keys;
     int64_t key_length, value_length;
     rig_short_rows keys, values; // a row for each key, and for each element of a value
+    // Keys often share a large part, which would cost them digits. So their mean is scored in F32,
+    // and only the rest is rounded.
+    float *mean_key;
     float longest_key;
     float value_squares[RIG_KEY_BLOCK], all_value_squares; // from measure_values()
 } rig_short_block;
@@ -120,6 +129,9 @@ typedef struct rig_short_kernels {
     int (*find_inexact_rows)(const float *tile, const float *squares, int n_rows,
                              const float *largest_scales, int width, int *out_rows);
 
+    // Sets the block's keys, mean_key and longest_key. `spare` holds the keys in F32, and may be
+    // where they are.
+    void (*round_keys)(rig_cache_rows rows, float *spare, rig_short_block *block);
     // Returns the length, as a vector, of the longest row; infinity if any holds a NaN.
     float (*round_rows)(rig_cache_rows rows, int n_rows, int64_t length, rig_short_rows out);
     // Each column of up to RIG_KEY_BLOCK rows becomes a row.
@@ -131,8 +143,8 @@ typedef struct rig_short_kernels {
     bool (*can_score)(float query_length, float key_length);
     // As multiply_panel(), softmax_panel() and multiply_panel() again, if can_score(). Does nothing
     // and returns false if rounding the weights and values would cost too much.
-    bool (*attend)(const rig_short_block *block, const void *queries, rig_running_softmax *state,
-                   float *weighted);
+    bool (*attend)(const rig_short_block *block, const void *queries, const float *float_queries,
+                   rig_running_softmax *state, float *weighted);
     // False if the values have since cancelled, leaving the error too large a share.
     bool (*ended_exact)(const rig_running_softmax *state, const float *weighted, int64_t length);
 } rig_short_kernels;

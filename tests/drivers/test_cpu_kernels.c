@@ -263,6 +263,36 @@ TEST(attention_is_as_exact_as_its_cache) {
     for_each_isa(check_attention);
 }
 
+// F32 errs by far less than this, so a larger error shows that the integers were used.
+static void expect_integers(pair p, int64_t count, const char *what) {
+    const rig_cpu_isa *isa = p.programs[0]->session->target.devices[RIG_ON_CPU]->state;
+    expect_within(p, count, 0x1p-20, what);
+    if (isa->shorts && !(error_of(p, count) > 1e-10))
+        fail_msg("%s in %s was done in F32", what, isa->name);
+}
+
+static void check_fast_paths(rig_device *cpu) {
+    enum { LENGTH = 320, WIDTH = 70, N_ROWS = 9, N_W = LENGTH * WIDTH, N_X = LENGTH * N_ROWS };
+    pair p = compile_pair(cpu, device_named("ref"), matmul, "f16", LENGTH, WIDTH, LENGTH, N_ROWS);
+    write_floats(p, "w", RIG_TYPE_F16, numbers(N_W, 0, 1), N_W);
+    float *values = numbers(N_X, 0, 1);
+    values[LENGTH + 3] = NAN;
+    write_floats(p, "x", RIG_TYPE_F32, values, N_X);
+    expect_integers(p, (int64_t)WIDTH * N_ROWS, "a matmul's other rows");
+    free_pair(p);
+
+    p = compile_attention(cpu, false);
+    write_floats(p, "q", RIG_TYPE_F32, numbers(N_Q, 0, 0.5F), N_Q);
+    write_floats(p, "k", RIG_TYPE_F16, numbers(N_CACHED, 20, 1), N_CACHED);
+    write_floats(p, "v", RIG_TYPE_F16, numbers(N_CACHED, 0, 1), N_CACHED);
+    expect_integers(p, N_Q, "attention to keys with a large mean");
+    free_pair(p);
+}
+
+TEST(only_what_fails_its_check_leaves_the_fast_path) {
+    for_each_isa(check_fast_paths);
+}
+
 // One query takes dot products, and the others one panel and two. None takes integers.
 TEST(an_overflow_in_a_cache_reaches_only_the_queries_that_see_it) {
     const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];

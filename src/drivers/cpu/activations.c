@@ -1,6 +1,6 @@
 #include "drivers/cpu/matmul.h"
 
-#include <string.h>
+#include <math.h>
 
 enum { TASK_ELEMENTS = 16384 };
 
@@ -43,14 +43,20 @@ typedef struct preparation {
     int64_t rows_per_task;
 } preparation;
 
-static float squared_length(const char *first, int64_t group_stride, int64_t length) {
-    float squares = 0;
-    for (int64_t done = 0; done < length; done += RIG_GROUP) {
+// Quantised weights are widened without dither, so equal ones in a block all err the same way.
+// Those errors add up where over half of the activations' squares come from their blocks' means,
+// and such a row counts as that much longer.
+static float squared_length(const rig_activations *activations, const char *first,
+                            int64_t group_stride) {
+    float squares = 0, of_sums = 0;
+    for (int64_t done = 0; done < activations->x->shape[0]; done += RIG_GROUP) {
         const rig_short_group *group = (const void *)(first + done / RIG_GROUP * group_stride);
-        float group_length = group->scale * RIG_FULL_LENGTH;
-        squares += group_length * group_length;
+        float length = group->scale * RIG_FULL_LENGTH;
+        squares += length * length;
+        of_sums += group->squared_block_sums;
     }
-    return squares;
+    return squares +
+           (activations->meets_widened_weights ? 2 * fmaxf(0, of_sums - 16 * squares) : 0);
 }
 
 static void prepare_row(const rig_activations *activations, rig_job *job, int64_t number,
@@ -74,7 +80,7 @@ static void prepare_row(const rig_activations *activations, rig_job *job, int64_
                 values + done, (int)rig_min(RIG_GROUP, length - done),
                 group + done / RIG_GROUP * group_stride);
         if (form == RIG_SHORTS)
-            activations->squares[number] = squared_length(group, group_stride, length);
+            activations->squares[number] = squared_length(activations, group, group_stride);
     }
 }
 

@@ -47,11 +47,6 @@ static inline int64_t rig_cell_of(const rig_attention_tile *tile, int64_t key) {
     return -1;
 }
 
-static inline rig_cache_rows rig_float_rows(const float *first, int64_t length) {
-    return (rig_cache_rows){RIG_TYPE_F32, (const char *)first, length * (int64_t)sizeof(float),
-                            NULL,         (const char *)first, 0};
-}
-
 // Runs of a transposed cache from `key` on, to be followed by those from `key + step`.
 static inline rig_cache_rows rig_runs_of(const rig_tensor *v, const char *matrix, int64_t key,
                                          int64_t step) {

@@ -158,21 +158,21 @@ static void round_values(work *w) {
 
 // For a panel that sees the whole block. False if rounding would cost too much.
 static bool attend_in_shorts(work *w, int panel) {
+    w->rounded.n_keys = w->n_keys;
     if (!w->has_rounded_keys)
-        w->rounded.longest_key =
-            w->shorts->round_rows(rows_of(w, w->tile->node->src[1], w->tile->keys), w->n_keys,
-                                  w->key_length, w->rounded.keys);
+        w->shorts->round_keys(rows_of(w, w->tile->node->src[1], w->tile->keys), w->spare,
+                              &w->rounded);
     w->has_rounded_keys = true;
     if (!w->shorts->can_score(w->longest_query[panel], w->rounded.longest_key))
         return false;
     if (!w->has_rounded_values) {
         round_values(w);
-        w->rounded.n_keys = w->n_keys;
         w->shorts->measure_values(&w->rounded);
     }
     w->has_rounded_values = true;
     return w->shorts->attend(&w->rounded, w->rounded_queries + panel * w->rounded_panel_size,
-                             &w->softmax[panel], weighted_of(w, panel));
+                             w->queries + panel * w->key_length * RIG_PANEL, &w->softmax[panel],
+                             weighted_of(w, panel));
 }
 
 static void attend_block(work *w, int panel) {
@@ -261,6 +261,7 @@ static void carve_work(work *w, int n_panels, rig_carver *carver) {
         return;
     w->spare = rig_carve(carver, block * rig_max(w->key_length, w->value_length));
     w->rounded = (rig_short_block){.key_length = w->key_length, .value_length = w->value_length};
+    w->rounded.mean_key = rig_carve(carver, w->key_length * sizeof(float));
     w->rounded.keys = carve_short_rows(carver, RIG_KEY_BLOCK, w->key_length);
     w->rounded.values = carve_short_rows(carver, w->value_length, RIG_KEY_BLOCK);
     w->rounded_panel_size =

@@ -11,6 +11,7 @@ typedef struct rig_activations {
     const rig_tensor *x;
     const rig_node *norm; // computes x first; may be NULL
     bool wants[RIG_FORM_COUNT];
+    bool meets_widened_weights; // quantised ones, as shorts
     // Group g of every row comes before group g + 1 of any, the order in which kernels read them.
     // Floats are whole rows instead, or NULL if x's own will do.
     char *forms[RIG_FORM_COUNT];

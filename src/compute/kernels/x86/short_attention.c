@@ -28,6 +28,50 @@ static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_sho
                : INFINITY;
 }
 
+INLINE void centre_keys(rig_type type, rig_cache_rows rows, float *centred,
+                        rig_short_block *block) {
+    enum { STRIP = 4 };
+    int64_t length = block->key_length, i = 0;
+    float share = 1 / (float)block->n_keys;
+    for (; i + (int64_t)STRIP * LANES <= length; i += (int64_t)STRIP * LANES) {
+        vf means[STRIP] = {{0}};
+        for (int key = 0; key < block->n_keys; key++) {
+            const char *row = rig_cache_row(rows, key);
+            UNROLLED for (int64_t v = 0; v < STRIP; v++) means[v] +=
+                vf_load_typed(type, row, i + v * LANES);
+        }
+        UNROLLED for (int64_t v = 0; v < STRIP; v++)
+            vf_store(block->mean_key + i + v * LANES, means[v] *= share);
+        for (int key = 0; key < block->n_keys; key++) {
+            const char *row = rig_cache_row(rows, key);
+            UNROLLED for (int64_t v = 0; v < STRIP; v++)
+                vf_store(centred + key * length + i + v * LANES,
+                         vf_load_typed(type, row, i + v * LANES) - means[v]);
+        }
+    }
+    for (; i < length; i += LANES) {
+        vf mean = {0};
+        for (int key = 0; key < block->n_keys; key++)
+            mean += load_or_pad(type, rig_cache_row(rows, key), i, length);
+        vf_store_some(block->mean_key + i, mean *= share, length - i);
+        for (int key = 0; key < block->n_keys; key++)
+            vf_store_some(centred + key * length + i,
+                          load_or_pad(type, rig_cache_row(rows, key), i, length) - mean,
+                          length - i);
+    }
+}
+
+static void round_keys(rig_cache_rows rows, float *spare, rig_short_block *block) {
+    if (rows.type == RIG_TYPE_F16)
+        centre_keys(RIG_TYPE_F16, rows, spare, block);
+    else
+        centre_keys(RIG_TYPE_F32, rows, spare, block);
+    for (int key = 0; key < block->n_keys; key++)
+        prefetch_row(rows.type, rows.later + key * rows.later_stride, block->key_length);
+    block->longest_key = round_rows(rig_float_rows(spare, block->key_length), block->n_keys,
+                                    block->key_length, block->keys);
+}
+
 // Elements `index` and `index` + 1 of eight rows, a row to a lane.
 INLINE __m256i round_pair(vf even, vf odd, int index) {
     const vf most = vf_all(RIG_FULL_LENGTH);
@@ -137,8 +181,8 @@ static void measure_values(rig_short_block *block) {
     block->all_value_squares = vf_sum(all);
 }
 
-// A score's error is the same share of its key's weight. A query's own rounding moves all its
-// scores together, so this does not average out over many keys.
+// An error in a score is that share of its key's weight. A query's own rounding may move the scores
+// of like keys together, so this need not average out.
 static bool can_score(float query_length, float key_length) {
     float lengths = query_length * key_length;
     return PRODUCT_VARIANCE * lengths * lengths <= TOLERANCE * TOLERANCE;
@@ -224,18 +268,32 @@ INLINE bool add_block(const rig_short_block *block, const short_panel *queries, 
     return can_bear(signal, noise, TOLERANCE);
 }
 
-static bool attend(const rig_short_block *block, const void *queries, rig_running_softmax *state,
-                   float *weighted) {
+INLINE vf score_mean_key(const rig_short_block *block, const float *queries) {
+    vf sums[4] = {{0}};
+    int64_t i = 0;
+    for (; i + 4 <= block->key_length; i += 4) {
+        UNROLLED for (int j = 0; j < 4; j++) sums[j] +=
+            vf_load(queries + (i + j) * RIG_PANEL) * block->mean_key[i + j];
+    }
+    for (; i < block->key_length; i++)
+        sums[0] += vf_load(queries + i * RIG_PANEL) * block->mean_key[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+static bool attend(const rig_short_block *block, const void *queries, const float *float_queries,
+                   rig_running_softmax *state, float *weighted) {
     vf scores[RIG_KEY_BLOCK][PANEL_VECTORS];
     alignas(32) char room[sizeof(short_panel) + sizeof(int16_t) * RIG_KEY_BLOCK * RIG_PANEL];
     short_panel *weights = (short_panel *)room;
     short_tile tile = {.panel = queries, .length = block->key_length};
     multiply_rows(block->keys, block->n_keys, &tile, SET, (float *)scores);
     rig_running_softmax after = *state;
-    for (int side = 0; side < PANEL_VECTORS; side++)
-        if (!add_block(block, queries, weigh(scores, block, side, weights), weighted, side, &after,
-                       &weights->scales[side]))
+    for (int64_t side = 0; side < PANEL_VECTORS; side++) {
+        weight_sums sums = weigh(scores, block, side, weights);
+        sums.best += score_mean_key(block, float_queries + side * LANES);
+        if (!add_block(block, queries, sums, weighted, side, &after, &weights->scales[side]))
             return false;
+    }
     *state = after;
     tile = (short_tile){.panel = weights, .length = block->n_keys, .rescale = state->rescale};
     multiply_rows(block->values, block->value_length, &tile, RESCALE_AND_ADD, weighted);
@@ -255,6 +313,7 @@ const rig_short_kernels ISA(shorts) = {
     .round_group = ISA(round_group),
     .raise_scales = ISA(raise_scales),
     .find_inexact_rows = ISA(find_inexact_rows),
+    .round_keys = round_keys,
     .round_rows = round_rows,
     .round_columns = round_columns,
     .interleave = interleave,

@@ -73,11 +73,14 @@ vf ISA(round_rows)(rig_type type, const char *const rows[LANES], int64_t length,
 }
 
 void ISA(round_group)(const float *x, int length, void *group) {
-    vf sums[4] = {{0}};
+    vf sums[4] = {{0}}, blocks[LANES] = {{0}};
     int i = 0;
-    for (; i + 4 * LANES <= length; i += 4 * LANES) {
-        UNROLLED for (int64_t v = 0; v < 4; v++) sums[v] +=
-            vf_load(x + i + v * LANES) * vf_load(x + i + v * LANES);
+    for (vf *block = blocks; i + 4 * LANES <= length; i += 4 * LANES, block++) {
+        UNROLLED for (int64_t v = 0; v < 4; v++) {
+            vf value = vf_load(x + i + v * LANES);
+            sums[v] += value * value;
+            *block += value;
+        }
     }
     float squares = vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
     for (; i < length; i++)
@@ -88,6 +91,8 @@ void ISA(round_group)(const float *x, int length, void *group) {
     rig_short_group *out = group;
     round_row(RIG_TYPE_F32, (const char *)x, length, per_step_for(vf_all(size))[0], out->codes);
     out->scale = size * (1 / RIG_FULL_LENGTH);
+    vf block_sums = sum_each(blocks);
+    out->squared_block_sums = vf_sum(block_sums * block_sums);
 }
 
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, short_panel *panel) {

@@ -77,7 +77,7 @@ target_link_libraries(ggml-outrigger PRIVATE explain)
 target_link_options(ggml-outrigger PRIVATE -Wl,-z,nodelete -Wl,--as-needed
                     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ggml/exports.map)
 
-add_library(outrigger-preload MODULE preload/preload.c ggml/symbols.c)
+add_library(outrigger-preload MODULE preload/preload.c ggml/symbols.c base/objects.c)
 target_link_libraries(outrigger-preload PRIVATE ${CMAKE_DL_LIBS})
 
 sources_in(observer_sources observer)

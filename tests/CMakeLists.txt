@@ -32,7 +32,7 @@ add_library(larger_tensors MODULE ggml/larger_tensors.c)
 set_target_properties(larger_tensors PROPERTIES C_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 foreach(name no_usage renamed_op save_results)
-    add_library(${name} MODULE ggml/${name}.c ../src/ggml/symbols.c)
+    add_library(${name} MODULE ggml/${name}.c ../src/ggml/symbols.c ../src/base/objects.c)
     target_include_directories(${name} PRIVATE ../src)
     set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET default
                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "ggml/symbols.h"
 
-#include <dlfcn.h>
 #include <stdalign.h>
 #include <string.h>
 
@@ -20,13 +19,17 @@ static const rig_layout known_layouts[] = {
 
 #define NAME_AND_PLACE(result, name, parameters) {"ggml_" #name, offsetof(rig_ggml_host, name)},
 
+ggml_slot rig_host_symbol(const char *name) {
+    return rig_ggml_symbol(rig_host.ggml, name);
+}
+
 static rig_status find_functions(rig_why *why) {
     static const struct {
         const char *name;
         size_t offset;
     } functions[] = {RIG_EACH_HOST_FUNCTION(NAME_AND_PLACE)};
     for (size_t i = 0; i < RIG_COUNT_OF(functions); i++) {
-        ggml_slot found = rig_ggml_symbol(RTLD_DEFAULT, functions[i].name);
+        ggml_slot found = rig_host_symbol(functions[i].name);
         if (!found)
             return rig_fail(why, RIG_UNSUPPORTED,
                             "this program's ggml is linked statically or is not a release that "
@@ -34,7 +37,7 @@ static rig_status find_functions(rig_why *why) {
                             functions[i].name);
         memcpy((char *)&rig_host + functions[i].offset, &found, sizeof found);
     }
-    rig_host.has_compute_flag = rig_ggml_symbol(RTLD_DEFAULT, "ggml_build_forward_select");
+    rig_host.has_compute_flag = rig_host_symbol("ggml_build_forward_select");
     return RIG_OK;
 }
 
@@ -64,7 +67,8 @@ static void measure_objects(rig_layout *layout, ggml_device *cpu) {
     layout->buffer_type_slots = ends_there ? expected : -1;
 }
 
-rig_status rig_host_measure(rig_why *why) {
+rig_status rig_host_measure(const void *ggml, rig_why *why) {
+    rig_host.ggml = ggml;
     RIG_TRY(find_functions(why));
     ggml_registry *registry = rig_host.backend_reg_by_name("CPU");
     if (!registry)
@@ -79,16 +83,19 @@ rig_status rig_host_measure(rig_why *why) {
                         " knows 2 and 3",
                         layout->api);
     // Later hosts hide this function, but all that have API 3 are newer than it.
-    rig_host.has_uid = layout->api >= 3 || rig_ggml_symbol(RTLD_DEFAULT, "ggml_graph_next_uid");
+    rig_host.has_uid = layout->api >= 3 || rig_host_symbol("ggml_graph_next_uid");
     rig_host.cpu = registry->get_device(registry, 0);
+    rig_host.cpu_proc_address = registry->get_proc_address;
     layout->device_slots = word_holding(rig_host.cpu, registry);
     layout->tensor_overhead = (int)rig_host.tensor_overhead();
     if (layout->device_slots == known_layouts[0].device_slots)
         measure_objects(layout, rig_host.cpu);
 
     for (size_t i = 0; i < RIG_COUNT_OF(known_layouts); i++)
-        if (memcmp(layout, &known_layouts[i], sizeof *layout) == 0)
+        if (memcmp(layout, &known_layouts[i], sizeof *layout) == 0) {
+            rig_ggml_retain(ggml);
             return RIG_OK;
+        }
     return rig_fail(why, RIG_UNSUPPORTED,
                     "this program's ggml has a layout that Outrigger " RIG_VERSION
                     " does not know (API %d; %d buffer type, %d buffer, %d backend and %d device "
@@ -99,5 +106,7 @@ rig_status rig_host_measure(rig_why *why) {
 
 ggml_slot rig_host_extension(ggml_device *device, const char *name) {
     ggml_registry *registry = device->registry;
-    return registry->get_proc_address ? registry->get_proc_address(registry, name) : NULL;
+    ggml_slot (*find)(ggml_registry *, const char *) =
+        device == rig_host.cpu ? rig_host.cpu_proc_address : registry->get_proc_address;
+    return find ? find(registry, name) : NULL;
 }

@@ -39,21 +39,29 @@
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are parts of a declaration
 #define RIG_DECLARE_HOST_FUNCTION(result, name, parameters) result(*name) parameters;
 
+// Several times the size of any host's ggml_threadpool_params.
+enum { RIG_POOL_PARAMS_ROOM = 4096 };
+
 typedef struct rig_layout {
     int api, buffer_type_slots, buffer_slots, backend_slots, device_slots, tensor_overhead;
 } rig_layout;
 
 typedef struct rig_ggml_host {
     RIG_EACH_HOST_FUNCTION(RIG_DECLARE_HOST_FUNCTION)
+    const void *ggml; // as rig_ggml_of() gives it
     rig_layout layout;
     bool has_uid, has_compute_flag;
     ggml_device *cpu;
+    ggml_slot (*cpu_proc_address)(ggml_registry *registry, const char *name); // as we found it
 } rig_ggml_host;
 
-// Set by rig_host_measure(), and constant from then on.
+// Set by rig_host_measure(), and constant once that has succeeded.
 extern rig_ggml_host rig_host;
 
-rig_status rig_host_measure(rig_why *why);
+rig_status rig_host_measure(const void *ggml, rig_why *why);
+
+// One of the host's exported functions, or NULL.
+ggml_slot rig_host_symbol(const char *name);
 
 // One of a backend's optional functions, or NULL.
 ggml_slot rig_host_extension(ggml_device *device, const char *name);

@@ -47,7 +47,6 @@ static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
 
 static rig_status start(rig_why *why) {
     rig_device *opened[RIG_MAX_DEVICES];
-    RIG_TRY(rig_host_measure(why));
     rig_warn_of_misspellings(NULL);
     RIG_TRY(rig_settings_read(&settings, why));
     RIG_TRY(rig_check_options(&settings.options, why));
@@ -71,21 +70,35 @@ static rig_status start(rig_why *why) {
     return RIG_OK;
 }
 
+// Our host is the first ggml that loads us and has a known layout. Any other is told why not, once.
+static bool is_host(const void *ggml) {
+    static bool has_host;
+    static rig_ggml_set declined;
+    rig_why why = {"another copy of ggml in this process has the plugin already"};
+    if (has_host ? ggml == rig_host.ggml : (has_host = rig_host_measure(ggml, &why) == RIG_OK))
+        return true;
+    if (rig_ggml_set_add(&declined, ggml ? ggml : &declined))
+        rig_log("%s, so %s goes on without Outrigger", why.text,
+                has_host ? "this one" : "the program");
+    return false;
+}
+
 // Hosts load a plugin again and again, and only a lack of memory may have passed by then.
-static bool has_started(void) {
+static bool has_started(const void *ggml) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static rig_status status = RIG_NO_MEMORY;
     rig_why why;
     pthread_mutex_lock(&lock);
-    if (status == RIG_NO_MEMORY && (status = start(&why)) != RIG_OK)
+    bool is_served = is_host(ggml);
+    if (is_served && status == RIG_NO_MEMORY && (status = start(&why)) != RIG_OK)
         rig_log("%s, so the program goes on without Outrigger", why.text);
-    bool is_ready = status == RIG_OK;
+    bool is_ready = is_served && status == RIG_OK;
     pthread_mutex_unlock(&lock);
     return is_ready;
 }
 
 RIG_EXPORTED ggml_registry *ggml_backend_init(void) {
-    if (!has_started())
+    if (!has_started(rig_ggml_of(RIG_CALLER)))
         return NULL;
     // Older hosts list a registry's devices again each time that it is loaded.
     bool is_registered = rig_host.backend_reg_by_name(RIG_REGISTRY_NAME) == &registry;

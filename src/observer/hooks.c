@@ -1,18 +1,29 @@
 // A plugin is never handed the scheduler, so its functions are wrapped. Its calls to backends may
 // not leave the library, so those are caught by replacing graph_compute in each backend's table.
+// Only the first ggml with a known layout is observed. Calls for any other are just passed on.
 #include "base/log.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "ggml/symbols.h"
 #include "observer/observer.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 typedef int compute_fn(void *backend_or_scheduler, ggml_graph *graph);
 
+// The functions that we stand in front of, in one ggml.
+typedef struct originals {
+    bool (*alloc_graph)(void *scheduler, ggml_graph *graph);
+    compute_fn *compute, *compute_async;
+    void (*free)(void *scheduler);
+} originals;
+
+// Every scheduler that we see made has one, since a later call's return address may not say which
+// ggml it is from.
 typedef struct watch {
     struct watch *next;
+    originals real;
+    bool is_observed;
     rig_setup setup;
     rig_snapshot snapshot;
     const rig_profile *profiles[RIG_MAX_BACKENDS]; // for Outrigger's own
@@ -31,16 +42,47 @@ typedef struct patch {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static watch *watches;
 static patch *patches;
-static bool is_ready;
 static void (*synchronize)(ggml_backend *backend);
 static _Thread_local watch *running;
 
-static void start(void) {
-    rig_why why = {"this program's ggml lacks a function that Outrigger needs"};
-    synchronize = RIG_NEXT(void, ggml_backend_synchronize, (ggml_backend *));
-    is_ready = rig_host_measure(&why) == RIG_OK && rig_snapshots_start() && synchronize;
-    if (!is_ready)
-        rig_log("%s, so its scheduler cannot be observed", why.text);
+static originals originals_for(const void *caller) {
+    return (originals){
+        RIG_NEXT_FOR(caller, bool, ggml_backend_sched_alloc_graph, (void *, ggml_graph *)),
+        RIG_NEXT_FOR(caller, int, ggml_backend_sched_graph_compute, (void *, ggml_graph *)),
+        RIG_NEXT_FOR(caller, int, ggml_backend_sched_graph_compute_async, (void *, ggml_graph *)),
+        RIG_NEXT_FOR(caller, void, ggml_backend_sched_free, (void *))};
+}
+
+// A function that we do not interpose tells one ggml's scheduler from another's.
+static const char scheduler_function[] = "ggml_backend_sched_get_n_splits";
+
+static rig_status start(const void *caller, rig_why *why) {
+    ggml_word registry = {.slot = rig_next_symbol(caller, "ggml_backend_reg_by_name")};
+    RIG_TRY(rig_host_measure(registry.pointer, why));
+    synchronize = (void (*)(ggml_backend *))rig_host_symbol("ggml_backend_synchronize");
+    if (!synchronize || !rig_snapshots_start() ||
+        rig_host_symbol(scheduler_function) != rig_next_symbol(caller, scheduler_function))
+        return rig_fail(why, RIG_UNSUPPORTED,
+                        "this program's ggml lacks a function that Outrigger needs");
+    return RIG_OK;
+}
+
+static bool can_observe(const void *caller) {
+    static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
+    static rig_ggml_set met;
+    static const void *observed;
+    const void *ggml = (ggml_word){.slot = rig_next_symbol(caller, scheduler_function)}.pointer;
+    rig_why why = {"this is not the first copy of ggml in the process"};
+    pthread_mutex_lock(&starting);
+    if (ggml && rig_ggml_set_add(&met, ggml)) {
+        if (!observed && start(caller, &why) == RIG_OK)
+            observed = ggml;
+        else
+            rig_log("%s, so its scheduler cannot be observed", why.text);
+    }
+    bool is_observed = ggml && ggml == observed;
+    pthread_mutex_unlock(&starting);
+    return is_observed;
 }
 
 // Call these two with the lock held.
@@ -63,6 +105,10 @@ static watch *watch_of(const void *scheduler) {
     watch *w = *link_to(scheduler);
     pthread_mutex_unlock(&lock);
     return w;
+}
+
+static originals originals_of(const watch *w, const void *caller) {
+    return w ? w->real : originals_for(caller);
 }
 
 static void add_event(watch *w, rig_event event) {
@@ -148,17 +194,18 @@ static void patch_backend(ggml_backend *backend) {
 
 RIG_EXPORTED void *ggml_backend_sched_new(ggml_backend **backends, ggml_buffer_type **types,
                                           int count, size_t size, bool is_parallel, bool offloads) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start);
-    void *scheduler = RIG_NEXT(void *, ggml_backend_sched_new,
-                               (ggml_backend **, ggml_buffer_type **, int, size_t, bool, bool))(
-        backends, types, count, size, is_parallel, offloads);
-    watch *w = is_ready && scheduler && count <= RIG_MAX_BACKENDS ? calloc(1, sizeof *w) : NULL;
+    void *(*real)(ggml_backend **, ggml_buffer_type **, int, size_t, bool, bool) =
+        RIG_NEXT(void *, ggml_backend_sched_new,
+                 (ggml_backend **, ggml_buffer_type **, int, size_t, bool, bool));
+    void *scheduler = real ? real(backends, types, count, size, is_parallel, offloads) : NULL;
+    watch *w = scheduler ? calloc(1, sizeof *w) : NULL;
     if (!w)
         return scheduler;
+    w->real = originals_for(RIG_CALLER);
+    w->is_observed = count <= RIG_MAX_BACKENDS && can_observe(RIG_CALLER);
     w->setup = (rig_setup){scheduler, count, .offloads = offloads};
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; w->is_observed && i < count; i++) {
         w->setup.backends[i] = backends[i];
         w->setup.buffer_types[i] = types ? types[i] : NULL;
         patch_backend(backends[i]);
@@ -177,29 +224,31 @@ RIG_EXPORTED void *ggml_backend_sched_new(ggml_backend **backends, ggml_buffer_t
 RIG_EXPORTED void ggml_backend_sched_free(void *scheduler) {
     pthread_mutex_lock(&lock);
     watch **link = link_to(scheduler), *w = *link;
-    if (w) {
+    if (w)
         *link = w->next;
+    pthread_mutex_unlock(&lock);
+    originals real = originals_of(w, RIG_CALLER);
+    if (w) {
         rig_arena_free(&w->snapshot.arena);
         rig_arena_free(&w->arena);
         free(w);
     }
-    pthread_mutex_unlock(&lock);
-    RIG_NEXT(void, ggml_backend_sched_free, (void *))(scheduler);
+    if (real.free)
+        real.free(scheduler);
 }
 
 RIG_EXPORTED bool ggml_backend_sched_alloc_graph(void *scheduler, ggml_graph *graph) {
     watch *w = watch_of(scheduler);
-    bool is_taken = w && rig_snapshot_take(&w->snapshot, &w->setup, graph);
-    bool is_placed =
-        RIG_NEXT(bool, ggml_backend_sched_alloc_graph, (void *, ggml_graph *))(scheduler, graph);
+    bool is_taken = w && w->is_observed && rig_snapshot_take(&w->snapshot, &w->setup, graph);
+    bool is_placed = originals_of(w, RIG_CALLER).alloc_graph(scheduler, graph);
     if (is_taken && is_placed)
         rig_snapshot_finish(&w->snapshot, &w->setup);
     return is_placed;
 }
 
-static int compute_graph(compute_fn *real, void *scheduler, ggml_graph *graph) {
-    watch *outer = running, *w = watch_of(scheduler);
-    if (!w || w == outer) // the synchronous call makes the asynchronous one
+static int compute_graph(watch *w, compute_fn *real, void *scheduler, ggml_graph *graph) {
+    watch *outer = running;
+    if (!w || !w->is_observed || w == outer) // the synchronous call makes the asynchronous one
         return real(scheduler, graph);
     rig_arena_reset(&w->arena);
     w->events = NULL;
@@ -216,12 +265,11 @@ static int compute_graph(compute_fn *real, void *scheduler, ggml_graph *graph) {
 }
 
 RIG_EXPORTED int ggml_backend_sched_graph_compute(void *scheduler, ggml_graph *graph) {
-    return compute_graph(RIG_NEXT(int, ggml_backend_sched_graph_compute, (void *, ggml_graph *)),
-                         scheduler, graph);
+    watch *w = watch_of(scheduler);
+    return compute_graph(w, originals_of(w, RIG_CALLER).compute, scheduler, graph);
 }
 
 RIG_EXPORTED int ggml_backend_sched_graph_compute_async(void *scheduler, ggml_graph *graph) {
-    return compute_graph(
-        RIG_NEXT(int, ggml_backend_sched_graph_compute_async, (void *, ggml_graph *)), scheduler,
-        graph);
+    watch *w = watch_of(scheduler);
+    return compute_graph(w, originals_of(w, RIG_CALLER).compute_async, scheduler, graph);
 }

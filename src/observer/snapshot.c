@@ -1,8 +1,6 @@
 #include "base/util.h"
-#include "ggml/symbols.h"
 #include "observer/observer.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 #define EACH_QUERY(F)                                                                              \
@@ -24,7 +22,7 @@ static struct { EACH_QUERY(RIG_DECLARE_HOST_FUNCTION) } ggml;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a type
 #define FIND(result, name, parameters)                                                             \
-    &&(ggml.name = (result(*) parameters)rig_ggml_symbol(RTLD_DEFAULT, "ggml_" #name))
+    &&(ggml.name = (result(*) parameters)rig_host_symbol("ggml_" #name))
 // NOLINTEND(bugprone-macro-parentheses)
 
 bool rig_snapshots_start(void) {

@@ -121,7 +121,7 @@ static ggml_device *get_device(ggml_registry *self, size_t index) {
 }
 
 RIG_EXPORTED ggml_registry *ggml_backend_init(void) {
-    if (rig_host_measure(NULL) != RIG_OK)
+    if (rig_host_measure(rig_ggml_of(RIG_CALLER), NULL) != RIG_OK)
         return NULL;
     own_type[0].slot = (ggml_slot)get_name;
     own_type[1].slot = (ggml_slot)alloc_buffer;

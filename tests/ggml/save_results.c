@@ -5,7 +5,6 @@
 // it makes the same choices, and a near tie between two tokens cannot lead it to another text.
 #include "ggml/symbols.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +22,7 @@ static void replay(void *data, long position, size_t size) {
 }
 
 void ggml_backend_tensor_get(const ggml_tensor *tensor, void *data, size_t offset, size_t size) {
-    ((get_fn *)rig_ggml_symbol(RTLD_NEXT, "ggml_backend_tensor_get"))(tensor, data, offset, size);
+    ((get_fn *)rig_next_symbol(RIG_CALLER, "ggml_backend_tensor_get"))(tensor, data, offset, size);
     const char *path = getenv("SAVE_RESULTS"), *only = getenv("SAVE_ONLY");
     bool is_wanted = tensor->op != 0 && (!only || strcmp(tensor->name, only) == 0);
     FILE *file = path && is_wanted ? fopen(path, "ab") : NULL;
@@ -37,10 +36,9 @@ void ggml_backend_tensor_get(const ggml_tensor *tensor, void *data, size_t offse
 
 // llama.cpp prints from a thread that it does not wait for, and so can lose its last lines.
 __attribute__((destructor)) static void finish_printing(void) {
-    void *(*main_log)(void) =
-        (void *(*)(void))rig_ggml_symbol(RTLD_DEFAULT, "_Z15common_log_mainv");
+    void *(*main_log)(void) = (void *(*)(void))rig_next_symbol(NULL, "_Z15common_log_mainv");
     void (*drain)(void *) =
-        (void (*)(void *))rig_ggml_symbol(RTLD_DEFAULT, "_Z16common_log_pauseP10common_log");
+        (void (*)(void *))rig_next_symbol(NULL, "_Z16common_log_pauseP10common_log");
     if (main_log && drain)
         drain(main_log());
 }

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/variables.h"
 #include "explain/report.h"
+#include "ggml/fit.h"
 #include "ggml/plugin.h"
 #include "ggml/symbols.h"
 #include "passes/passes.h"
@@ -67,6 +68,7 @@ static rig_status start(rig_why *why) {
                                                 .get_device_count = get_device_count,
                                                 .get_device = get_device,
                                                 .get_proc_address = get_proc_address};
+    rig_wrap_fit(devices, n_devices);
     return RIG_OK;
 }
 

@@ -119,11 +119,16 @@ rig_status rig_report_start(const char *path, rig_why *why) {
     return RIG_OK;
 }
 
-// If the system refuses the thread, the next graph asks again.
 void rig_report_note_graph(void) {
-    static atomic_bool has_told, has_writer;
+    static atomic_bool has_told;
     if (!atomic_exchange(&has_told, true))
         rig_tell_witness(RIG_WITNESS_GRAPH);
+    rig_report_keep_current();
+}
+
+// If the system refuses the thread, the next graph asks again.
+void rig_report_keep_current(void) {
+    static atomic_bool has_writer;
     if (!report.process || atomic_exchange(&has_writer, true))
         return;
     pthread_t writer;

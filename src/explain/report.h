@@ -21,6 +21,9 @@ rig_status rig_report_write(const char *path, rig_why *why);
 
 // Writes the report now, every few seconds once graphs arrive, and at exit. `path` may be NULL.
 rig_status rig_report_start(const char *path, rig_why *why);
+// One of these is called for each graph: the first if it reached us, the second if the host kept
+// it.
 void rig_report_note_graph(void);
+void rig_report_keep_current(void);
 
 #endif

@@ -1,4 +1,5 @@
 // A device as ggml sees it: a GPU that accepts whatever the host's CPU backend does.
+#include "ggml/host_work.h"
 #include "ggml/import.h"
 
 static rig_ggml_device *own(ggml_device *device) {
@@ -38,6 +39,7 @@ static void get_props(ggml_device *device, ggml_props *props) {
 
 static ggml_backend *init_backend(ggml_device *device, const char *params) {
     (void)params;
+    rig_note_own_backend();
     return rig_backend_new(own(device));
 }
 

@@ -3,6 +3,7 @@
 #include "base/variables.h"
 #include "explain/report.h"
 #include "ggml/fit.h"
+#include "ggml/host_work.h"
 #include "ggml/plugin.h"
 #include "ggml/symbols.h"
 #include "passes/passes.h"
@@ -69,6 +70,8 @@ static rig_status start(rig_why *why) {
                                                 .get_device = get_device,
                                                 .get_proc_address = get_proc_address};
     rig_wrap_fit(devices, n_devices);
+    if (settings.report)
+        rig_watch_host_work();
     return RIG_OK;
 }
 

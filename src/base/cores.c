@@ -1,12 +1,17 @@
 #include "base/cores.h"
 
+#include "base/cgroup.h"
+#include "base/objects.h"
 #include "base/paths.h"
+#include "base/system.h"
+#include "base/util.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 // The scheduler's own measure, out of 1024; 0 if there is none.
 static long capacity_of(int core) {
@@ -77,19 +82,91 @@ static void add_openmp_places(void *openmp, cpu_set_t *cores) {
     }
 }
 
-void rig_find_team_cores(int n_wanted, cpu_set_t *out_cores) {
-    static const char *const libraries[] = {"libgomp.so.1", "libomp.so", "libomp.so.5", NULL};
+// A Python wheel's copy has a hash after its name.
+static bool is_openmp(const rig_object *library) {
+    const char *name = basename(library->path);
+    return strncmp(name, "libgomp", strlen("libgomp")) == 0 ||
+           strncmp(name, "libomp", strlen("libomp")) == 0;
+}
+
+// Those that this thread may use. If they are fewer than `n_wanted` because the host has pinned
+// each of its threads to a core or two, also those of its other threads.
+static void find_team_cores(int n_wanted, cpu_set_t *out_cores) {
     CPU_ZERO(out_cores);
     if (sched_getaffinity(0, sizeof *out_cores, out_cores) != 0 || CPU_COUNT(out_cores) >= n_wanted)
         return;
     add_cores_of_peers(out_cores);
-    for (int i = 0; libraries[i] && CPU_COUNT(out_cores) < n_wanted; i++) {
-        void *openmp = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
+    rig_object library;
+    for (int i = 1; CPU_COUNT(out_cores) < n_wanted && rig_object_at(i, &library); i++) {
+        void *openmp = is_openmp(&library) ? rig_object_open(&library) : NULL;
         if (!openmp)
             continue;
         add_openmp_places(openmp, out_cores);
         dlclose(openmp);
     }
+}
+
+int rig_usable_threads(rig_core_budget *budget, int n_wanted) {
+    if (n_wanted > budget->n_sought) {
+        cpu_set_t *cores = &budget->for_workers.cores;
+        bool is_chosen = CPU_COUNT(&budget->chosen.cores) > 0;
+        budget->for_workers = budget->chosen;
+        if (!is_chosen)
+            find_team_cores(n_wanted, cores);
+        budget->n_sought = n_wanted;
+        budget->n_usable = (int)rig_max(1, rig_min(CPU_COUNT(cores), rig_cpu_quota()));
+        if (!is_chosen && CPU_COUNT(cores) == rig_processor_count())
+            CPU_ZERO(cores);
+    }
+    return (int)rig_min(n_wanted, budget->n_usable);
+}
+
+bool rig_affinity_equals(const rig_affinity *a, const rig_affinity *b) {
+    return CPU_EQUAL(&a->cores, &b->cores) && a->is_strict == b->is_strict &&
+           a->callers_core == b->callers_core;
+}
+
+// Only the kernel knows which cores exist and are in our cpuset.
+bool rig_keep_usable_cores(cpu_set_t *cores) {
+    cpu_set_t before;
+    if (sched_getaffinity(0, sizeof before, &before) != 0 ||
+        sched_setaffinity(0, sizeof *cores, cores) != 0)
+        return false;
+    sched_getaffinity(0, sizeof *cores, cores);
+    sched_setaffinity(0, sizeof before, &before);
+    return true;
+}
+
+// Counts from 0 and passes over `excluded`. Gives that if there are too few.
+static int nth_core(const cpu_set_t *cores, int nth, int excluded) {
+    for (int core = 0; core < CPU_SETSIZE; core++)
+        if (CPU_ISSET(core, cores) && core != excluded && nth-- == 0)
+            return core;
+    return excluded;
+}
+
+// A host may have given the caller the last core and its own workers the others. It stays there.
+void rig_pin_caller(rig_affinity *affinity) {
+    cpu_set_t present;
+    bool is_placed = affinity->is_strict && sched_getaffinity(0, sizeof present, &present) == 0 &&
+                     CPU_COUNT(&present) == 1 &&
+                     CPU_ISSET(nth_core(&present, 0, -1), &affinity->cores);
+    if (affinity->is_strict)
+        affinity->callers_core = nth_core(is_placed ? &present : &affinity->cores, 0, -1);
+    if (!is_placed)
+        rig_pin_member(affinity, 0);
+}
+
+void rig_pin_member(const rig_affinity *affinity, int thread) {
+    cpu_set_t cores = affinity->cores;
+    if (CPU_COUNT(&cores) == 0)
+        return;
+    if (affinity->is_strict) {
+        int first = affinity->callers_core;
+        CPU_ZERO(&cores);
+        CPU_SET(thread == 0 ? first : nth_core(&affinity->cores, thread - 1, first), &cores);
+    }
+    sched_setaffinity(0, sizeof cores, &cores);
 }
 
 bool rig_confinement_begin(rig_confinement *self, pid_t thread) {

@@ -1,5 +1,7 @@
 #include "ggml/engines.h"
 
+#include "base/system.h"
+
 #include <stdlib.h>
 
 typedef ggml_buffer_type **list_types_fn(ggml_device *device);
@@ -96,7 +98,7 @@ static void grow_pool(rig_engines *engines, int n_threads) {
     set_pool_fn *set_pool = EXTENSION(set_pool_fn, rig_host.cpu, "ggml_backend_cpu_set_threadpool");
     if (!new_pool || !set_pool)
         return;
-    int64_t params[512] = {0}; // several times the size of any host's
+    int64_t params[RIG_POOL_PARAMS_ROOM / sizeof(int64_t)] = {0};
     rig_host.threadpool_params_init(params, n_threads);
     void *old = engines->threadpool;
     engines->threadpool = new_pool(params);
@@ -118,8 +120,44 @@ static bool ask_owner(void *data) {
                                    engines->should_stop(engines->should_stop_data));
 }
 
+static void stop(rig_engines *engines) {
+    rig_host.backend_free(engines->accelerator);
+    rig_host.backend_free(engines->cpu);
+    free_pool(engines->threadpool);
+    rig_proxy_stop(&engines->proxy);
+    if (engines->context)
+        rig_host.free(engines->context);
+    engines->cpu = engines->accelerator = engines->threadpool = engines->context = NULL;
+    engines->n_threads = engines->pool_size = 0;
+    engines->budget = (rig_core_budget){0};
+}
+
+// A forked child cannot use its parent's pool, or even free it, without waiting for threads that it
+// does not have.
+static void forget_parents_threads(rig_engines *engines) {
+    if (engines->generation == rig_generation())
+        return;
+    engines->generation = rig_generation();
+    engines->threadpool = NULL;
+    engines->proxy = (rig_proxy){0};
+    stop(engines);
+}
+
+static void pin_member(void *affinity, int thread) {
+    rig_pin_member(affinity, thread);
+}
+
 rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why) {
-    if (engines->n_threads == n_threads)
+    forget_parents_threads(engines);
+    bool has_moved = !rig_affinity_equals(&engines->affinity, &engines->budget.chosen);
+    if (has_moved)
+        engines->budget = (rig_core_budget){.chosen = engines->affinity};
+    n_threads = rig_usable_threads(&engines->budget, n_threads);
+    // GNU's OpenMP keeps a team for each thread, and in a forked child would wait for the parent's.
+    // A new thread has none yet.
+    if (n_threads > 1 && rig_generation() > 0 && !rig_proxy_start(&engines->proxy))
+        n_threads = 1;
+    if (engines->n_threads == n_threads && !has_moved)
         return RIG_OK;
     if (!engines->cpu && !create(engines))
         return rig_fail(why, RIG_NO_MEMORY, "no memory to start the host's CPU backend");
@@ -132,6 +170,8 @@ rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why) 
     if (set_abort)
         set_abort(engines->cpu, ask_owner, engines);
     engines->n_threads = n_threads;
+    if (CPU_COUNT(&engines->affinity.cores) > 0)
+        rig_engines_lend_threads(engines, pin_member, &engines->affinity);
     return RIG_OK;
 }
 
@@ -147,6 +187,26 @@ void rig_engines_make_call(const rig_engines *engines, rig_stand_in *out) {
     out->node = *engines->call_node;
 }
 
+typedef struct launch {
+    ggml_backend *engine;
+    ggml_graph *graph;
+    int status;
+} launch;
+
+static void compute(void *data) {
+    launch *self = data;
+    self->status = rig_host.backend_graph_compute(self->engine, self->graph);
+}
+
+static int run_graph(rig_engines *engines, ggml_backend *engine) {
+    launch call = {engine, engines->graph, GGML_FAILED};
+    if (engines->proxy.is_running)
+        rig_proxy_call(&engines->proxy, compute, &call);
+    else
+        compute(&call);
+    return call.status;
+}
+
 rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, void *data,
                            rig_why *why) {
     engines->call = call;
@@ -158,7 +218,7 @@ rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, v
         for (end = first; end < count && engine_for(engines, &engines->stand_ins[end]) == engine;
              end++)
             rig_host.graph_add_node(engines->graph, &engines->stand_ins[end].node);
-        int status = rig_host.backend_graph_compute(engine, engines->graph);
+        int status = run_graph(engines, engine);
         if (status == GGML_ABORTED || engines->has_failed)
             return rig_fail(why, RIG_STOPPED, "the application asked to stop");
         if (status != GGML_SUCCESS)
@@ -192,11 +252,8 @@ void rig_engines_lend_threads(void *engines, void (*member)(void *data, int thre
 void rig_engines_free(rig_engines *engines) {
     for (int i = 0; i < engines->n_repackers; i++)
         rig_host.backend_buffer_free(engines->repackers[i].empty);
-    rig_host.backend_free(engines->accelerator);
-    rig_host.backend_free(engines->cpu);
-    free_pool(engines->threadpool);
-    if (engines->context)
-        rig_host.free(engines->context);
+    forget_parents_threads(engines);
+    stop(engines);
     free(engines->stand_ins);
     *engines = (rig_engines){0};
 }

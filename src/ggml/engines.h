@@ -3,6 +3,8 @@
 #ifndef RIG_GGML_ENGINES_H
 #define RIG_GGML_ENGINES_H
 
+#include "base/cores.h"
+#include "base/proxy.h"
 #include "ggml/host.h"
 
 enum { RIG_STAND_INS = 32, RIG_MAX_REPACKERS = 8 };
@@ -19,6 +21,7 @@ typedef struct rig_engines {
     // The owner may set these at any time.
     ggml_abort_fn *should_stop;
     void *should_stop_data;
+    rig_affinity affinity;
 
     // The CPU backend's extra buffer types, each with an empty buffer for asking about it.
     struct {
@@ -32,6 +35,9 @@ typedef struct rig_engines {
     ggml_device *accelerator_device;
     void *threadpool, *context;
     int n_threads, pool_size;
+    rig_core_budget budget;
+    unsigned generation; // of the process that has the threads
+    rig_proxy proxy;
     ggml_graph *graph;
     rig_stand_in *stand_ins;
 
@@ -46,7 +52,8 @@ void rig_engines_free(rig_engines *engines);
 // The index of the repacker that would take the weight of `node`, or -1.
 int rig_engines_find_repacker(rig_engines *engines, const ggml_tensor *node);
 
-// Must come before those below, and again whenever the thread count may have changed.
+// Must come before those below, and again whenever the thread count or affinity may have changed,
+// or the process may have forked. As with our own workers, the cores and the quota limit the count.
 rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why);
 void rig_engines_make_call(const rig_engines *engines, rig_stand_in *out);
 // Runs the first `count` stand-ins. `call` may be NULL if none is a call.

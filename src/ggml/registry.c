@@ -3,6 +3,7 @@
 #include "base/variables.h"
 #include "explain/report.h"
 #include "ggml/fit.h"
+#include "ggml/host_pools.h"
 #include "ggml/host_work.h"
 #include "ggml/plugin.h"
 #include "ggml/symbols.h"
@@ -70,6 +71,7 @@ static rig_status start(rig_why *why) {
                                                 .get_device = get_device,
                                                 .get_proc_address = get_proc_address};
     rig_wrap_fit(devices, n_devices);
+    rig_watch_host_pools();
     if (settings.report)
         rig_watch_host_work();
     return RIG_OK;

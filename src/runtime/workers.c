@@ -3,7 +3,6 @@
 // waits for tasks, not for threads, so a worker that is asleep or late holds nobody up.
 #include "runtime/workers.h"
 
-#include "base/cores.h"
 #include "base/pages.h"
 #include "base/system.h"
 #include "base/util.h"
@@ -25,7 +24,7 @@ typedef struct worker {
     alignas(RIG_ALIGNMENT) atomic_bool is_asleep;
     sem_t alarm;
     pthread_t handle;
-    cpu_set_t cores;
+    rig_affinity affinity;
     rig_workers *pool;
     alignas(RIG_ALIGNMENT) rig_whereabouts whereabouts;
     int64_t nanoseconds_run; // when the caller last looked
@@ -41,9 +40,8 @@ struct rig_workers {
     int n_started, most_threads;
     unsigned generation;
     alignas(RIG_ALIGNMENT) _Atomic int64_t n_unfinished;
-    int n_sought, n_cores; // the most threads yet asked for, and the cores found for them
-    cpu_set_t cores;       // for new threads; empty if they are to have their maker's
-    double next_try;       // to start a thread, once the system has refused one
+    rig_core_budget budget;
+    double next_try; // to start a thread, once the system has refused one
     worker threads[RIG_MAX_THREADS];
 };
 
@@ -100,7 +98,7 @@ static void *serve(void *argument) {
     worker *self = argument;
     rig_workers *pool = self->pool;
     int thread = (int)(self - pool->threads);
-    sched_setaffinity(0, sizeof self->cores, &self->cores); // refused if there are none
+    rig_pin_member(&self->affinity, thread);
     rig_whereabouts_init(&self->whereabouts);
     for (;;) {
         uint64_t seen = pool->round;
@@ -124,7 +122,7 @@ static void start_threads(rig_workers *pool, int n_threads) {
     for (; pool->n_started < n_threads; pool->n_started++) {
         worker *fresh = &pool->threads[pool->n_started];
         fresh->pool = pool;
-        fresh->cores = pool->cores;
+        fresh->affinity = pool->budget.for_workers;
         sem_init(&fresh->alarm, 0, 0);
         if (!rig_start_thread(&fresh->handle, serve, fresh)) {
             pool->next_try = rig_seconds_now() + seconds_between_tries;
@@ -147,14 +145,7 @@ static void allow_threads(rig_workers *pool, int n_allowed) {
 static int usable_threads(rig_workers *pool, int n_threads) {
     if (pool->most_threads != RIG_ONE_FOR_EACH_CORE)
         return (int)rig_min(n_threads, pool->most_threads);
-    if (n_threads > pool->n_sought) {
-        rig_find_team_cores(n_threads, &pool->cores);
-        pool->n_sought = n_threads;
-        pool->n_cores = CPU_COUNT(&pool->cores);
-        if (pool->n_cores == rig_processor_count())
-            CPU_ZERO(&pool->cores);
-    }
-    return (int)rig_min(n_threads, pool->n_cores);
+    return rig_usable_threads(&pool->budget, n_threads);
 }
 
 static void begin_generation(rig_workers *pool, int most_threads) {
@@ -167,8 +158,10 @@ static void forget_parents_threads(rig_workers *pool) {
     if (pool->generation == rig_generation())
         return;
     int most_threads = pool->most_threads;
+    rig_affinity chosen = pool->budget.chosen;
     memset(pool, 0, sizeof *pool);
     begin_generation(pool, most_threads);
+    pool->budget.chosen = chosen;
 }
 
 static void await_tasks(rig_workers *pool) {
@@ -192,6 +185,13 @@ rig_workers *rig_workers_new(int most_threads) {
     return pool;
 }
 
+rig_workers *rig_workers_new_on(const rig_affinity *affinity) {
+    rig_workers *pool = rig_workers_new(RIG_ONE_FOR_EACH_CORE);
+    if (pool)
+        pool->budget.chosen = *affinity;
+    return pool;
+}
+
 void rig_workers_free(rig_workers *workers) {
     if (!workers)
         return;
@@ -208,10 +208,10 @@ void rig_workers_free(rig_workers *workers) {
 
 void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, int64_t n_tasks,
                      rig_task_fn *task, void *data) {
-    if (workers)
+    if (workers) {
         forget_parents_threads(workers);
-    if (workers && !team)
         n_threads = usable_threads(workers, n_threads);
+    }
     if (!workers || n_tasks <= 1 || n_threads <= 1) {
         for (int64_t i = 0; i < n_tasks; i++)
             task(data, i, 0);

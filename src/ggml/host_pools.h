@@ -1,0 +1,14 @@
+// The cores that the host chose for its own threads, as with llama.cpp's --cpu-mask.
+#ifndef RIG_GGML_HOST_POOLS_H
+#define RIG_GGML_HOST_POOLS_H
+
+#include "base/cores.h"
+
+// From now on, notes the thread pools that the host makes and gives to its CPU backend.
+void rig_watch_host_pools(void);
+
+// The affinity of the pool that the calling thread last chose, to which that thread is now pinned.
+// It has no cores if the host has asked for none.
+rig_affinity rig_adopt_host_affinity(void);
+
+#endif

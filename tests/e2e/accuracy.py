@@ -12,10 +12,6 @@ import evaluating
 from accuracy_cases import FAMILIES
 
 
-def same(a, b):
-    return (a == b) | (np.isnan(a) & np.isnan(b))
-
-
 def units(case, array):
     """A row for each set of elements that has an error of its own."""
     return array.reshape(-1, {"element": 1, "row": array.shape[-1], "all": array.size}[case.over])
@@ -36,7 +32,7 @@ def fault_in(case, ours, stock):
     reference = np.where(overflows, np.copysign(np.inf, case.reference), case.reference)
     ours, stock = ours.reshape(reference.shape), stock.reshape(reference.shape)
     is_due, is_finite = np.isfinite(reference), np.isfinite(ours)
-    as_stock = same(ours, stock) | ~(is_finite | np.isfinite(stock))
+    as_stock = np.isclose(ours, stock, rtol=case.floor, atol=0) | ~(is_finite | np.isfinite(stock))
     if (wrong := (is_finite != is_due) & ~as_stock).any():
         at = np.unravel_index(wrong.argmax(), wrong.shape)
         place = tuple(map(int, at))

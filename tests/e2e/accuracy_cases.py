@@ -173,6 +173,53 @@ def long_rows(rng):
         yield matmul(f"{n_tokens} dot products", Stored(w), Stored(x))
 
 
+# ---- Moves and images ----------------------------------------------------------------------------
+
+
+def conversions(rng):
+    x = every_kind(rng, (2, 64))
+    for kind in (Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1):
+        source = (
+            x
+            if kind in (Type.F16, Type.BF16)
+            else Stored(np.clip(np.nan_to_num(x.exact), -1e4, 1e4))
+        )
+        yield Case(f"cast to {kind.name}", unary("cast", source, kind), source.exact)
+    ids = Stored(rng.permutation(len(data.MODERATE)), Type.I32)
+    for kind in (kind for kind in Type if kind != Type.I32):
+        table = Stored(np.concatenate([draw(rng, (1, 256)) for draw in data.MODERATE]), kind)
+        yield Case(
+            f"get_rows of {kind.name}",
+            lambda g, table=table: g.op("get_rows", g.weight(table), g.input(ids)),
+            table.exact[ids.exact.astype(int)],
+        )
+    yield Case("concat", binary("concat", x, x, 0), np.tile(x.exact, 2), over="element")
+    padded = np.pad(x.exact, ((0, 0), (0, 3)))
+    yield Case("pad", unary("pad", x, 3, 0, 0, 0), padded, over="element")
+    # Shuffled sizes, since ties may come in any order.
+    x = Stored(rng.permutation([-np.inf, np.inf, 0, *data.every_size(rng, (97,))]))
+    yield Case("argsort", unary("argsort", x, 0), 1.0 * x.exact.argsort(), over="element")
+
+
+def images(rng):
+    maximum, average, linear = 0, 1, 1
+    # Each output of a linear enlargement is 3/4 of its nearest input and 1/4 of the next.
+    nearest = np.arange(16) // 2
+    next_nearest = (nearest + np.arange(16) % 2 * 2 - 1).clip(0, 7)
+    for draw in data.ALL:
+        x = Stored(draw(rng, (3, 8, 8)))
+        windows = x.exact.reshape(3, 4, 2, 4, 2)
+        for kind, reference in ((maximum, windows.max((2, 4))), (average, windows.mean((2, 4)))):
+            build = unary("pool_2d", x, kind, 2, 2, 2, 2, 0.0, 0.0)
+            yield Case(f"pool {kind} {draw.__name__}", build, reference, over="all")
+        if draw is not data.not_finite:
+            wider = 0.75 * x.exact[..., nearest] + 0.25 * x.exact[..., next_nearest]
+            larger = 0.75 * wider[:, nearest] + 0.25 * wider[:, next_nearest]
+            yield Case(
+                f"upscale {draw.__name__}", unary("upscale", x, 2, linear), larger, over="all"
+            )
+
+
 # ---- Products ------------------------------------------------------------------------------------
 
 
@@ -374,6 +421,11 @@ def cancelling_values(rng, q, k, v):
     v[:, -64:] = 0  # which only some queries see
 
 
+def overflowed_cache(rng, q, k, v):
+    """Every query sees these."""
+    v[:, 70, 3], v[:, 200, 9] = np.inf, np.nan
+
+
 def hard_values(draw):
     def spoil(rng, q, k, v):
         v[:] = draw(rng, v.shape)
@@ -398,6 +450,7 @@ SPOILERS = [
     long_queries_and_keys,
     sharp_scores,
     cancelling_values,
+    overflowed_cache,
     *map(hard_values, (data.normal, data.heavy_tailed, data.sparse, data.sink_like)),
     *map(hard_keys, (data.heavy_tailed, data.massive_channels, data.offset)),
 ]
@@ -428,9 +481,12 @@ def attention(rng):
         (flash_attention, Type.F16, 64),
         (flash_attention, Type.F16, 1),
         (flash_attention, Type.Q8_0, 16),
+        (flash_attention, Type.F32, 16),
         (attention_in_steps, Type.F16, 16),
     ]
     for (form, cache, n_tokens), spoil in itertools.product(forms, SPOILERS):
+        if spoil is overflowed_cache and cache == Type.Q8_0:
+            continue
         q = data.normal(rng, (2, n_tokens, HEAD))
         k, v = data.normal(rng, (2, 1, N_KEYS, HEAD))
         spoil(rng, q, k, v)
@@ -452,6 +508,8 @@ FAMILIES = {
         elementwise,
         rows,
         long_rows,
+        conversions,
+        images,
         matmuls,
         other_matmuls,
         experts,

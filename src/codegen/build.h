@@ -49,6 +49,8 @@ static inline val number_like(rig_kernel *k, val like, double n) {
 RIG_BINARY(add, RIG_K_ADD, type_of(k, a))
 RIG_BINARY(sub, RIG_K_SUB, type_of(k, a))
 RIG_BINARY(mul, RIG_K_MUL, type_of(k, a))
+RIG_BINARY(rounded_add, RIG_K_ROUNDED_ADD, RIG_K_FLOAT)
+RIG_BINARY(rounded_sub, RIG_K_ROUNDED_SUB, RIG_K_FLOAT)
 RIG_BINARY(rounded_mul, RIG_K_ROUNDED_MUL, RIG_K_FLOAT)
 RIG_BINARY(divide, RIG_K_DIV, type_of(k, a))
 RIG_BINARY(least, RIG_K_MIN, type_of(k, a))
@@ -109,6 +111,19 @@ static inline val negative(rig_kernel *k, val a) {
 
 static inline val reciprocal(rig_kernel *k, val a) {
     return divide(k, real(k, 1), a);
+}
+
+// These three look at the bits, because a compiler may assume that floats are finite.
+static inline val magnitude_bits(rig_kernel *k, val a) {
+    return both_n(k, as_word(k, a), INT32_MAX);
+}
+
+static inline val is_finite(rig_kernel *k, val a) {
+    return less_n(k, magnitude_bits(k, a), 0x7f800000);
+}
+
+static inline val is_nan(rig_kernel *k, val a) {
+    return less(k, word(k, 0x7f800000), magnitude_bits(k, a));
 }
 
 static inline val clamp_n(rig_kernel *k, val a, double low, double high) {

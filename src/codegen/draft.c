@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "codegen/schedules/schedules.h"
 
+#include <math.h>
 #include <string.h>
 
 void rig_begin_draft(const rig_lowering *lowering, rig_draft *draft, const rig_schedule *schedule,
@@ -193,7 +194,16 @@ static rig_status check_span(const rig_lowering *lowering, const char *what, siz
                     rig_mebibytes(size), rig_mebibytes(limits->binding_size));
 }
 
+double rig_most_loop_steps(const rig_gpu_limits *limits) {
+    enum { FOR_SHORT_LOOPS = 4096 };
+    return limits->loop_steps ? (double)limits->loop_steps - FOR_SHORT_LOOPS : INFINITY;
+}
+
 static rig_status check_sizes(const rig_lowering *lowering, const rig_draft *draft) {
+    if (draft->loop_steps > rig_most_loop_steps(lowering->limits))
+        return rig_fail(lowering->why, RIG_UNSUPPORTED,
+                        "a thread would loop up to %.0f times, and this device allows %.0f",
+                        draft->loop_steps, rig_most_loop_steps(lowering->limits));
     for (rig_operand_id id = 0; id < RIG_OPERAND_COUNT; id++) {
         const rig_operand_form *form = &draft->recipe.operands[id];
         if (needs_binding(draft, id) && !form->is_packed)

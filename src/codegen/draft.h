@@ -30,6 +30,9 @@ rig_operand rig_temporary(rig_lowering *lowering, const int64_t shape[RIG_RANK])
 rig_status rig_draft_table(rig_lowering *lowering, rig_draft *draft, int64_t n_words,
                            uint32_t **out_words);
 
+// How many `loop_steps` a draft may have. Leaving a loop counts as one more step of it.
+double rig_most_loop_steps(const rig_gpu_limits *limits);
+
 // Finish a draft, with a group or else a thread for each point of `grid`.
 rig_status rig_launch_groups(rig_lowering *lowering, rig_draft *draft,
                              const int64_t grid[RIG_RANK]);

@@ -72,7 +72,9 @@ typedef enum rig_k_op {
 
     // On floats.
     RIG_K_FMA,         // a * b + c, fused or not
-    RIG_K_ROUNDED_MUL, // never fused with a sum
+    RIG_K_ROUNDED_ADD, // these three are never fused or reassociated
+    RIG_K_ROUNDED_SUB,
+    RIG_K_ROUNDED_MUL,
     RIG_K_ABS,
     RIG_K_SQRT,
     RIG_K_EXP,

@@ -40,6 +40,9 @@ typedef struct rig_gpu_limits {
     uint32_t n_allocations;
     size_t allocation_size;
     uint32_t texture_side, texture_layers, fetched_quads;
+    // The iterations, of all its loops together, after which a thread's loops silently end, as
+    // they do on Mesa 22's lavapipe; 0 for no limit. A probe clears it if the device goes on.
+    uint32_t loop_steps;
 
     bool shares_memory;  // the host can use the device's memory in place
     bool likes_textures; // they are known to be faster than its buffers

@@ -31,7 +31,8 @@ typedef struct rig_draft {
     float term_numbers[RIG_MAX_TERMS];
     uint32_t most_groups; // that it will need as a cache fills; may be 0
     double operations, bytes;
-    rig_gemm gemm;                           // for the library, with no starts yet
+    double loop_steps; // at most, for one thread, in the loops that grow with the operands
+    rig_gemm gemm;     // for the library, with no starts yet
     rig_operand operands[RIG_OPERAND_COUNT]; // set only where the recipe has a record
 } rig_draft;
 

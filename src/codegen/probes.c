@@ -77,6 +77,21 @@ static uint32_t expected_dot(uint32_t thread) {
     return sum;
 }
 
+enum { LONG_LOOP = 1 << 17 };
+
+// The end depends on the input, so that no compiler works the count out.
+static val count_steps(rig_kernel *k, val input) {
+    val count = variable(k, word(k, 0));
+    EACH(k, step, add_n(k, both_n(k, input, 1), LONG_LOOP)) {
+        add_to(k, count, least_n(k, step, 1));
+    }
+    return get(k, count);
+}
+
+static uint32_t expected_steps(uint32_t thread) {
+    return LONG_LOOP - 1 + (input_of(thread) & 1);
+}
+
 // The texture is 4 by 4 in 4 layers, and each thread has a texel of it.
 static val texel_op(rig_kernel *k, rig_k_op op, val texel, val column, val floats) {
     rig_instruction access = {op,
@@ -196,6 +211,9 @@ static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why)
                 rig_gpu_feature_names[__builtin_ctz(p->feature)], fault.text);
         gpu->services->warn(warning.text);
     }
+    static const probe long_loop = {0, count_steps, expected_steps};
+    if (gpu->limits.loop_steps && try_probe(gpu, &long_loop, dispatch, NULL) == RIG_OK)
+        gpu->limits.loop_steps = 0;
     return RIG_OK;
 }
 

@@ -71,6 +71,7 @@ typedef struct rig_recipe {
     // What each of these means, if anything, is up to the schedule.
     uint8_t op, kind;
     bool is_ragged, is_capped, is_sloped, is_cooperative;
+    bool is_long; // a thread adds up too many terms for one F32 sum
     rig_matmul_tile tile;
     uint32_t head_size;
 

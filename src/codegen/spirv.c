@@ -48,6 +48,8 @@ static const struct {
     [RIG_K_SHIFT_LEFT] = {OP_SHIFT_LEFT_LOGICAL, 0, 0},
     [RIG_K_SHIFT_RIGHT] = {OP_SHIFT_RIGHT_LOGICAL, 0, 0},
     [RIG_K_FMA] = {0, GLSL | GLSL_FMA, 0},
+    [RIG_K_ROUNDED_ADD] = {0, OP_F_ADD, 0},
+    [RIG_K_ROUNDED_SUB] = {0, OP_F_SUB, 0},
     [RIG_K_ROUNDED_MUL] = {0, OP_F_MUL, 0},
     [RIG_K_ABS] = {0, GLSL | GLSL_F_ABS, 0},
     [RIG_K_SQRT] = {0, GLSL | GLSL_SQRT, 0},
@@ -240,7 +242,7 @@ static uint32_t emit_simple(emitter *e, const rig_instruction *instruction) {
     for (int i = 0; i < 4 && instruction->in[i]; i++)
         words[count++] = operand(e, instruction, i);
     uint32_t value = rig_spirv_value(&e->module, SPV_CODE, (rig_spirv_words){words, count});
-    if (instruction->op == RIG_K_ROUNDED_MUL)
+    if (instruction->op >= RIG_K_ROUNDED_ADD && instruction->op <= RIG_K_ROUNDED_MUL)
         DECORATE(e, OP_DECORATE, value, AS_NO_CONTRACTION);
     return value;
 }

@@ -206,6 +206,23 @@ TEST(what_is_beyond_the_limits_is_declined_with_a_reason) {
         expect_text(plan_text(compiled(device, cases[i][0])), cases[i][1]);
 }
 
+TEST(what_would_outlast_a_limit_on_loops_is_declined_with_a_reason) {
+    static const char *const cases[] = {
+        "x = input f32 [8000000]\ny = norm x kind=layer\noutput y\n",
+        "x = input f32 [4000000]\ny = matmul x x\noutput y\n",
+        "q = input f32 [8]\nk = state f16 [8,4000000]\ny = attention q k k\noutput y\n",
+        "x = input f32 [300,300]\ny = pool x kind=mean width=300 height=300\noutput y\n",
+        "x = input f32 [1,1,70000]\ny = conv x x\noutput y\n",
+        "x = input f32 [300,300]\ny = resize x kind=antialiased shape=[1,1]\noutput y\n"};
+    rig_device *unlimited = gpu_clamped_to("minimum"), *limited = gpu_clamped_to("minimum");
+    ((rig_gpu *)limited->state)->limits.loop_steps = 65535;
+    for (size_t i = 0; i < RIG_COUNT_OF(cases); i++) {
+        assert_int_equal(node_named(compiled(unlimited, cases[i]), "y")->notes->place,
+                         RIG_ON_DEVICE);
+        expect_text(plan_text(compiled(limited, cases[i])), "and this device allows 61439");
+    }
+}
+
 static void expect_refused(const char *clamp, rig_kernel *kernel, const char *reason) {
     rig_gpu_limits roomy = clamped("none"), limits = clamped(clamp);
     expect_ok(rig_check_kernel(&roomy, kernel, &last_why));

@@ -44,5 +44,6 @@ rig_status rig_lower_argsort(rig_lowering *lowering) {
     rig_draft_node(lowering, &draft, &schedule, 64);
     draft.recipe.kind = lowering->node->params.argsort.descending != 0;
     draft.operations += 16 * (double)rig_elements(x) * (double)x->shape[0];
+    draft.loop_steps = (double)x->shape[0];
     return rig_launch_threads(lowering, &draft, x->shape);
 }

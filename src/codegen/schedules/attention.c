@@ -155,7 +155,7 @@ static void add_four_values(rig_kernel *k, const attention *a, val first, const 
         read_value(k, a, cells[i], values[i]);
     for (int i = 0; i < 16; i++)
         total = i ? add(k, total, values[i / 4][i % 4]) : values[0][0];
-    val are_finite = less_n(k, both_n(k, as_word(k, total), INT32_MAX), rig_float_bits(INFINITY));
+    val are_finite = is_finite(k, total);
     IF(k, are_finite) {
         for (int i = 0; i < 4; i++)
             add_value(k, a, add_n(k, first, i), values[i], false);
@@ -185,7 +185,9 @@ static void add_values(rig_kernel *k, const attention *a) {
 static void add_tile(rig_kernel *k, const attention *a, val first_key) {
     val scores[MOST_QUERIES] = {0}, largest[MOST_QUERIES], highest = real(k, -INFINITY);
     val cell = score_key(k, a, add(k, first_key, a->thread), scores);
-    memcpy(largest, scores, sizeof largest);
+    // A maximum may drop a NaN, and a tile that had only NaNs would pass for a hidden one.
+    for (uint32_t n = 0; n < a->n_queries; n++)
+        largest[n] = choose(k, is_nan(k, scores[n]), real(k, 0), scores[n]);
     rig_combine_across(k, a->partials, RIG_MAXIMA, largest, a->n_queries);
     for (uint32_t n = 0; n < a->n_queries; n++)
         highest = most(k, highest, largest[n]);
@@ -399,6 +401,12 @@ static rig_status launch_in_shares(rig_lowering *lowering, rig_draft *draft,
     return rig_launch_threads(lowering, draft, out);
 }
 
+// Scoring the keys, finding the largest score, and adding the values by the slower way.
+static double loop_steps_per_tile(const rig_recipe *recipe) {
+    return recipe->head_size / 8.0 + recipe->n_threads / 4.0 +
+           1.5 * recipe->n_threads / recipe->tile.slices + 24;
+}
+
 rig_status rig_lower_attention(rig_lowering *lowering) {
     const rig_node *node = lowering->node;
     const int64_t *q = node->src[Q]->shape;
@@ -414,7 +422,14 @@ rig_status rig_lower_attention(rig_lowering *lowering) {
     int64_t n_groups = grid[0] * grid[1] * grid[2];
     int64_t most_shares =
         rig_min(rig_tuning_of(lowering->limits)->busy_threads / n_threads / n_groups, MOST_SHARES);
-    grid[3] = rig_max(rig_min(rig_divide_up(n_keys, n_threads), most_shares), 1);
+    int64_t n_tiles = rig_divide_up(n_keys, n_threads);
+    double tile_steps = loop_steps_per_tile(&draft.recipe);
+    double most_tiles = floor(rig_most_loop_steps(lowering->limits) / tile_steps);
+    while ((double)n_tiles > most_tiles * (double)rig_max(most_shares, 1) &&
+           most_shares < MOST_SHARES)
+        most_shares++;
+    grid[3] = rig_max(rig_min(n_tiles, most_shares), 1);
+    draft.loop_steps = tile_steps * (double)rig_divide_up(n_tiles, grid[3]);
     draft.numbers[N_KEYS] = (uint32_t)n_keys;
     draft.numbers[N_SIBLINGS] = (uint32_t)n_siblings;
     draft.numbers[N_SHARES] = (uint32_t)grid[3];

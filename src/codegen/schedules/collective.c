@@ -18,6 +18,18 @@ uint32_t rig_share_for_combining(rig_kernel *k, uint32_t count) {
     return rig_kernel_share(k, RIG_K_WORD, most_partials(k->recipe) * count);
 }
 
+// Knuth's two-sum gives the rounding error exactly. An infinity would make that a NaN.
+void rig_add_compensated(rig_kernel *k, const val sum[2], val a) {
+    val old = get(k, sum[0]), high = rounded_add(k, old, a), taken = rounded_sub(k, high, old);
+    val error =
+        rounded_add(k, rounded_sub(k, old, rounded_sub(k, high, taken)), rounded_sub(k, a, taken));
+    val low = or_zero(k, is_finite(k, high), rounded_add(k, get(k, sum[1]), error));
+    val nearest = rounded_add(k, high, low);
+    set(k, sum[0], nearest);
+    set(k, sum[1],
+        or_zero(k, is_finite(k, nearest), rounded_sub(k, low, rounded_sub(k, nearest, high))));
+}
+
 typedef struct partials {
     uint32_t array, count;
     rig_combining how;
@@ -40,7 +52,10 @@ static void collect(rig_kernel *k, const partials *p, val first, val end, uint32
     FOR(k, partial, add_n(k, first, step), end, word(k, step)) {
         for (uint32_t i = 0; i < p->count; i++) {
             val next = as_float(k, load_shared(k, p->array, place(k, partial, i)));
-            set(k, totals[i], combine(k, p->how, get(k, totals[i]), next));
+            if (p->how == RIG_COMPENSATED_SUM)
+                rig_add_compensated(k, totals, next);
+            else
+                set(k, totals[i], (p->how == RIG_SUMS ? add : most)(k, get(k, totals[i]), next));
         }
     }
     for (uint32_t i = 0; i < p->count; i++)

@@ -6,11 +6,14 @@
 
 #define RIG_MOST_COMBINED 16
 
-typedef enum rig_combining { RIG_SUMS, RIG_MAXIMA } rig_combining;
+typedef enum rig_combining {
+    RIG_SUMS,
+    RIG_MAXIMA,
+    RIG_COMPENSATED_SUM, // the two values of rig_add_compensated(); not with subgroups
+} rig_combining;
 
-static inline val combine(rig_kernel *k, rig_combining how, val a, val b) {
-    return how == RIG_SUMS ? add(k, a, b) : most(k, a, b);
-}
+// Adds `a` to a sum that is kept in two variables: the nearest float, and what that leaves out.
+void rig_add_compensated(rig_kernel *k, const val sum[2], val a);
 
 // The bytes of shared memory that combining `count` floats at once takes.
 size_t rig_combining_size(const rig_recipe *recipe, uint32_t count);

@@ -52,5 +52,6 @@ rig_status rig_launch_expert_lists(rig_lowering *lowering, rig_operand *out_list
     rig_draft_status(lowering, &draft);
     draft.operands[LISTS].is_written = true;
     draft.operations = 64 * (double)n_lists * (double)rig_elements(ids);
+    draft.loop_steps = 2.0 * (double)rig_elements(ids) / draft.recipe.n_threads;
     return rig_launch_groups(lowering, &draft, (int64_t[]){n_lists, 1, 1, 1});
 }

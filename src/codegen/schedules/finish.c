@@ -33,16 +33,12 @@ static val rounded_off(rig_kernel *k, val bits, uint32_t n_bits) {
     return shr_n(k, add(k, bits, half), n_bits);
 }
 
-static val is_not_nan(rig_kernel *k, val bits) {
-    return less_n(k, both_n(k, bits, INT32_MAX), 0x7f800001);
-}
-
 val rig_half_bits(rig_kernel *k, val a) {
     val bits = as_word(k, a), size = both_n(k, bits, INT32_MAX);
     val normal = least_n(k, rounded_off(k, sub_n(k, size, 112 << 23), 13), 0x7c00);
     val subnormal = to_word(k, round_even(k, mul_n(k, magnitude(k, a), 0x1p24)));
     val half = choose(k, less_n(k, size, 113 << 23), subnormal, normal);
-    half = choose(k, is_not_nan(k, bits), half, word(k, 0x7e00));
+    half = choose(k, is_nan(k, a), word(k, 0x7e00), half);
     return either(k, half, field(k, bits, word(k, 16), 0x8000));
 }
 
@@ -56,8 +52,7 @@ static val encode(rig_kernel *k, rig_type type, val a) {
     val bits = as_word(k, a);
     if (type == RIG_TYPE_F32)
         return bits;
-    return choose(k, is_not_nan(k, bits), rounded_off(k, bits, 16),
-                  either_n(k, shr_n(k, bits, 16), 0x40));
+    return choose(k, is_nan(k, a), either_n(k, shr_n(k, bits, 16), 0x40), rounded_off(k, bits, 16));
 }
 
 void rig_store(rig_kernel *k, rig_point point, val value) {

@@ -13,6 +13,8 @@
 enum { W = RIG_WEIGHTS, X = RIG_ACTIVATIONS, IDS = RIG_EXPERT_IDS, LISTS = RIG_EXTRA };
 // The second and third say how many matrices of x share one of w.
 enum { FIRST_ROW = RIG_OWN_NUMBERS, SHARING, N_RUNS = SHARING + 2 };
+// A row of over LONG_ROW runs is summed in stretches, since one F32 sum would lose the late terms.
+enum { LONG_ROW = 1024, STRETCH = 256 };
 
 typedef struct matmul {
     const rig_matmul_tile *tile;
@@ -47,18 +49,21 @@ static val own_row(rig_kernel *k, const matmul *m, uint32_t r) {
     return add_n(k, m->first_row, r * m->tile->lanes);
 }
 
+static void read_run(rig_kernel *k, matmul *m, uint32_t r, val run) {
+    m->matrix.at[1] = within(k, own_row(k, m, r), length_of(k, W, 1));
+    rig_read_run(k, m->matrix, run, &m->products.weights[r]);
+}
+
 static void add_run(rig_kernel *k, matmul *m, val run) {
-    for (uint32_t r = 0; r < m->tile->rows; r++) {
-        m->matrix.at[1] = within(k, own_row(k, m, r), length_of(k, W, 1));
-        rig_read_run(k, m->matrix, run, &m->products.weights[r]);
-    }
+    for (uint32_t r = 0; r < m->tile->rows; r++)
+        read_run(k, m, r, run);
     rig_add_products(k, &m->products);
 }
 
-static void sum_in_place(rig_kernel *k, matmul *m) {
+static void sum_in_place(rig_kernel *k, matmul *m, val start, val end) {
     for (uint32_t t = 0; t < m->tile->tokens; t++)
         m->products.rows[t] = token_row(k, m, word(k, t));
-    FOR(k, run, m->slice, m->n_runs, word(k, m->tile->slices)) {
+    FOR(k, run, add(k, start, m->slice), end, word(k, m->tile->slices)) {
         m->products.column = mul_n(k, run, RIG_RUN);
         add_run(k, m, run);
     }
@@ -78,13 +83,13 @@ static void stage(rig_kernel *k, const matmul *m, val first_run) {
     }
 }
 
-static void sum_from_shared(rig_kernel *k, matmul *m) {
+static void sum_from_shared(rig_kernel *k, matmul *m, val start, val end) {
     uint32_t depth = m->tile->depth, n_quads = rig_stagings[m->tile->arithmetic].n_quads;
     m->products.array = rig_kernel_share(k, RIG_K_QUAD, m->tile->tokens * depth * n_quads);
-    FOR(k, first, word(k, 0), m->n_runs, word(k, depth)) {
+    FOR(k, first, start, end, word(k, depth)) {
         stage(k, m, first);
         barrier(k);
-        val count = least_n(k, sub(k, m->n_runs, first), depth);
+        val count = least_n(k, sub(k, end, first), depth);
         FOR(k, run, m->slice, count, word(k, m->tile->slices)) {
             m->products.staged = mul_n(k, run, n_quads);
             add_run(k, m, add(k, first, run));
@@ -117,12 +122,33 @@ static void finish_slices(rig_kernel *k, const matmul *m, rig_point point) {
     barrier(k);
 }
 
+// The check on F16 arithmetic. A sum that is under its floor, or is not finite, is redone in F32.
+static void check_half_sums(rig_kernel *k, matmul *m, val token) {
+    const val *floors = m->products.floors;
+    for (uint32_t r = 0; r < m->tile->rows; r++) {
+        val sum = m->products.sums[r][0], found = get(k, sum);
+        val is_small = less(k, magnitude(k, found), get(k, floors[0]));
+        IF(k, either(k, is_small, is_not(k, is_finite(k, found)))) {
+            val row = token_row(k, m, sub(k, token, m->first_token));
+            set(k, sum, real(k, 0));
+            FOR(k, run, m->slice, m->n_runs, word(k, m->tile->slices)) {
+                read_run(k, m, r, run);
+                rig_add_plain_products(k, &m->products.weights[r], row, sum);
+            }
+        }
+    }
+    for (uint32_t t = 1; t < m->tile->tokens; t++)
+        set(k, floors[t - 1], get(k, floors[t]));
+}
+
 // The sums move down a place each time round, so that the expression is not written for each token.
-static void finish_tile(rig_kernel *k, const matmul *m) {
+static void finish_tile(rig_kernel *k, matmul *m) {
     const rig_matmul_tile *tile = m->tile;
     val end = least(k, add_n(k, m->first_token, tile->tokens), m->end_token);
     FOR(k, token, m->first_token, end, word(k, 1)) {
         rig_point point = token_point(k, m, token);
+        if (tile->arithmetic == RIG_IN_F16)
+            check_half_sums(k, m, token);
         if (tile->slices > 1)
             finish_slices(k, m, point);
         for (uint32_t r = 0; r < tile->rows; r++) {
@@ -141,13 +167,39 @@ static val total_of(rig_kernel *k, val floats) {
                add(k, float_part(k, quad, 2), float_part(k, quad, 3)));
 }
 
+static void zero_sums(rig_kernel *k, val sums[][RIG_MOST_TILE_TOKENS]) {
+    const rig_matmul_tile *tile = &k->recipe->tile;
+    val zero = tile->arithmetic == RIG_IN_VECTORS ? four_of(k, real(k, 0)) : real(k, 0);
+    for (uint32_t r = 0; r < tile->rows; r++)
+        for (uint32_t t = 0; t < tile->tokens; t++)
+            sums[r][t] = variable(k, zero);
+}
+
+static void sum_runs(rig_kernel *k, matmul *m, val start, val end) {
+    zero_sums(k, m->products.sums);
+    (m->tile->depth ? sum_from_shared : sum_in_place)(k, m, start, end);
+}
+
+static void sum_in_stretches(rig_kernel *k, matmul *m) {
+    val totals[RIG_MOST_TILE_ROWS][RIG_MOST_TILE_TOKENS] = {{0}};
+    zero_sums(k, totals);
+    FOR(k, start, word(k, 0), m->n_runs, word(k, STRETCH)) {
+        sum_runs(k, m, start, least(k, add_n(k, start, STRETCH), m->n_runs));
+        for (uint32_t r = 0; r < m->tile->rows; r++)
+            for (uint32_t t = 0; t < m->tile->tokens; t++)
+                add_to(k, totals[r][t], get(k, m->products.sums[r][t]));
+    }
+    memcpy(m->products.sums, totals, sizeof totals);
+}
+
 static void multiply_tile(rig_kernel *k, matmul *m) {
     bool has_vectors = m->tile->arithmetic == RIG_IN_VECTORS;
-    val zero = has_vectors ? four_of(k, real(k, 0)) : real(k, 0);
-    for (uint32_t r = 0; r < m->tile->rows; r++)
-        for (uint32_t t = 0; t < m->tile->tokens; t++)
-            m->products.sums[r][t] = variable(k, zero);
-    (m->tile->depth ? sum_from_shared : sum_in_place)(k, m);
+    for (uint32_t t = 0; t < m->tile->tokens && m->tile->arithmetic == RIG_IN_F16; t++)
+        m->products.floors[t] = variable(k, real(k, 0));
+    if (k->recipe->is_long)
+        sum_in_stretches(k, m);
+    else
+        sum_runs(k, m, word(k, 0), m->n_runs);
     for (uint32_t r = 0; r < m->tile->rows && has_vectors; r++)
         for (uint32_t t = 0; t < m->tile->tokens; t++)
             m->products.sums[r][t] = variable(k, total_of(k, get(k, m->products.sums[r][t])));
@@ -237,7 +289,10 @@ static rig_arithmetic arithmetic_for(const rig_lowering *lowering, const problem
         return RIG_IN_F32;
     if (rig_is_quantised(type) && features & RIG_GPU_INTEGER_DOT)
         return RIG_IN_INT8;
-    return type == RIG_TYPE_F16 && features & RIG_GPU_HALF_ARITHMETIC ? RIG_IN_F16 : RIG_IN_F32;
+    // A host does not round activations that are F16 already, so F16 sums would be far behind it.
+    bool suits_halves = type == RIG_TYPE_F16 && lowering->node->src[1]->type == RIG_TYPE_F32 &&
+                        p->n_runs <= LONG_ROW && !lowering->limits->loop_steps;
+    return suits_halves && features & RIG_GPU_HALF_ARITHMETIC ? RIG_IN_F16 : RIG_IN_F32;
 }
 
 static rig_matmul_tile shared_tile(const rig_lowering *lowering, const problem *p,
@@ -297,6 +352,7 @@ static void draft_matmul(const rig_lowering *lowering, const problem *p, rig_dra
     draft->recipe.op = node->op;
     draft->recipe.tile = tile;
     draft->recipe.is_ragged = w->shape[0] % RIG_RUN != 0;
+    draft->recipe.is_long = p->n_runs > LONG_ROW;
     draft->numbers[N_RUNS] = (uint32_t)p->n_runs;
     for (int axis = 2; axis < RIG_RANK && node->op == RIG_OP_MATMUL; axis++)
         draft->numbers[SHARING + axis - 2] = (uint32_t)(x->shape[axis] / w->shape[axis]);
@@ -323,6 +379,16 @@ static void draft_part(const rig_lowering *lowering, const rig_packing *packing,
         rig_float_bits(rig_headroom_for(packed ? packed->largest_half : 0));
 }
 
+static double loop_steps_per_tile(const rig_recipe *recipe, const problem *p) {
+    const rig_matmul_tile *tile = &recipe->tile;
+    double n_runs = (double)p->n_runs, finishing = tile->tokens * (tile->rows + 3.0);
+    double multiplying = (n_runs / tile->slices + 1) * (recipe->is_compact ? 6 : 1);
+    if (!tile->depth)
+        return multiplying + 2 * n_runs / STRETCH + finishing;
+    double n_units = (double)tile->depth * tile->tokens * rig_stagings[tile->arithmetic].n_units;
+    return multiplying + (n_runs / tile->depth + 1) * (n_units / recipe->n_threads + 5) + finishing;
+}
+
 static rig_status launch_part(rig_lowering *lowering, const problem *p, const rig_operand *lists,
                               rig_draft *draft) {
     const rig_node *node = lowering->node;
@@ -331,7 +397,12 @@ static rig_status launch_part(rig_lowering *lowering, const problem *p, const ri
     int64_t grid[RIG_RANK] = {rig_divide_up(w[1], (int64_t)tile->lanes * tile->rows),
                               rig_divide_up(lists ? p->n_tokens : out[1], tile->tokens),
                               lists ? w[2] + 1 : out[2], out[3]};
-    if (lists) {
+    draft->loop_steps = loop_steps_per_tile(&draft->recipe, p);
+    if (lists) { // one expert may have every slot
+        int64_t n_tiles = rig_divide_up(out[1] * out[2], tile->tokens);
+        double most_turns = floor(rig_most_loop_steps(lowering->limits) / draft->loop_steps);
+        grid[1] = rig_max(grid[1], (int64_t)ceil((double)n_tiles / fmax(most_turns, 1)));
+        draft->loop_steps *= (double)rig_divide_up(n_tiles, grid[1]);
         rig_draft_operand(draft, LISTS, lists);
     } else if (node->op == RIG_OP_MATMUL_ID) {
         rig_draft_tensor(draft, IDS, node->src[2]);

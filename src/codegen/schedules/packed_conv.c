@@ -140,6 +140,7 @@ rig_status rig_lower_packed_conv(rig_lowering *lowering) {
     draft.recipe.tile.rows =
         n_groups > 1 || n_blocks == 1 ? 1 : rig_min(2L * tuning->tile_rows, MOST_BLOCKS);
     draft.operations += 3 * (double)rig_elements(node->result) * (double)(w[0] * w[1] * w[2]);
+    draft.loop_steps = (double)(((w[0] + 2) * w[1] + 2) * rig_divide_up(w[2], 4));
     int64_t grid[RIG_RANK] = {rig_divide_up(out[0] * out[1], PIXELS),
                               rig_divide_up(n_blocks, draft.recipe.tile.rows), 1, out[3]};
     return rig_launch_threads(lowering, &draft, grid);

@@ -1,39 +1,73 @@
 #include "codegen/schedules/products.h"
 
 #include "base/util.h"
+#include "codegen/schedules/functions.h"
 
-// The last quad of F16 or 8-bit activations starts with their scale. For 8 bits, their sum and
-// their first half's sum follow, both times that.
+// The last quad of F16 or 8-bit activations starts with their scale. For F16, their floor follows.
+// For 8 bits, their sum and their first half's sum follow, both times the scale.
 const rig_staging rig_stagings[] = {
     [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {5, 1}, [RIG_IN_INT8] = {3, 1}};
 
+// Of the F16 products that share an F16 sum. With the activation's own rounding, four make an error
+// of about twice that of a host which rounds only the activation.
+enum { HALF_TERMS = 4 };
+
+// The bits of the largest magnitude. A NaN is the largest of all, and so reaches the scale.
 static val largest_in_run(rig_kernel *k, const val *x) {
-    val largest = magnitude(k, x[0]);
+    val largest = magnitude_bits(k, x[0]);
     for (int i = 1; i < RIG_RUN; i++)
-        largest = most(k, largest, magnitude(k, x[i]));
+        largest = most(k, largest, magnitude_bits(k, x[i]));
     return largest;
 }
 
-// Scaled activations are under 2 / headroom. That keeps them, and any sum of 16 of their products,
-// under 2^15, and as far from F16's subnormals as the weight allows.
+// Scaled activations are at most 2 / headroom, and weights under 2^12 * headroom. That keeps them,
+// and any sum of four products, to 2^15, and as far from F16's subnormals as the weight allows.
 float rig_headroom_for(uint16_t largest_half) {
-    return ldexpf(1, (int)rig_max(largest_half >> 10, 10) - 24);
+    return ldexpf(1, (int)rig_max(largest_half >> 10, 12) - 26);
+}
+
+// A run's floor is 2^11 times the most that underflow can cost its sum. Each of its 32 products may
+// lose 2^-25, and each subnormal activation that much times the largest weight. A run that F16
+// holds exactly costs a host nothing, so its floor is infinite.
+static val floor_of_run(rig_kernel *k, const val *scaled) {
+    val n_subnormal = word(k, 0), all_bits = word(k, 0);
+    for (int i = 0; i < RIG_RUN; i++) {
+        val bits = magnitude_bits(k, scaled[i]);
+        val is_subnormal = less_n(k, sub_n(k, bits, 1), rig_float_bits(0x1p-14F) - 1);
+        n_subnormal = add(k, n_subnormal, or_zero(k, is_subnormal, word(k, 1)));
+        all_bits = either(k, all_bits, bits);
+    }
+    val floor = mad(k, to_float(k, n_subnormal), mul_n(k, float_number(k, RIG_HEADROOM), 0x1p-2),
+                    real(k, 0x1p-9F));
+    return choose(k, equal_n(k, both_n(k, all_bits, 0x1fff), 0), real(k, INFINITY), floor);
+}
+
+// Packing may round either way, so this first rounds to the nearest of F16's 11 bits.
+static val to_eleven_bits(rig_kernel *k, val a) {
+    return as_float(k, both_n(k, add_n(k, as_word(k, a), 0x1000), ~0x1fffU));
 }
 
 // The scale is a power of two, so it changes no rounding.
 static void round_to_halves(rig_kernel *k, const val *x, val out[20]) {
-    val exponent = both_n(k, as_word(k, most_n(k, largest_in_run(k, x), 1e-30)), 0x7f800000);
+    val largest = largest_in_run(k, x), scaled[RIG_RUN];
+    val exponent = both_n(k, most_n(k, largest, rig_float_bits(0x1p-100F)), 0x7f800000);
     val scale = mul(k, as_float(k, exponent), float_number(k, RIG_HEADROOM));
     val factor = reciprocal(k, scale);
+    for (size_t i = 0; i < RIG_RUN; i++)
+        scaled[i] = mul(k, x[i], factor);
     for (size_t i = 0; i < RIG_RUN / 2; i++)
-        out[i] = pack_halves(k, mul(k, x[2 * i], factor), mul(k, x[2 * i + 1], factor));
+        out[i] =
+            pack_halves(k, to_eleven_bits(k, scaled[2 * i]), to_eleven_bits(k, scaled[2 * i + 1]));
     out[16] = scale;
-    out[17] = out[18] = out[19] = word(k, 0);
+    out[17] = or_zero(k, less(k, word(k, 0), largest), mul(k, scale, floor_of_run(k, scaled)));
+    out[18] = out[19] = word(k, 0);
 }
 
+// A host rounds these too, in runs of 32 or 256, and the products are exact. So no data makes this
+// coarser than the host, and it needs no check.
 static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
-    val largest = largest_in_run(k, x), sum = word(k, 0), half_sum = 0;
-    val per_step = divide(k, real(k, 127), most_n(k, largest, 1e-30));
+    val largest = as_float(k, most_n(k, largest_in_run(k, x), rig_float_bits(0x1p-119F)));
+    val per_step = rig_call(k, RIG_FN_DIV, real(k, 127), largest), sum = word(k, 0), half_sum = 0;
     for (int j = 0; j < RIG_RUN / 4; j++) {
         out[j] = word(k, 0);
         for (int i = 0; i < 4; i++) {
@@ -143,7 +177,6 @@ static void add_scaled_products(rig_kernel *k, const rig_products *p) {
 
 // ---- F16 and 8 bits ---------------------------------------------------------------------------
 
-// No sum stays in F16 for more than 16 products.
 static void add_half_products(rig_kernel *k, const rig_products *p) {
     const rig_matmul_tile *tile = &k->recipe->tile;
     val w[RIG_MOST_TILE_ROWS][4], x[5];
@@ -152,13 +185,16 @@ static void add_half_products(rig_kernel *k, const rig_products *p) {
     for (uint32_t t = 0; t < tile->tokens; t++) {
         for (uint32_t i = 0; i < 5; i++)
             x[i] = staged_quad(k, p, t, word(k, 0), i);
+        add_to(k, p->floors[t], float_part(k, x[4], 1));
         for (uint32_t r = 0; r < tile->rows; r++) {
-            val pair = 0;
-            for (uint32_t i = 0; i < RIG_RUN / 2; i++)
-                pair = mad(k, as_halves(k, part(k, w[r][i / 4], i % 4)),
-                           as_halves(k, part(k, x[i / 4], i % 4)), pair);
-            accumulate(k, p->sums[r][t], add(k, part(k, pair, 0), part(k, pair, 1)),
-                       float_part(k, x[4], 0));
+            for (uint32_t first = 0; first < RIG_RUN / 2; first += HALF_TERMS) {
+                val pair = 0;
+                for (uint32_t i = first; i < first + HALF_TERMS; i++)
+                    pair = mad(k, as_halves(k, part(k, w[r][i / 4], i % 4)),
+                               as_halves(k, part(k, x[i / 4], i % 4)), pair);
+                for (uint32_t half = 0; half < 2; half++)
+                    accumulate(k, p->sums[r][t], part(k, pair, half), float_part(k, x[4], 0));
+            }
         }
     }
 }
@@ -184,6 +220,17 @@ static void add_byte_products(rig_kernel *k, const rig_products *p, uint32_t tok
         if (codes->offset != last_offset)
             accumulate(k, p->sums[r][token], sub(k, codes->offset, last_offset),
                        float_part(k, quads[2], 2));
+    }
+}
+
+void rig_add_plain_products(rig_kernel *k, const rig_run *weights, val row, val sum) {
+    FOR(k, first, word(k, 0), word(k, RIG_RUN), word(k, RIG_STEP)) {
+        val w[RIG_STEP], x[RIG_STEP];
+        rig_read_weights(k, weights, first, w);
+        rig_read_many(k, RIG_ACTIVATIONS, row, mad_n(k, weights->number, RIG_RUN, first), RIG_STEP,
+                      k->recipe->is_ragged, x);
+        for (uint32_t i = 0; i < RIG_STEP; i++)
+            accumulate(k, sum, w[i], x[i]);
     }
 }
 

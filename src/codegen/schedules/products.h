@@ -28,6 +28,8 @@ void rig_stage_unit(rig_kernel *k, val row, val column, uint32_t array, val at);
 typedef struct rig_products {
     rig_run weights[RIG_MOST_TILE_ROWS];
     val sums[RIG_MOST_TILE_ROWS][RIG_MOST_TILE_TOKENS]; // variables
+    // In F16: for each token, a variable with the least sum that underflow cannot have spoilt.
+    val floors[RIG_MOST_TILE_TOKENS];
 
     // Where the tile has a depth: the shared array, and the first token's run in it.
     uint32_t array;
@@ -37,5 +39,7 @@ typedef struct rig_products {
 } rig_products;
 
 void rig_add_products(rig_kernel *k, const rig_products *products);
+// Adds to one sum, in F32 whatever the tile's arithmetic. `row` is the token's.
+void rig_add_plain_products(rig_kernel *k, const rig_run *weights, val row, val sum);
 
 #endif

@@ -62,5 +62,6 @@ rig_status rig_lower_resize(rig_lowering *lowering) {
             rig_find_taps(&along, i, (int32_t *)table, (float *)table + n_taps);
     }
     draft.bytes *= (double)draft.numbers[N_TAPS] * draft.numbers[N_TAPS + 1];
+    draft.loop_steps = (draft.numbers[N_TAPS] + 2.0) * draft.numbers[N_TAPS + 1];
     return rig_launch_threads(lowering, &draft, node->result->shape);
 }

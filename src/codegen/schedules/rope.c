@@ -9,13 +9,34 @@
 enum { X = RIG_SRC, POSITIONS, DIVISORS };
 enum { N_PAIRS = RIG_OWN_NUMBERS, FIRST, PAIR_STEP, PAIR_GAP, GAIN };
 
+// A pair's words in the table. The last two are its frequency in fixed point, less whole turns.
+enum { FREQUENCY, WHICH_POSITION, HIGH_DIGITS, LOW_DIGITS, PAIR_WORDS };
+
+static val word_of(rig_kernel *k, val pair, uint32_t which) {
+    return look_up(k, mad_n(k, pair, PAIR_WORDS, word(k, which)));
+}
+
+// In F32 the whole turns of a late position would leave few digits for the rest. In fixed point
+// they overflow, and the rest is exact.
+static val part_of_a_turn(rig_kernel *k, val pair, val position) {
+    val low = word_of(k, pair, LOW_DIGITS);
+    val digits = mad(k, position, word_of(k, pair, HIGH_DIGITS), mul_high(k, position, low));
+    digits = sub(k, digits, mul(k, shr_n(k, position, 31), low)); // the position is signed
+    return mul_n(k, to_float(k, digits), 0x1p-32);
+}
+
 static val turns_of(rig_kernel *k, val pair, val token) {
-    val frequency = as_float(k, look_up(k, shl_n(k, pair, 1)));
-    if (has_operand(k, DIVISORS))
-        frequency = divide(k, frequency, rig_read(k, DIVISORS, start_of(k, DIVISORS), pair));
     if (k->recipe->kind)
-        token = mad(k, look_up(k, mad_n(k, pair, 2, word(k, 1))), length_of(k, X, 2), token);
-    return mul(k, frequency, rig_read(k, POSITIONS, start_of(k, POSITIONS), token));
+        token = mad(k, word_of(k, pair, WHICH_POSITION), length_of(k, X, 2), token);
+    val position = rig_read_index(k, POSITIONS, (rig_point){{token}});
+    val turns = mul(k, as_float(k, word_of(k, pair, FREQUENCY)), to_float(k, position));
+    val is_exact = less(k, real(k, 0.5F), magnitude(k, turns));
+    if (has_operand(k, DIVISORS)) {
+        val divisor = rig_read(k, DIVISORS, start_of(k, DIVISORS), pair);
+        turns = divide(k, turns, divisor);
+        is_exact = both(k, is_exact, equal_n(k, divisor, 1));
+    }
+    return choose(k, is_exact, part_of_a_turn(k, pair, position), turns);
 }
 
 static void turn(rig_kernel *k, rig_point first, val row) {
@@ -59,9 +80,14 @@ static void fill_table(const rig_rope_params *params, uint32_t *table) {
         rig_rope_pair turning = rig_rope_pair_at(params, pair);
         if (turning.power != power)
             frequency = pow(params->ratio, power = turning.power);
-        *table++ =
-            rig_float_bits((float)(frequency * rig_rope_stretch_at(params, pair) / (2 * RIG_PI)));
-        *table++ = turning.position;
+        double turns = frequency * rig_rope_stretch_at(params, pair) / (2 * RIG_PI);
+        double part = turns - floor(turns);
+        uint64_t digits = part < 1 ? (uint64_t)ldexp(part, 64) : 0; // false for a NaN
+        table[FREQUENCY] = rig_float_bits((float)turns);
+        table[WHICH_POSITION] = turning.position;
+        table[HIGH_DIGITS] = (uint32_t)(digits >> 32);
+        table[LOW_DIGITS] = (uint32_t)digits;
+        table += PAIR_WORDS;
         frequency *= params->ratio;
     }
 }
@@ -80,7 +106,7 @@ rig_status rig_lower_rope(rig_lowering *lowering) {
     draft.numbers[PAIR_STEP] = is_adjacent ? 2 : 1;
     draft.numbers[PAIR_GAP] = is_adjacent ? 1 : n_pairs;
     draft.numbers[GAIN] = rig_float_bits(params->gain);
-    RIG_TRY(rig_draft_table(lowering, &draft, params->dims, &table));
+    RIG_TRY(rig_draft_table(lowering, &draft, (int64_t)PAIR_WORDS * n_pairs, &table));
     if (table)
         fill_table(params, table);
     return rig_launch_threads(lowering, &draft,

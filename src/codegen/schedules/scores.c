@@ -46,9 +46,11 @@ val rig_score_of(rig_kernel *k, val scaled, val bias) {
 }
 
 val rig_normaliser(rig_kernel *k, rig_operand_id sinks, val head, val largest, val sum) {
+    val share = real(k, 1);
     if (has_operand(k, sinks)) {
-        val sink = rig_read(k, sinks, start_of(k, sinks), head);
-        sum = add(k, sum, exponential(k, least_n(k, sub(k, sink, largest), 80)));
+        val sink = rig_read(k, sinks, start_of(k, sinks), head), peak = most(k, largest, sink);
+        share = exponential(k, sub(k, largest, peak));
+        sum = mad(k, sum, share, exponential(k, sub(k, sink, peak)));
     }
-    return or_zero(k, is_not(k, equal_n(k, sum, 0)), reciprocal(k, sum));
+    return or_zero(k, is_not(k, equal_n(k, as_word(k, sum), 0)), divide(k, share, sum));
 }

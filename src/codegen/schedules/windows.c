@@ -89,6 +89,7 @@ rig_status rig_lower_window(rig_lowering *lowering) {
     if (is_pool) {
         draft.recipe.kind = node->params.pool.kind;
         draft.operations *= (double)window->size[0] * window->size[1];
+        draft.loop_steps = (window->size[0] + 2.0) * window->size[1];
     }
     return is_packed ? rig_launch_texels(lowering, &draft)
                      : rig_launch_threads(lowering, &draft, node->result->shape);
@@ -208,6 +209,7 @@ rig_status rig_lower_conv(rig_lowering *lowering) {
     draft.recipe.tile.tokens = (uint16_t)rig_min(at_once, MOST_FILTERS);
     draft.numbers[N_FILTERS] = (uint32_t)n_filters;
     draft.operations += 4 * (double)rig_elements(node->result) * (double)(w[0] * w[1] * w[2]);
+    draft.loop_steps = (double)(w[0] * w[1] * w[2]) * (1 + 2.0 / draft.recipe.n_threads);
     int64_t grid[RIG_RANK] = {
         rig_divide_up(out[0] * out[1], (int64_t)PIXELS * draft.recipe.n_threads),
         rig_divide_up(n_filters, draft.recipe.tile.tokens), n_groups, out[3]};

@@ -162,7 +162,8 @@ static void read_limits(rig_vulkan *v) {
         .metadata_size = given->uniform_range,
         .metadata_alignment = (uint32_t)given->uniform_alignment,
         .n_allocations = given->n_allocations,
-        .allocation_size = 1 << 30};
+        .allocation_size = 1 << 30,
+        .loop_steps = type == VK_CPU ? 65535 : 0};
     if (v->api_version >= VK_VERSION(1, 1) && v->properties.core.api_version >= VK_VERSION(1, 1))
         read_additions_of_1_1(v, &v->gpu.limits);
 }

@@ -3,10 +3,13 @@
 
 #include "base/util.h"
 #include "conformance/compare.h"
+#include "conformance/samples.h"
 #include "conformance/suite.h"
 #include "support/hidden_cells.h"
 #include "support/random_graph.h"
 #include "support/scarcity.h"
+
+#include <math.h>
 
 // Compiling for a software device is slow, so `make test` takes every so many cases, from a place
 // that depends on the clamp.
@@ -37,7 +40,7 @@ static void expect_sample_to_pass(rig_device *device) {
     sample_step = strcmp(device->name, "opencl") == 0 ? 31 : 11; // PoCL's compiler is slower still
     int n_passed = 0;
     expect_ok(rig_run_conformance(device, expect_sampled_to_pass, &n_passed, &last_why));
-    assert_true(n_passed >= 620 / (int)sample_step);
+    assert_true(n_passed >= 668 / (int)sample_step);
 }
 
 TEST(a_sample_of_conformance_passes) {
@@ -88,6 +91,19 @@ TEST(it_splits_a_weight_that_is_larger_than_a_binding) {
     rig_gpu_describe(device->state, node_named(program, "y"), &choices);
     expect_text(choices.layout.text, "in 3 parts");
     expect_text(choices.kernel.text, "matrix-vector");
+}
+
+// The limit is that of Mesa 22's lavapipe, for which attention is cut into more shares.
+TEST(it_keeps_long_work_within_a_limit_on_loops) {
+    rig_device *device = tested_gpu();
+    limits_of(device)->loop_steps = 65535;
+    uint64_t n_before = counter("dispatches");
+    expect_matches_reference(on_device(device, "q = input f32 [8,1,8]\n"
+                                               "k = state f16 [8,50000,8]\n"
+                                               "y = attention q k k\n"
+                                               "output y\n"),
+                             RIG_AS_F16);
+    assert_int_equal(counter("dispatches"), n_before + 2);
 }
 
 TEST(it_cuts_a_launch_that_has_too_many_groups) {
@@ -159,6 +175,55 @@ TEST(products_beyond_the_range_of_f16_are_right) {
         rig_gpu_describe(device->state, node_named(tested, "z"), &choices);
         expect_text(choices.precision.text, "F16 products");
     }
+}
+
+enum { LENGTH = 64, N_ROWS = 8, N_TOKENS = 6 };
+
+static void expect_accurate_product(rig_device *device, float w[N_ROWS][LENGTH],
+                                    float x[N_TOKENS][LENGTH]) {
+    rig_program *program =
+        on_device(device, "w = const f16 [64,8]\nx = input f32 [64,6]\ny = matmul w x\noutput y\n");
+    uint16_t halves[N_ROWS * LENGTH];
+    float y[N_TOKENS][N_ROWS];
+    rig_encode(RIG_TYPE_F16, w[0], halves, RIG_COUNT_OF(halves));
+    rig_decode(RIG_TYPE_F16, halves, w[0], RIG_COUNT_OF(halves));
+    expect_ok(rig_program_write(program, "w", halves, sizeof halves, &last_why));
+    expect_ok(rig_program_write(program, "x", x, N_TOKENS * sizeof *x, &last_why));
+    expect_ok(rig_program_run(program, &last_why));
+    expect_ok(rig_program_read(program, "y", y, sizeof y, &last_why));
+    double squared_error = 0, squared_result = 0;
+    for (int i = 0; i < N_TOKENS * N_ROWS; i++) {
+        double exact = 0;
+        for (int column = 0; column < LENGTH; column++)
+            exact += (double)w[i % N_ROWS][column] * x[i / N_ROWS][column];
+        squared_error += pow(y[i / N_ROWS][i % N_ROWS] - exact, 2);
+        squared_result += exact * exact;
+    }
+    assert_true(sqrt(squared_error / squared_result) < 0x1p-11);
+    rig_choices choices = {0};
+    rig_gpu_describe(device->state, node_named(program, "y"), &choices);
+    expect_text(choices.precision.text, "F16 products");
+}
+
+// First each side has an outlier that the other ignores, so that the products which count are far
+// below the scale. Then the activations are exact in F16, and their products nearly cancel.
+TEST(products_beyond_the_precision_of_f16_are_redone) {
+    rig_device *device = tested_gpu();
+    float w[N_ROWS][LENGTH], x[N_TOKENS][LENGTH];
+    uint64_t seed = 1;
+    for (int i = 0; i < N_ROWS * LENGTH; i++) {
+        int row = i / LENGTH, column = i % LENGTH;
+        w[row][column] = column == 5 ? 6e4F : column == 7 ? 0 : 1e-3F * rig_random_float(&seed);
+        x[row % N_TOKENS][column] = column == 7 ? 1e5F : column == 5 ? 0 : rig_random_float(&seed);
+    }
+    expect_accurate_product(device, w, x);
+    for (int i = 0; i < N_ROWS * LENGTH; i++) {
+        int row = i / LENGTH, column = i % LENGTH;
+        w[row][column] =
+            column < LENGTH / 2 ? rig_random_float(&seed) : -w[row][LENGTH - 1 - column];
+        x[row % N_TOKENS][column] = (float)(1000 + rig_random_below(&seed, 8));
+    }
+    expect_accurate_product(device, w, x);
 }
 
 TEST(it_keeps_one_sequences_overflow_from_the_others) {

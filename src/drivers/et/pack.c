@@ -51,15 +51,38 @@ static void pack_f32(const char *row, int64_t length, int lane, char *panel) {
         memcpy(panel + i * ET_LINE + lane * sizeof(float), row + i * sizeof(float), sizeof(float));
 }
 
+enum { FULL_GAIN = 1 << 10 };
+
 // Times 2^10, every subnormal is normal. A row gets as much of that as its largest leaves room for.
-static void pack_f16(const char *row, int64_t length, int lane, char *panel) {
+static int gain_for(const char *row, int64_t length) {
     uint16_t half;
     int largest_exponent = 0;
     for (int64_t i = 0; i < length; i++) {
         memcpy(&half, row + i * sizeof half, sizeof half);
         largest_exponent = (int)rig_max(largest_exponent, half >> 10 & 31);
     }
-    float gain = (float)(1 << rig_max(0, rig_min(10, 30 - largest_exponent)));
+    return 1 << rig_max(0, rig_min(10, 30 - largest_exponent));
+}
+
+// True if a row has an element that its gain leaves subnormal, which the chip would read as zero.
+static bool would_lose_subnormals(const rig_tensor *w) {
+    for (int64_t number = 0; number < rig_row_count(w); number++) {
+        rig_row at = rig_row_numbered(w, number);
+        const char *row = w->host + rig_row_offset(w, at.i, at.j, at.k);
+        int gain = gain_for(row, w->shape[0]);
+        for (int64_t i = 0; i < w->shape[0] && gain < FULL_GAIN; i++) {
+            uint16_t half;
+            memcpy(&half, row + i * sizeof half, sizeof half);
+            if ((half & 0x7fff) != 0 && (half & 0x7fff) * gain < FULL_GAIN)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void pack_f16(const char *row, int64_t length, int lane, char *panel) {
+    uint16_t half;
+    float gain = (float)gain_for(row, length);
     put_float(panel, lane, 1 / gain);
     for (int64_t i = 0; i < length; i++) {
         memcpy(&half, row + i * sizeof half, sizeof half);
@@ -204,7 +227,9 @@ static rig_status send_panels(rig_context *context, const rig_tensor *w, int64_t
 rig_status rig_et_pack(rig_et_device *device, rig_context *context, const rig_tensor *w,
                        rig_et_block **out_block, rig_why *why) {
     int64_t n_panels = rig_divide_up(w->shape[1], ET_PANEL) * w->shape[2] * w->shape[3];
-    rig_et_block *block = NULL;
+    rig_et_block *block = *out_block = NULL;
+    if (w->type == RIG_TYPE_F16 && would_lose_subnormals(w))
+        return RIG_OK;
     RIG_TRY(rig_et_block_new(device, n_panels * panel_size(w), &block, why));
     rig_status status = n_panels > 0 ? send_panels(context, w, n_panels, block, why) : RIG_OK;
     if (status != RIG_OK) {

@@ -78,7 +78,12 @@ static bool is_packed_weight(const rig_tensor *w) {
 }
 
 static bool can_multiply(const rig_node *node, rig_why *why) {
+    enum { LONGEST_SUM = 1 << 16 };
     const rig_tensor *w = node->src[0];
+    if (w->shape[0] > LONGEST_SUM)
+        return rig_decline(
+            why, "the rows of %s are %" PRId64 " long, and one F32 sum is accurate only up to %d",
+            w->name, w->shape[0], LONGEST_SUM);
     if (rig_is_quantised(w->type) && rig_et_layout_for(w->type) == 0)
         return rig_decline(why,
                            "%s is %s, needs f32, f16, bf16, q8_0, q4_0, q5_0, q4_K, q5_K or q6_K",
@@ -86,7 +91,7 @@ static bool can_multiply(const rig_node *node, rig_why *why) {
     if (rig_is_quantised(w->type) && !w->constant)
         return rig_decline(why, "%s is quantised, so needs to be a constant", w->name);
     return has_floats(node->src[1], why) && has_length(w, 0, why) &&
-           (is_packed_weight(w) || has_short_steps(w, 1, why));
+           (rig_is_quantised(w->type) || has_short_steps(w, 1, why));
 }
 
 static bool can_attend(const rig_node *node, rig_why *why) {

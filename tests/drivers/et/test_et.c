@@ -251,6 +251,24 @@ TEST(a_mask_needs_shires_that_exist) {
     }
 }
 
+// Packed beside 60000, the small weights would stay subnormal, and the chip would read zeros.
+TEST(small_f16_weights_survive_beside_a_huge_one) {
+    rig_program *program = compiled(simulator("1"), "w = const f16 [32]\nx = input f32 [32]\n"
+                                                    "y = matmul w x\noutput y\n");
+    assert_int_equal(node_named(program, "y")->notes->place, RIG_ON_DEVICE);
+    uint16_t w[32];
+    float x[32], y;
+    for (int i = 0; i < 32; i++) {
+        w[i] = rig_to_f16(i == 0 ? 60000 : 0x1p-20F);
+        x[i] = i == 0 ? 0 : 1;
+    }
+    expect_ok(rig_program_write(program, "w", w, sizeof w, &last_why));
+    expect_ok(rig_program_write(program, "x", x, sizeof x, &last_why));
+    expect_ok(rig_program_run(program, &last_why));
+    expect_ok(rig_program_read(program, "y", &y, sizeof y, &last_why));
+    assert_true(y == 31 * 0x1p-20F);
+}
+
 // ---- Instruction counts -----------------------------------------------------------------------
 
 // On one shire and with set-up, as the counts for llama.cpp's own ET backend were taken.

@@ -1,8 +1,8 @@
 // The elementwise functions. The chip has 2^x, log2 and a reciprocal; its division, square root
 // and sine trap.
-#include "drivers/et/kernels/kernels.h"
+#include "drivers/et/kernels/folds.h"
 
-enum { X, Y, T, U, ZERO, ONE, C0, C1, C2, C3, C4, C5, C6, C7, C8 };
+enum { X, Y, T, U, ZERO, ONE, LOWEST, C0, C1, C2, C3, C4, C5, C6, C7, C8 };
 
 #define LN_2 0.693147181F
 
@@ -28,7 +28,18 @@ INLINE void take_refinement(void) {
     everywhere();
 }
 
+INLINE void prepare_to_divide(void) {
+    v_set(C0, 0x1p125F);
+    v_set(C1, 0.25F);
+}
+
+// The reciprocal of a divisor above 2^126 would be subnormal, so both operands shrink first.
 INLINE void divide(void) {
+    v_abs(T, Y);
+    where_less(C0, T);
+    v_mul(X, X, C1);
+    v_mul(Y, Y, C1);
+    everywhere();
     v_reciprocal(T, Y);
     v_move(U, X);
     v_mul(X, X, T);
@@ -37,8 +48,23 @@ INLINE void divide(void) {
     take_refinement();
 }
 
+// The chip's minimum and maximum drop a NaN, and its sum keeps one.
+INLINE void extreme(bool is_largest) {
+    v_move(T, X);
+    v_add(X, X, Y);
+    where_equal(T, T);
+    where_equal(Y, Y);
+    if (is_largest)
+        v_max(X, T, Y);
+    else
+        v_min(X, T, Y);
+    everywhere();
+}
+
 INLINE void binary(run r, uint64_t a_step, rig_fn fn) {
     r.a.step = a_step;
+    if (fn == RIG_FN_DIV)
+        prepare_to_divide();
     FOR_EACH_VECTOR(r) {
         v_load(Y, r.b.at + lane);
         if (fn == RIG_FN_ADD)
@@ -49,10 +75,8 @@ INLINE void binary(run r, uint64_t a_step, rig_fn fn) {
             v_mul(X, X, Y);
         else if (fn == RIG_FN_DIV)
             divide();
-        else if (fn == RIG_FN_MIN)
-            v_min(X, X, Y);
         else
-            v_max(X, X, Y);
+            extreme(fn == RIG_FN_MAX);
     }
 }
 
@@ -89,9 +113,21 @@ INLINE void rounded(run r, rounding mode) {
     }
 }
 
+// The chip takes a subnormal for zero, though its root and its logarithm are ordinary numbers. This
+// makes one 2^149 times as large, and leaves Y nonzero in its lane. C8 is the smallest normal.
+INLINE void make_normal(void) {
+    v_below_unsigned(Y, X, C8);
+    where_nonzero(Y);
+    v_from_int(X, X);
+    everywhere();
+}
+
 INLINE void square_root(run r) {
     v_set(C0, 0.5F);
+    v_set(C1, 0x1.6a09e6p-75F);
+    v_set(C8, 0x1p-126F);
     FOR_EACH_VECTOR(r) {
+        make_normal();
         v_move(U, X);
         v_log2(X, X);
         v_mul(X, X, C0);
@@ -101,6 +137,9 @@ INLINE void square_root(run r) {
         v_sub_from(U, X, X, U);
         v_mul_add(U, U, T, X);
         take_refinement();
+        where_nonzero(Y);
+        v_mul(X, X, C1);
+        everywhere();
     }
 }
 
@@ -116,8 +155,13 @@ INLINE void exponential(run r) {
 
 INLINE void logarithm(run r) {
     v_set(C0, LN_2);
+    v_set(C1, 149);
+    v_set(C8, 0x1p-126F);
     FOR_EACH_VECTOR(r) {
+        make_normal();
         v_log2(X, X);
+        v_and(Y, Y, C1);
+        v_sub(X, X, Y);
         v_mul(X, X, C0);
     }
 }
@@ -180,49 +224,79 @@ INLINE void logistic(void) {
     v_reciprocal(T, T);
 }
 
-INLINE void sigmoid(run r, float slope, bool is_gate) {
+INLINE void prepare_gate(void) {
     v_set(ONE, 1);
+    v_set(LOWEST, -__FLT_MAX__);
+}
+
+// X becomes the gate T, or X times it. A gate that is shut gives zero, even of minus infinity.
+INLINE void take_gate(bool is_product) {
+    if (is_product)
+        v_max(X, X, LOWEST);
+    v_mul(X, is_product ? X : ONE, T);
+}
+
+INLINE void sigmoid(run r, float slope, bool is_gate) {
+    prepare_gate();
     v_set(C0, -slope * LOG2_E);
     FOR_EACH_VECTOR(r) {
         v_mul(T, X, C0);
         logistic();
-        v_mul(X, is_gate ? X : ONE, T);
+        take_gate(is_gate);
     }
 }
 
 // (1 + tanh u) / 2 is the sigmoid of 2u.
+INLINE void gelu_of_vector(void) {
+    v_mul(T, X, X);
+    v_mul_add(T, T, C1, C0);
+    v_mul(T, T, X);
+    logistic();
+    take_gate(true);
+}
+
+// Vision encoders spend enough here that it is worth taking eight lines at a time.
 INLINE void gelu(run r) {
-    v_set(ONE, 1);
+    enum { STRIDE = 8 * ET_LINE_FLOATS };
+    prepare_gate();
     v_set(C0, -2 * 0.797884561F * LOG2_E);
     v_set(C1, -2 * 0.797884561F * LOG2_E * 0.044715F);
+    for (; r.end - r.out >= STRIDE; r.out += STRIDE, r.a.at += STRIDE) {
+        UNROLLED for (int at = 0; at < STRIDE; at += LANES) {
+            v_load(X, r.a.at + at);
+            gelu_of_vector();
+            v_store(X, r.out + at);
+        }
+    }
     FOR_EACH_VECTOR(r) {
-        v_mul(T, X, X);
-        v_mul_add(T, T, C1, C0);
-        v_mul(T, T, X);
-        logistic();
-        v_mul(X, X, T);
+        gelu_of_vector();
     }
 }
 
-// max(x, 0) - |x| * erfc(|x| / sqrt 2) / 2, by Abramowitz and Stegun's formula 7.1.26.
+// max(x, 0) - |x| * erfc(|x| / sqrt 2) / 2. The polynomial is a minimax fit, which leaves the tail
+// a relative error of 5e-6 however far out.
 INLINE void gelu_erf(run r) {
     v_zero(ZERO);
     v_set(ONE, 1);
-    v_set(C0, 0.3275911F * 0.707106781F);
-    v_set(C1, 1.061405429F / 2);
-    v_set(C2, -1.453152027F / 2);
-    v_set(C3, 1.421413741F / 2);
-    v_set(C4, -0.284496736F / 2);
-    v_set(C5, 0.254829592F / 2);
+    v_set(C0, 0.309375F);
+    v_set(C1, -0.0744162201F);
+    v_set(C2, 0.183332836F);
+    v_set(C3, 0.0131079685F);
+    v_set(C4, 0.134383513F);
+    v_set(C5, 0.11996055F);
     v_set(C6, -LOG2_E / 2);
+    v_set(C7, 0.123629184F);
+    v_set(C8, 16); // the tail is zero from here on, and infinity times that would be a NaN
     FOR_EACH_VECTOR(r) {
         v_abs(Y, X);
+        v_min(Y, Y, C8);
         v_mul_add(U, Y, C0, ONE);
         v_reciprocal(U, U);
         v_mul_add(T, U, C1, C2);
         v_mul_add(T, T, U, C3);
         v_mul_add(T, T, U, C4);
         v_mul_add(T, T, U, C5);
+        v_mul_add(T, T, U, C7);
         v_mul(T, T, U);
         v_mul(U, X, X);
         v_mul(U, U, C6);
@@ -259,23 +333,64 @@ INLINE void softplus(run r) {
 
 INLINE void hard_sigmoid(run r, bool is_gate) {
     v_zero(ZERO);
-    v_set(ONE, 1);
+    prepare_gate();
     v_set(C0, 3);
     v_set(C1, 1.0F / 6);
     FOR_EACH_VECTOR(r) {
         v_add(T, X, C0);
         v_mul(T, T, C1);
+        where_equal(T, T);
         v_max(T, T, ZERO);
         v_min(T, T, ONE);
-        v_mul(X, is_gate ? X : ONE, T);
+        everywhere();
+        take_gate(is_gate);
     }
 }
 
 // ---- Sine and cosine --------------------------------------------------------------------------
 
+#define LARGE_ANGLE 0x1p18F
+
+typedef uint32_t __attribute__((may_alias)) float_bits;
+
+// Payne and Hanek's reduction. The angle's 24 bits are multiplied by just the 64 bits of 1 / (2 pi)
+// that, at its exponent, give no whole turns.
+INLINE uint32_t within_half_a_turn(uint32_t angle) {
+    static const uint64_t digits[] = {0x28be60db, 0x9391054a7f09d5f4, 0x7d4d377036d8a566,
+                                      0x4f10e41000000000};
+    uint64_t first = (angle >> 23 & 255) - (150 - 32), shift = first % 64;
+    uint64_t window = digits[first / 64] << shift | digits[first / 64 + 1] >> 1 >> (63 - shift);
+    v_set_bits(X, ((angle & 0x7fffff) | 0x800000) * window >> 32);
+    v_from_int(X, X);
+    v_set(T, 6.28318531F * 0x1p-32F);
+    v_mul(X, X, T);
+    return v_lane(X, 0) ^ (angle & 0x80000000);
+}
+
+// Gives the angles where they are, or if any is large, in `out` with its whole turns taken off.
+static const float *reduce_angles(const float *angles, uint64_t count, float *out) {
+    v_zero(U);
+    FOR_EACH_OFFSET(at, count) {
+        v_load(X, angles + at);
+        v_abs(X, X);
+        v_max(U, U, X);
+    }
+    if (fold_lanes(FOLD_MAX, U, T) < bits_of(LARGE_ANGLE))
+        return angles;
+    __asm__ volatile("" ::: "memory"); // the compiler does not see all that a vector store writes
+    for (uint64_t i = 0; i < ET_PADDED(count); i++) {
+        uint32_t angle = ((const float_bits *)angles)[i], size = angle & INT32_MAX;
+        bool is_large = size >= bits_of(LARGE_ANGLE) && size < PLUS_INFINITY;
+        ((float_bits *)out)[i] = is_large ? within_half_a_turn(angle) : angle;
+    }
+    __asm__ volatile("" ::: "memory");
+    return out;
+}
+
 // Takes off the nearest multiple of pi, or for a cosine the nearest odd multiple of pi / 2, with pi
 // in two parts so that a large angle keeps its digits. Taylor's series does the rest.
 INLINE void sine(run r, bool is_cosine) {
+    r.a.at = reduce_angles(r.a.at, r.end - r.out, r.out);
     v_set(C0, 0.318309886F);
     v_set(C1, 3.14159274F);
     v_set(C2, -8.74227766e-8F);

@@ -10,6 +10,7 @@
 #include "drivers/et/kernels/chip.h"
 
 #define LOG2_E 1.44269504F
+#define PLUS_INFINITY 0x7f800000U
 #define MINUS_INFINITY 0xff800000U
 
 typedef struct hart {

@@ -6,6 +6,7 @@
 //
 // Tasks are numbered by band of tokens, then by strip, then by the tokens within the band. A shire
 // takes consecutive ones, so the activations of a band stay in its L2 while the weights pass by.
+#include "drivers/et/kernels/folds.h"
 #include "drivers/et/kernels/weights.h"
 
 enum { STRIP_WIDTH = ET_MAX_STRIP * ET_PANEL, UNPACKED_AT_ONCE = 64 };
@@ -99,6 +100,41 @@ INLINE void save_product(float *to, uint64_t n_tokens) {
     }
 }
 
+enum { VALUE, RESIDUE, SPARE };
+
+// Gives 0 for finite floats and otherwise a NaN, since that is what each is less itself.
+INLINE uint32_t residue_of_results(const float *results, uint64_t width) {
+    v_zero(RESIDUE);
+    FOR_EACH_OFFSET(at, width) {
+        v_load(VALUE, results + at);
+        v_sub(VALUE, VALUE, VALUE);
+        v_add(RESIDUE, RESIDUE, VALUE);
+    }
+    return fold_lanes(FOLD_SUM, RESIDUE, SPARE);
+}
+
+// The tensor unit skips a weight of zero even if it meets an infinity or a NaN. So where a token's
+// activations have one, this makes a NaN of each result that escaped it.
+static void spread_nan(uint64_t x, uint64_t depth, float *results, uint64_t width) {
+    v_zero(RESIDUE);
+    for (uint64_t done = 0; done < depth; done += LANES) {
+        v_load_via(VIA_L2, VALUE, x + done * sizeof(float));
+        in_lanes((1 << smaller(depth - done, LANES)) - 1);
+        v_sub(VALUE, VALUE, VALUE);
+        v_add(RESIDUE, RESIDUE, VALUE);
+        everywhere();
+    }
+    v_set_bits(RESIDUE, fold_lanes(FOLD_SUM, RESIDUE, SPARE));
+    FOR_EACH_OFFSET(at, width) {
+        v_load(VALUE, results + at);
+        v_sub(SPARE, VALUE, VALUE);
+        where_equal(SPARE, SPARE);
+        v_add(VALUE, VALUE, RESIDUE);
+        everywhere();
+        v_store(VALUE, results + at);
+    }
+}
+
 // `weights` is where the strip's panels lie as F32.
 static void run_task(hart *self, const layout *l, place at, uint64_t weights) {
     const et_command *command = self->command;
@@ -115,8 +151,11 @@ static void run_task(hart *self, const layout *l, place at, uint64_t weights) {
     }
     if (read_csr(CSR_TENSOR_ERROR) != 0)
         note_failure(self, ET_TENSOR_ERROR);
-    for (uint64_t row = 0; row < n_tokens; row++, at.i++)
-        finish_tile(self, &at, results + row * STRIP_WIDTH, width);
+    for (uint64_t row = 0; row < n_tokens; row++, at.i++, results += STRIP_WIDTH) {
+        if (residue_of_results(results, width) != 0)
+            spread_nan(row_address(x, at.i, at.j, at.k), l->depth, results, width);
+        finish_tile(self, &at, results, width);
+    }
 }
 
 static void multiply_round(hart *self, const layout *l, range strips, range tasks) {

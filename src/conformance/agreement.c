@@ -18,20 +18,37 @@ typedef struct errors {
     float found, expected;
 } errors;
 
+// Reads `count` elements from number `first`. An absent copy reads as NaN.
+static void read_elements(rig_type type, const void *copy, int64_t first, int64_t count,
+                          float *out) {
+    if (copy)
+        rig_decode(type, (const char *)copy + rig_row_size(type, first), out, count);
+    for (int64_t i = 0; i < count && !copy; i++)
+        out[i] = NAN;
+}
+
+static bool is_between(float lower, float a, float upper) {
+    return isfinite(lower) && isfinite(upper) && lower <= a && a <= upper;
+}
+
 // An element is wrong if its error is over `slack` plus `limit` times the larger of itself and
 // `typical`.
-static errors measure(const rig_tensor *tensor, const char *found, const char *expected,
-                      double typical, double limit, double slack) {
+static errors measure(const rig_tensor *tensor, const rig_results *results, double typical,
+                      double limit, double slack) {
     errors e = {.first_wrong = -1};
     for (int64_t done = 0; done < rig_elements(tensor); done += RIG_MAX_BLOCK_LENGTH) {
         float a[RIG_MAX_BLOCK_LENGTH], b[RIG_MAX_BLOCK_LENGTH];
+        float lower[RIG_MAX_BLOCK_LENGTH], upper[RIG_MAX_BLOCK_LENGTH];
         int64_t count = rig_min(RIG_MAX_BLOCK_LENGTH, rig_elements(tensor) - done);
-        rig_decode(tensor->type, found + rig_row_size(tensor->type, done), a, count);
-        rig_decode(tensor->type, expected + rig_row_size(tensor->type, done), b, count);
+        read_elements(tensor->type, results->found, done, count, a);
+        read_elements(tensor->type, results->expected, done, count, b);
+        read_elements(tensor->type, results->lower, done, count, lower);
+        read_elements(tensor->type, results->upper, done, count, upper);
         for (int i = 0; i < count; i++) {
             e.squared_result += isfinite(b[i]) ? (double)b[i] * b[i] : 0;
             e.n_nonzero += b[i] != 0;
-            if (a[i] == b[i] || (isnan(a[i]) && isnan(b[i])))
+            if (a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ||
+                is_between(lower[i], a[i], upper[i]))
                 continue;
             double error = fabs((double)a[i] - b[i]);
             e.squared_error += error * error;
@@ -83,12 +100,11 @@ double rig_tolerance_for(double stated, const rig_tensor *result) {
 bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results results,
                double tolerance, rig_why *why) {
     const rig_tensor *tensor = value->whole;
-    const char *found = results.found, *expected = results.expected;
-    if (value->size == 0 || memcmp(found, expected, value->size) == 0)
+    if (value->size == 0 || memcmp(results.found, results.expected, value->size) == 0)
         return true;
-    errors rounding =
-        results.rounded ? measure(tensor, results.rounded, expected, 0, 0, 0) : (errors){0};
-    errors e = measure(tensor, found, expected, 0, 0, 0);
+    rig_results rounded = {.found = results.rounded, .expected = results.expected};
+    errors rounding = results.rounded ? measure(tensor, &rounded, 0, 0, 0) : (errors){0};
+    errors e = measure(tensor, &results, 0, 0, 0);
     double limit = rig_is_integer(tensor->type) ? 0 : sqrt(tolerance);
     double times = 4 * fmax(results.coarser, 1);
     double allowed = limit * limit * e.squared_result + times * times * rounding.squared_error;
@@ -98,8 +114,8 @@ bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results resul
     // Nor do its old contents, and a stated error is a share of what the device computed.
     if (results.coarser > 0)
         typical = fmax(typical, sqrt(e.squared_inexact / (double)rig_max(e.n_inexact, 1)));
-    e = is_close ? measure(tensor, found, expected, typical, 8 * limit, times * rounding.worst)
-                 : measure(tensor, found, expected, typical, limit / 2, 0);
+    e = is_close ? measure(tensor, &results, typical, 8 * limit, times * rounding.worst)
+                 : measure(tensor, &results, typical, limit / 2, 0);
     if (is_close && e.first_wrong < 0 && !rig_is_integer(tensor->type))
         return true;
 

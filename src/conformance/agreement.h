@@ -23,6 +23,8 @@ typedef struct rig_results {
     // on top of the tolerance, or more by the factor `coarser` if that is over 1.
     const void *rounded;
     double coarser; // the device's stated error over that of 8 bits; 0 if it states none
+    // From error_bounds.h, or NULL. An element that is between its two has no error at all.
+    const void *lower, *upper;
 } rig_results;
 
 // They also disagree if one element is far worse than the tolerance allows on average. The reason

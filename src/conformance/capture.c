@@ -3,6 +3,8 @@
 #include "api/program.h"
 #include "base/reading.h"
 #include "conformance/agreement.h"
+#include "conformance/error_bounds.h"
+#include "conformance/samples.h"
 #include "drivers/drivers.h"
 
 #include <math.h>
@@ -148,10 +150,29 @@ rig_status rig_capture_load(rig_capture *capture, const char *path, rig_why *why
                           capture->size, expected);
 }
 
+// Fills the inputs that `graph` has beyond its first `n_values` values.
+static rig_status write_noise(rig_program *program, const rig_graph *graph, int n_values,
+                              rig_why *why) {
+    rig_status status = RIG_OK;
+    for (int i = n_values; i < graph->n_values && status == RIG_OK; i++) {
+        const rig_value *value = graph->values[i];
+        if (value->role != RIG_ROLE_INPUT)
+            continue;
+        void *noise = malloc(value->size + 1);
+        if (!noise)
+            return no_memory(why);
+        rig_fill_sample(graph, value, 1, &(uint64_t){1}, noise);
+        status = rig_program_write(program, value->whole->name, noise, value->size, why);
+        free(noise);
+    }
+    return status;
+}
+
+// `graph` is the capture's, or a copy that has been added to.
 static rig_status run_on(const rig_capture *capture, const rig_graph *graph, rig_device *device,
                          int n_threads, rig_program **out_program, rig_why *why) {
     static const rig_options as_it_ran = {
-        .place_all = true, .strict = true, .skipped = "prune,raise,fuse"};
+        .place_all = true, .strict = true, .skipped = "prune,raise,fold,fuse"};
     RIG_TRY(rig_program_compile_with(device, graph, &as_it_ran, out_program, why));
     const rig_graph *compiled = (*out_program)->plan->graph;
     for (int i = 0; i < compiled->n_nodes; i++)
@@ -161,8 +182,10 @@ static rig_status run_on(const rig_capture *capture, const rig_graph *graph, rig
     rig_program_set_threads(*out_program, n_threads);
     const char *bytes = capture->text + strlen(capture->text) + 1;
     const rig_value *value;
-    for (int position = 0; (value = next_stored(graph, &position)) != NULL; bytes += value->size)
+    for (int position = 0; (value = next_stored(capture->graph, &position)) != NULL;
+         bytes += value->size)
         RIG_TRY(rig_program_write(*out_program, value->whole->name, bytes, value->size, why));
+    RIG_TRY(write_noise(*out_program, graph, capture->graph->n_values, why));
     return rig_program_run(*out_program, why);
 }
 
@@ -174,13 +197,14 @@ static double tolerance_of(const rig_node *node) {
     return is_product || node->dst->type == RIG_TYPE_BF16 ? RIG_AS_INT8 : RIG_AS_F16;
 }
 
-enum { FOUND, EXPECTED, ROUNDED, N_RESULTS };
+enum { FOUND, EXPECTED, ROUNDED, LOWER, UPPER, N_RESULTS };
 
 typedef struct judgement {
     const rig_capture *capture;
     rig_device *device, *reference;
     double stated; // the device's own squared error
     // There is no FOUND if the results are in the live plan, and no ROUNDED if nothing may be.
+    // LOWER and UPPER are slow to compute, and wait until a result seems wrong.
     rig_program *programs[N_RESULTS];
     char *bytes[N_RESULTS];
 } judgement;
@@ -214,6 +238,19 @@ static rig_status run_reference(judgement *j, int result, int n_threads, rig_why
     return status;
 }
 
+static rig_status run_bound(judgement *j, int result, int n_threads, rig_why *why) {
+    rig_graph *graph = rig_graph_clone(j->capture->graph);
+    if (!graph)
+        return no_memory(why);
+    rig_store_error_bounds(graph, result == UPPER ? RIG_UPPER_BOUND : RIG_LOWER_BOUND, j->stated);
+    rig_status status =
+        graph->status != RIG_OK
+            ? rig_fail(why, graph->status, "%s", graph->why.text)
+            : run_on(j->capture, graph, j->reference, n_threads, &j->programs[result], why);
+    rig_graph_free(graph);
+    return status;
+}
+
 static rig_status judge_node(judgement *j, const rig_node *node, rig_why *why) {
     const rig_graph *graph = j->capture->graph;
     const rig_value *value = node->dst->value;
@@ -233,10 +270,21 @@ static rig_status judge_node(judgement *j, const rig_node *node, rig_why *why) {
         else if (i == FOUND || j->programs[i])
             return no_memory(why);
     }
-    rig_results results = {j->bytes[FOUND], j->bytes[EXPECTED], j->bytes[ROUNDED],
-                           sqrt(j->stated / RIG_AS_INT8)};
+    rig_results results = {.found = j->bytes[FOUND],
+                           .expected = j->bytes[EXPECTED],
+                           .rounded = j->bytes[ROUNDED],
+                           .coarser = sqrt(j->stated / RIG_AS_INT8),
+                           .lower = j->bytes[LOWER],
+                           .upper = j->bytes[UPPER]};
     double tolerance = fmax(tolerance_of(node), rig_tolerance_for(j->stated, node->result));
     return rig_agree(graph, value, results, tolerance, why) ? RIG_OK : RIG_DEVICE_ERROR;
+}
+
+static rig_status judge_nodes(judgement *j, rig_why *why) {
+    const rig_graph *graph = j->capture->graph;
+    for (int i = 0; i < graph->n_nodes; i++)
+        RIG_TRY(judge_node(j, graph->nodes[i], why));
+    return RIG_OK;
 }
 
 // The reference is cpu, or ref if cpu is the one being judged.
@@ -250,9 +298,12 @@ static rig_status judge(judgement *j, int n_threads, rig_why *why) {
     for (int i = 0; i < graph->n_nodes && !j->programs[ROUNDED]; i++)
         if (may_round(j, graph->nodes[i]))
             RIG_TRY(run_reference(j, ROUNDED, n_threads, why));
-    for (int i = 0; i < graph->n_nodes; i++)
-        RIG_TRY(judge_node(j, graph->nodes[i], why));
-    return RIG_OK;
+    rig_status status = judge_nodes(j, why);
+    // If there is no room for the bounds, the first verdict stands.
+    if (status == RIG_DEVICE_ERROR && run_bound(j, LOWER, n_threads, NULL) == RIG_OK &&
+        run_bound(j, UPPER, n_threads, NULL) == RIG_OK)
+        return judge_nodes(j, why);
+    return status;
 }
 
 static rig_status finish(judgement *j, rig_status status) {

@@ -15,8 +15,8 @@ static bool agrees_after(float scale, float last_element) {
     for (int i = 0; i < COUNT; i++)
         found[i] = scale * expected[i];
     found[COUNT - 1] = last_element;
-    return rig_agree(graph, graph->values[0], (rig_results){found, expected, NULL, 0}, RIG_AS_INT8,
-                     &last_why);
+    return rig_agree(graph, graph->values[0], (rig_results){.found = found, .expected = expected},
+                     RIG_AS_INT8, &last_why);
 }
 
 TEST(rounding_is_allowed_and_a_bias_is_not) {

@@ -33,5 +33,6 @@ void rig_matmul_cases(rig_suite *suite);
 void rig_attention_cases(rig_suite *suite);
 void rig_image_cases(rig_suite *suite);
 void rig_model_sized_cases(rig_suite *suite);
+void rig_extreme_cases(rig_suite *suite);
 
 #endif

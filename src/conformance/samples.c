@@ -104,6 +104,14 @@ static bool starts_with(const char *name, const char *prefix) {
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
+// Element number `flat` of a tensor called "not_finite" or "nan_rows".
+static float spoilt(const rig_tensor *tensor, int64_t flat, float ordinary) {
+    static const float extremes[] = {-INFINITY, INFINITY, NAN};
+    if (starts_with(tensor->name, "not_finite"))
+        return flat % 5 == 0 ? extremes[flat / 5 % 3] : ordinary;
+    return flat % (3 * tensor->shape[0]) == tensor->shape[0] / 3 ? NAN : ordinary;
+}
+
 void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magnitude,
                      uint64_t *seed, void *bytes) {
     const rig_tensor *tensor = value->whole;
@@ -119,6 +127,8 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
     }
     float centre = starts_with(tensor->name, "positive") ? 1.125F : 0;
     magnitude *= starts_with(tensor->name, "wide") ? 30 : 1;
+    bool is_spoilt =
+        starts_with(tensor->name, "not_finite") || starts_with(tensor->name, "nan_rows");
     char *block = bytes;
     for (int64_t done = 0; done < rig_elements(tensor);
          done += type->block_length, block += type->block_size) {
@@ -130,6 +140,8 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
         for (int i = 0; i < type->block_length; i++)
             values[i] = use.is_mask ? mask_element(tensor, done + i, seed)
                                     : magnitude * (centre + rig_random_float(seed));
+        if (is_spoilt)
+            values[0] = spoilt(tensor, done, values[0]);
         rig_encode(tensor->type, values, block, type->block_length);
     }
 }

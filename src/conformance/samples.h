@@ -12,7 +12,8 @@ float rig_random_float(uint64_t *seed);
 // are distinct, and a mask is causal with some holes. Other values spread evenly either side of 0,
 // up to `magnitude`, unless their name starts with "positive" or "wide" (up to 30 times as far).
 // With "flat", each row has one value throughout, or if it is quantised one byte, of those that
-// give the largest codes.
+// give the largest codes. With "not_finite", some elements are infinities or NaN, and with
+// "nan_rows", one in every third row is NaN.
 void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magnitude,
                      uint64_t *seed, void *bytes);
 

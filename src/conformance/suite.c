@@ -80,6 +80,7 @@ rig_status rig_run_conformance(rig_device *device, rig_outcome_fn *tell, void *d
     rig_attention_cases(&suite);
     rig_image_cases(&suite);
     rig_model_sized_cases(&suite);
+    rig_extreme_cases(&suite);
     rig_device_close(suite.reference);
     return RIG_OK;
 }

@@ -6,6 +6,7 @@
 #include "passes/passes.h"
 
 #include <float.h>
+#include <math.h>
 #include <string.h>
 
 // After memory runs out the helpers give back their input, and the graph is thrown away.
@@ -90,19 +91,40 @@ static int split_batch_norm(splitter *s) {
     return call(s, RIG_FN_ADD, scaled, arg(s, shift));
 }
 
+// The second mean corrects the first's rounding, so that a constant row becomes exactly zero.
+static rig_tensor *centred(splitter *s, rig_tensor *x) {
+    rig_tensor *rough = reduce(s, RIG_REDUCE_MEAN, x);
+    int first = arg(s, x);
+    rig_tensor *rest = keep(s, call(s, RIG_FN_SUB, first, arg(s, rough)), x);
+    int correction = arg(s, reduce(s, RIG_REDUCE_MEAN, rest));
+    int mean = arg(s, keep(s, call(s, RIG_FN_ADD, arg(s, rough), correction), rough));
+    return keep(s, call(s, RIG_FN_SUB, arg(s, x), mean), x);
+}
+
+// Each row is divided by its largest magnitude first, so that its squares neither overflow nor
+// vanish. That divisor is kept above the epsilon, which would otherwise overflow, and below 2^126.
 static int split_norm(splitter *s) {
     rig_norm_params params = s->node->params.norm;
-    rig_tensor *x = s->node->src[0];
-    if (params.kind == RIG_NORM_LAYER) {
-        int mean = arg(s, reduce(s, RIG_REDUCE_MEAN, x));
-        x = keep(s, call(s, RIG_FN_SUB, arg(s, x), mean), x);
-    }
-    rig_tensor *squares = keep(s, call(s, RIG_FN_MUL, arg(s, x), arg(s, x)), x);
     bool is_l2 = params.kind == RIG_NORM_L2;
+    rig_tensor *x = s->node->src[0];
+    if (params.kind == RIG_NORM_LAYER)
+        x = centred(s, x);
+    int size = arg(s, x);
+    rig_tensor *peak = reduce(s, RIG_REDUCE_MAX, keep(s, call(s, RIG_FN_ABS, size, size), x));
+    float least = fmaxf(is_l2 ? params.eps : sqrtf(params.eps), FLT_MIN);
+    peak = keep(s, rig_expr_clamp(&s->expr, arg(s, peak), least, 0x1p126F), peak);
+    size = arg(s, x);
+    x = keep(s, call(s, RIG_FN_DIV, size, arg(s, peak)), x);
+
+    rig_tensor *squares = keep(s, call(s, RIG_FN_MUL, arg(s, x), arg(s, x)), x);
     rig_tensor *total = reduce(s, is_l2 ? RIG_REDUCE_SUM : RIG_REDUCE_MEAN, squares);
-    int size = is_l2 ? arg(s, total) : with(s, RIG_FN_ADD, arg(s, total), params.eps);
+    size = arg(s, total);
+    int divisor = arg(s, peak);
+    int eps = call(s, RIG_FN_DIV, rig_expr_number(&s->expr, params.eps), divisor);
+    if (!is_l2)
+        size = call(s, RIG_FN_ADD, size, call(s, RIG_FN_DIV, eps, divisor));
     size = call(s, RIG_FN_SQRT, size, size);
-    size = arg(s, keep(s, is_l2 ? with(s, RIG_FN_MAX, size, params.eps) : size, total));
+    size = arg(s, keep(s, is_l2 ? call(s, RIG_FN_MAX, size, eps) : size, total));
     return call(s, RIG_FN_DIV, arg(s, x), size);
 }
 

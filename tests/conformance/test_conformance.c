@@ -3,7 +3,7 @@
 #include "support/mock_driver.h"
 #include "support/testing.h"
 
-enum { FEWEST_CASES = 635 };
+enum { FEWEST_CASES = 683 };
 
 typedef struct tally {
     int counts[RIG_VERDICT_COUNT];

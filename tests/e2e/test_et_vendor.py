@@ -47,7 +47,7 @@ def test_the_kernels_conform_on_sys_emu(sys_emu):
     page = run(COMMAND, "check", "--device", "et", env=env, timeout=7200).out
     print(page)
     assert "sys_emu" in page
-    assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page).group(1)) >= 391
+    assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page).group(1)) >= 439
 
 
 def test_dependent_layers_keep_the_caches_rules_on_sys_emu(sys_emu):

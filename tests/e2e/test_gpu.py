@@ -45,7 +45,7 @@ def test_conformance(gpu, clamp, tmp_path):
     result = run(COMMAND, "check", "--device", gpu.name, env=env, timeout=3600)
     passed = int(re.search(r"in all +(\d+) passed, 0 declined, 0 failed", result.out)[1])
     print(f"{passed} cases, {len(gpu.valid_kernels(tmp_path))} kernels")
-    assert passed >= 635
+    assert passed >= 683
     expect_silence(result)
 
 

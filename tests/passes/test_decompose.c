@@ -33,15 +33,16 @@ TEST(norms_and_softmaxes_stay_whole_unless_the_device_asks) {
 static void count_rowwise(void *data, const rig_outcome *outcome) {
     if (outcome->verdict == RIG_FAILED)
         fail_msg("%s\n%s", outcome->why, outcome->graph);
-    bool is_rowwise =
-        strcmp(outcome->family, "norm") == 0 || strcmp(outcome->family, "softmax") == 0;
+    bool is_rowwise = strcmp(outcome->family, "norm") == 0 ||
+                      strcmp(outcome->family, "softmax") == 0 ||
+                      strcmp(outcome->family, "extreme values") == 0;
     *(int *)data += is_rowwise && outcome->verdict == RIG_PASSED;
 }
 
 TEST(the_pieces_pass_conformance) {
     int n_passed = 0;
     expect_ok(rig_run_conformance(asking_device(), count_rowwise, &n_passed, &last_why));
-    assert_int_equal(n_passed, 31); // all but the four with ALiBi
+    assert_int_equal(n_passed, 42); // all but the four with ALiBi
 }
 
 TEST(alibi_is_held_back_with_a_reason) {

@@ -113,8 +113,8 @@ static void run_both(rig_session *session, rig_memory *memory, rig_device *ref, 
         expect_ok(rig_memory_before_read(memory, range_of(value), &last_why));
         expect_ok(rig_program_read(trusted, value->whole->name, expected, value->size, &last_why));
         if (!rig_agree(graph, value,
-                       (rig_results){memory->bytes + value->offset, expected, NULL, 0}, RIG_AS_F32,
-                       &last_why))
+                       (rig_results){.found = memory->bytes + value->offset, .expected = expected},
+                       RIG_AS_F32, &last_why))
             fail_msg("%s\n%s\n%s", last_why.text, text,
                      rig_print_compiled(plan->graph, &session->target));
     }

@@ -40,6 +40,11 @@ endforeach()
 add_library(four_ops MODULE ggml/four_ops.c ../src/ggml/host.c ../src/ggml/symbols.c)
 target_link_libraries(four_ops PRIVATE core)
 set_target_properties(four_ops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(small_board MODULE ggml/small_board.c)
+target_link_libraries(small_board PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(small_board PROPERTIES C_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_subdirectory(ggml/private)
 add_subdirectory(drivers/et)
 
 # A librknnrt from before the layouts that the rknpu driver knows.

@@ -16,9 +16,6 @@
 
 RIG_EXPORTED const bool rig_is_preloaded = true; // as RIG_PRELOAD_MARK
 
-// ggml's own functions call the ones below too, and must get the real list.
-static _Thread_local bool is_inside_ggml;
-
 // The plugin's registry, or NULL if it has declined the caller's ggml or cannot be loaded yet.
 static const ggml_registry *load_plugin(const void *caller) {
     static rig_ggml_set tried;
@@ -50,85 +47,105 @@ static bool needs_real_list(const void *caller) {
 }
 
 typedef struct listing {
+    const void *caller;
     size_t (*real_count)(void);
     ggml_device *(*real_get)(size_t index);
     const ggml_registry *ours; // NULL if the caller is to get the real list
+    bool is_nested;
 } listing;
 
-static listing listing_for(const void *caller) {
-    listing list = {.real_count = RIG_NEXT_FOR(caller, size_t, ggml_backend_dev_count, (void)),
-                    .real_get =
-                        RIG_NEXT_FOR(caller, ggml_device *, ggml_backend_dev_get, (size_t))};
-    if (is_inside_ggml || !list.real_count || !list.real_get)
-        return list;
-    is_inside_ggml = true;
-    const ggml_registry *ours = load_plugin(caller);
-    is_inside_ggml = false;
+// ggml's own functions call the ones below too, and must get the real list. If they do it by a tail
+// call, the return address is in this library, so the outermost caller is kept.
+static _Thread_local const void *outer_caller;
+
+static listing enter(const void *return_address) {
+    const void *caller = outer_caller ? outer_caller : return_address;
+    listing list = {caller, RIG_NEXT_FOR(caller, size_t, ggml_backend_dev_count, (void)),
+                    RIG_NEXT_FOR(caller, ggml_device *, ggml_backend_dev_get, (size_t)),
+                    .is_nested = outer_caller != NULL};
+    outer_caller = caller;
+    const ggml_registry *ours =
+        !list.is_nested && list.real_count && list.real_get ? load_plugin(caller) : NULL;
     list.ours = ours && !needs_real_list(caller) ? ours : NULL;
     return list;
 }
 
-// Returns how many devices are listed, and finds the one at `index` if there is one.
-static size_t list_devices(const listing *list, size_t index, ggml_device **out_device) {
-    size_t n_listed = 0;
-    *out_device = NULL;
-    is_inside_ggml = true;
-    for (size_t i = 0, count = list->real_count(); i < count; i++) {
-        ggml_device *device = list->real_get(i);
-        if ((device->registry == list->ours || !rig_is_displaced(device)) && n_listed++ == index)
-            *out_device = device;
-    }
-    is_inside_ggml = false;
-    return n_listed;
+static void leave(const listing *list) {
+    if (!list->is_nested)
+        outer_caller = NULL;
 }
 
-// A process with no ggml at all can still find these with dlsym(). It has no devices.
+// A process with no ggml at all can still find our functions with dlsym(). It has no devices.
+static size_t count_devices(const listing *list) {
+    size_t count = list->real_count ? list->real_count() : 0, n_hidden = 0;
+    for (size_t i = 0; list->ours && i < count; i++) {
+        ggml_device *device = list->real_get(i);
+        n_hidden += device->registry != list->ours && rig_is_displaced(device);
+    }
+    return count - n_hidden;
+}
+
+static ggml_device *device_at(const listing *list, size_t index) {
+    if (!list->ours)
+        return list->real_get ? list->real_get(index) : NULL;
+    for (size_t i = 0, count = list->real_count(); i < count; i++) {
+        ggml_device *device = list->real_get(i);
+        if ((device->registry == list->ours || !rig_is_displaced(device)) && index-- == 0)
+            return device;
+    }
+    return NULL;
+}
+
+static ggml_device *device_of_type(const listing *list, int type) {
+    if (!list->ours) {
+        ggml_device *(*real)(int) =
+            RIG_NEXT_FOR(list->caller, ggml_device *, ggml_backend_dev_by_type, (int));
+        return real ? real(type) : NULL;
+    }
+    ggml_device *device;
+    for (size_t i = 0; (device = device_at(list, i)) != NULL; i++)
+        if (device->get_type(device) == type)
+            break;
+    return device;
+}
+
 RIG_EXPORTED size_t ggml_backend_dev_count(void) {
-    listing list = listing_for(RIG_CALLER);
-    ggml_device *first;
-    if (!list.ours)
-        return list.real_count ? list.real_count() : 0;
-    return list_devices(&list, 0, &first);
+    listing list = enter(RIG_CALLER);
+    size_t count = count_devices(&list);
+    leave(&list);
+    return count;
 }
 
 RIG_EXPORTED ggml_device *ggml_backend_dev_get(size_t index) {
-    listing list = listing_for(RIG_CALLER);
-    ggml_device *device;
-    if (!list.ours)
-        return list.real_get ? list.real_get(index) : NULL;
-    list_devices(&list, index, &device);
+    listing list = enter(RIG_CALLER);
+    ggml_device *device = device_at(&list, index);
+    leave(&list);
     return device;
 }
 
 RIG_EXPORTED ggml_device *ggml_backend_dev_by_type(int type) {
-    listing list = listing_for(RIG_CALLER);
-    if (!list.ours) {
-        ggml_device *(*real)(int) = RIG_NEXT(ggml_device *, ggml_backend_dev_by_type, (int));
-        return real ? real(type) : NULL;
-    }
-    ggml_device *device;
-    for (size_t i = 0; list_devices(&list, i, &device) > i; i++)
-        if (device->get_type(device) == type)
-            return device;
-    return NULL;
+    listing list = enter(RIG_CALLER);
+    ggml_device *device = device_of_type(&list, type);
+    leave(&list);
+    return device;
 }
 
 RIG_EXPORTED ggml_device *ggml_backend_dev_by_name(const char *name) {
+    listing list = enter(RIG_CALLER);
     ggml_device *(*real)(const char *) =
-        RIG_NEXT(ggml_device *, ggml_backend_dev_by_name, (const char *));
-    listing_for(RIG_CALLER);
-    bool was_inside = is_inside_ggml;
-    is_inside_ggml = true;
+        RIG_NEXT_FOR(list.caller, ggml_device *, ggml_backend_dev_by_name, (const char *));
     ggml_device *device = real ? real(name) : NULL;
-    is_inside_ggml = was_inside;
+    leave(&list);
     return device;
 }
 
 // llama.cpp may begin --fit before it lists any device, and by then the plugin must be there.
-RIG_EXPORTED void llama_backend_init(void) {
+// Only its oldest releases have the argument.
+RIG_EXPORTED void llama_backend_init(uintptr_t numa) {
     ggml_word real = {.slot = rig_next_symbol(RIG_CALLER, "llama_backend_init")};
     if (!real.slot)
         return;
-    real.slot();
-    listing_for(real.pointer);
+    ((void (*)(uintptr_t))real.slot)(numa);
+    listing list = enter(real.pointer);
+    leave(&list);
 }

@@ -15,6 +15,11 @@ typedef struct team {
 static _Thread_local team *own_team;
 static _Thread_local unsigned n_barriers;
 
+// RIG_NEXT would add calls that the sanitizer takes for synchronisation.
+static ggml_slot real(const char *name) {
+    return (ggml_word){.pointer = dlsym(RTLD_NEXT, name)}.slot;
+}
+
 static void take_part(void *argument) {
     team *members = argument;
     __tsan_acquire(&members->start);
@@ -29,8 +34,8 @@ RIG_EXPORTED void GOMP_parallel(void (*function)(void *), void *data, unsigned c
                                 unsigned flags) {
     team members = {function, .data = data};
     __tsan_release(&members.start);
-    RIG_NEXT(void, GOMP_parallel, (void (*)(void *), void *, unsigned, unsigned))
-    (take_part, &members, count, flags);
+    ((void (*)(void (*)(void *), void *, unsigned, unsigned))real("GOMP_parallel"))(
+        take_part, &members, count, flags);
     __tsan_acquire(&members.end);
 }
 
@@ -39,7 +44,7 @@ RIG_EXPORTED void GOMP_barrier(void) {
     char *barrier = own_team ? &own_team->barriers[n_barriers++ % 2] : NULL;
     if (barrier)
         __tsan_release(barrier);
-    RIG_NEXT(void, GOMP_barrier, (void))();
+    real("GOMP_barrier")();
     if (barrier)
         __tsan_acquire(barrier);
 }

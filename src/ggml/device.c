@@ -1,4 +1,6 @@
 // A device as ggml sees it: a GPU that accepts whatever the host's CPU backend does.
+#include "ggml/fit.h"
+#include "ggml/host_pools.h"
 #include "ggml/host_work.h"
 #include "ggml/import.h"
 
@@ -25,7 +27,7 @@ static void get_memory(ggml_device *device, size_t *out_free, size_t *out_total)
 // llama.cpp may pass over an integrated GPU, and gives an accelerator no layers.
 static int get_type(ggml_device *device) {
     (void)device;
-    return GGML_DEVICE_GPU;
+    return rig_is_fitting() ? GGML_DEVICE_CPU : GGML_DEVICE_GPU;
 }
 
 static void get_props(ggml_device *device, ggml_props *props) {
@@ -40,6 +42,7 @@ static void get_props(ggml_device *device, ggml_props *props) {
 static ggml_backend *init_backend(ggml_device *device, const char *params) {
     (void)params;
     rig_note_own_backend();
+    rig_stop_host_polling();
     return rig_backend_new(own(device));
 }
 

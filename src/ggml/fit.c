@@ -7,6 +7,7 @@
 // own calculation: it may shrink the context, and leaves the number of layers alone.
 #include "ggml/fit.h"
 
+#include "base/host_memory.h"
 #include "base/imports.h"
 #include "base/util.h"
 #include "ggml/symbols.h"
@@ -14,11 +15,15 @@
 #include <dlfcn.h>
 #include <string.h>
 
-// Each takes a path, the model's parameters and the context's. The last two are mangled C++ names.
+// The mangled types of the arguments that follow the path.
+#define FIT_ARGUMENTS                                                                              \
+    "P18llama_model_paramsP20llama_context_paramsPfP32llama_model_tensor_buft_overridePm"
+
+// The first is a whole name, and the others are the starts of C++ names.
 static const char *const fit_functions[] = {
-    "llama_params_fit", "_Z17common_fit_paramsPKcP18llama_model_paramsP20llama_context_params",
-    "_Z17common_fit_paramsRKSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS5_EE"
-    "P18llama_model_paramsP20llama_context_params", // from 1.0.0, with a list of paths
+    "llama_params_fit", "_Z17common_fit_paramsPKc" FIT_ARGUMENTS,
+    "_Z17common_fit_paramsRKSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS5_"
+    "EE" FIT_ARGUMENTS, // from 1.0.0, with a list of paths
 };
 
 // The start of llama_model_params.
@@ -31,11 +36,12 @@ typedef struct context_params {
     uint32_t size; // 0 leaves it to the fit
 } context_params;
 
-// Releases have up to six more arguments, all integers or pointers. Passing too many is harmless.
-typedef int fit_fn(const void *path, model_params *model, context_params *context, void *a, void *b,
-                   void *c, void *d, void *e, void *f, void *g, void *h);
+// Releases have up to three more arguments, all integers or pointers. Passing too many is harmless.
+typedef int fit_fn(const void *path, model_params *model, context_params *context, void *shares,
+                   void *overrides, size_t *margins, void *a, void *b, void *c, void *d);
 
 static fit_fn *real_fit;
+static bool has_margins; // a C name does not say, and the first releases passed one by value
 static rig_ggml_device *own_devices;
 static _Thread_local bool is_fitting;
 
@@ -72,42 +78,55 @@ static bool all_share_memory(ggml_device **devices) {
     return count > 0 && !devices[count];
 }
 
-static int fit(const void *path, model_params *model, context_params *context, void *a, void *b,
-               void *c, void *d, void *e, void *f, void *g, void *h) {
+// The host does not know of a container's limit, and would choose a context that gets it killed.
+static size_t margin_within_limit(size_t margin) {
+    size_t unused, machine, limit;
+    rig_host.cpu->get_memory(rig_host.cpu, &unused, &machine);
+    rig_host_memory(&unused, &limit);
+    size_t least = limit < machine ? machine - limit + limit / 8 : 0;
+    return margin > least ? margin : least;
+}
+
+static int fit(const void *path, model_params *model, context_params *context, void *shares,
+               void *overrides, size_t *margins, void *a, void *b, void *c, void *d) {
     enum { SUCCESS };
     ggml_device **devices = model->devices, *none = NULL;
     if (!all_share_memory(devices))
-        return real_fit(path, model, context, a, b, c, d, e, f, g, h);
+        return real_fit(path, model, context, shares, overrides, margins, a, b, c, d);
     if (context->size != 0) // which was all that it could have changed
         return SUCCESS;
+    size_t margin = has_margins ? margin_within_limit(margins[0]) : 0;
     is_fitting = true;
     model->devices = &none;
-    int status = real_fit(path, model, context, a, b, c, d, e, f, g, h);
+    int status = real_fit(path, model, context, shares, overrides, has_margins ? &margin : margins,
+                          a, b, c, d);
     model->devices = devices;
     is_fitting = false;
     return status;
 }
 
-// A draft model is measured with a list of its own, and what it puts on us must count as the
-// host's. No tensor has any bytes during a fit.
+bool rig_is_fitting(void) {
+    return is_fitting;
+}
+
+// A draft model is measured with a list of its own. If that names us, what it puts here must count
+// as the host's. No tensor has any bytes during a fit.
 static bool is_host(ggml_buffer_type *type) {
     (void)type;
     return is_fitting;
 }
 
-static bool is_fit_function(const char *name, const char *prefix) {
-    return strncmp(prefix, "_Z", 2) == 0 || strcmp(name, prefix) == 0;
-}
-
 static void wrap_calls_in(const rig_object *object, const char *prefix) {
+    bool is_mangled = strncmp(prefix, "_Z", 2) == 0;
     rig_import_slot slot;
     for (int nth = 0; rig_find_import(object, prefix, nth, &slot); nth++) {
         ggml_word real = {.pointer = rig_object_symbol(object, slot.name)};
-        if (!is_fit_function(slot.name, prefix) || !real.pointer ||
+        if ((!is_mangled && strcmp(slot.name, prefix) != 0) || !real.pointer ||
             rig_ggml_of(real.pointer) != rig_host.ggml ||
             (real_fit && real_fit != (fit_fn *)real.slot))
             continue;
         real_fit = (fit_fn *)real.slot;
+        has_margins = is_mangled;
         rig_ggml_retain(real.pointer);
         rig_redirect_import(object, &slot, (ggml_word){.slot = (ggml_slot)fit}.pointer);
     }

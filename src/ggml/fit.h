@@ -8,4 +8,7 @@
 // among these and share its memory. They must last as long as the process.
 void rig_wrap_fit(rig_ggml_device *devices, int n_devices);
 
+// True while the calling thread is in such a fit, which should not choose our devices.
+bool rig_is_fitting(void);
+
 #endif

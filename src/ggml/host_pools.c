@@ -26,6 +26,7 @@ static struct {
     rig_affinity affinity;
 } pools[MOST_POOLS];
 
+static atomic_bool stops_polling;
 static _Thread_local rig_affinity chosen;
 static _Thread_local cpu_set_t unpinned; // this thread's cores before we first pinned it
 
@@ -35,7 +36,10 @@ static void *new_pool(pool_params *params) {
         if (params->mask[core])
             CPU_SET(core, &affinity.cores);
     bool has_mask = CPU_COUNT(&affinity.cores) > 0 && rig_keep_usable_cores(&affinity.cores);
+    uint32_t poll = params->poll;
+    params->poll = stops_polling ? 0 : poll;
     void *pool = real_new(params);
+    params->poll = poll;
     for (int i = 0; pool && has_mask && i < MOST_POOLS; i++) {
         void *vacant = NULL;
         if (atomic_compare_exchange_strong(&pools[i].pool, &vacant, pool)) {
@@ -93,6 +97,10 @@ void rig_watch_host_pools(void) {
     real_set = (void (*)(ggml_backend *, void *))rig_host_extension(rig_host.cpu, set_name);
     if (real_new && real_free && real_set && has_known_params())
         rig_host.cpu->registry->get_proc_address = get_proc_address;
+}
+
+void rig_stop_host_polling(void) {
+    stops_polling = true;
 }
 
 rig_affinity rig_adopt_host_affinity(void) {

@@ -12,6 +12,13 @@ def completion(host, model, *arguments, prompt=40, n=8):
     return [host / "llama-completion", "-m", model, *words, "--no-warmup", "-t", 1, *arguments]
 
 
+def fitted(host, model, *arguments):
+    """With no size for the context, which --fit then chooses."""
+    command = completion(host, model, "--fit", "on", "-v", *arguments, n=2)
+    del command[(place := command.index("-c")) : place + 2]
+    return command
+
+
 def perplexity(host, model, *arguments, context=64, chunks=1):
     """Gives the logits for the second half of each chunk, all in one batch."""
     text, batch = PROMPT[: 2 * context * chunks], context * chunks

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from commands import complete, completion
+from commands import complete, completion, fitted
 from drivers import POISON, QUICK
 from running import rig
 
@@ -68,13 +68,6 @@ def test_some_weights_stay_with_the_host(driver, llama, tiny, model_of, argument
 def test_two_devices_share_a_model(driver, llama, tiny, mode):
     command = completion(llama, tiny, "-fa", "on")
     driver.expect_stock_logits(*command, adding=["-sm", *mode.split()], beside="ref")
-
-
-def fitted(host, model, *arguments):
-    """With no size for the context, which --fit then chooses."""
-    command = completion(host, model, "--fit", "on", "-v", *arguments, n=2)
-    del command[(place := command.index("-c")) : place + 2]
-    return command
 
 
 def test_fit_changes_nothing_if_there_is_room(driver, llama, tiny):

@@ -154,10 +154,10 @@ void rig_pin_caller(rig_affinity *affinity) {
     if (affinity->is_strict)
         affinity->callers_core = nth_core(is_placed ? &present : &affinity->cores, 0, -1);
     if (!is_placed)
-        rig_pin_member(affinity, 0);
+        rig_pin_member(affinity, 0, pthread_self());
 }
 
-void rig_pin_member(const rig_affinity *affinity, int thread) {
+void rig_pin_member(const rig_affinity *affinity, int thread, pthread_t handle) {
     cpu_set_t cores = affinity->cores;
     if (CPU_COUNT(&cores) == 0)
         return;
@@ -166,7 +166,7 @@ void rig_pin_member(const rig_affinity *affinity, int thread) {
         CPU_ZERO(&cores);
         CPU_SET(thread == 0 ? first : nth_core(&affinity->cores, thread - 1, first), &cores);
     }
-    sched_setaffinity(0, sizeof cores, &cores);
+    pthread_setaffinity_np(handle, sizeof cores, &cores);
 }
 
 bool rig_confinement_begin(rig_confinement *self, pid_t thread) {

@@ -2,6 +2,7 @@
 #ifndef RIG_BASE_CORES_H
 #define RIG_BASE_CORES_H
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
 
@@ -21,8 +22,8 @@ bool rig_affinity_equals(const rig_affinity *a, const rig_affinity *b);
 bool rig_keep_usable_cores(cpu_set_t *cores);
 // Pins the calling thread as thread 0, and sets `callers_core`.
 void rig_pin_caller(rig_affinity *affinity);
-// Pins the calling thread as any member of the team, after that.
-void rig_pin_member(const rig_affinity *affinity, int thread);
+// Pins any member of the team, after that.
+void rig_pin_member(const rig_affinity *affinity, int thread, pthread_t handle);
 
 // What a team of threads may use. Starts zeroed, but for the first field if there is a choice.
 typedef struct rig_core_budget {

@@ -144,7 +144,7 @@ static void forget_parents_threads(rig_engines *engines) {
 }
 
 static void pin_member(void *affinity, int thread) {
-    rig_pin_member(affinity, thread);
+    rig_pin_member(affinity, thread, pthread_self());
 }
 
 rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why) {

@@ -24,7 +24,6 @@ typedef struct worker {
     alignas(RIG_ALIGNMENT) atomic_bool is_asleep;
     sem_t alarm;
     pthread_t handle;
-    rig_affinity affinity;
     rig_workers *pool;
     alignas(RIG_ALIGNMENT) rig_whereabouts whereabouts;
     int64_t nanoseconds_run; // when the caller last looked
@@ -98,7 +97,6 @@ static void *serve(void *argument) {
     worker *self = argument;
     rig_workers *pool = self->pool;
     int thread = (int)(self - pool->threads);
-    rig_pin_member(&self->affinity, thread);
     rig_whereabouts_init(&self->whereabouts);
     for (;;) {
         uint64_t seen = pool->round;
@@ -122,12 +120,13 @@ static void start_threads(rig_workers *pool, int n_threads) {
     for (; pool->n_started < n_threads; pool->n_started++) {
         worker *fresh = &pool->threads[pool->n_started];
         fresh->pool = pool;
-        fresh->affinity = pool->budget.for_workers;
         sem_init(&fresh->alarm, 0, 0);
         if (!rig_start_thread(&fresh->handle, serve, fresh)) {
             pool->next_try = rig_seconds_now() + seconds_between_tries;
             break;
         }
+        // It could not do this itself until it had had a turn on our core.
+        rig_pin_member(&pool->budget.for_workers, pool->n_started, fresh->handle);
     }
 }
 

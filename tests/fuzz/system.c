@@ -1,4 +1,5 @@
 // Files in /proc and /sys, every one of which appears to hold the input.
+#include "base/cgroup.h"
 #include "base/cores.h"
 #include "base/host_memory.h"
 #include "base/pages.h"
@@ -24,6 +25,7 @@ static bool take(const char *input, size_t size) {
     size_t available, total;
     rig_host_memory(&available, &total);
     REQUIRE(available <= total, "");
+    REQUIRE(rig_cpu_quota() >= 1, "");
     cpu_set_t cores;
     REQUIRE(!rig_find_big_cores(&cores), "all the cores are alike");
     char version[32];
@@ -48,5 +50,6 @@ static size_t make_sample(uint64_t number, char *out) {
     return sizeof tree;
 }
 
-const fuzz_target fuzz_system = {"system", 2000, take, .make_sample = make_sample,
-                                 .words = FUZZ_LIST("max", "/", "0::", "rockchip,", "rk358")};
+const fuzz_target fuzz_system = {
+    "system", 2000, take, .make_sample = make_sample,
+    .words = FUZZ_LIST("max", "/", "0::", ":cpu,cpuacct:", "rockchip,", "rk358")};

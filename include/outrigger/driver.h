@@ -315,6 +315,10 @@ typedef struct rig_device_info {
     // It has threads, or state outside the process. So a forked child's work is refused, and
     // nothing of the parent's is freed there.
     bool lost_in_fork;
+
+    // prepare() reads no term's number and no floating-point parameter, so bind() is enough when
+    // those change. Otherwise the region is released and prepared again.
+    bool binds_scalars;
 } rig_device_info;
 
 // Arrives zeroed.
@@ -325,6 +329,7 @@ typedef struct rig_offer {
     // If the device rounds more coarsely than ggml does: the error of a product of well-behaved
     // data, as a share of its norm. `outrigger check` holds the device to it, and says so.
     double error;
+    size_t packed_own_size; // how much of the device's own memory the packed src[0] takes
 } rig_offer;
 
 // For `outrigger explain`: each is what was chosen, and why. Arrives empty.
@@ -372,7 +377,7 @@ typedef struct rig_driver {
     // Optional, once a plan: does the work that depends on neither sizes nor addresses. `region`
     // and its nodes stay in place until release().
     rig_status (*prepare)(void *device, const rig_region *region, void **out_program, rig_why *why);
-    // Optional. Sizes, strides or addresses in the region's tensors have been set or changed.
+    // Optional. Sizes, strides, addresses or scalars in the region have been set or changed.
     // If it finds that accept() must now decline a node, such as one whose kernel does not compile,
     // RIG_UNSUPPORTED has the graph placed afresh.
     rig_status (*bind)(void *device, const rig_region *region, void *program, rig_why *why);

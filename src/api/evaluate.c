@@ -18,15 +18,27 @@ static rig_status find_and_bind(rig_session *session, const rig_graph *graph, ui
     return rig_plan_bind(plan, session, uid, why);
 }
 
+// Again for as long as binding makes the device take back its word on some node.
+static rig_status settle(rig_session *session, const rig_graph *graph, uint64_t uid,
+                         rig_plan **out_plan, rig_why *why) {
+    rig_status status;
+    do {
+        *out_plan = NULL;
+        status = find_and_bind(session, graph, uid, out_plan, why);
+    } while (status == RIG_UNSUPPORTED && *out_plan &&
+             !rig_plan_resize(*out_plan, &session->target, graph));
+    return status;
+}
+
 rig_status rig_plan_for(rig_session *session, const rig_graph *graph, uint64_t uid,
                         rig_plan **out_plan, rig_why *why) {
-    rig_status status;
-    rig_plan *plan;
-    do { // again for as long as binding makes the device take back its word on some node
-        plan = NULL;
-        status = find_and_bind(session, graph, uid, &plan, why);
-    } while (status == RIG_UNSUPPORTED && plan && !rig_plan_resize(plan, &session->target, graph));
-    if (plan)
-        *out_plan = plan;
+    rig_plan *plan, *again = NULL;
+    rig_status status = settle(session, graph, uid, &plan, why);
+    if (status == RIG_NO_MEMORY && !(plan && rig_plan_needs_refused_arena(plan, session))) {
+        rig_session_trim(session);
+        status = settle(session, graph, uid, &again, why);
+    }
+    if (plan || again)
+        *out_plan = again ? again : plan;
     return status;
 }

@@ -5,9 +5,11 @@
 #include "explain/report.h"
 #include "explain/verifier.h"
 #include "ggml/handback.h"
-#include "ggml/hidden.h"
+#include "ggml/host_pools.h"
 #include "ggml/import.h"
 #include "ggml/relay.h"
+#include "ggml/snapshot.h"
+#include "runtime/bind.h"
 #include "runtime/execute.h"
 
 #include <stdlib.h>
@@ -15,11 +17,12 @@
 typedef struct rig_backend {
     ggml_word words[1 + GGML_MOST_SLOTS + 2]; // first, so that a pointer to it is one to the whole
     rig_ggml_device *owner;
+    struct rig_backend *next;
+    pthread_mutex_t lock; // held while the session is in use, since another thread may trim it
     rig_handback handback;
     rig_device *host;
     rig_session *session;
     rig_import import;
-    rig_hidden hidden;
     bool has_thread_count;
     rig_profiler *profiler; // NULL unless `outrigger explain` is watching
     rig_verifier *verifier; // NULL without --verify
@@ -28,6 +31,42 @@ typedef struct rig_backend {
 // llama.cpp tells its decoder's backends how many threads to use, but not its image encoder's.
 static atomic_int latest_thread_count;
 
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
+static backend *all_backends;
+
+static void enlist(backend *self) {
+    pthread_mutex_lock(&list_lock);
+    self->next = all_backends;
+    all_backends = self;
+    pthread_mutex_unlock(&list_lock);
+}
+
+static void delist(backend *self) {
+    pthread_mutex_lock(&list_lock);
+    backend **link = &all_backends;
+    while (*link && *link != self)
+        link = &(*link)->next;
+    if (*link)
+        *link = self->next;
+    pthread_mutex_unlock(&list_lock);
+}
+
+bool rig_trim_idle_backends(void) {
+    bool has_trimmed = false;
+    pthread_mutex_lock(&list_lock);
+    for (backend *each = all_backends; each; each = each->next) {
+        if (pthread_mutex_trylock(&each->lock) != 0)
+            continue;
+        if (!each->profiler) { // whose reader looks at the plan after it has run
+            rig_session_trim(each->session);
+            has_trimmed = true;
+        }
+        pthread_mutex_unlock(&each->lock);
+    }
+    pthread_mutex_unlock(&list_lock);
+    return has_trimmed;
+}
+
 static const char *get_name(backend *self) {
     return self->owner->name;
 }
@@ -35,11 +74,14 @@ static const char *get_name(backend *self) {
 static void destroy(backend *self) {
     if (!self)
         return;
+    delist(self);
     rig_session_free(self->session);
     rig_device_close(self->host);
     rig_graph_free(self->import.graph);
+    rig_exposures_free(&self->import.exposures);
     rig_profiler_free(self->profiler);
     rig_verifier_free(self->verifier);
+    pthread_mutex_destroy(&self->lock);
     free(self);
 }
 
@@ -47,10 +89,59 @@ static void destroy(backend *self) {
 static void free_backend(backend *self) {
     rig_backend_set_abort_callback(self->words, NULL, NULL);
     self->has_thread_count = false;
-    rig_hidden_clear(&self->hidden);
+    pthread_mutex_lock(&self->lock);
     rig_session_rest(self->session);
+    pthread_mutex_unlock(&self->lock);
+    rig_foreign_free(&self->import.foreign);
     rig_engines_free(&self->handback.engines);
     destroy(atomic_exchange(&self->owner->resting, self));
+}
+
+static rig_plan *find_bound_plan(backend *self, const ggml_graph *graph, uint64_t uid) {
+    rig_plan *plan = rig_session_bound_plan(self->session, uid);
+    if (!plan || rig_snapshot_matches(plan->snapshot, graph))
+        return plan;
+    plan->uid = 0;
+    return NULL;
+}
+
+// *out_plan stays NULL if there is nothing to compute.
+static rig_status import_and_bind(backend *self, const ggml_graph *graph, uint64_t uid,
+                                  rig_privacy privacy, rig_plan **out_plan, rig_why *why) {
+    *out_plan = NULL;
+    rig_count("imports", 1);
+    RIG_TRY(rig_import_graph(&self->import, self->owner, graph, privacy, why));
+    if (self->import.graph->n_nodes == 0)
+        return RIG_OK;
+    RIG_TRY(rig_plan_for(self->session, self->import.graph, uid, out_plan, why));
+    free((*out_plan)->snapshot);
+    (*out_plan)->snapshot = uid ? rig_snapshot_take(&self->import.survey, graph) : NULL;
+    return RIG_OK;
+}
+
+// The host has counted its own buffers against the device's memory, and nothing of ours. So where
+// our arena does not fit beside them, every result goes to the address that ggml gave it.
+static rig_status bind_within_memory(backend *self, const ggml_graph *graph, uint64_t uid,
+                                     rig_plan **out_plan, rig_why *why) {
+    rig_session *session = self->session;
+    rig_privacy privacy = self->owner->settings->privacy;
+    rig_status status = import_and_bind(self, graph, uid, privacy, out_plan, why);
+    if (status != RIG_NO_MEMORY)
+        return status;
+    bool is_known = *out_plan && rig_plan_needs_refused_arena(*out_plan, session);
+    if (!is_known && rig_trim_idle_backends())
+        status = import_and_bind(self, graph, uid, privacy, out_plan, why);
+    if (status != RIG_NO_MEMORY || privacy == RIG_PRIVACY_NONE || !*out_plan)
+        return status;
+
+    size_t refused = rig_arena_size(*out_plan, RIG_DEVICE_SPACE);
+    if (!is_known)
+        rig_session_trim(session);
+    RIG_TRY(import_and_bind(self, graph, uid, RIG_PRIVACY_NONE, out_plan, why));
+    if (!is_known)
+        session->refused_arena_size = refused;
+    rig_count("graphs_without_arena", 1);
+    return RIG_OK;
 }
 
 static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) {
@@ -59,18 +150,15 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
     self->handback.graph = graph;
     if (!self->has_thread_count)
         rig_session_set_threads(session, latest_thread_count);
+    self->handback.engines.affinity = rig_adopt_host_affinity();
+    rig_session_set_affinity(session, &self->handback.engines.affinity);
     if (self->profiler)
         rig_profiler_start(self->profiler);
-    rig_plan *plan = rig_session_bound_plan(session, uid);
-    if (!plan) {
-        rig_count("imports", 1);
-        RIG_TRY(rig_import_graph(&self->import, self->owner, graph, why));
-        if (!rig_hidden_set(&self->hidden, self->import.hidden, self->import.n_hidden))
-            return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a graph's results");
-        if (self->import.graph->n_nodes == 0)
-            return RIG_OK;
-        RIG_TRY(rig_plan_for(session, self->import.graph, uid, &plan, why));
-    }
+    rig_plan *plan = find_bound_plan(self, graph, uid);
+    if (!plan)
+        RIG_TRY(bind_within_memory(self, graph, uid, &plan, why));
+    if (!plan)
+        return RIG_OK;
     if (plan->uses_host)
         RIG_TRY(rig_engines_start(&self->handback.engines, session->context.n_threads, why));
     if (self->profiler)
@@ -83,7 +171,9 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
 static int graph_compute(backend *self, const ggml_graph *graph) {
     rig_report_note_graph();
     rig_why why;
+    pthread_mutex_lock(&self->lock);
     rig_status status = compute(self, graph, &why);
+    pthread_mutex_unlock(&self->lock);
     if (status == RIG_OK)
         return GGML_SUCCESS;
     if (status == RIG_STOPPED)
@@ -113,8 +203,10 @@ ggml_backend *rig_backend_new(rig_ggml_device *owner) {
     if (self)
         return self->words;
     self = calloc(1, sizeof *self);
-    if (self)
+    if (self) {
         self->owner = owner;
+        pthread_mutex_init(&self->lock, NULL);
+    }
     if (!self || start(self, &why) != RIG_OK) {
         rig_log("%s", why.text);
         destroy(self);
@@ -126,6 +218,7 @@ ggml_backend *rig_backend_new(rig_ggml_device *owner) {
     self->words[2].slot = (ggml_slot)free_backend;
     self->words[rig_graph_compute_word()].slot = (ggml_slot)graph_compute;
     self->words[n_slots + 1].pointer = owner;
+    enlist(self);
     return self->words;
 }
 
@@ -144,7 +237,9 @@ void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_s
 
 const rig_profile *rig_backend_profile(ggml_backend *words) {
     backend *self = (backend *)words;
+    pthread_mutex_lock(&self->lock);
     if (!self->profiler)
         self->profiler = rig_profiler_new(self->session);
+    pthread_mutex_unlock(&self->lock);
     return self->profiler ? &self->profiler->profile : NULL;
 }

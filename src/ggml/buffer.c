@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/pages.h"
 #include "base/util.h"
-#include "ggml/hidden.h"
 #include "ggml/plugin.h"
 
 #include <string.h>
@@ -53,7 +52,8 @@ static void set_tensor(ggml_buffer *buffer, ggml_tensor *tensor, const void *dat
     // mostly zeros.
     enum { LARGE = 2 << 20 };
     char *to = open_for_writing(buffer, tensor->data + offset, size);
-    if (size >= LARGE && rig_is_compute_buffer(buffer) && memory_of(buffer)->owns_bytes)
+    const rig_memory *memory = memory_of(buffer);
+    if (size >= LARGE && memory->owns_bytes && (rig_is_compute_buffer(buffer) || memory->is_reused))
         rig_pages_copy_sparsely(to, data, size);
     else
         memcpy(to, data, size);
@@ -72,22 +72,12 @@ static void clear(ggml_buffer *buffer, uint8_t value) {
     memset(bytes, value, memory->size);
 }
 
-static rig_status open_for_reading(ggml_buffer *buffer, const ggml_tensor *tensor, size_t offset,
-                                   size_t size, rig_why *why) {
-    if (rig_is_hidden(tensor))
-        return rig_fail(why, RIG_INVALID,
-                        "the program read '%s', which it had not marked as an output; run it with "
-                        "OUTRIGGER_PRIVATE=none",
-                        tensor->name);
-    rig_memory *memory = memory_of(buffer);
-    offset += tensor->data - memory->bytes;
-    return rig_memory_before_read(memory, (rig_range){offset, offset + size}, why);
-}
-
 static void get_tensor(ggml_buffer *buffer, const ggml_tensor *tensor, void *data, size_t offset,
                        size_t size) {
+    rig_memory *memory = memory_of(buffer);
+    size_t start = tensor->data + offset - memory->bytes;
     rig_why why;
-    if (open_for_reading(buffer, tensor, offset, size, &why) == RIG_OK) {
+    if (rig_memory_before_read(memory, (rig_range){start, start + size}, &why) == RIG_OK) {
         memcpy(data, tensor->data + offset, size);
     } else {
         rig_log("%s", why.text);
@@ -98,7 +88,10 @@ static void get_tensor(ggml_buffer *buffer, const ggml_tensor *tensor, void *dat
 ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size) {
     rig_memory *memory;
     rig_why why;
-    if (rig_memory_new(owner->device, bytes, size, &memory, &why) != RIG_OK) {
+    rig_status status = rig_memory_new(owner->device, bytes, size, &memory, &why);
+    if (status == RIG_NO_MEMORY && rig_trim_idle_backends())
+        status = rig_memory_new(owner->device, bytes, size, &memory, &why);
+    if (status != RIG_OK) {
         rig_log("%s", why.text);
         return NULL;
     }

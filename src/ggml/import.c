@@ -1,6 +1,6 @@
 #include "ggml/import.h"
 
-#include "ggml/survey.h"
+#include "ggml/foldable.h"
 #include "ggml/translate.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
@@ -11,10 +11,11 @@ typedef struct importer {
     rig_import *import;
     rig_graph *graph;
     const rig_ggml_device *device;
-    rig_survey survey;
+    rig_survey *survey;
     int n_imported;
-    bool is_probe;               // the tensors have no memory yet
-    const ggml_tensor *homeless; // one that is not in any of the device's buffers
+    bool is_probe;     // the tensors have no memory yet
+    rig_status status; // the first failure to find a tensor's memory
+    rig_why *why;
 } importer;
 
 // Whatever breaks our rules becomes opaque, and so does every node that touches it.
@@ -31,51 +32,86 @@ static void take_geometry(rig_tensor *tensor, const ggml_tensor *from) {
         memcpy(tensor->shape, (int64_t[]){1, 1, 1, 1}, sizeof tensor->shape);
 }
 
+// On a device with its own memory, whatever is not a constant needs a mirror of its whole buffer,
+// which is too much for one tensor among a model's weights.
+static bool is_cheap_to_mirror(rig_memory *memory, rig_range range) {
+    enum { SMALL = 64 << 20 };
+    return !memory->device->info.own_memory || memory->size <= SMALL ||
+           range.end - range.start >= memory->size / 2 || rig_memory_has_mirror(memory);
+}
+
+static bool is_marked_as_weight(const ggml_tensor *root) {
+    return root->buffer && *rig_buffer_usage(root->buffer) == GGML_USAGE_WEIGHTS;
+}
+
+// Programs need not flag their inputs or mark their weights, and an RPC server is never told what a
+// buffer is for. Either role gives the right result, so a wrong guess costs only time.
 static rig_role role_of(const importer *im, const rig_facts *facts, rig_memory *memory,
                         rig_range range) {
     const ggml_tensor *root = facts->key;
     if (facts->is_computed)
         return facts->is_exposed ? RIG_ROLE_OUTPUT : RIG_ROLE_PRIVATE;
-    if (root->flags & GGML_INPUT || rig_is_compute_buffer(root->buffer))
+    if (root->flags & GGML_INPUT || rig_is_compute_buffer(root->buffer) ||
+        (memory && memory->is_reused))
         return RIG_ROLE_INPUT;
-    if (facts->is_updated)
+    if (facts->is_updated || facts->overlaps_result)
         return RIG_ROLE_STATE;
-    bool is_constant =
-        im->is_probe ? root->op == 0 : !memory || rig_memory_is_constant(memory, range);
-    return is_constant ? RIG_ROLE_CONSTANT : RIG_ROLE_STATE;
+    if (!memory)
+        return !im->is_probe || root->op == 0 ? RIG_ROLE_CONSTANT : RIG_ROLE_STATE;
+    if (!rig_memory_is_constant(memory, range))
+        return RIG_ROLE_STATE;
+    if (memory != rig_buffer_memory(im->device, root->buffer))
+        return RIG_ROLE_INPUT;
+    bool is_weight = (is_marked_as_weight(root) || facts->is_weight_operand) &&
+                     !rig_memory_is_volatile(memory, range);
+    return is_weight || !is_cheap_to_mirror(memory, range) ? RIG_ROLE_CONSTANT : RIG_ROLE_INPUT;
+}
+
+static rig_memory *find_memory(importer *im, const ggml_tensor *root, size_t size) {
+    rig_memory *memory = root->data ? rig_buffer_memory(im->device, root->buffer) : NULL;
+    if (memory || size == 0 || im->status != RIG_OK)
+        return memory;
+    if (root->data)
+        im->status =
+            rig_foreign_wrap(&im->import->foreign, im->device->device, root, &memory, im->why);
+    if (!memory && im->status == RIG_OK)
+        im->status =
+            rig_fail(im->why, RIG_INVALID,
+                     "the tensor '%s' is neither in one of %s's buffers nor in host memory",
+                     root->name, im->device->name);
+    return memory;
 }
 
 static rig_tensor *import_root(importer *im, const rig_facts *facts) {
     const ggml_tensor *root = facts->key;
     size_t size = rig_host.nbytes(root);
-    rig_memory *memory =
-        im->is_probe || !root->data ? NULL : rig_buffer_memory(im->device, root->buffer);
+    rig_memory *memory = im->is_probe ? NULL : find_memory(im, root, size);
     size_t offset = memory ? root->data - memory->bytes : 0;
-    if (!memory && !im->is_probe && size > 0)
-        im->homeless = root;
+    rig_range range = {offset, offset + size};
 
-    rig_role role = role_of(im, facts, memory, (rig_range){offset, offset + size});
+    rig_role role = role_of(im, facts, memory, range);
     rig_tensor *tensor = rig_add_value(im->graph, root->name, role, RIG_TYPE_OPAQUE, root->ne);
     if (!tensor)
         return NULL;
     tensor->value->size = size;
     take_geometry(tensor, root);
-    if (role == RIG_ROLE_PRIVATE) {
-        im->import->hidden[im->import->n_hidden++] = root;
-    } else {
+    if (role != RIG_ROLE_PRIVATE) {
         tensor->value->memory = memory;
         tensor->value->offset = offset;
     }
+    tensor->value->may_be_input =
+        role == RIG_ROLE_CONSTANT && memory &&
+        (!is_marked_as_weight(root) || rig_memory_is_volatile(memory, range));
     return tensor;
 }
 
 // NULL if memory ran out.
 static rig_tensor *import_tensor(importer *im, const ggml_tensor *from) {
-    rig_facts *facts = rig_facts_of(&im->survey, from);
+    rig_facts *facts = rig_facts_of(im->survey, from);
     if (!facts || facts->imported)
         return facts ? facts->imported : NULL;
     const ggml_tensor *root = ggml_root(from);
-    rig_facts *owner = from == root ? facts : rig_facts_of(&im->survey, root);
+    rig_facts *owner = from == root ? facts : rig_facts_of(im->survey, root);
     if (owner && !owner->imported)
         owner->imported = import_root(im, owner);
     if (!owner || !owner->imported || owner == facts)
@@ -123,56 +159,55 @@ static bool import_node(importer *im, const ggml_tensor *from, int index) {
            rig_add_origin(graph, graph->nodes[graph->n_nodes - 1], im->n_imported++);
 }
 
-static bool has_own_bytes(const ggml_tensor *node) {
-    return !node->view_src && rig_node_computes(node) && rig_host.nbytes(node) > 0;
-}
-
-// An RPC server is never told what a buffer is for, so its inputs would look like weights and no
-// result would be private. But only ggml's graph allocator gives two results the same address.
-static void recognise_compute_buffers(const rig_ggml_device *device, const ggml_graph *graph) {
-    enum { LOOK_BACK = 32 };
-    for (int i = 0; i < graph->n_nodes; i++) {
-        const ggml_tensor *node = graph->nodes[i];
-        if (!rig_buffer_memory(device, node->buffer) ||
-            *rig_buffer_usage(node->buffer) != GGML_USAGE_ANY || !has_own_bytes(node))
-            continue;
-        for (int j = i > LOOK_BACK ? i - LOOK_BACK : 0; j < i; j++) {
-            const ggml_tensor *earlier = graph->nodes[j];
-            if (earlier != node && earlier->data == node->data && has_own_bytes(earlier))
-                *rig_buffer_usage(node->buffer) = GGML_USAGE_COMPUTE;
-        }
+// A buffer whose results overwrite one another is a compute buffer in all but name.
+static void note_reused_buffers(const importer *im) {
+    for (const rig_facts *facts = im->survey->first; facts; facts = facts->next) {
+        const ggml_tensor *root = facts->key;
+        rig_memory *memory =
+            facts->is_overwritten ? rig_buffer_memory(im->device, root->buffer) : NULL;
+        if (memory && !memory->is_reused && rig_host.nbytes(root) > 0)
+            memory->is_reused = true;
     }
 }
 
+// A graph that seems to read only weights has its input among them.
+static void look_for_input(const rig_graph *graph) {
+    for (int i = 0; i < graph->n_values; i++)
+        if (graph->values[i]->role == RIG_ROLE_INPUT || graph->values[i]->role == RIG_ROLE_STATE)
+            return;
+    for (int i = 0; i < graph->n_values; i++)
+        graph->values[i]->may_be_input = graph->values[i]->role == RIG_ROLE_CONSTANT;
+}
+
 rig_status rig_import_graph(rig_import *import, const rig_ggml_device *device,
-                            const ggml_graph *graph, rig_why *why) {
-    recognise_compute_buffers(device, graph);
+                            const ggml_graph *graph, rig_privacy privacy, rig_why *why) {
     rig_graph_clear(import->graph);
-    rig_arena *arena = &import->graph->arena;
-    importer im = {import, import->graph, device, .survey = {.arena = arena}};
-    import->n_hidden = 0;
-    import->hidden = RIG_NEW(arena, const ggml_tensor *, graph->n_nodes);
-    bool has_memory =
-        import->hidden && rig_survey_graph(&im.survey, graph, device->settings->privacy);
+    rig_foreign_age(&import->foreign);
+    import->survey = (rig_survey){.arena = &import->graph->arena};
+    importer im = {import, import->graph, device, &import->survey, .why = why};
+    bool has_memory = rig_survey_graph(im.survey, graph, privacy);
+    if (has_memory && privacy == RIG_PRIVACY_COMPUTE)
+        rig_exposures_merge(&import->exposures, im.survey, graph);
+    note_reused_buffers(&im);
     for (int i = 0; has_memory && i < graph->n_nodes; i++)
         if (rig_node_computes(graph->nodes[i]))
             has_memory = import_node(&im, graph->nodes[i], i);
+    look_for_input(import->graph);
+    if (has_memory && privacy != RIG_PRIVACY_NONE)
+        has_memory = rig_find_foldable_outputs(import->graph);
 
-    if (!has_memory || arena->failed)
+    if (!has_memory || import->graph->arena.failed)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to read a graph of %d nodes",
                         graph->n_nodes);
-    if (im.homeless)
-        return rig_fail(why, RIG_INVALID, "the tensor '%s' is not in one of %s's buffers",
-                        im.homeless->name, device->name);
-    return RIG_OK;
+    return im.status;
 }
 
 bool rig_device_runs(const rig_ggml_device *device, const ggml_tensor *node) {
     if (rig_is_view_op(node))
         return true;
     rig_graph graph = {0};
-    importer im = {NULL, &graph, device, .survey = {.arena = &graph.arena}, .is_probe = true};
-    rig_facts *written = rig_facts_of(&im.survey, ggml_root(node));
+    importer im = {NULL, &graph, device, &(rig_survey){.arena = &graph.arena}, .is_probe = true};
+    rig_facts *written = rig_facts_of(im.survey, ggml_root(node));
     if (written)
         written->is_updated = true;
     bool runs = written && import_node(&im, node, 0) && rig_runs_whole(device->device, &graph);

@@ -2,19 +2,20 @@
 #ifndef RIG_GGML_IMPORT_H
 #define RIG_GGML_IMPORT_H
 
-#include "ggml/plugin.h"
-#include "ir/graph.h"
+#include "ggml/exposures.h"
+#include "ggml/foreign.h"
 
 typedef struct rig_import {
-    rig_graph *graph; // borrows the ggml graph's names
-    // The results that became private values; in the graph's arena.
-    const ggml_tensor **hidden;
-    int n_hidden;
+    rig_graph *graph;  // borrows the ggml graph's names
+    rig_survey survey; // in the graph's arena
+    rig_exposures exposures;
+    rig_foreign foreign;
 } rig_import;
 
-// Replaces what `import` held. Graphs of one topology give one signature, whatever their sizes.
+// Replaces what `import` held. Graphs of one topology give one signature, whatever their sizes,
+// so long as the same results are left readable.
 rig_status rig_import_graph(rig_import *import, const rig_ggml_device *device,
-                            const ggml_graph *graph, rig_why *why);
+                            const ggml_graph *graph, rig_privacy privacy, rig_why *why);
 
 // True if the device itself would run all of `node`, whose tensors need no memory.
 bool rig_device_runs(const rig_ggml_device *device, const ggml_tensor *node);

@@ -31,6 +31,10 @@ ggml_backend *rig_backend_new(rig_ggml_device *owner);
 void rig_backend_set_threads(ggml_backend *words, int n_threads);
 void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_stop, void *data);
 
+// For when memory has run out: frees what can be made again, in every backend that is not running a
+// graph. False if there is none.
+bool rig_trim_idle_backends(void);
+
 // As RIG_PROFILE_EXTENSION.
 const rig_profile *rig_backend_profile(ggml_backend *words);
 

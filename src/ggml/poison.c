@@ -18,10 +18,11 @@ static bool find_unowned(const rig_graph *graph, const rig_memory *memory, rig_r
 rig_status rig_import_poison(const rig_import *import, const rig_ggml_device *device,
                              rig_why *why) {
     rig_status status = RIG_OK;
-    for (int i = 0; i < import->n_hidden && status == RIG_OK; i++) {
-        const ggml_tensor *tensor = import->hidden[i];
+    for (const rig_facts *each = import->survey.first; each && status == RIG_OK;
+         each = each->next) {
+        const ggml_tensor *tensor = each->key;
         rig_memory *memory = tensor->data ? rig_buffer_memory(device, tensor->buffer) : NULL;
-        if (!memory)
+        if (!memory || !each->is_computed || each->is_exposed)
             continue;
         size_t start = tensor->data - memory->bytes;
         rig_ranges unowned = {0};

@@ -1,6 +1,6 @@
-// Use counts and the output flag are not enough. Hosts also read the sources of a graph's last
-// node (evaluation callbacks), results that only their name marks (embeddings), and anything that
-// they allocated themselves; and a result with no use at all is there for the next graph.
+// Use counts and the output flag are not enough: a program can read any result whose bytes no later
+// node has reused, and evaluation callbacks and embeddings depend on that. So a result is hidden
+// only where ggml's own backend would have overwritten it.
 #include "ggml/survey.h"
 
 #include "base/util.h"
@@ -37,6 +37,8 @@ rig_facts *rig_facts_of(rig_survey *survey, const ggml_tensor *tensor) {
     if (!*slot && (*slot = RIG_NEW(survey->arena, rig_facts, 1)) != NULL) {
         (*slot)->key = tensor;
         survey->count++;
+        *(survey->last ? &survey->last->next : &survey->first) = *slot;
+        survey->last = *slot;
     }
     return *slot;
 }
@@ -60,6 +62,26 @@ static int use_count(const ggml_graph *graph, const ggml_tensor *tensor) {
     return -1;
 }
 
+static bool op_starts_with(const ggml_tensor *node, const char *prefix) {
+    const char *name = rig_host.op_name(node->op);
+    return name[0] == prefix[0] && strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool note_operand(rig_survey *survey, const ggml_tensor *node, rig_facts *result) {
+    bool is_unfold = op_starts_with(node, "IM2COL"), is_softmax = op_starts_with(node, "SOFT_MAX");
+    bool has_weight = is_unfold || op_starts_with(node, "MUL_MAT") || op_starts_with(node, "CONV_");
+    if (!node->src[0] || !(has_weight || is_softmax))
+        return true;
+    rig_facts *operand = rig_facts_of(survey, ggml_root(node->src[0]));
+    if (!operand)
+        return false;
+    bool has_scores = is_softmax && op_starts_with(operand->key, "MUL_MAT");
+    operand->is_weight_operand |= has_weight;
+    operand->is_transient |= has_scores;
+    result->is_transient |= has_scores || is_unfold;
+    return true;
+}
+
 static bool note_node(rig_survey *survey, const ggml_tensor *node) {
     bool computes = rig_node_computes(node);
     bool updates_sources = computes && rig_op_updates_sources(node);
@@ -73,31 +95,63 @@ static bool note_node(rig_survey *survey, const ggml_tensor *node) {
         source->n_uses++;
         root->is_updated |= updates_sources;
     }
-    rig_facts *root = rig_facts_of(survey, ggml_root(node));
-    if (root && computes)
+    rig_facts *own = rig_facts_of(survey, node);
+    rig_facts *root = node->view_src ? rig_facts_of(survey, ggml_root(node)) : own;
+    if (!own || !root)
+        return false;
+    own->is_node = true;
+    if (computes)
         *(node->view_src ? &root->is_updated : &root->is_computed) = true;
-    return root != NULL;
+    return !computes || note_operand(survey, node, root);
 }
 
-static bool may_hide(const ggml_tensor *root, rig_privacy privacy) {
-    if (privacy == RIG_PRIVACY_ANY) // op tests read indices through views
-        return rig_type_of(root) != RIG_TYPE_I32;
-    return privacy == RIG_PRIVACY_COMPUTE && rig_is_compute_buffer(root->buffer);
+static rig_range addresses_of(const ggml_tensor *tensor) {
+    return (rig_range){(uintptr_t)tensor->data, (uintptr_t)tensor->data + rig_host.nbytes(tensor)};
 }
 
-static bool is_seen_outside(const ggml_graph *graph, const rig_facts *facts) {
+// A result counts as readable while any of its bytes is left. But the remains of a transient one
+// are not worth giving up a fused attention or convolution for.
+static bool find_overwritten(rig_survey *survey, const ggml_graph *graph) {
+    rig_ranges written = {0}; // by the nodes after this one
+    bool has_memory = true;
+    for (int i = graph->n_nodes - 1; i >= 0 && has_memory; i--) {
+        const ggml_tensor *node = graph->nodes[i];
+        rig_facts *facts = node->view_src ? NULL : *slot_for(survey, node);
+        if (!facts || !facts->is_computed)
+            continue;
+        rig_range own = addresses_of(node);
+        bool is_covered = rig_ranges_cover(&written, own);
+        facts->is_overwritten =
+            is_covered || (facts->is_transient && rig_ranges_find(&written, own, NULL));
+        has_memory = is_covered || rig_ranges_add(&written, own);
+    }
+    for (rig_facts *facts = survey->first; facts; facts = facts->next)
+        if (facts->key->op == 0)
+            facts->overlaps_result = rig_ranges_find(&written, addresses_of(facts->key), NULL);
+    rig_ranges_free(&written);
+    return has_memory;
+}
+
+static bool is_wanted_outside(const ggml_graph *graph, const rig_facts *facts) {
     const ggml_tensor *node = facts->key;
     int own_uses = node->src[1] == node; // a cast lists itself
     return facts->n_uses == own_uses || use_count(graph, node) != facts->n_uses ||
-           node->flags & (GGML_INPUT | GGML_OUTPUT | GGML_PARAM | GGML_LOSS) ||
-           strncmp(node->name, "result_", strlen("result_")) == 0;
+           node->flags & (GGML_INPUT | GGML_OUTPUT | GGML_PARAM | GGML_LOSS);
 }
 
-static bool expose(rig_survey *survey, const ggml_tensor *tensor) {
-    rig_facts *root = rig_facts_of(survey, ggml_root(tensor));
-    if (root)
-        root->is_exposed = true;
-    return root != NULL;
+// Op tests give every result its own bytes, and read only indices and the ends of their graphs.
+static bool is_unread_by_tests(const ggml_graph *graph, const ggml_tensor *root) {
+    const ggml_tensor *last = graph->nodes[graph->n_nodes - 1];
+    for (int i = 0; i < GGML_MAX_SOURCES; i++)
+        if (last->src[i] && ggml_root(last->src[i]) == root)
+            return false;
+    return root != ggml_root(last) && rig_type_of(root) != RIG_TYPE_I32 &&
+           strncmp(root->name, "result_", strlen("result_")) != 0;
+}
+
+static bool may_hide(const ggml_graph *graph, const rig_facts *root, rig_privacy privacy) {
+    return privacy == RIG_PRIVACY_ANY ? is_unread_by_tests(graph, root->key)
+                                      : privacy == RIG_PRIVACY_COMPUTE && root->is_overwritten;
 }
 
 bool rig_survey_graph(rig_survey *survey, const ggml_graph *graph, rig_privacy privacy) {
@@ -106,16 +160,13 @@ bool rig_survey_graph(rig_survey *survey, const ggml_graph *graph, rig_privacy p
     for (int i = 0; i < graph->n_nodes; i++)
         if (!note_node(survey, graph->nodes[i]))
             return false;
+    if (!find_overwritten(survey, graph))
+        return false;
     for (int i = 0; i < graph->n_nodes; i++) {
         const ggml_tensor *node = graph->nodes[i];
-        const rig_facts *facts = rig_facts_of(survey, node);
-        bool is_last = i == graph->n_nodes - 1;
-        if (facts &&
-            (is_last || !may_hide(ggml_root(node), privacy) || is_seen_outside(graph, facts)))
-            expose(survey, node);
-        for (int s = 0; is_last && s < GGML_MAX_SOURCES; s++)
-            if (node->src[s])
-                expose(survey, node->src[s]);
+        rig_facts *facts = *slot_for(survey, node);
+        rig_facts *root = node->view_src ? *slot_for(survey, ggml_root(node)) : facts;
+        root->is_exposed |= !may_hide(graph, root, privacy) || is_wanted_outside(graph, facts);
     }
-    return !survey->arena->failed;
+    return true;
 }

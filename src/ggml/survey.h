@@ -9,17 +9,23 @@
 // What is known about one ggml tensor. The flags are kept only for those that own their bytes.
 typedef struct rig_facts {
     const ggml_tensor *key;
+    struct rig_facts *next; // in the order that they were met
     rig_tensor *imported;
     int n_uses;
+    bool is_node;     // of this graph; kept for views too
     bool is_computed; // by a node of this graph
     bool is_updated;  // in place, by a node of this graph
     bool is_exposed;
+    bool is_weight_operand; // of a matmul or a convolution
+    bool is_transient;      // attention's scores or an unfolded image, which raising never stores
+    bool is_overwritten;    // by later nodes, so that stock ggml would not leave it to be read
+    bool overlaps_result;   // and is not one itself
 } rig_facts;
 
 // Lives in an arena, and starts zeroed but for that.
 typedef struct rig_survey {
     rig_arena *arena;
-    rig_facts **slots;
+    rig_facts **slots, *first, *last;
     size_t count, capacity;
 } rig_survey;
 

@@ -4,8 +4,9 @@
 // tensors and stores into one. The order of the nodes is part of the meaning: a node may store
 // into a value that already exists, as a scatter into a KV cache does.
 //
-// Sizes, strides and addresses are only the current binding. A compiled graph is bound to others
-// later, so a pass that relies on any of them records that with rig_assume().
+// Sizes, strides, addresses and scalars are only the current binding. A compiled graph is bound to
+// others later, so a pass that relies on any of them records that, with rig_assume() or
+// rig_fix_scalars().
 #ifndef RIG_IR_GRAPH_H
 #define RIG_IR_GRAPH_H
 
@@ -31,6 +32,8 @@ typedef struct rig_value {
     // Where any but a private value lives. Two may share bytes at different times.
     struct rig_memory *memory;
     size_t offset;
+    bool may_be_input; // a constant by guesswork, so nothing that depends on it is folded
+    bool is_foldable;  // an output that may be folded, and then stays where it is
 } rig_value;
 
 typedef enum rig_place {
@@ -96,6 +99,11 @@ struct rig_graph {
     rig_assumption *assumptions;
     rig_derivation *derivations;
     int n_values, n_tensors, n_nodes, n_assumptions, n_derivations;
+
+    // Only from the start of compiling; see scalars.h.
+    struct rig_scalar *scalars;
+    struct rig_scalar_use *scalar_uses;
+    int n_scalars, n_scalar_uses;
 
     rig_status status; // the first failure of a public building function
     rig_why why;
@@ -175,6 +183,10 @@ static inline bool rig_is_computed(const rig_value *value) {
 
 static inline bool rig_writes_sources(const rig_node *node) {
     return node->op == RIG_OP_OPAQUE && node->params.opaque.writes_sources;
+}
+
+static inline rig_range rig_value_range(const rig_value *value) {
+    return (rig_range){value->offset, value->offset + value->size};
 }
 
 // The bytes that a tensor spans within its value's memory.

@@ -1,7 +1,7 @@
 #include "ir/signature.h"
 
-#include "base/half.h"
 #include "base/util.h"
+#include "ir/scalars.h"
 
 // Where work is best placed depends on whether weights meet one token, a few or many.
 static int size_class(const rig_node *node) {
@@ -24,10 +24,13 @@ static uint64_t hash_node(const rig_node *node) {
         hash = rig_mix(hash, number(node->arg[i]));
     for (int i = 0; i < node->n_terms; i++) {
         rig_term term = node->terms[i];
-        uint32_t fields = (uint32_t)term.kind << 24 | term.fn << 16 | term.a << 8 | term.b;
-        hash = rig_mix(hash, (uint64_t)fields << 32 | rig_float_bits(term.number));
+        hash = rig_mix(hash, (uint32_t)term.kind << 24 | term.fn << 16 | term.a << 8 | term.b);
     }
-    const int32_t *words = node->params.words;
+    // A parameter of 0 turns off a feature such as ALiBi, which passes and drivers may rely on.
+    rig_params params = node->params;
+    int32_t *words = params.words;
+    for (uint32_t floats = rig_float_params(node->op); floats; floats &= floats - 1)
+        words[__builtin_ctz(floats)] = words[__builtin_ctz(floats)] != 0;
     for (size_t i = 0; i < RIG_COUNT_OF(node->params.words); i += 2)
         hash = rig_mix(hash, (uint64_t)(uint32_t)words[i] << 32 | (uint32_t)words[i + 1]);
     return hash;
@@ -38,7 +41,8 @@ uint64_t rig_graph_signature(const rig_graph *graph) {
     for (int i = 0; i < graph->n_values; i++) {
         const rig_value *value = graph->values[i];
         size_t fixed_size = value->role == RIG_ROLE_CONSTANT ? value->size : 0;
-        hash = rig_mix(hash, fixed_size << 8 | value->role);
+        uint8_t kind = value->may_be_input << 7 | value->is_foldable << 6 | value->role;
+        hash = rig_mix(hash, fixed_size << 8 | kind);
     }
     for (int i = 0; i < graph->n_tensors; i++)
         hash = rig_mix(hash, (uint64_t)graph->tensors[i]->value->id << 8 | graph->tensors[i]->type);

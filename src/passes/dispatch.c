@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "ir/expr.h"
 #include "ir/ops.h"
+#include "ir/scalars.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"
 
@@ -93,8 +94,10 @@ static void remember(rig_compilation *unit, const rig_region *chain, bool was_wa
     rig_node **copies = RIG_NEW(arena, rig_node *, chain->n_nodes);
     if (!offered || !copies)
         return;
-    for (int i = 0; i < chain->n_nodes; i++)
+    for (int i = 0; i < chain->n_nodes; i++) {
         copies[i] = rig_arena_copy(arena, chain->nodes[i], sizeof(rig_node));
+        rig_fix_scalars(unit->graph, chain->nodes[i]); // the copies are not given new ones
+    }
     *offered = (rig_offered_chain){unit->plan->offered, {chain->n_nodes, copies}, was_wanted};
     unit->plan->offered = offered;
 }

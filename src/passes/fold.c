@@ -27,9 +27,12 @@ static bool can_fold(const rig_compilation *unit, const rig_node *node, const ri
             reads->tensors[i]->value->size > largest->value->size ? reads->tensors[i] : largest;
     if (unit->target->options.strict)
         return rig_decline(why, "under --strict the device runs every node itself");
+    for (int i = 0; i < reads->count; i++)
+        if (reads->tensors[i]->value->may_be_input)
+            return rig_decline(why, "%s may be an input", reads->tensors[i]->name);
     if (node->op == RIG_OP_OPAQUE)
         return rig_decline(why, "only the host knows whether it gives the same result every time");
-    if (rig_is_external(node->dst))
+    if (rig_is_external(node->dst) && !node->dst->value->is_foldable)
         return rig_decline(why, "%s can be read from outside the graph", node->name);
     if (uses[node->dst->value->id].n_writers != 1)
         return rig_decline(why, "%s is written again", node->dst->name);
@@ -52,8 +55,10 @@ void rig_hoist_folded(rig_compilation *unit) {
             node;
     }
     // One that only other folded nodes read need not be kept.
-    for (int i = 0; i < n_folded; i++)
-        graph->nodes[i]->dst->value->role = RIG_ROLE_PRIVATE;
+    for (int i = 0; i < n_folded; i++) {
+        rig_value *value = graph->nodes[i]->dst->value;
+        value->role = value->is_foldable ? RIG_ROLE_FOLDED : RIG_ROLE_PRIVATE;
+    }
     for (int i = 0; i < n_others; i++) {
         graph->nodes[n_folded + i] = others[i];
         rig_reads reads;

@@ -1,4 +1,5 @@
 #include "base/util.h"
+#include "ir/scalars.h"
 #include "ir/verify.h"
 #include "passes/dump.h"
 #include "passes/passes.h"
@@ -95,6 +96,14 @@ static rig_status finish_pass(rig_compilation *unit, rig_dumps *dumps, rig_why *
     return RIG_OK;
 }
 
+// Nothing says which scalars it relies on.
+static void run_drivers_pass(rig_graph *graph, const rig_device *device,
+                             const rig_pass_edit *edit) {
+    for (int i = 0; i < graph->n_nodes; i++)
+        rig_fix_scalars(graph, graph->nodes[i]);
+    edit->run(device->state, &(rig_region){graph->n_nodes, graph->nodes});
+}
+
 static rig_status run_passes(rig_compilation *unit, rig_why *why) {
     static const rig_pass_edit no_edits = {0};
     const rig_device *device = unit->target->devices[RIG_ON_DEVICE];
@@ -105,6 +114,7 @@ static rig_status run_passes(rig_compilation *unit, rig_why *why) {
         RIG_TRY(check_edit(edit, is_skipped, why));
     RIG_TRY(rig_check_dispatch_table(device->info.dispatch_table, why));
 
+    rig_tag_scalars(unit->graph);
     rig_dumps dumps = {0};
     rig_dump(&dumps, "input", unit->graph, unit->target);
     for (int i = 0; i < N_STAGES; i++) {
@@ -112,7 +122,7 @@ static rig_status run_passes(rig_compilation *unit, rig_why *why) {
             if (!goes_before(edit, i))
                 continue;
             unit->pass = edit->name;
-            edit->run(device->state, &(rig_region){unit->graph->n_nodes, unit->graph->nodes});
+            run_drivers_pass(unit->graph, device, edit);
             RIG_TRY(finish_pass(unit, &dumps, why));
         }
         if (is_skipped[i])
@@ -121,7 +131,8 @@ static rig_status run_passes(rig_compilation *unit, rig_why *why) {
         pipeline[i].run(unit);
         RIG_TRY(finish_pass(unit, &dumps, why));
     }
-    return RIG_OK;
+    rig_locate_scalars(unit->graph);
+    return unit->graph->arena.failed ? no_memory(why) : RIG_OK;
 }
 
 static rig_status check_runnable(const rig_graph *graph, const rig_target *target, rig_why *why) {

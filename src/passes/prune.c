@@ -4,6 +4,7 @@
 // so each value has a version, which every write advances.
 #include "base/half.h"
 #include "base/util.h"
+#include "ir/scalars.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"
 
@@ -49,9 +50,7 @@ static bool are_laid_out_alike(const rig_tensor *a, const rig_tensor *b) {
 
 static bool does_the_same(rig_graph *graph, const rig_node *a, const rig_node *b,
                           const rig_reads *b_reads) {
-    if (a->op != b->op || a->n_terms != b->n_terms || a->n_args != b->n_args ||
-        a->dst->type != b->dst->type || memcmp(&a->params, &b->params, sizeof a->params) != 0 ||
-        (a->n_terms > 0 && memcmp(a->terms, b->terms, a->n_terms * sizeof(rig_term)) != 0))
+    if (!rig_same_operation(a, b) || a->n_args != b->n_args || a->dst->type != b->dst->type)
         return false;
     for (int i = 0; i < RIG_MAX_SOURCES; i++)
         if (!a->src[i] != !b->src[i])
@@ -86,6 +85,7 @@ static bool merge_if_repeated(pruner *p, rig_node *node, const rig_reads *reads)
         if (can_share(p, earlier, &why) && can_share(p, node, &why)) {
             p->merged[node->dst->value->id] = earlier->dst->value;
             rig_move_origins(earlier, node);
+            rig_tie_scalars(graph, earlier, node);
             return true;
         }
         rig_hold_back(p->unit, node, &why);

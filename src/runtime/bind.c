@@ -2,7 +2,9 @@
 
 #include "base/pages.h"
 #include "base/util.h"
+#include "ir/scalars.h"
 #include "runtime/folded.h"
+#include "runtime/lent.h"
 #include "runtime/memory.h"
 #include "runtime/packing.h"
 #include "runtime/prices.h"
@@ -47,7 +49,10 @@ static bool has_same_libraries(const rig_plan *plan, const rig_target *target) {
 
 bool rig_plan_resize(rig_plan *plan, const rig_target *target, const rig_graph *graph) {
     rig_graph *own = plan->graph;
+    if (!rig_scalars_suit(own, graph))
+        return false;
     plan->uid = 0;
+    plan->has_new_scalars |= rig_bind_scalars(own, graph);
     for (int i = 0; i < graph->n_values; i++) {
         own->values[i]->size = graph->values[i]->size;
         own->values[i]->memory = graph->values[i]->memory;
@@ -84,6 +89,9 @@ static size_t lay_out(rig_slots *slots, const rig_graph *graph) {
 static rig_status reserve_arenas(rig_plan *plan, rig_session *session, rig_why *why) {
     size_t on_host = lay_out(&plan->slots[RIG_HOST_SPACE], plan->graph);
     size_t on_device = lay_out(&plan->slots[RIG_DEVICE_SPACE], plan->graph);
+    if (rig_plan_needs_refused_arena(plan, session))
+        return rig_fail(why, RIG_NO_MEMORY, "the device has no %.1f MiB for intermediate results",
+                        rig_mebibytes(on_device));
     bool device_grows = plan->slots[RIG_DEVICE_SPACE].count > 0 &&
                         (!session->device_arena || on_device > session->device_arena_size);
     if (device_grows || on_host > session->host_arena.size)
@@ -99,8 +107,9 @@ static rig_status reserve_arenas(rig_plan *plan, rig_session *session, rig_why *
     rig_device_free(device, session->device_arena);
     // Sizes creep up as a context fills, and a GPU must record its commands again for a new arena.
     session->device_arena_size = on_device + on_device / 8 + (256 << 10);
-    if (rig_device_alloc(device, session->device_arena_size, &session->device_arena, NULL) ==
-        RIG_OK)
+    session->device_arena = NULL;
+    if (!session->is_short_of_memory && rig_device_alloc(device, session->device_arena_size,
+                                                         &session->device_arena, NULL) == RIG_OK)
         return RIG_OK;
     session->device_arena_size = on_device;
     return rig_device_alloc(device, on_device, &session->device_arena, why);
@@ -167,6 +176,21 @@ static rig_status ready_driver(rig_device *device, rig_step *step, rig_why *why)
     return driver->bind ? driver->bind(device->state, &step->region, step->program, why) : RIG_OK;
 }
 
+static void release_step(rig_device *device, rig_step *step) {
+    if (step->is_prepared && device->driver->release && !rig_device_is_inherited(device)) {
+        rig_device_enter(device);
+        device->driver->release(device->state, step->program);
+        rig_device_leave(device);
+    }
+    step->is_prepared = false;
+    step->program = NULL;
+}
+
+void rig_plan_release(rig_plan *plan, const rig_target *target) {
+    for (int i = 0; i < plan->n_steps; i++)
+        release_step(target->devices[plan->steps[i].place], &plan->steps[i]);
+}
+
 static rig_status bind_step(const rig_plan *plan, rig_session *session, rig_step *step,
                             rig_why *why) {
     rig_device *device = session->target.devices[step->place];
@@ -185,15 +209,20 @@ static rig_status note_writes(const rig_step *step, rig_why *why) {
     for (int i = 0; i < step->n_accesses; i++) {
         const rig_value *value = step->accesses[i].tensor->value;
         if (step->accesses[i].writes && value->memory)
-            RIG_TRY(rig_memory_note_graph_write(
-                value->memory, (rig_range){value->offset, value->offset + value->size}, why));
+            RIG_TRY(rig_memory_note_graph_write(value->memory, rig_value_range(value), why));
     }
     return RIG_OK;
 }
 
 static rig_status bind_plan(rig_plan *plan, rig_session *session, uint64_t uid, rig_why *why) {
     RIG_TRY(rig_device_check_process(session->target.devices[RIG_ON_DEVICE], why));
+    if (plan->has_new_scalars && !session->target.devices[RIG_ON_DEVICE]->info.binds_scalars)
+        rig_plan_release(plan, &session->target);
+    plan->has_new_scalars = false;
+    plan->last_used = ++session->clock;
     session->context.size_to_pack = 0;
+    rig_plan_find_lent(plan);
+    rig_plan_check_lent(plan);
     // Taken first: if the writes below end something's time as a constant, the graph that called
     // it one must be looked at again next time.
     plan->epoch = session->target.devices[RIG_ON_DEVICE]->epoch;

@@ -1,5 +1,6 @@
 #include "runtime/copies.h"
 
+#include "base/checksum.h"
 #include "base/pages.h"
 #include "base/util.h"
 #include "ir/graph.h"
@@ -20,7 +21,7 @@ typedef struct rig_copy {
     struct rig_copy *next;
     copy_key key;
     void *held;
-    uint64_t stamp;
+    uint64_t stamp, checksum;
 } rig_copy;
 
 // Gives the link that points to the copy with this key, or to where it would go.
@@ -46,6 +47,11 @@ static void release(rig_device *device, const copy_key *key, void *held) {
     }
 }
 
+static uint64_t checksum_of(const rig_copies *copies, rig_range range) {
+    return copies->checked ? rig_checksum(copies->checked + range.start, range.end - range.start)
+                           : 0;
+}
+
 static rig_status keep(rig_copies *copies, rig_device *device, const copy_key *key, void *held,
                        rig_why *why) {
     rig_copy *copy = malloc(sizeof *copy);
@@ -54,7 +60,8 @@ static rig_status keep(rig_copies *copies, rig_device *device, const copy_key *k
         return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of a weight");
     }
     static _Atomic uint64_t n_made;
-    *copy = (rig_copy){.key = *key, .held = held, .stamp = ++n_made};
+    *copy = (rig_copy){
+        .key = *key, .held = held, .stamp = ++n_made, .checksum = checksum_of(copies, key->range)};
     *link_to(copies, key) = copy;
     copies->count++;
     return RIG_OK;
@@ -68,7 +75,7 @@ static void drop_original(const rig_memory *memory, rig_range range) {
 rig_status rig_copies_plain(rig_copies *copies, rig_device *device, const rig_tensor *constant,
                             void **out_block, rig_why *why) {
     const rig_value *value = constant->value;
-    copy_key key = {.range = {value->offset, value->offset + value->size}};
+    copy_key key = {.range = rig_value_range(value)};
     const rig_copy *found = *link_to(copies, &key);
     if (found) {
         *out_block = found->held;
@@ -126,6 +133,18 @@ uint64_t rig_copies_stamp(rig_copies *copies, rig_range range) {
     if (!*link)
         keep(copies, NULL, &key, NULL, NULL);
     return *link ? (*link)->stamp : 0;
+}
+
+bool rig_copies_find_outdated(const rig_copies *copies, rig_range range, rig_range *out_original) {
+    for (size_t i = 0; i < RIG_COUNT_OF(copies->buckets) && copies->count > 0; i++) {
+        for (const rig_copy *copy = copies->buckets[i]; copy; copy = copy->next) {
+            *out_original = copy->key.range;
+            if (rig_overlap(*out_original, range) &&
+                copy->checksum != checksum_of(copies, *out_original))
+                return true;
+        }
+    }
+    return false;
 }
 
 bool rig_copies_drop(rig_copies *copies, rig_device *device, rig_range range) {

@@ -9,6 +9,7 @@
 typedef struct rig_copies {
     struct rig_copy *buckets[256];
     size_t count;
+    const char *checked; // the memory's bytes, if each copy is to keep a checksum of its original
 } rig_copies;
 
 // Both find a copy or make it. The constant's `host` address must be set.
@@ -27,6 +28,9 @@ bool rig_copies_has_packed(rig_copies *copies, const rig_device *packer, const r
 // A number that changes whenever any byte of the range is written, or 0 if memory ran out. Asking
 // makes such a write count as dropping a copy.
 uint64_t rig_copies_stamp(rig_copies *copies, rig_range range);
+
+// Finds a copy, made from any byte of `range`, whose original no longer has the same checksum.
+bool rig_copies_find_outdated(const rig_copies *copies, rig_range range, rig_range *out_original);
 
 // Frees the copies made from any byte of `range`, and says whether there were any. `device` is the
 // one that holds the plain copies.

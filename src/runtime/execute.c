@@ -1,6 +1,7 @@
 #include "runtime/execute.h"
 
 #include "runtime/bind.h"
+#include "runtime/lent.h"
 #include "runtime/memory.h"
 
 #include <string.h>
@@ -82,11 +83,10 @@ rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_st
 
 void rig_plan_begin(rig_plan *plan, rig_session *session, const rig_team *team) {
     plan->last_used = ++session->clock;
+    session->target.devices[RIG_ON_DEVICE]->n_runs++;
     session->team = team;
-    if (session->poison) {
-        const rig_slots *slots = &plan->slots[RIG_HOST_SPACE];
-        memset(session->host_arena.bytes, 0xff, slots->offsets[slots->count]);
-    }
+    if (session->poison)
+        memset(session->host_arena.bytes, 0xff, rig_arena_size(plan, RIG_HOST_SPACE));
     rig_counter_add(session->graphs, 1);
     rig_session_enter(session);
 }
@@ -104,5 +104,6 @@ rig_status rig_plan_execute(rig_plan *plan, rig_session *session, rig_why *why) 
         if (plan->steps[i].place != RIG_AT_BIND)
             status = rig_step_run(plan, session, &plan->steps[i], why);
     rig_plan_end(session);
-    return status;
+    rig_status returned = rig_plan_return_lent(plan, status == RIG_OK ? why : NULL);
+    return status == RIG_OK ? returned : status;
 }

@@ -19,6 +19,8 @@ rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memo
     memory->size = size;
     memory->owns_bytes = !bytes;
     memory->is_mapped_file = bytes && rig_is_mapped_file(bytes, size);
+    memory->is_lent = bytes && !memory->is_mapped_file;
+    memory->copies.checked = memory->is_lent ? bytes : NULL;
     memory->bytes = bytes ? bytes : rig_pages_alloc(size);
     if (memory->bytes) {
         pthread_mutex_init(&memory->lock, NULL);
@@ -53,6 +55,8 @@ void rig_memory_free(rig_memory *memory) {
     rig_ranges_free(&memory->host_stale);
     rig_ranges_free(&memory->mirror_stale);
     rig_ranges_free(&memory->written_by_graphs);
+    rig_ranges_free(&memory->rewritten);
+    rig_ranges_free(&memory->rewritten_again);
     if (memory->owns_bytes)
         rig_pages_free(memory->bytes, memory->size);
     pthread_mutex_destroy(&memory->lock);
@@ -112,10 +116,44 @@ rig_status rig_memory_before_read(rig_memory *memory, rig_range range, rig_why *
     return rig_memory_claim(memory, range, false, true, false, why);
 }
 
+static bool was_rewritten_lately(const rig_memory *memory) {
+    enum { LATELY = 64 };
+    return memory->device->n_runs - memory->rewritten_at <= LATELY;
+}
+
+// The history only steers speed, so it may be lost if memory runs out.
+static void drop_copies(rig_memory *memory, rig_range range) {
+    if (rig_copies_drop(&memory->copies, memory->device, range)) {
+        memory->device->epoch++;
+        if (!was_rewritten_lately(memory))
+            memory->rewritten.count = memory->rewritten_again.count = 0;
+        bool is_again = rig_ranges_find(&memory->rewritten, range, NULL);
+        rig_ranges_add(is_again ? &memory->rewritten_again : &memory->rewritten, range);
+    } else if (!rig_ranges_find(&memory->rewritten_again, range, NULL)) {
+        return;
+    }
+    memory->rewritten_at = memory->device->n_runs;
+}
+
+bool rig_memory_is_volatile(rig_memory *memory, rig_range range) {
+    pthread_mutex_lock(&memory->lock);
+    // Writes to lent memory are noticed only while there are copies, so it never settles down.
+    bool is_volatile = rig_ranges_find(&memory->rewritten_again, range, NULL) &&
+                       (memory->is_lent || was_rewritten_lately(memory));
+    pthread_mutex_unlock(&memory->lock);
+    return is_volatile;
+}
+
+void rig_memory_check_copies(rig_memory *memory, rig_range range) {
+    pthread_mutex_lock(&memory->lock);
+    for (rig_range changed; rig_copies_find_outdated(&memory->copies, range, &changed);)
+        drop_copies(memory, changed);
+    pthread_mutex_unlock(&memory->lock);
+}
+
 rig_status rig_memory_before_write(rig_memory *memory, rig_range range, rig_why *why) {
     pthread_mutex_lock(&memory->lock);
-    if (rig_copies_drop(&memory->copies, memory->device, range))
-        memory->device->epoch++;
+    drop_copies(memory, range);
     pthread_mutex_unlock(&memory->lock);
     return rig_memory_claim(memory, range, false, false, true, why);
 }
@@ -131,13 +169,39 @@ rig_status rig_memory_note_graph_write(rig_memory *memory, rig_range range, rig_
     rig_status status = RIG_OK;
     pthread_mutex_lock(&memory->lock);
     if (!rig_ranges_cover(&memory->written_by_graphs, range)) {
-        rig_copies_drop(&memory->copies, memory->device, range);
+        drop_copies(memory, range);
         memory->device->epoch++;
         if (!rig_ranges_add(&memory->written_by_graphs, range))
             status = no_bookkeeping(why);
     }
     pthread_mutex_unlock(&memory->lock);
     return status;
+}
+
+rig_status rig_memory_make_constant(rig_memory *memory, rig_range range, rig_why *why) {
+    rig_status status = RIG_OK;
+    pthread_mutex_lock(&memory->lock);
+    if (rig_ranges_find(&memory->written_by_graphs, range, NULL)) {
+        memory->device->epoch++;
+        if (!rig_ranges_remove(&memory->written_by_graphs, range))
+            status = no_bookkeeping(why);
+    }
+    pthread_mutex_unlock(&memory->lock);
+    return status;
+}
+
+uint64_t rig_memory_stamp(rig_memory *memory, rig_range range) {
+    pthread_mutex_lock(&memory->lock);
+    uint64_t stamp = rig_copies_stamp(&memory->copies, range);
+    pthread_mutex_unlock(&memory->lock);
+    return stamp;
+}
+
+bool rig_memory_has_mirror(rig_memory *memory) {
+    pthread_mutex_lock(&memory->lock);
+    bool has_mirror = memory->mirror != NULL;
+    pthread_mutex_unlock(&memory->lock);
+    return has_mirror;
 }
 
 rig_status rig_memory_mirror(rig_memory *memory, void **out_block, rig_why *why) {

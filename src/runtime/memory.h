@@ -16,13 +16,18 @@ typedef struct rig_memory {
     char *bytes;
     size_t size;
     bool owns_bytes;
-    bool is_mapped_file; // so a constant's pages can go once a device has its own copy
+    bool is_mapped_file;    // so a constant's pages can go once a device has its own copy
+    bool is_lent;           // the application reads and writes `bytes` without saying so
+    _Atomic bool is_reused; // a front end has seen results overwrite one another here
 
     pthread_mutex_t lock;
     void *mirror;
     rig_ranges host_stale, mirror_stale;
     rig_ranges written_by_graphs;
     rig_copies copies;
+    // Constants whose copies a write has dropped lately, once and more than once.
+    rig_ranges rewritten, rewritten_again;
+    uint64_t rewritten_at; // in the device's runs
 
     // If it stands for a model in the ration: what that has, and what it leaves to other models.
     // Under the device's lock.
@@ -42,7 +47,17 @@ rig_status rig_memory_before_write(rig_memory *memory, rig_range range, rig_why 
 // True until a graph is bound that writes part of the range.
 bool rig_memory_is_constant(rig_memory *memory, rig_range range);
 rig_status rig_memory_note_graph_write(rig_memory *memory, rig_range range, rig_why *why);
+// Undoes that. Any plan that writes there must be bound again before it runs, and so says it again.
+rig_status rig_memory_make_constant(rig_memory *memory, rig_range range, rig_why *why);
+// As rig_copies_stamp().
+uint64_t rig_memory_stamp(rig_memory *memory, rig_range range);
 
+// True if part of the range keeps being rewritten, so that copies of it are made for nothing.
+bool rig_memory_is_volatile(rig_memory *memory, rig_range range);
+// For lent memory: drops the copies made from any part of the range that has changed since.
+void rig_memory_check_copies(rig_memory *memory, rig_range range);
+
+bool rig_memory_has_mirror(rig_memory *memory);
 rig_status rig_memory_mirror(rig_memory *memory, void **out_block, rig_why *why);
 
 // For a region about to run on one side: brings the range there if it `reads`, and makes the other

@@ -67,7 +67,7 @@ typedef struct rig_offered_chain {
     bool was_wanted;
 } rig_offered_chain;
 
-// All of it but `textures` and `folded` is in the graph's arena.
+// All of it but `textures`, `folded` and `snapshot` is in the graph's arena.
 typedef struct rig_plan {
     rig_graph *graph;
     rig_step *steps;
@@ -76,13 +76,15 @@ typedef struct rig_plan {
     struct rig_texture *textures; // by slot; NULL until it is bound
     rig_offered_chain *offered;
     bool uses_host;
+    bool uses_lent_memory; // as last bound
+    bool has_new_scalars;  // since it was last bound
 
-    // The first step may be RIG_AT_BIND. These are its results, and a hash of what they came from.
-    struct rig_memory *folded;
-    uint64_t folded_from;
+    // The first step may be RIG_AT_BIND. These are its results, by value id.
+    struct rig_folded_use *folded;
 
     uint64_t signature;
     uint64_t uid, epoch; // as last bound; a uid of 0 never matches
+    void *snapshot;      // a front end's record of the graph with that uid, for free()
     uint64_t last_used;
 } rig_plan;
 

@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "runtime/bind.h"
 #include "runtime/folded.h"
+#include "runtime/lent.h"
 #include "runtime/textures.h"
 
 #include <stdlib.h>
@@ -12,12 +13,38 @@
 static void parallel(rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data) {
     rig_session *session = (rig_session *)context;
     if (!session->workers)
-        session->workers = rig_workers_new(RIG_ONE_FOR_EACH_CORE);
+        session->workers = rig_workers_new_on(&session->affinity);
     rig_workers_run(session->workers, context->n_threads, session->team, n_tasks, task, data);
 }
 
+static void free_plan(rig_session *session, rig_plan *plan) {
+    rig_plan_release(plan, &session->target);
+    rig_plan_forget_folded(plan, session);
+    rig_free_textures(plan, &session->target);
+    free(plan->snapshot);
+    rig_graph_free(plan->graph);
+}
+
+// Frees all but the `count` that were used last.
+static void keep_plans(rig_session *session, int count) {
+    while (session->n_plans > count) {
+        rig_plan **oldest = &session->plans[0];
+        for (int i = 1; i < session->n_plans; i++)
+            if (session->plans[i]->last_used < (*oldest)->last_used)
+                oldest = &session->plans[i];
+        free_plan(session, *oldest);
+        *oldest = session->plans[--session->n_plans];
+    }
+}
+
 static void *workspace(rig_context *context, size_t size) {
-    rig_scratch *scratch = &((rig_session *)context)->workspace;
+    rig_session *session = (rig_session *)context;
+    rig_scratch *scratch = &session->workspace;
+    if (rig_scratch_reserve(scratch, size))
+        return scratch->bytes;
+    // Any other driver is in the middle of a call, and cannot be asked to release a plan.
+    if (session->target.devices[RIG_ON_DEVICE] == session->target.devices[RIG_ON_CPU])
+        keep_plans(session, 1);
     return rig_scratch_reserve(scratch, size) ? scratch->bytes : NULL;
 }
 
@@ -75,47 +102,42 @@ rig_status rig_session_new(rig_device *device, rig_device *host, const rig_optio
     return RIG_OK;
 }
 
-static void free_plan(rig_session *session, rig_plan *plan) {
-    if (!plan)
-        return;
-    for (int i = 0; i < plan->n_steps; i++) {
-        const rig_step *step = &plan->steps[i];
-        rig_device *device = session->target.devices[step->place];
-        if (!step->is_prepared || !device->driver->release || rig_device_is_inherited(device))
-            continue;
-        rig_device_enter(device);
-        device->driver->release(device->state, step->program);
-        rig_device_leave(device);
-    }
-    rig_plan_forget_folded(plan);
-    rig_free_textures(plan, &session->target);
-    rig_graph_free(plan->graph);
-}
-
 void rig_session_unbind(rig_session *session) {
-    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++)
+    for (int i = 0; i < session->n_plans; i++)
         session->plans[i]->uid = 0;
 }
 
-void rig_session_rest(rig_session *session) {
+static void free_memory(rig_session *session) {
     rig_session_unbind(session);
     rig_device_free(session->target.devices[RIG_ON_DEVICE], session->device_arena);
+    session->device_arena = NULL;
     rig_scratch_free(&session->host_arena);
     rig_scratch_free(&session->workspace);
-    rig_workers_free(session->workers);
-    session->device_arena = session->workers = NULL;
-    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++) {
-        rig_plan_forget_folded(session->plans[i]);
+    for (int i = 0; i < session->n_plans; i++) {
+        rig_plan_forget_folded(session->plans[i], session);
         rig_free_textures(session->plans[i], &session->target);
     }
+}
+
+void rig_session_rest(rig_session *session) {
+    free_memory(session);
+    rig_workers_free(session->workers);
+    session->workers = NULL;
+    session->is_short_of_memory = false;
+    session->refused_arena_size = 0;
+}
+
+void rig_session_trim(rig_session *session) {
+    keep_plans(session, 1);
+    free_memory(session);
+    session->is_short_of_memory = true;
 }
 
 void rig_session_free(rig_session *session) {
     if (!session)
         return;
     rig_session_rest(session);
-    for (int i = 0; i < RIG_MAX_PLANS; i++)
-        free_plan(session, session->plans[i]);
+    keep_plans(session, 0);
     free(session);
 }
 
@@ -123,6 +145,14 @@ void rig_session_set_threads(rig_session *session, int n_threads) {
     int most = session->keeps_to_big_cores ? CPU_COUNT(&session->big_cores) : RIG_MAX_THREADS;
     session->context.n_threads = (int)rig_min(n_threads > 0 ? n_threads : rig_processor_count(),
                                               rig_min(most, RIG_MAX_THREADS));
+}
+
+void rig_session_set_affinity(rig_session *session, const rig_affinity *affinity) {
+    if (rig_affinity_equals(affinity, &session->affinity))
+        return;
+    session->affinity = *affinity;
+    rig_workers_free(session->workers);
+    session->workers = NULL;
 }
 
 void rig_session_enter(rig_session *session) {
@@ -136,16 +166,20 @@ void rig_session_leave(rig_session *session) {
 }
 
 rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid) {
-    uint64_t epoch = session->target.devices[RIG_ON_DEVICE]->epoch;
-    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i] && uid != 0; i++)
-        if (session->plans[i]->uid == uid && session->plans[i]->epoch == epoch)
-            return session->plans[i];
+    const rig_device *device = session->target.devices[RIG_ON_DEVICE];
+    for (int i = 0; i < session->n_plans && uid != 0; i++) {
+        rig_plan *plan = session->plans[i];
+        if (plan->uid != uid || plan->epoch != device->epoch)
+            continue;
+        rig_plan_check_lent(plan);
+        return plan->epoch == device->epoch ? plan : NULL;
+    }
     return NULL;
 }
 
 rig_plan *rig_session_matching_plan(rig_session *session, const rig_graph *graph,
                                     uint64_t signature) {
-    for (int i = 0; i < RIG_MAX_PLANS && session->plans[i]; i++) {
+    for (int i = 0; i < session->n_plans; i++) {
         rig_plan *plan = session->plans[i];
         if (plan->signature == signature && rig_plan_resize(plan, &session->target, graph))
             return plan;
@@ -153,11 +187,23 @@ rig_plan *rig_session_matching_plan(rig_session *session, const rig_graph *graph
     return NULL;
 }
 
+// Textures are a plan's own, and may be large however few its nodes.
+static int64_t cost_in_nodes(const rig_plan *plan) {
+    bool has_textures = plan->slots[RIG_TEXTURE_SPACE].count > 0;
+    return rig_max(plan->graph->n_nodes,
+                   RIG_PLAN_NODE_BUDGET / (has_textures ? RIG_LEAST_PLANS : RIG_MAX_PLANS));
+}
+
+static bool has_room_for(const rig_session *session, const rig_plan *plan) {
+    int64_t total = cost_in_nodes(plan);
+    for (int i = 0; i < session->n_plans; i++)
+        total += cost_in_nodes(session->plans[i]);
+    return session->n_plans < RIG_LEAST_PLANS || total <= RIG_PLAN_NODE_BUDGET;
+}
+
 void rig_session_adopt(rig_session *session, rig_plan *plan) {
-    rig_plan **place = &session->plans[0];
-    for (int i = 1; i < RIG_MAX_PLANS && *place; i++)
-        if (!session->plans[i] || session->plans[i]->last_used < (*place)->last_used)
-            place = &session->plans[i];
-    free_plan(session, *place);
-    *place = plan;
+    while (!has_room_for(session, plan))
+        keep_plans(session, session->n_plans - 1);
+    plan->last_used = ++session->clock;
+    session->plans[session->n_plans++] = plan;
 }

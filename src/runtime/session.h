@@ -8,7 +8,9 @@
 #include "runtime/plan.h"
 #include "runtime/workers.h"
 
-#define RIG_MAX_PLANS 32
+// An evaluation callback cuts a graph into hundreds of pieces, each with a small plan. So beyond
+// the first few, plans are limited by their nodes rather than their number.
+enum { RIG_LEAST_PLANS = 32, RIG_MAX_PLANS = 1024, RIG_PLAN_NODE_BUDGET = 16384 };
 
 typedef enum rig_moment {
     RIG_BEFORE_COPIES,
@@ -40,6 +42,7 @@ typedef struct rig_session {
     bool keeps_to_big_cores;
     cpu_set_t big_cores;
     rig_confinement caller;
+    rig_affinity affinity;
     rig_workers *workers;
     const rig_team *team;
     rig_scratch workspace;
@@ -48,8 +51,14 @@ typedef struct rig_session {
     rig_scratch host_arena;
     void *device_arena;
     size_t device_arena_size;
+    // Both last until the session rests. The owner may set the second, and then a plan that needs
+    // that much of the device's arena fails to bind at once.
+    bool is_short_of_memory; // it has been trimmed, and so takes no spare room
+    size_t refused_arena_size;
 
     rig_plan *plans[RIG_MAX_PLANS];
+    int n_plans;
+    struct rig_folded *folded;
     uint64_t clock;
     rig_counter *graphs, *launches, *kernels, *weight_operations, *weight_operations_on_device;
 } rig_session;
@@ -64,8 +73,13 @@ void rig_session_unbind(rig_session *session);
 // Gives back the session's threads and memory, and keeps its plans.
 void rig_session_rest(rig_session *session);
 
+// For when memory has run out: frees every plan but the latest, and that one's memory.
+void rig_session_trim(rig_session *session);
+
 // Fewer than 1 means one for each processor.
 void rig_session_set_threads(rig_session *session, int n_threads);
+// For the session's workers. The caller pins itself.
+void rig_session_set_affinity(rig_session *session, const rig_affinity *affinity);
 
 // Bracket the session's work, so that it and any thread that it starts keep to the device's cores.
 void rig_session_enter(rig_session *session);
@@ -79,7 +93,7 @@ rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid);
 rig_plan *rig_session_matching_plan(rig_session *session, const rig_graph *graph,
                                     uint64_t signature);
 
-// Takes ownership of a new plan, freeing the one that has gone unused longest if need be.
+// Takes ownership of a new plan, freeing those that have gone unused longest if need be.
 void rig_session_adopt(rig_session *session, rig_plan *plan);
 
 #endif

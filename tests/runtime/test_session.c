@@ -60,16 +60,12 @@ TEST(a_fused_plan_is_not_reused_where_its_output_overlaps_its_input) {
     tear_down(s);
 }
 
-TEST(the_cache_is_bounded_and_keeps_what_is_in_use) {
+TEST(new_scalars_need_no_compile) {
     stage s = set_up_on("cpu");
     uint64_t before = counter("compiles");
-    for (int factor = 2; factor < 2 + 3 * RIG_MAX_PLANS; factor++) {
-        run(s, 4, 1, 4096, 0);
+    for (int factor = 2; factor < 100; factor++)
         run(s, 4, factor, 4096, 0);
-    }
-    assert_int_equal(counter("compiles") - before, 1 + 3 * RIG_MAX_PLANS);
-    run(s, 4, 2, 4096, 0);
-    assert_int_equal(counter("compiles") - before, 2 + 3 * RIG_MAX_PLANS);
+    assert_int_equal(counter("compiles") - before, 1);
     tear_down(s);
 }
 
@@ -89,7 +85,8 @@ TEST(a_uid_finds_its_plan_until_the_session_rests) {
 static rig_plan *run_text(stage s, const char *format, int size) {
     char text[256];
     snprintf(text, sizeof text, format, size, size);
-    rig_graph *graph = parsed(text);
+    rig_graph *graph;
+    expect_ok(rig_graph_parse(text, &graph, &last_why));
     for (size_t i = 0, n_placed = 0; i < (size_t)graph->n_values; i++) {
         if (graph->values[i]->role == RIG_ROLE_PRIVATE)
             continue;
@@ -98,8 +95,60 @@ static rig_plan *run_text(stage s, const char *format, int size) {
     }
     rig_plan *plan;
     expect_ok(rig_plan_for(s.session, graph, 0, &plan, &last_why));
+    rig_graph_free(graph);
     expect_ok(rig_plan_execute(plan, s.session, &last_why));
     return plan;
+}
+
+// A constant's size is part of a plan's signature.
+static void run_kind(stage s, int kind) {
+    run_text(s, "x = input f32 [1]\nw = const f32 [%d]\ny = add w x\noutput y\n", kind);
+}
+
+TEST(the_cache_holds_many_small_plans_and_keeps_what_is_in_use) {
+    stage s = set_up_on("cpu");
+    uint64_t before = counter("compiles");
+    for (int round = 0; round < 2; round++)
+        for (int kind = 1; kind <= RIG_MAX_PLANS; kind++)
+            run_kind(s, kind);
+    assert_int_equal(counter("compiles") - before, RIG_MAX_PLANS);
+    for (int kind = 1 + RIG_MAX_PLANS; kind <= 2 * RIG_MAX_PLANS; kind++) {
+        run_kind(s, 1);
+        run_kind(s, kind);
+    }
+    assert_int_equal(counter("compiles") - before, 2 * RIG_MAX_PLANS);
+    run_kind(s, 2);
+    assert_int_equal(counter("compiles") - before, 2 * RIG_MAX_PLANS + 1);
+    tear_down(s);
+}
+
+TEST(plans_share_what_they_fold) {
+    static const char *const texts[] = {
+        "w = const f32 [4]\nx = input f32 [4]\nr = add w %d\ny = add x r\noutput y\n",
+        "w = const f32 [4]\nx = input f32 [4]\nr = add w %d\ny = sub x r\noutput y\n"};
+    stage s = set_up_on("cpu");
+    float *w = (float *)s.memory->bytes, *y = (float *)(s.memory->bytes + (2 << 14));
+    uint64_t before = counter("folds");
+    for (int i = 0; i < 4; i++) {
+        run_text(s, texts[i % 2], 3);
+        assert_true(*y == (i % 2 ? -3 : 3));
+    }
+    assert_int_equal(counter("folds") - before, 1);
+
+    expect_ok(rig_memory_before_write(s.memory, (rig_range){0, 4}, &last_why));
+    *w = 10;
+    for (int i = 0; i < 2; i++) {
+        run_text(s, texts[i], 3);
+        assert_true(*y == (i ? -13 : 13));
+    }
+    assert_int_equal(counter("folds") - before, 2);
+
+    run_text(s, texts[0], 5);
+    assert_true(*y == 15);
+    run_text(s, texts[1], 3);
+    assert_true(*y == -13);
+    assert_int_equal(counter("folds") - before, 3);
+    tear_down(s);
 }
 
 TEST(a_store_that_gains_gaps_when_bound_again_keeps_what_is_in_them) {

@@ -128,7 +128,7 @@ int main(int argc, char **argv) {
         n_failures += once.has_failed;
         // After a failure the next attempt has plenty, so only what carried on can go differently.
         if (!once.has_failed)
-            try_in_child(nth, true, &usual, &n_faults);
+            n_failures += try_in_child(nth, true, &usual, &n_faults).has_failed;
     }
     printf("{\"requests\": %d, \"failures\": %d}\n", nth - 1, n_failures);
     return n_faults > 0;

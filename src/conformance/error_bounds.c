@@ -138,7 +138,7 @@ static rig_tensor *score_error(analysis *s, const rig_node *node) {
     int64_t length = node->src[0]->shape[0];
     rig_tensor *sizes = mean_of_rows(s, call(s, RIG_FN_MUL, seen, magnitude(s, q)));
     return summing_error(
-        s, with(s, RIG_FN_MUL, sizes, fabs(node->params.score.scale) * (double)length), length);
+        s, with(s, RIG_FN_MUL, sizes, fabsf(node->params.score.scale) * (double)length), length);
 }
 
 // No op squares the probabilities. So the terms' norm is estimated, for a whole row, by attending

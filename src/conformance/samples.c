@@ -140,8 +140,8 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
         for (int i = 0; i < type->block_length; i++)
             values[i] = use.is_mask ? mask_element(tensor, done + i, seed)
                                     : magnitude * (centre + rig_random_float(seed));
-        if (is_spoilt)
-            values[0] = spoilt(tensor, done, values[0]);
+        for (int i = 0; i < type->block_length && is_spoilt; i++)
+            values[i] = spoilt(tensor, done + i, values[i]);
         rig_encode(tensor->type, values, block, type->block_length);
     }
 }

@@ -67,7 +67,8 @@ static rig_status run_inexactly(void *device, const rig_region *region, void *pr
 static void fill(const rig_graph *graph, const rig_value *value, char *bytes) {
     const rig_tensor *tensor = value->whole;
     float sign = strcmp(tensor->name, "odd") == 0 ? -1 : 1;
-    rig_fill_sample(graph, value, strcmp(tensor->name, "y") != 0, &(uint64_t){value->id}, bytes);
+    float magnitude = strcmp(tensor->name, "y") == 0 ? 0 : 1;
+    rig_fill_sample(graph, value, magnitude, &(uint64_t){value->id}, bytes);
     if (sign > 0 && strcmp(tensor->name, "even") != 0)
         return;
     int64_t length = tensor->shape[0];

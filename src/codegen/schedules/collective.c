@@ -46,7 +46,7 @@ static void put(rig_kernel *k, const partials *p, val partial, const val *values
 
 // Combines partials `first`, `first + step` and so on, below `end`.
 static void collect(rig_kernel *k, const partials *p, val first, val end, uint32_t step, val *out) {
-    val totals[RIG_MOST_COMBINED];
+    val totals[RIG_MOST_COMBINED] = {0};
     for (uint32_t i = 0; i < p->count; i++)
         totals[i] = variable(k, as_float(k, load_shared(k, p->array, place(k, first, i))));
     FOR(k, partial, add_n(k, first, step), end, word(k, step)) {

@@ -6,6 +6,7 @@
 #include "codegen/cache_file.h"
 #include "codegen/kernels.h"
 #include "codegen/lower.h"
+#include "codegen/packing.h"
 #include "codegen/probes.h"
 #include "codegen/troubles.h"
 
@@ -43,7 +44,7 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
     RIG_TRY(gpu->api->upload(gpu, (rig_address){gpu->status, 0}, zeros, sizeof zeros, why));
 
     describe_device(gpu, model, info);
-    info->own_memory = info->lost_in_fork = true;
+    info->own_memory = info->lost_in_fork = info->binds_scalars = true;
     info->max_block_size = gpu->limits.allocation_size & ~(size_t)0xffff;
 
     // Joined matmuls get results that do not overlap, so they need no barriers between them.
@@ -132,6 +133,16 @@ void rig_gpu_free(void *device, void *block) {
         gpu->api->free(gpu, block);
 }
 
+static size_t size_when_packed(const rig_gpu *gpu, const rig_tensor *weight) {
+    rig_packing packing = rig_packing_of(weight, gpu->limits.binding_size);
+    size_t size = 0;
+    for (int part = 0; part < packing.n_parts; part++) {
+        rig_tensor rows = rig_packed_part(weight, &packing, part);
+        size += rig_packed_size(&rows);
+    }
+    return size;
+}
+
 // Whoever names a GPU wants it used, so the offer has no price.
 bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
     const rig_gpu *gpu = device;
@@ -144,5 +155,6 @@ bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_wh
     if (rig_lower(&lowering) != RIG_OK)
         return false;
     offer->layout = lowering.wants_packing;
+    offer->packed_own_size = lowering.wants_packing ? size_when_packed(gpu, node->src[0]) : 0;
     return true;
 }

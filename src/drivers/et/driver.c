@@ -13,7 +13,7 @@ static void describe_card(const rig_et_device *device, rig_device_info *info) {
     int n_shires = __builtin_popcount(device->shire_mask);
     snprintf(info->description, sizeof info->description, "%s, %d shire%s%s",
              device->properties.name, n_shires, n_shires > 1 ? "s" : "", clock);
-    info->own_memory = info->lost_in_fork = true;
+    info->own_memory = info->lost_in_fork = info->binds_scalars = true;
     info->joins_matmuls = true; // side by side in the list, they need no barrier between them
     info->automatic = !device->properties.is_simulated;
     // As others have published for cards: a launch that is waited for, and PCIe.

@@ -24,6 +24,14 @@ static size_t panel_size(const rig_tensor *w) {
     return et_panel_offset(rig_et_layout_for(w->type), w->shape[0]);
 }
 
+static int64_t panel_count(const rig_tensor *w) {
+    return rig_divide_up(w->shape[1], ET_PANEL) * w->shape[2] * w->shape[3];
+}
+
+size_t rig_et_packed_size(const rig_tensor *w) {
+    return panel_count(w) * panel_size(w);
+}
+
 et_operand rig_et_packed_operand(const rig_node *node) {
     const rig_tensor *w = node->src[0];
     et_operand x = rig_et_operand(w);
@@ -226,11 +234,11 @@ static rig_status send_panels(rig_context *context, const rig_tensor *w, int64_t
 
 rig_status rig_et_pack(rig_et_device *device, rig_context *context, const rig_tensor *w,
                        rig_et_block **out_block, rig_why *why) {
-    int64_t n_panels = rig_divide_up(w->shape[1], ET_PANEL) * w->shape[2] * w->shape[3];
+    int64_t n_panels = panel_count(w);
     rig_et_block *block = *out_block = NULL;
     if (w->type == RIG_TYPE_F16 && would_lose_subnormals(w))
         return RIG_OK;
-    RIG_TRY(rig_et_block_new(device, n_panels * panel_size(w), &block, why));
+    RIG_TRY(rig_et_block_new(device, rig_et_packed_size(w), &block, why));
     rig_status status = n_panels > 0 ? send_panels(context, w, n_panels, block, why) : RIG_OK;
     if (status != RIG_OK) {
         rig_et_block_free(block);

@@ -168,8 +168,10 @@ bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why
         !are_addressable(node->arg, node->n_args, why) ||
         !are_addressable((rig_tensor *[]){node->dst, node->rows}, 2, why))
         return false;
-    if (node->op == RIG_OP_MATMUL && is_packed_weight(node->src[0]))
+    if (node->op == RIG_OP_MATMUL && is_packed_weight(node->src[0])) {
         offer->layout = rig_et_layout_for(node->src[0]->type);
+        offer->packed_own_size = rig_et_packed_size(node->src[0]);
+    }
     return true;
 }
 

@@ -69,12 +69,12 @@ static void count_split(const ggml_graph *graph, bool is_beside_us) {
 
 static int compute_beside_us(ggml_backend *backend, ggml_graph *graph) {
     count_split(graph, true);
-    return watched(device_of(backend))->compute(backend, graph);
+    return atomic_load(&watched(device_of(backend))->compute)(backend, graph);
 }
 
 static int compute_apart(ggml_backend *backend, ggml_graph *graph) {
     count_split(graph, false);
-    return watched(device_of(backend))->compute(backend, graph);
+    return atomic_load(&watched(device_of(backend))->compute)(backend, graph);
 }
 
 static ggml_backend *init_backend(ggml_device *device, const char *params) {

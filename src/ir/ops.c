@@ -27,8 +27,10 @@ static const char *const glu_kinds[] = {"plain", "limited", "shifted", NULL};
 static const char *const rope_kinds[] = {"adjacent",    "halves",     "sections",
                                          "interleaved", "restarting", NULL};
 
-static const rig_attribute matmul[] = {
-    INT("precise", matmul.precise), INT("bits", matmul.bits), {0}};
+static const rig_attribute matmul[] = {INT("precise", matmul.precise),
+                                       INT("bits", matmul.bits),
+                                       INT("f32_sums", matmul.f32_sums),
+                                       {0}};
 static const rig_attribute score[] = {FLOAT("scale", score.scale, 1),
                                       FLOAT("max_bias", score.max_bias, 0),
                                       FLOAT("softcap", score.softcap, 0),

@@ -226,6 +226,18 @@ TEST(products_beyond_the_precision_of_f16_are_redone) {
     expect_accurate_product(device, w, x);
 }
 
+TEST(products_beyond_f16_are_what_a_declared_precision_gets) {
+    static const char *const declarations[] = {"f32_sums=1", "precise=1", "bits=32"};
+    rig_device *device = tested_gpu();
+    for (size_t i = 0; i < RIG_COUNT_OF(declarations); i++) {
+        char text[128];
+        snprintf(text, sizeof text,
+                 "w = const f16 [64,8]\nx = input f32 [64,6]\ny = matmul w x %s\noutput y\n",
+                 declarations[i]);
+        expect_matches_reference(on_device(device, text), 1e-12);
+    }
+}
+
 TEST(it_keeps_one_sequences_overflow_from_the_others) {
     rig_device *device = tested_gpu();
     expect_hidden_cells_to_be_ignored(device, 1, "");

@@ -15,7 +15,7 @@ from accuracy_cases import FAMILIES
 from running import libggml, rig
 
 SEEDS = range(int(os.environ.get("ACCURACY_SEEDS", "1")))
-DEVICES = ["cpu", "cpu-portable", "ref", "vulkan", "opencl", "et-sim"]
+DEVICES = ["cpu", "cpu-portable", "ref", "vulkan", "vulkan-mali-g610", "opencl", "et-sim"]
 LONG_FAMILIES = ["long_rows", "other_matmuls"]
 
 
@@ -32,7 +32,10 @@ def is_quick(device, family):
     ],
 )
 def test_error_is_within_twice_stocks(llama, device, family):
-    env = gpus.find(device).env if device in gpus.DRIVERS else {}
+    clamp = "none"
+    if device.startswith("vulkan-"):  # a phone's clamp brings F16 arithmetic and integer dots
+        device, clamp = device.split("-", 1)
+    env = gpus.find(device).clamped(clamp).env if device in gpus.DRIVERS else {}
     if device.startswith("cpu-"):
         device, env["OUTRIGGER_CPU"] = device.split("-")
     command = sys.executable, Path(__file__).with_name("accuracy.py"), libggml(llama), family
@@ -42,4 +45,6 @@ def test_error_is_within_twice_stocks(llama, device, family):
     if device == "et-sim" and not seen["passed"]:
         pytest.skip(f"et runs no {family}")
     assert seen["passed"] and result.ran_whole_on(device)
-    assert device == "et-sim" or not seen["declined"]
+    # The 50 million elements are more than one of lavapipe's bindings holds.
+    too_large = {"sum", "mean"} if (device, family) == ("vulkan", "long_rows") else set()
+    assert device == "et-sim" or set(seen["declined"]) == too_large

@@ -15,7 +15,7 @@ build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
 .PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
-	bench-arm op-table lint format clean
+	bench-change bench-arm op-table lint format clean
 
 all:
 	@tools/need-packages build-essential cmake
@@ -77,6 +77,9 @@ bench: python
 
 bench-cpu: all python
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+
+bench-change: all python
+	@PYTHONPATH=tools $(PYTHON) bench/change.py $(ARGS)
 
 bench-arm: python
 	@tools/need-packages build-essential cmake qemu-user g++-aarch64-linux-gnu \

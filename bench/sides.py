@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cache import Unavailable
-from outrigger import through
+from outrigger import BUILD, through
 
 Command = list[str | Path]
 
@@ -18,11 +18,12 @@ Command = list[str | Path]
 class Side:
     name: str
     settings: tuple[str, ...]  # as llama-bench's options; each row keeps to its best
+    build: Path | None = None  # of Outrigger, if this side uses it
 
 
 FLASH_ON, FLASH_OFF = "-fa 1", "-fa 0"
 STOCK = Side("stock", (FLASH_ON, FLASH_OFF))
-OURS = Side("outrigger", STOCK.settings)
+OURS = Side("outrigger", STOCK.settings, BUILD)
 IK = Side("ik", tuple(f"{flash} -rtr {repack}" for repack in (1, 0) for flash in STOCK.settings))
 
 
@@ -66,11 +67,13 @@ def run_measured(command: Command) -> Run:
 
 def run_as(side: Side, command: Command, device: str = "cpu") -> Run:
     """For Outrigger, also reads its report to see that the cpu driver did the work."""
-    if side != OURS:
+    if not side.build:
         return run_measured(command)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
-        run = run_measured(through("--device", device, "--report", path) + command)
+        run = run_measured(
+            through("--device", device, "--report", path, build=side.build) + command
+        )
         report = json.loads(path.read_text())
     workers = {name for name, count in report["nodes"].items() if count}
     if workers - {"host"} != {"cpu"}:

@@ -20,7 +20,7 @@ import models
 import video
 from make_model import SHAPES, Decoder
 from outrigger import BUILD
-from sides import FLASH_ON, IK, OURS, STOCK, Command, Run, Side, ik_program, run_as, run_measured
+from sides import FLASH_ON, IK, STOCK, Command, Run, Side, ik_program, run_as, run_measured
 
 Figures = dict[str, float]
 MILLISECONDS = "ms"
@@ -185,5 +185,5 @@ class FirstToken:
         command: Command = [hosts.native_llama() / "llama-completion", "-m", self.model.path()]
         options = "-p Hello -n 1 -c 2048 --temp 0 --ignore-eos --no-display-prompt -no-cnv"
         command += f"{options} {setting} -t {threads}".split()
-        run = run_as(side, command, default_device() if side == OURS else "cpu")
+        run = run_as(side, command, default_device() if side.build else "cpu")
         return median_time(run, [1e3 * run.seconds_to_output])

@@ -10,6 +10,6 @@ COMMAND = BUILD / "bin" / "outrigger"
 PLUGIN = BUILD / "lib" / "libggml-outrigger.so"
 
 
-def through(*options: str | Path) -> list[str | Path]:
+def through(*options: str | Path, build: Path = BUILD) -> list[str | Path]:
     """The words to put in front of a command."""
-    return [COMMAND, "run", *options, "--"]
+    return [build / "bin" / "outrigger", "run", *options, "--"]

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/pages.h"
 #include "base/util.h"
+#include "ggml/footprint.h"
 #include "ggml/plugin.h"
 
 #include <string.h>
@@ -20,7 +21,7 @@ static rig_memory *memory_of(const ggml_buffer *buffer) {
 }
 
 rig_memory *rig_buffer_memory(const rig_ggml_device *owner, const ggml_buffer *buffer) {
-    return buffer && type_of(buffer) == owner->buffer_type ? memory_of(buffer) : NULL;
+    return buffer && rig_owns_buffer_type(owner, type_of(buffer)) ? memory_of(buffer) : NULL;
 }
 
 static void free_buffer(ggml_buffer *buffer) {
@@ -85,7 +86,8 @@ static void get_tensor(ggml_buffer *buffer, const ggml_tensor *tensor, void *dat
     }
 }
 
-ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size) {
+static ggml_buffer *new_buffer(ggml_buffer_type *type, void *bytes, size_t size) {
+    const rig_ggml_device *owner = owner_of(type);
     rig_memory *memory;
     rig_why why;
     rig_status status = rig_memory_new(owner->device, bytes, size, &memory, &why);
@@ -102,7 +104,16 @@ ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size) {
                                 [5] = {(ggml_slot)get_tensor}}};
     bool has_2d_copies = rig_host.layout.buffer_slots >= 11;
     slots.words[has_2d_copies ? 9 : 7].slot = (ggml_slot)clear;
-    return rig_host.backend_buffer_init(owner->buffer_type, slots, memory, size);
+    return rig_host.backend_buffer_init(type, slots, memory, size);
+}
+
+static bool packs_in_own_memory(const rig_device *device) {
+    return device->info.own_memory && device->driver->pack;
+}
+
+ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size) {
+    bool is_exact = packs_in_own_memory(owner->device);
+    return new_buffer(is_exact ? owner->exact_buffer_type : owner->buffer_type, bytes, size);
 }
 
 static const char *get_name(ggml_buffer_type *type) {
@@ -110,7 +121,7 @@ static const char *get_name(ggml_buffer_type *type) {
 }
 
 static ggml_buffer *alloc_buffer(ggml_buffer_type *type, size_t size) {
-    return rig_buffer_new(owner_of(type), NULL, size);
+    return new_buffer(type, NULL, size);
 }
 
 static size_t get_alignment(ggml_buffer_type *type) {
@@ -123,6 +134,10 @@ static size_t get_max_size(ggml_buffer_type *type) {
     return limit ? limit : SIZE_MAX;
 }
 
+static size_t get_alloc_size(ggml_buffer_type *type, const ggml_tensor *tensor) {
+    return rig_footprint_of(owner_of(type)->device, tensor);
+}
+
 void rig_buffer_type_init(rig_ggml_device *owner) {
     ggml_word *words = owner->buffer_type;
     int after_alloc = rig_host.layout.api >= 3 ? 3 : 2;
@@ -131,4 +146,7 @@ void rig_buffer_type_init(rig_ggml_device *owner) {
     words[after_alloc].slot = (ggml_slot)get_alignment;
     words[after_alloc + 1].slot = (ggml_slot)get_max_size;
     words[rig_host.layout.buffer_type_slots].pointer = owner;
+    memcpy(owner->exact_buffer_type, words, sizeof owner->exact_buffer_type);
+    if (packs_in_own_memory(owner->device))
+        words[after_alloc + 2].slot = (ggml_slot)get_alloc_size;
 }

@@ -1,5 +1,6 @@
 // A device as ggml sees it: a GPU that accepts whatever the host's CPU backend does.
 #include "ggml/fit.h"
+#include "ggml/footprint.h"
 #include "ggml/host_pools.h"
 #include "ggml/host_work.h"
 #include "ggml/import.h"
@@ -22,6 +23,8 @@ static void get_memory(ggml_device *device, size_t *out_free, size_t *out_total)
     rig_device_memory(own(device)->device, out_free, out_total);
     if (!own(device)->device->info.own_memory)
         *out_free = *out_total;
+    else
+        *out_free = rig_room_for_host(*out_free);
 }
 
 // llama.cpp may pass over an integrated GPU, and gives an accelerator no layers.
@@ -64,7 +67,7 @@ static bool supports_op(ggml_device *device, const ggml_tensor *node) {
 
 // Accepting the host's buffers would also attract the layers that the user left on the CPU.
 static bool supports_buft(ggml_device *device, ggml_buffer_type *type) {
-    return type == own(device)->buffer_type;
+    return rig_owns_buffer_type(own(device), type);
 }
 
 void rig_ggml_device_init(rig_ggml_device *self, ggml_registry *registry, int index) {

@@ -11,6 +11,9 @@
 typedef struct rig_ggml_device {
     ggml_device ggml; // first, so that a pointer to it is a pointer to the whole
     ggml_buffer_type buffer_type[GGML_MOST_SLOTS];
+    // For the host's memory, on a device whose usual type asks for more than a tensor's own bytes.
+    // ggml would abort on finding that the last tensor of a mapped file had no room for that.
+    ggml_buffer_type exact_buffer_type[GGML_MOST_SLOTS];
     rig_device *device;
     const rig_settings *settings;
     struct rig_backend *_Atomic resting; // the last that was freed, kept for its plans
@@ -21,7 +24,13 @@ typedef struct rig_ggml_device {
 void rig_ggml_device_init(rig_ggml_device *self, ggml_registry *registry, int index);
 
 void rig_buffer_type_init(rig_ggml_device *owner);
-// With NULL `bytes` the buffer has its own. Says why and returns NULL on failure.
+
+static inline bool rig_owns_buffer_type(const rig_ggml_device *owner,
+                                        const ggml_buffer_type *type) {
+    return type == owner->buffer_type || type == owner->exact_buffer_type;
+}
+
+// Wraps the host's `bytes`. Says why and returns NULL on failure.
 ggml_buffer *rig_buffer_new(rig_ggml_device *owner, void *bytes, size_t size);
 // NULL unless the buffer is one of `owner`'s.
 rig_memory *rig_buffer_memory(const rig_ggml_device *owner, const ggml_buffer *buffer);

@@ -37,7 +37,8 @@ def test_a_filling_cache_changes_only_the_metadata(gpu, llama, tiny):
 def test_the_host_is_told_what_memory_other_programs_leave(gpu, llama):
     env = gpu.validated().watched(SPARE_MIB=77).env
     result = rig(llama / "llama-bench", "--list-devices", device="vulkan", env=env)
-    assert re.search(r"RIG0: .* 77 MiB free", result.out + result.err)
+    offered = int(77 - 77 / 32 - 32)  # the rest is kept for scratch
+    assert re.search(rf"RIG0: .* {offered} MiB free", result.out + result.err)
     assert "Validation" not in result.out
 
 

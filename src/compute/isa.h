@@ -95,6 +95,7 @@ static inline rig_cache_rows rig_float_rows(const float *first, int64_t length) 
 typedef struct rig_short_group {
     _Alignas(32) int16_t codes[RIG_GROUP];
     float scale;
+    float ordinary_share;     // of its squares, from the elements within twice their root mean
     float squared_block_sums; // added over its blocks of 32
 } rig_short_group;
 

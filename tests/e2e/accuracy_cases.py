@@ -300,6 +300,7 @@ COMMON_TYPES = [Type.F32, Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0, Type.Q4_K, 
 
 def matmuls(rng):
     yield from matmuls_of(rng, COMMON_TYPES)
+    yield from large_common_part(rng)
     # One row of weights uses the large activation. Its results must not vouch for the others'.
     w, x = data.normal(rng, (64, 512)), data.normal(rng, (40, 512))
     w[:, 7], w[0, 7], x[:, 7] = 0, 1, 3000
@@ -310,6 +311,21 @@ def matmuls(rng):
         case.reference.T,
         PRODUCT_FLOOR,
     )
+
+
+def large_common_part(rng):
+    """Keys share a large element, so every score has a part that the softmax takes away."""
+    for signs, in_queries in (([1], 1), ([1], 600), ([1, -1], 600)):
+        w, x = data.normal(rng, (64, 64)), data.normal(rng, (40, 64)) / 8
+        w[:, 9], x[:, 9] = 512 * rng.choice(signs, 64), in_queries / 8
+        case = matmul(f"common part {signs} {in_queries}", Stored(w, Type.F16), Stored(x))
+        yield Case(
+            case.name,
+            lambda g, case=case: g.op("soft_max", case.build(g)),
+            softmax(case.reference),
+            16 * PRODUCT_FLOOR,  # 64 additions in F32 move the largest scores by half of that
+            "all",
+        )
 
 
 def other_matmuls(rng):

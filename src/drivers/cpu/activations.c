@@ -43,20 +43,25 @@ typedef struct preparation {
     int64_t rows_per_task;
 } preparation;
 
-// Quantised weights are widened without dither, so equal ones in a block all err the same way.
-// Those errors add up where over half of the activations' squares come from their blocks' means,
-// and such a row counts as that much longer.
 static float squared_length(const rig_activations *activations, const char *first,
                             int64_t group_stride) {
-    float squares = 0, of_sums = 0;
+    float squares = 0, ordinary = 0, of_sums = 0;
     for (int64_t done = 0; done < activations->x->shape[0]; done += RIG_GROUP) {
         const rig_short_group *group = (const void *)(first + done / RIG_GROUP * group_stride);
         float length = group->scale * RIG_FULL_LENGTH;
         squares += length * length;
+        ordinary += length * length * group->ordinary_share;
         of_sums += group->squared_block_sums;
     }
-    return squares +
-           (activations->meets_widened_weights ? 2 * fmaxf(0, of_sums - 16 * squares) : 0);
+    // Beside a few huge elements, F16 keeps the digits of the rest, which may be all that matters
+    // however large the results are. So such a row fails every check.
+    if (activations->meets_float_weights && squares > 200 * ordinary)
+        return INFINITY;
+    // Quantised weights are widened without dither, so equal ones in a block all err the same way.
+    // Those errors add up where over half of the squares come from the blocks' means.
+    if (activations->meets_quantised_weights && of_sums > 16 * squares)
+        return squares + 2 * (of_sums - 16 * squares);
+    return squares;
 }
 
 static void prepare_row(const rig_activations *activations, rig_job *job, int64_t number,

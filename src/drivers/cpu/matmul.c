@@ -195,7 +195,8 @@ static void add_member(product *p, const rig_node *node) {
     if (may_pack && kernel->panel_form == RIG_SHORTS) {
         const rig_matmul_kernel *exact = p->job->isa->matmul_kernel(node->src[0]->type, true);
         p->activations.wants[RIG_FLOATS] = true;
-        p->activations.meets_widened_weights |= rig_is_quantised(node->src[0]->type);
+        p->activations.meets_float_weights |= rig_is_float(node->src[0]->type);
+        p->activations.meets_quantised_weights |= rig_is_quantised(node->src[0]->type);
         p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)exact->panel_size);
     }
 }

@@ -43,8 +43,9 @@ void ISA(raise_scales)(const void *panels, int n_panels, float *largest_scales) 
 // A result's variance is at most PRODUCT_VARIANCE times the squared lengths of its row of
 // activations and of its weights' longest group. Its bar is the least square that can bear that.
 //
-// A row passes if its squares together reach their bars, which bounds its RMS error. A quarter of
-// them must also each reach their own, so that a few large results cannot vouch for the rest.
+// A row passes if its squares together reach their bars, which bounds its RMS error. Its mean does
+// not count, since a softmax or a norm may take that away. A quarter of the squares must also each
+// reach their own bar, so that a few large results cannot vouch for the rest.
 int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
                            const float *largest_scales, int width, int *out_rows) {
     enum { VECTORS = RIG_TILE_WIDTH / LANES };
@@ -58,18 +59,19 @@ int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
         all_bars += bars[v] = length * length;
         n_rounded += __builtin_popcount(_mm256_movemask_ps((vf)(length > 0.F)));
     }
-    float total_bar = vf_sum(all_bars);
+    float total_bar = vf_sum(all_bars), share = 1 / (float)rig_max(n_rounded, 1);
     int n_inexact = 0;
     for (int64_t r = 0; r < n_rows; r++) {
         float factor = squares[r] * (PRODUCT_VARIANCE / (TOLERANCE * TOLERANCE));
-        vf sum = {0};
+        vf sum = {0}, sum_of_squares = {0};
         vi n_above = {0};
         UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
             vf result = (vf)((vi)vf_load(tile + r * RIG_TILE_WIDTH + v * LANES) & exists[v]);
-            sum += result * result;
+            sum += result;
+            sum_of_squares += result * result;
             n_above -= result * result > bars[v] * factor;
         }
-        float total = vf_sum(sum);
+        float plain = vf_sum(sum), total = vf_sum(sum_of_squares) - plain * plain * share;
         bool is_exact = total >= total_bar * factor && total < INFINITY &&
                         (4 * (int)vf_sum(vf_from_ints(n_above)) >= n_rounded || factor == 0);
         out_rows[n_inexact] = (int)r;

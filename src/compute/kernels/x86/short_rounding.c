@@ -93,6 +93,16 @@ void ISA(round_group)(const float *x, int length, void *group) {
     out->scale = size * (1 / RIG_FULL_LENGTH);
     vf block_sums = sum_each(blocks);
     out->squared_block_sums = vf_sum(block_sums * block_sums);
+
+    __m256i ordinary = {0};
+    __m256i limit = _mm256_set1_epi16(
+        (short)fminf(2 * RIG_FULL_LENGTH / sqrtf((float)length), RIG_FULL_LENGTH));
+    for (int at = 0; at < length; at += SHORT_LANES) {
+        __m256i codes = load_256(out->codes + at);
+        ordinary = add_short_products(ordinary, codes,
+                                      codes & _mm256_cmpgt_epi16(limit, _mm256_abs_epi16(codes)));
+    }
+    out->ordinary_share = vf_sum(vf_from_ints((vi)ordinary)) / (RIG_FULL_LENGTH * RIG_FULL_LENGTH);
 }
 
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, short_panel *panel) {

@@ -1,6 +1,7 @@
 #include "codegen/lower.h"
 
 #include "base/types.h"
+#include "codegen/packing.h"
 #include "codegen/schedules/schedules.h"
 
 static rig_status (*const lowerers[RIG_OP_COUNT])(rig_lowering *) = {
@@ -34,8 +35,13 @@ rig_status rig_lower(rig_lowering *lowering) {
     const rig_node *node = lowering->node;
     if (node->op >= RIG_OP_COUNT || !lowerers[node->op])
         return rig_fail(lowering->why, RIG_UNSUPPORTED, "the GPU has no schedule for this op");
-    if (rig_elements(node->result) == 0)
+    if (rig_elements(node->result) == 0) {
+        // A prompt's first batches ask for no logits. Their weight must not get a plain copy too.
+        bool is_matmul = node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID;
+        lowering->wants_packing =
+            is_matmul && rig_packing_of(node->src[0], lowering->limits->binding_size).n_parts > 0;
         return RIG_OK;
+    }
     if (lowering->limits->is_last_resort && (node->rule || rig_has_packed_layout(node)))
         return rig_fail(lowering->why, RIG_UNSUPPORTED, "%s has failed on this device",
                         node->rule ? node->rule->provider : "a kernel like this one");

@@ -128,6 +128,9 @@ static vk_result find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use
             return VK_SUCCESS;
 
     size_t usual = rig_min(rig_max((int64_t)v->allocated, SMALLEST_CHUNK), USUAL_CHUNK);
+    // The newest chunk may stay nearly empty, and hosts are told to leave only this much for it.
+    size_t room = room_in(v, v->memory.types[type].heap);
+    usual = rig_min((int64_t)usual, (int64_t)(room / 64 + (8 << 20)));
     bool is_shared = needs.size < usual / 2 && use != RIG_FOR_READING;
     vk_result result = add_chunk(v, is_shared ? usual : needs.size, type, maps);
     if (result != VK_SUCCESS && is_shared)

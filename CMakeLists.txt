@@ -29,7 +29,7 @@ if(RIG_SANITIZE)
     add_compile_options(-fsanitize=${RIG_SANITIZE} -fno-sanitize-recover=all)
     add_link_options(-fsanitize=${RIG_SANITIZE})
 endif()
-include_directories(include)
+include_directories(include ${PROJECT_BINARY_DIR}/generated)
 
 find_package(Threads REQUIRED)
 

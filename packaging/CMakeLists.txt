@@ -13,13 +13,16 @@ install(FILES ${generated}/outriggerConfigVersion.cmake DESTINATION lib/cmake/ou
 configure_file(outrigger.pc.in outrigger.pc @ONLY)
 install(FILES ${generated}/outrigger.pc DESTINATION lib/pkgconfig)
 
-configure_file(outrigger.1.in outrigger.1 @ONLY)
+include(generate.cmake)
+generate_c(${PROJECT_BINARY_DIR}/generated/cli/commands.inc)
+generate_man_page(outrigger.1)
+generate_completions()
 install(FILES ${generated}/outrigger.1 DESTINATION share/man/man1)
 
-install(FILES completion/outrigger.bash DESTINATION share/bash-completion/completions
+install(FILES ${generated}/outrigger.bash DESTINATION share/bash-completion/completions
         RENAME outrigger)
-install(FILES completion/outrigger.zsh DESTINATION share/zsh/site-functions RENAME _outrigger)
-install(FILES completion/outrigger.fish DESTINATION share/fish/vendor_completions.d)
+install(FILES ${generated}/outrigger.zsh DESTINATION share/zsh/site-functions RENAME _outrigger)
+install(FILES ${generated}/outrigger.fish DESTINATION share/fish/vendor_completions.d)
 
 install(FILES ../README.md ../LICENSE DESTINATION share/doc/outrigger)
 install(DIRECTORY ../docs DESTINATION share/doc/outrigger)

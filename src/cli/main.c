@@ -4,167 +4,132 @@
 #include "base/variables.h"
 #include "cli/cli.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum {
-    DEVICE = 1,
-    PLACE = 2,
-    STRICT = 4,
-    REPORT = 8,
-    JSON = 16,
-    VERIFY = 32,
-    EXPLAIN = 64,
-    SAVE = 128
-};
-
-typedef struct option {
-    unsigned bit;
-    const char *name, *value, *variable, *help; // `value` is NULL for a switch
-    size_t field;                               // in rig_arguments, if there is no variable
-} option;
-
-#define VARIABLE(name, help) "OUTRIGGER_" name, help, 0
-#define FIELD(name, help) NULL, help, offsetof(rig_arguments, name)
-
-static const option options[] = {
-    {DEVICE, "--device", "D",
-     VARIABLE("DEVICE", "auto (the default), a name from `outrigger devices`, or a driver's path")},
-    {PLACE, "--place", "cost|all",
-     VARIABLE("PLACE", "all: give D every node it can run, even if slower")},
-    {STRICT, "--strict", NULL, VARIABLE("STRICT", "for op tests: claim only what D itself runs")},
-    {VERIFY, "--verify", NULL,
-     VARIABLE("VERIFY", "recompute D's work on the CPU, and save the first that differs")},
-    {REPORT, "--report", "FILE", VARIABLE("REPORT", "write who ran how many nodes, as JSON")},
-    {JSON, "--json", NULL, FIELD(json, "devices: print JSON")},
-    {SAVE, "--save", NULL, FIELD(save, "keep the measured constants for D's cost model")},
-    {EXPLAIN, "--node", "NAME", FIELD(node, "tell one node's story")},
-    {EXPLAIN, "--what-if", "+OP,-OP",
-     FIELD(what_if, "predict the placement if a backend supported more or less")},
-    {EXPLAIN, "--backend", "NAME",
-     FIELD(backend, "the ggml backend to advise on; the first by default")},
-    {EXPLAIN, "--json", "FILE", FIELD(json, "explain: write everything as JSON")},
-    {EXPLAIN, "--html", "FILE", FIELD(html, "write a page that shows the graph")},
-    {EXPLAIN, "--trace", "FILE", FIELD(trace, "write a timeline for Perfetto")},
-};
-
 typedef struct command {
-    const char *name;
+    const char *name, *operands, *help;
     rig_command_fn *run;
-    unsigned options;
-    enum { NOTHING, MAYBE_A_FILE, A_FILE, A_COMMAND } takes;
-    const char *help;
 } command;
 
-static const command commands[] = {
-    {"run", rig_command_run, DEVICE | PLACE | STRICT | VERIFY | REPORT, A_COMMAND,
-     "Runs a llama.cpp or whisper.cpp program through Outrigger."},
-    {"explain", rig_command_explain, DEVICE | PLACE | EXPLAIN, A_COMMAND,
-     "Runs it, then says where each node ran and why. `--device none` leaves the plugin out."},
-    {"devices", rig_command_devices, JSON, NOTHING,
-     "Lists this machine's devices, and why any is absent."},
-    {"check", rig_command_check, DEVICE, MAYBE_A_FILE,
-     "Compares a device with the reference, on its suite or on a FILE from --verify; exits 1 if "
-     "any differs."},
-    {"bench", rig_command_bench, DEVICE | SAVE, NOTHING,
-     "Times the CPU's kernels against its ceilings, or a device's matmuls against the CPU's."},
-    {"compile", rig_command_compile, DEVICE | PLACE, A_FILE,
-     "Compiles a graph in text form (- for standard input), and prints the result with reasons."},
-};
+typedef struct flag {
+    unsigned commands;               // a bit for each that takes it
+    const char *name, *value, *help; // `value` is empty for a switch
+    const char *variable;
+    size_t field; // in rig_arguments, if there is no variable
+} flag;
+
+#include "cli/commands.inc"
+
+enum { N_FLAGS = RIG_COUNT_OF(flags), OPERAND = 1, FIRST_FLAG = 256 };
+
+static bool takes(const command *chosen, const flag *f) {
+    return f->commands >> (chosen - commands) & 1;
+}
 
 static void print_synopsis(FILE *to, const command *each) {
     int indent = fprintf(to, "outrigger %s", each->name), column = indent;
-    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++) {
-        if (each->options & o->bit && column > 76)
+    for (const flag *f = flags; f < flags + N_FLAGS; f++) {
+        if (!takes(each, f))
+            continue;
+        if (column > 76)
             column = fprintf(to, "\n%*s", indent, "");
-        if (each->options & o->bit)
-            column +=
-                fprintf(to, " [%s%s%s]", o->name, o->value ? " " : "", o->value ? o->value : "");
+        column += fprintf(to, " [%s%s%s]", f->name, *f->value ? " " : "", f->value);
     }
-    static const char *const operands[] = {"", " [FILE]", " FILE", " -- COMMAND..."};
-    fprintf(to, "%s\n    %s\n", operands[each->takes], each->help);
+    fprintf(to, "%s%s\n    %s\n", *each->operands ? " " : "", each->operands, each->help);
 }
 
 // Describes one command, or with NULL all of them.
 static void print_help(FILE *to, const command *only) {
-    for (const command *each = commands; each < commands + RIG_COUNT_OF(commands); each++)
+    for (const command *each = commands; each < commands + N_COMMANDS; each++)
         if (!only || each == only)
             print_synopsis(to, each);
-    if (!only)
-        fprintf(to, "outrigger --help | --version\n");
-    fprintf(to, "\n");
-    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
-        if (!only || only->options & o->bit)
-            fprintf(to, "  %-9s %s\n", o->name, o->help);
+    fprintf(to, "%s\n", only ? "" : "outrigger --help | --version\n");
+    for (const flag *f = flags; f < flags + N_FLAGS; f++)
+        if (!only || takes(only, f))
+            fprintf(to, "  %-9s %s\n", f->name, f->help);
     if (!only || only->run == rig_command_run)
         fprintf(to, "\nFor example: outrigger run -- llama-cli -m model.gguf\n");
 }
 
-static bool asks_for_help(const char *word) {
-    return strcasecmp(word, "--help") == 0 || strcasecmp(word, "-h") == 0;
-}
-
-static const option *find_option(const command *chosen, const char *word) {
-    const char *names[RIG_COUNT_OF(options) + 1] = {NULL};
-    char name[32];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+static bool refuse_flag(const command *chosen, char *word) {
+    const char *names[N_FLAGS + 1] = {NULL};
     int count = 0, distance;
-    for (const option *o = options; o < options + RIG_COUNT_OF(options); o++)
-        if (chosen->options & o->bit)
-            names[count++] = o->name;
-    const char *nearest = rig_nearest(name, names, &distance);
-    for (const option *o = options; distance == 0 && o < options + RIG_COUNT_OF(options); o++)
-        if (chosen->options & o->bit && o->name == nearest)
-            return o;
+    for (const flag *f = flags; f < flags + N_FLAGS; f++)
+        if (takes(chosen, f))
+            names[count++] = f->name;
+    word[strcspn(word, "=")] = '\0';
+    const char *nearest = rig_nearest(word, names, &distance);
     if (distance <= RIG_SLIP)
-        rig_log("%s has no option %s; the nearest is %s", chosen->name, name, nearest);
+        rig_log("%s has no option %s; the nearest is %s", chosen->name, word, nearest);
     else
-        rig_log("%s has no option %s; see `outrigger %s --help`", chosen->name, name, chosen->name);
-    return NULL;
+        rig_log("%s has no option %s; see `outrigger %s --help`", chosen->name, word, chosen->name);
+    return false;
 }
 
-// Gives NULL for a switch that is turned off.
-static rig_status read_value(const option *o, const char *typed, const char **out_value,
-                             rig_why *why) {
-    static char values[RIG_COUNT_OF(options)][PATH_MAX];
-    char *value = values[o - options];
+static rig_status set_flag(const flag *f, const char *typed, rig_arguments *arguments,
+                           rig_why *why) {
+    static char values[N_FLAGS][PATH_MAX];
+    char *value = values[f - flags];
     if (!rig_tidy(typed, value, PATH_MAX))
-        return rig_fail(why, RIG_INVALID, "the value of %s is over %d bytes long", o->name,
+        return rig_fail(why, RIG_INVALID, "the value of %s is over %d bytes long", f->name,
                         PATH_MAX - 1);
     bool is_on = true;
-    if (!o->value)
-        RIG_TRY(rig_choose_switch(o->name, value, &is_on, why));
+    if (!*f->value)
+        RIG_TRY(rig_choose_switch(f->name, value, &is_on, why));
     else if (!*value)
-        return rig_fail(why, RIG_INVALID, "%s needs a value, as in %s %s", o->name, o->name,
-                        o->value);
-    else if (strcmp(o->value, "FILE") == 0 && strcmp(value, "-") == 0)
+        return rig_fail(why, RIG_INVALID, "%s needs a value, as in %s %s", f->name, f->name,
+                        f->value);
+    else if (strcmp(f->value, "FILE") == 0 && strcmp(value, "-") == 0)
         return rig_fail(why, RIG_INVALID,
-                        "%s needs a file's name, since standard output is the command's", o->name);
-    else if (o->bit == PLACE)
-        RIG_TRY(rig_choose(o->name, value, rig_placements, &(int){0}, why));
-    *out_value = is_on ? value : NULL;
+                        "%s needs a file's name, since standard output is the command's", f->name);
+    else if (strcmp(f->name, "--place") == 0)
+        RIG_TRY(rig_choose(f->name, value, rig_placements, &(int){0}, why));
+    if (!f->variable)
+        *(const char **)((char *)arguments + f->field) = is_on ? value : NULL;
+    else if (setenv(f->variable, is_on ? value : "", 1) != 0)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to set %s", f->variable);
     return RIG_OK;
 }
 
-// Takes the option at **words and any value, leaving *words at the last word used.
-static bool take_option(const command *chosen, char ***words, rig_arguments *arguments) {
-    const option *o = find_option(chosen, **words);
-    if (!o)
-        return false;
-    const char *equals = strchr(**words, '='), *next = (*words)[1], *value;
-    const char *typed = equals ? equals + 1 : o->value ? "" : "1";
-    if (!equals && o->value && next && strncmp(next, "--", 2) != 0)
-        typed = *++*words;
+// Letter case, and _ for -, do not matter in an option's name.
+static void normalise(char *word) {
+    for (char *c = word; *word == '-' && *c && *c != '='; c++)
+        *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
+}
+
+// `found` and optarg are what getopt_long() made of `word`. Abbreviations are refused, since a
+// script that used one would break when an option was added.
+static bool take_flag(const command *chosen, int found, char *word, rig_arguments *arguments) {
+    int index = (found == ':' ? optopt : found) - FIRST_FLAG;
+    if (index < 0 || strcspn(word, "=") != strlen(flags[index].name))
+        return refuse_flag(chosen, word);
+    const char *typed = optarg ? optarg : "1";
+    if (found == ':' || (!strchr(word, '=') && strncmp(typed, "--", 2) == 0))
+        typed = "";
     rig_why why;
-    if (!rig_holds(read_value(o, typed, &value, &why), &why))
-        return false;
-    if (!o->variable)
-        memcpy((char *)arguments + o->field, &value, sizeof value);
-    return !o->variable || setenv(o->variable, value ? value : "", 1) == 0;
+    return rig_holds(set_flag(&flags[index], typed, arguments, &why), &why);
+}
+
+static int next_word(const command *chosen, int argc, char **argv) {
+    struct option known[N_FLAGS + 1] = {{0}}, *end = known;
+    for (int i = 0; i < N_FLAGS; i++)
+        if (takes(chosen, &flags[i]))
+            *end++ = (struct option){flags[i].name + 2,
+                                     *flags[i].value ? required_argument : optional_argument, NULL,
+                                     FIRST_FLAG + i};
+    optarg = NULL;
+    return getopt_long(argc, argv, "-:", known, NULL); // in order, and with no messages
+}
+
+static bool asks_for_help(const char *word) {
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
 }
 
 static void warn_of_misspellings(void) {
@@ -176,29 +141,39 @@ static void warn_of_misspellings(void) {
     free(list);
 }
 
-static int run_command(const command *chosen, char **words) {
+static bool take_file(const command *chosen, const char *word, rig_arguments *arguments) {
+    bool has_room = strstr(chosen->operands, "FILE") && !arguments->file;
+    if (!has_room)
+        rig_log("%s does not take '%s'; see `outrigger %s --help`", chosen->name, word,
+                chosen->name);
+    arguments->file = word;
+    return has_room;
+}
+
+// argv[0] is the command's name.
+static int run_command(const command *chosen, int argc, char **argv) {
     rig_arguments arguments = {0};
-    for (bool options_ended = false; *words; words++) {
-        bool is_option = !options_ended && (*words)[0] == '-' && (*words)[1];
-        if (is_option && strcmp(*words, "--") == 0) {
-            options_ended = true;
-        } else if (is_option && asks_for_help(*words)) {
+    bool takes_command = strstr(chosen->operands, "COMMAND") != NULL;
+    char **rest = argv + 1;
+    for (optind = 0; *rest; rest = argv + optind) {
+        normalise(*rest);
+        if (asks_for_help(*rest)) {
             print_help(stdout, chosen);
             return 0;
-        } else if (is_option) {
-            if (!take_option(chosen, &words, &arguments))
-                return RIG_EXIT_USAGE;
-        } else if (chosen->takes == A_COMMAND) {
-            break;
-        } else if (chosen->takes != NOTHING && !arguments.file) {
-            arguments.file = *words;
-        } else {
-            rig_log("%s does not take '%s'; see `outrigger %s --help`", chosen->name, *words,
-                    chosen->name);
-            return RIG_EXIT_USAGE;
         }
+        int found = next_word(chosen, argc, argv);
+        if (found == -1 || (found == OPERAND && takes_command)) {
+            rest += found == -1; // past the --
+            break;
+        }
+        if (found == OPERAND ? !take_file(chosen, *rest, &arguments)
+                             : !take_flag(chosen, found, *rest, &arguments))
+            return RIG_EXIT_USAGE;
     }
-    arguments.rest = words;
+    for (; !takes_command && *rest; rest++)
+        if (!take_file(chosen, *rest, &arguments))
+            return RIG_EXIT_USAGE;
+    arguments.rest = rest;
     warn_of_misspellings();
     return chosen->run(&arguments);
 }
@@ -208,18 +183,19 @@ static int obey(int argc, char **argv) {
         print_help(stderr, NULL);
         return RIG_EXIT_USAGE;
     }
+    normalise(argv[1]);
     if (asks_for_help(argv[1]) || strcasecmp(argv[1], "help") == 0) {
         print_help(stdout, NULL);
         return 0;
     }
-    if (strcasecmp(argv[1], "--version") == 0) {
+    if (strcmp(argv[1], "--version") == 0) {
         puts("outrigger " RIG_VERSION);
         return 0;
     }
-    const char *names[RIG_COUNT_OF(commands) + 1] = {NULL};
-    for (size_t i = 0; i < RIG_COUNT_OF(commands); i++) {
+    const char *names[N_COMMANDS + 1] = {NULL};
+    for (int i = 0; i < N_COMMANDS; i++) {
         if (strcasecmp(argv[1], commands[i].name) == 0)
-            return run_command(&commands[i], argv + 2);
+            return run_command(&commands[i], argc - 1, argv + 1);
         names[i] = commands[i].name;
     }
     rig_why why = {"the command is missing; see `outrigger --help`"};

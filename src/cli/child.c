@@ -1,6 +1,6 @@
 #include "cli/child.h"
 
-#include "cli/bystander.h"
+#include "cli/sentinel.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,11 +45,11 @@ static void discard(const sigset_t *signals) {
 
 // A child must not get one signal twice, since many take the second as an order to give up their
 // clean shutdown.
-static void pass_on(const siginfo_t *info, pid_t child, rig_bystander *bystander) {
+static void pass_on(const siginfo_t *info, pid_t child, rig_sentinel *sentinel) {
     // The terminal signals its whole group, but it hangs up on the session's leader alone.
     bool is_from_terminal =
         info->si_code > 0 && !(info->si_signo == SIGHUP && getsid(0) == getpid());
-    bool is_shared = rig_bystander_heard(bystander, info->si_signo);
+    bool is_shared = rig_sentinel_heard(sentinel, info->si_signo);
     if (is_shared) { // `timeout` signals us first, and then again with the group
         sigset_t same;
         sigemptyset(&same);
@@ -62,15 +62,15 @@ static void pass_on(const siginfo_t *info, pid_t child, rig_bystander *bystander
 }
 
 static int await(pid_t child, const sigset_t *awaited) {
-    rig_bystander bystander;
-    rig_bystander_start(&bystander);
+    rig_sentinel sentinel;
+    rig_sentinel_start(&sentinel);
     int status = -1;
     while (waitpid(child, &status, WNOHANG) == 0) {
         siginfo_t info;
         if (sigwaitinfo(awaited, &info) > 0 && info.si_signo != SIGCHLD)
-            pass_on(&info, child, &bystander);
+            pass_on(&info, child, &sentinel);
     }
-    rig_bystander_stop(&bystander);
+    rig_sentinel_stop(&sentinel);
     return status;
 }
 

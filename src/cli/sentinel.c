@@ -1,4 +1,4 @@
-#include "cli/bystander.h"
+#include "cli/sentinel.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -11,7 +11,8 @@
 
 enum { MOST_MILLISECONDS = 100 };
 
-// It is another program, or a signal sent to every `outrigger` by name would reach it too.
+// The sentinel is another program, not a fork, or `killall outrigger` and `pkill -f outrigger`
+// would signal it as well, and the child would never hear of them.
 static pid_t spawn_reader(int input) {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -32,9 +33,9 @@ static pid_t spawn_reader(int input) {
     return has_started ? process : 0;
 }
 
-void rig_bystander_start(rig_bystander *self) {
+void rig_sentinel_start(rig_sentinel *self) {
     int channel[2];
-    *self = (rig_bystander){0};
+    *self = (rig_sentinel){0};
     if (pipe2(channel, O_CLOEXEC) != 0)
         return;
     self->process = spawn_reader(channel[0]);
@@ -44,7 +45,7 @@ void rig_bystander_start(rig_bystander *self) {
         close(channel[1]);
 }
 
-void rig_bystander_stop(rig_bystander *self) {
+void rig_sentinel_stop(rig_sentinel *self) {
     if (!self->process)
         return;
     kill(self->process, SIGKILL);
@@ -68,15 +69,16 @@ static uint64_t pending_for(pid_t process) {
     return pending;
 }
 
-// Only its own process can clear a pending signal. The two overlap, so that none is missed.
-static void replace(rig_bystander *self) {
-    rig_bystander old = *self;
-    rig_bystander_start(self);
+// A pending signal cannot be cleared from outside, so a sentinel that has one is replaced. The new
+// one starts before the old one stops, so that no signal is missed.
+static void replace(rig_sentinel *self) {
+    rig_sentinel old = *self;
+    rig_sentinel_start(self);
     self->heard = old.heard | pending_for(old.process);
-    rig_bystander_stop(&old);
+    rig_sentinel_stop(&old);
 }
 
-bool rig_bystander_heard(rig_bystander *self, int signal_number) {
+bool rig_sentinel_heard(rig_sentinel *self, int signal_number) {
     uint64_t bit = (uint64_t)1 << (signal_number - 1);
     for (int i = 0; i < MOST_MILLISECONDS && self->process && !(self->heard & bit); i++) {
         if (pending_for(self->process) & bit)

@@ -2,17 +2,16 @@
 
 import hashlib
 import json
-import os
-import urllib.request
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
+from httpx2 import HTTPError
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import XetDownloadError
 
-from cache import Unavailable, cache_dir, making
+from cache import Unavailable, cache_dir
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,16 @@ class Repository:
     weights_sha256: str | None = None
 
     def file(self, name: str, sha256: str | None = None) -> Path:
-        path = cache_dir() / "hub" / self.name / self.commit / name
-        if not path.exists():
-            endpoint = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
-            with making(path) as partial:
-                download(f"{endpoint}/{self.name}/resolve/{self.commit}/{name}", partial, sha256)
+        try:
+            found = hf_hub_download(
+                self.name, name, revision=self.commit, cache_dir=cache_dir() / "hub", token=False
+            )
+        except (OSError, HTTPError, XetDownloadError) as error:
+            raise Unavailable(f"cannot download {name} of {self.name}: {error}") from error
+        path = Path(found)
+        if sha256 and (digest := sha256_of(path)) != sha256:
+            path.resolve().unlink()  # so that the next run downloads it again
+            raise Unavailable(f"{name} of {self.name} has SHA-256 {digest}, not {sha256}")
         return path
 
     def json(self, name: str) -> Any:
@@ -39,22 +43,12 @@ class Repository:
         return read_safetensors(self.weights_file())
 
 
-def download(url: str, path: Path, sha256: str | None) -> None:
+def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
-    try:
-        with urllib.request.urlopen(url, timeout=300) as response, path.open("wb") as file:
-            size = int(response.headers.get("Content-Length", 0))
-            label = url.rsplit("/", 1)[-1]
-            with tqdm(desc=label, total=size, unit="B", unit_scale=True, disable=size < 1e7) as bar:
-                while chunk := response.read(1 << 20):
-                    digest.update(chunk)
-                    bar.update(file.write(chunk))
-    except (OSError, HTTPException) as error:
-        raise Unavailable(f"cannot download {url}: {error}") from error
-    if size and path.stat().st_size != size:
-        raise Unavailable(f"the download of {url} was cut short")
-    if sha256 and digest.hexdigest() != sha256:
-        raise Unavailable(f"{url} has SHA-256 {digest.hexdigest()}, not {sha256}")
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def read_safetensors(path: Path) -> dict[str, np.ndarray]:

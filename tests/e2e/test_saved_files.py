@@ -1,0 +1,48 @@
+"""Files that release 0.1.0 wrote still open whole. They are never to be written again.
+
+The cases are what `--verify` saved for a driver that computed nothing, the graphs are from
+OUTRIGGER_DUMP, and the costs are from `bench --device rknpu-sim --save`.
+"""
+
+import re
+import shutil
+
+import pytest
+
+from cache import CHECKOUT
+from outrigger import COMMAND
+from running import run
+
+SAVED = CHECKOUT / "tests" / "data" / "0.1.0"
+pytestmark = pytest.mark.sanitized
+
+
+@pytest.mark.parametrize("name", ["attention", "matmul", "rope"])
+def test_a_case_replays_and_needs_its_last_byte(name, tmp_path):
+    case, cut = SAVED / f"{name}.case", tmp_path / "cut.case"
+    assert run(COMMAND, "check", "--device", "cpu", case).out == f"cpu passed {case}\n"
+    cut.write_bytes(case.read_bytes()[:-1])
+    assert "its graph needs" in run(COMMAND, "check", cut, check=False).err
+
+
+def test_saved_costs_give_the_estimates_that_they_gave_then(tmp_path):
+    (tmp_path / "outrigger").mkdir()
+    shutil.copy(SAVED / "rknpu-sim-RK3588-x3.txt", tmp_path / "outrigger")
+    graph = "w = const q8_0 [2048,2048]\nx = input f32 [2048,512]\ny = matmul w x\noutput y"
+    env = {"XDG_CONFIG_HOME": str(tmp_path), "RKNPU_DEVICE": "RK3588"}
+    result = run(COMMAND, "compile", "--device", "rknpu-sim", "-", stdin=graph, env=env)
+    assert result.err == ""
+    assert "cpu: about 110010.3 us on the device and 63946.1 us on the CPU" in result.out
+
+
+def statements(path):
+    return re.sub(r" *#.*", "", path.read_text()).splitlines()
+
+
+@pytest.mark.parametrize("name, n_nodes", [("llama", 43), ("llama-fused", 28)])
+def test_a_graph_is_read_statement_for_statement(name, n_nodes, tmp_path):
+    saved = SAVED / f"{name}.rig"
+    out = run(COMMAND, "compile", "--device", "cpu", saved, env={"OUTRIGGER_DUMP": str(tmp_path)})
+    assert f"# nodes: {n_nodes};" in out.out
+    (read,) = tmp_path.glob("*-input.rig")
+    assert statements(read) == statements(saved)

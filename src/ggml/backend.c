@@ -9,6 +9,7 @@
 #include "ggml/import.h"
 #include "ggml/relay.h"
 #include "ggml/snapshot.h"
+#include "ggml/withheld.h"
 #include "runtime/bind.h"
 #include "runtime/execute.h"
 
@@ -155,7 +156,8 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
     if (self->profiler)
         rig_profiler_start(self->profiler);
     rig_plan *plan = find_bound_plan(self, graph, uid);
-    if (!plan)
+    bool is_new = !plan;
+    if (is_new)
         RIG_TRY(bind_within_memory(self, graph, uid, &plan, why));
     if (!plan)
         return RIG_OK;
@@ -165,7 +167,9 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
         rig_profiler_prepared(self->profiler, plan);
     RIG_TRY(rig_relay_suits(plan, session) ? rig_relay_execute(&self->handback, plan, session, why)
                                            : rig_plan_execute(plan, session, why));
-    return session->poison ? rig_import_poison(&self->import, self->owner, why) : RIG_OK;
+    if (session->poison)
+        RIG_TRY(rig_import_poison(&self->import, self->owner, why));
+    return is_new ? rig_mark_withheld(&self->import.survey, self->owner, why) : RIG_OK;
 }
 
 static int graph_compute(backend *self, const ggml_graph *graph) {

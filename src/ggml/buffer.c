@@ -4,7 +4,7 @@
 #include "base/pages.h"
 #include "base/util.h"
 #include "ggml/footprint.h"
-#include "ggml/plugin.h"
+#include "ggml/withheld.h"
 
 #include <string.h>
 
@@ -78,7 +78,8 @@ static void get_tensor(ggml_buffer *buffer, const ggml_tensor *tensor, void *dat
     rig_memory *memory = memory_of(buffer);
     size_t start = tensor->data + offset - memory->bytes;
     rig_why why;
-    if (rig_memory_before_read(memory, (rig_range){start, start + size}, &why) == RIG_OK) {
+    if (rig_check_not_withheld(memory, tensor, &why) == RIG_OK &&
+        rig_memory_before_read(memory, (rig_range){start, start + size}, &why) == RIG_OK) {
         memcpy(data, tensor->data + offset, size);
     } else {
         rig_log("%s", why.text);

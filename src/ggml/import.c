@@ -2,6 +2,7 @@
 
 #include "ggml/foldable.h"
 #include "ggml/translate.h"
+#include "ggml/withheld.h"
 #include "ir/verify.h"
 #include "passes/passes.h"
 
@@ -186,9 +187,11 @@ rig_status rig_import_graph(rig_import *import, const rig_ggml_device *device,
     import->survey = (rig_survey){.arena = &import->graph->arena};
     importer im = {import, import->graph, device, &import->survey, .why = why};
     bool has_memory = rig_survey_graph(im.survey, graph, privacy);
-    if (has_memory && privacy == RIG_PRIVACY_COMPUTE)
-        rig_exposures_merge(&import->exposures, im.survey, graph);
     note_reused_buffers(&im);
+    if (has_memory && privacy == RIG_PRIVACY_COMPUTE) {
+        rig_exposures_merge(&import->exposures, im.survey, graph);
+        rig_withhold_transients(im.survey, device, graph);
+    }
     for (int i = 0; has_memory && i < graph->n_nodes; i++)
         if (rig_node_computes(graph->nodes[i]))
             has_memory = import_node(&im, graph->nodes[i], i);

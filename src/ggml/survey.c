@@ -109,21 +109,41 @@ static rig_range addresses_of(const ggml_tensor *tensor) {
     return (rig_range){(uintptr_t)tensor->data, (uintptr_t)tensor->data + rig_host.nbytes(tensor)};
 }
 
-// A result counts as readable while any of its bytes is left. But the remains of a transient one
-// are not worth giving up a fused attention or convolution for.
+static bool takes_place_of(const ggml_tensor *a, const ggml_tensor *b) {
+    return a->data == b->data && a->type == b->type && rig_host.nbytes(a) == rig_host.nbytes(b);
+}
+
+// Looks in a hash set for a result that takes the place of this one, and otherwise adds it.
+static bool find_or_add(const ggml_tensor **set, size_t capacity, const ggml_tensor *result,
+                        rig_range addresses) {
+    for (size_t hash = rig_mix(rig_mix(0, addresses.start), addresses.end);; hash++) {
+        const ggml_tensor **slot = &set[hash & (capacity - 1)];
+        if (!*slot) {
+            *slot = result;
+            return false;
+        }
+        if (takes_place_of(*slot, result))
+            return true;
+    }
+}
+
+// A result counts as overwritten only by a later one of the same type in exactly its bytes. Whether
+// others happen to cover it changes with the batch size, and each answer would need a plan. But the
+// remains of a transient result are not worth giving up a fused attention or convolution for.
 static bool find_overwritten(rig_survey *survey, const ggml_graph *graph) {
-    rig_ranges written = {0}; // by the nodes after this one
-    bool has_memory = true;
+    const ggml_tensor **later = RIG_NEW(survey->arena, const ggml_tensor *, survey->capacity);
+    rig_ranges written = {0};
+    bool has_memory = later != NULL;
     for (int i = graph->n_nodes - 1; i >= 0 && has_memory; i--) {
         const ggml_tensor *node = graph->nodes[i];
         rig_facts *facts = node->view_src ? NULL : *slot_for(survey, node);
         if (!facts || !facts->is_computed)
             continue;
         rig_range own = addresses_of(node);
-        bool is_covered = rig_ranges_cover(&written, own);
+        bool is_replaced = find_or_add(later, survey->capacity, node, own);
         facts->is_overwritten =
-            is_covered || (facts->is_transient && rig_ranges_find(&written, own, NULL));
-        has_memory = is_covered || rig_ranges_add(&written, own);
+            is_replaced || (facts->is_transient && rig_ranges_find(&written, own, NULL));
+        has_memory = is_replaced || rig_ranges_add(&written, own);
     }
     for (rig_facts *facts = survey->first; facts; facts = facts->next)
         if (facts->key->op == 0)
@@ -166,7 +186,8 @@ bool rig_survey_graph(rig_survey *survey, const ggml_graph *graph, rig_privacy p
         const ggml_tensor *node = graph->nodes[i];
         rig_facts *facts = *slot_for(survey, node);
         rig_facts *root = node->view_src ? *slot_for(survey, ggml_root(node)) : facts;
-        root->is_exposed |= !may_hide(graph, root, privacy) || is_wanted_outside(graph, facts);
+        root->is_wanted |= is_wanted_outside(graph, facts);
+        root->is_exposed |= root->is_wanted || !may_hide(graph, root, privacy);
     }
     return true;
 }

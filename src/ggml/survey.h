@@ -15,7 +15,8 @@ typedef struct rig_facts {
     bool is_node;     // of this graph; kept for views too
     bool is_computed; // by a node of this graph
     bool is_updated;  // in place, by a node of this graph
-    bool is_exposed;
+    bool is_wanted;   // it is flagged, or has a use outside this graph or none at all
+    bool is_exposed, is_withheld;
     bool is_weight_operand; // of a matmul or a convolution
     bool is_transient;      // attention's scores or an unfolded image, which raising never stores
     bool is_overwritten;    // by later nodes, so that stock ggml would not leave it to be read

@@ -16,9 +16,11 @@ typedef struct rig_memory {
     char *bytes;
     size_t size;
     bool owns_bytes;
-    bool is_mapped_file;    // so a constant's pages can go once a device has its own copy
-    bool is_lent;           // the application reads and writes `bytes` without saying so
-    _Atomic bool is_reused; // a front end has seen results overwrite one another here
+    bool is_mapped_file; // so a constant's pages can go once a device has its own copy
+    bool is_lent;        // the application reads and writes `bytes` without saying so
+    // What a front end has seen: results that overwrite one another, and a read of one that it had
+    // left out.
+    _Atomic bool is_reused, stores_all;
 
     pthread_mutex_t lock;
     void *mirror;

@@ -11,12 +11,12 @@ import numpy as np
 
 from ggml_api import F16, F32, I32, Api
 
-PROGRAMS = {}
+PROGRAMS = []
 WIDTH, TOKENS = 64, 32
 
 
 def program(function):
-    PROGRAMS[function.__name__] = function
+    PROGRAMS.append(function.__name__)
     return function
 
 
@@ -227,6 +227,31 @@ def every_result_read_in_and_after_callbacks(g):
     yield from map(g.read, nodes)
 
 
+def read_attention_weights(g, n_nodes_before):
+    x = q = g.input(TOKENS, WIDTH)
+    for _ in range(n_nodes_before):
+        q = g.neg(q)
+    keys, values = g.weight(4 * WIDTH, WIDTH), g.weight(WIDTH, 4 * WIDTH)
+    weights = g.soft_max(g.mul_mat(keys, q))
+    run = g.scheduled(g.graph(g.neg(g.mul_mat(values, weights))), x)
+    for _ in range(3):
+        g.fill(x)
+        run()
+        yield g.read(weights)
+
+
+@program
+def attention_weights_read_afterwards(g):
+    yield from read_attention_weights(g, 1)
+
+
+def attention_weights_of_a_network(g):
+    """Runs only when it is named, since the plugin withholds them from the first read."""
+    first, *later = read_attention_weights(g, 40)
+    assert np.isnan(first).all() or g.device == g.call("backend_dev_by_name", b"CPU")
+    yield from later
+
+
 @program
 def a_result_used_by_a_second_backend(g):
     x = g.input(TOKENS, WIDTH)
@@ -366,6 +391,24 @@ def a_new_step_size_on_each_run(g):
         yield g.read(y)
 
 
+# ---- Memory --------------------------------------------------------------------------------------
+
+
+def small_and_large_batches(g):
+    """Too large for the simulators, so it runs only when it is named."""
+    allocator = None
+    for n_rows in (2048, 1, 2048, 2, 2048):
+        g.context = g.new_context()
+        x = y = g.input(n_rows, 1024)
+        for _ in range(3):
+            y = g.cont(g.transpose(g.cont(g.transpose(y))))
+        y = g.neg(y)
+        allocator = g.allocate(graph := g.graph(y), allocator)
+        g.fill(x)
+        g.compute(graph)
+        yield g.read(y)
+
+
 def worst_difference(stock, ours):
     """As a share of the largest element of whatever was read."""
     pairs = [(np.array(a, float), np.array(b, float)) for a, b in zip(stock, ours, strict=True)]
@@ -376,7 +419,7 @@ def main(path, plugin, *names):
     library = ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
     library.ggml_backend_load(plugin.encode())
     for name in names or PROGRAMS:
-        results = [list(PROGRAMS[name](Api(library, device))) for device in ("CPU", "RIG0")]
+        results = [list(globals()[name](Api(library, device))) for device in ("CPU", "RIG0")]
         print(name, worst_difference(*results), flush=True)
 
 

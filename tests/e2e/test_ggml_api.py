@@ -19,14 +19,18 @@ pytestmark = pytest.mark.quick_on(*drivers.QUICK, "ref", "et-sim")
 on_every_driver = pytest.mark.parametrize("driver", [*drivers.NAMES, "ref"], indirect=True)
 
 
-@functools.cache
 def run_programs(host, device, *names):
-    """Gives each one's difference from stock, and the report."""
+    """Gives each one's difference from stock, and the result."""
     script = Path(__file__).with_name("ggml_programs.py")
     env = drivers.find(device).env
     result = rig(sys.executable, script, libggml(host), PLUGIN, *names, device=device, env=env)
+    return {name: float(value) for name, value in map(str.split, result.out.splitlines())}, result
+
+
+@functools.cache
+def run_silently(*arguments):
+    differences, result = run_programs(*arguments)
     gpus.expect_silence(result)
-    differences = {name: float(value) for name, value in map(str.split, result.out.splitlines())}
     return differences, result.report
 
 
@@ -34,7 +38,7 @@ def run_programs(host, device, *names):
 @pytest.mark.sanitized
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_reads_what_it_would_from_stock(driver, llama, name):
-    differences, report = run_programs(llama, driver.name)
+    differences, report = run_silently(llama, driver.name)
     assert differences[name] <= TOLERANCE
     assert report["nodes"][driver.name] > 0
 
@@ -42,7 +46,7 @@ def test_a_program_reads_what_it_would_from_stock(driver, llama, name):
 @pytest.mark.parametrize("driver", ["rknpu-sim", "vulkan"], indirect=True)
 def test_the_device_gets_all_the_work_on_an_input_with_no_flag(driver, llama):
     names = [name for name in PROGRAMS if name.startswith("unflagged")]
-    report = run_programs(llama, driver.name, *names)[1]
+    report = run_silently(llama, driver.name, *names)[1]
     counters = report["counters"]
     n_weights = 3 * len(names)
     assert counters["weight_operations_on_device"] == counters["weight_operations"] > 0
@@ -52,12 +56,19 @@ def test_the_device_gets_all_the_work_on_an_input_with_no_flag(driver, llama):
 @pytest.mark.parametrize("driver", ["rknpu-sim"], indirect=True)
 def test_lent_weights_are_packed_again_only_when_they_change(driver, llama):
     """Each of two weights is packed, and again for its first change. Then it counts as an input."""
-    counters = run_programs(llama, driver.name, "lent_weight_rewritten")[1]["counters"]
+    counters = run_silently(llama, driver.name, "lent_weight_rewritten")[1]["counters"]
     assert counters["weights_packed"] == 2 * 2
 
 
 @on_every_driver
 def test_new_scalars_need_no_new_plan_fold_or_kernel(driver, llama):
-    report = run_programs(llama, driver.name, "a_new_step_size_on_each_run")[1]
+    report = run_silently(llama, driver.name, "a_new_step_size_on_each_run")[1]
     assert report["graphs"] == 12 and report["compiles"] == 2  # the first merges two nodes
     assert report["counters"]["folds"] == 1 and report["counters"].get("pipelines", 0) < 12
+
+
+@pytest.mark.parametrize("device", ["cpu", "ref"])
+def test_a_read_of_withheld_scores_is_noticed_and_they_are_stored_from_then_on(llama, device):
+    differences, result = run_programs(llama, device, "attention_weights_of_a_network")
+    assert differences["attention_weights_of_a_network"] <= TOLERANCE
+    assert result.err.count("had not marked as an output") == 1

@@ -146,7 +146,7 @@ def test_nor_when_a_quarter_of_it_is_used(native, attention):
     expect_no_more_than_stock(native, "cpu", 0.25, attention)
 
 
-def test_a_server_that_runs_out_of_memory_fails_one_request_and_carries_on(llama, tiny):
+def test_a_server_with_no_memory_for_an_arena_still_answers(llama, tiny):
     def body(n_tokens):
         return {"prompt": [300] * n_tokens, "n_predict": 1, "grammar": 'root ::= "a"', "n_probs": 8}
 
@@ -157,7 +157,9 @@ def test_a_server_that_runs_out_of_memory_fails_one_request_and_carries_on(llama
         size = int(status_of(pid)["VmSize"].split()[0]) << 10
         limits = resource.prlimit(pid, resource.RLIMIT_AS)
         resource.prlimit(pid, resource.RLIMIT_AS, (size + (8 << 20), limits[1]))
-        with pytest.raises(OSError, match="500.*Compute error"):
-            server.ask("/completion", body(4000))
+        cramped = traffic.send(server, traffic.Request(body(4000)))
         assert traffic.distance(traffic.send(server, traffic.Request(body(40))), before) < 1e-3
-    assert "outrigger: cannot allocate" in server.log
+        resource.prlimit(pid, resource.RLIMIT_AS, limits)
+        roomy = traffic.send(server, traffic.Request(body(4000) | {"cache_prompt": False}))
+        assert traffic.distance(cramped, roomy) < 1e-3
+    assert server.report["counters"]["graphs_without_arena"] == 1 and "outrigger:" not in server.log

@@ -34,13 +34,37 @@ MAKES(CreatePipelineCache, vk_bytes_info, seen.cached += (long)info->size)
 MAKES(CreateDescriptorSetLayout, vk_set_layout_info,
       keep_largest(&seen.bindings, info->n_bindings - 1))
 
+static struct {
+    vk_handle memory;
+    long size;
+} allocations[4096];
+
+// The entry for that memory, or with 0 an unused one.
+static size_t entry_of(vk_handle memory) {
+    size_t i = 0;
+    while (i < sizeof allocations / sizeof *allocations - 1 && allocations[i].memory != memory)
+        i++;
+    return i;
+}
+
 static vk_result AllocateMemory(vk_pointer device, const vk_memory_info *info,
                                 const void *allocator, vk_handle *out) {
     MAY_FAIL();
     if (!has_room_for(info->size))
         return VK_OUT_OF_DEVICE_MEMORY;
     seen.made++;
-    return real.AllocateMemory(device, info, allocator, out);
+    vk_result result = real.AllocateMemory(device, info, allocator, out);
+    size_t i = entry_of(0);
+    allocations[i].memory = result == VK_SUCCESS ? *out : 0;
+    allocations[i].size = (long)info->size;
+    return result;
+}
+
+static void FreeMemory(vk_pointer device, vk_handle memory, const void *allocator) {
+    size_t i = entry_of(memory);
+    seen.allocated -= memory ? allocations[i].size : 0;
+    allocations[i].memory = 0;
+    real.FreeMemory(device, memory, allocator);
 }
 
 static vk_result AllocateDescriptorSets(vk_pointer device, const vk_set_info *info,
@@ -170,6 +194,7 @@ vk_function *vkGetInstanceProcAddr(vk_pointer instance, const char *name) {
     WATCH(CreateDescriptorSetLayout)
     WATCH(GetPhysicalDeviceMemoryProperties2)
     WATCH(AllocateMemory)
+    WATCH(FreeMemory)
     WATCH(AllocateDescriptorSets)
     WATCH(AllocateCommandBuffers)
     WATCH(CreateShaderModule)

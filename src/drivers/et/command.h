@@ -77,10 +77,18 @@ typedef enum et_kernel {
     ET_NORM,
     ET_REDUCE,
     ET_SOFTMAX, // with ALiBi, the table has each head's slope
-    ET_ROPE,    // the table is two rows of ET_PADDED(pairs) words: frequency and position's offset
+    ET_ROPE,    // the table is the rows below, each of ET_PADDED(pairs) words
     ET_MATVEC,  // one row of F32 activations for each matrix
     ET_MATMUL,  // any number, each of which starts a line
 } et_kernel;
+
+enum {
+    ET_ROPE_OFFSETS,     // of each pair's position
+    ET_ROPE_FREQUENCIES, // in radians
+    ET_ROPE_DIGITS,      // the same in 2^-32 turns, less whole turns
+    ET_ROPE_REMAINDERS,  // what those leave out, in radians
+    ET_ROPE_ROWS,
+};
 
 #define ET_PADDED(count) (((count) + ET_LINE_FLOATS - 1) / ET_LINE_FLOATS * ET_LINE_FLOATS)
 

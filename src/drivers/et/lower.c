@@ -142,7 +142,7 @@ static bool lower_rope(rig_et_list *list) {
     const rig_rope_params *params = &node->params.rope;
     int n_pairs = params->dims / 2;
     size_t width = ET_PADDED((size_t)n_pairs);
-    et_command *command = rig_et_add(list, ET_ROPE, NULL, 2 * width);
+    et_command *command = rig_et_add(list, ET_ROPE, NULL, ET_ROPE_ROWS * width);
     if (!command)
         return false;
     for (int i = 0; i < 3; i++)
@@ -154,9 +154,13 @@ static bool lower_rope(rig_et_list *list) {
     uint32_t *table = rig_et_table_of(command);
     for (int pair = 0; pair < n_pairs; pair++) {
         rig_rope_pair turn = rig_rope_pair_at(params, pair);
-        table[pair] = rig_float_bits(
-            (float)(pow(params->ratio, turn.power) * rig_rope_stretch_at(params, pair)));
-        table[width + pair] =
+        double frequency = pow(params->ratio, turn.power) * rig_rope_stretch_at(params, pair);
+        double turns = frequency / (2 * RIG_PI), digits = floor(ldexp(turns - floor(turns), 32));
+        double remainder = 2 * RIG_PI * (turns - floor(turns) - ldexp(digits, -32));
+        table[ET_ROPE_FREQUENCIES * width + pair] = rig_float_bits((float)frequency);
+        table[ET_ROPE_DIGITS * width + pair] = isfinite(digits) ? (uint32_t)(uint64_t)digits : 0;
+        table[ET_ROPE_REMAINDERS * width + pair] = rig_float_bits((float)remainder);
+        table[ET_ROPE_OFFSETS * width + pair] =
             (uint32_t)(turn.position * node->src[0]->shape[2] * node->src[1]->stride[0]);
     }
     return true;

@@ -2,30 +2,63 @@
 // positions turns it, so every kind of rope is the same loop here.
 #include "drivers/et/kernels/folds.h"
 
-enum { A, B, SINE, COSINE, OFFSETS, GAIN, T };
+enum { A, B, SINE, COSINE, OFFSETS, GAIN, T, UNIT, ONE, ANGLE, DIVISOR };
 
-static void find_angles(hart *self, uint64_t token, float *angles, float *spare) {
-    const et_command *command = self->command;
-    const et_operand *positions = &command->src[1], *divisors = &command->src[2];
-    uint64_t n_pairs = command->params.rope.n_pairs;
-    const uint32_t *frequencies = table_of(command), *offsets = frequencies + ET_PADDED(n_pairs);
-    uint64_t first_position = positions->address + token * positions->stride[0];
+// Each pair's position goes to A.
+INLINE void load_positions(const et_command *command, uint64_t token, const uint32_t *offsets) {
+    const et_operand *positions = &command->src[1];
+    uint64_t first = positions->address + token * positions->stride[0];
+    v_load(OFFSETS, offsets);
+    if (positions->caching == ET_KEPT)
+        v_gather(VIA_L1, 4, A, OFFSETS, first);
+    else
+        v_gather(VIA_L3, 4, A, OFFSETS, first);
+}
+
+static void find_divided_angles(const et_command *command, uint64_t token, float *angles,
+                                float *divisors) {
+    uint64_t n_pairs = command->params.rope.n_pairs, width = ET_PADDED(n_pairs);
+    const uint32_t *table = table_of(command);
     FOR_EACH_OFFSET(pair, n_pairs) {
-        v_load(OFFSETS, offsets + pair);
-        if (positions->caching == ET_KEPT)
-            v_gather(VIA_L1, 4, A, OFFSETS, first_position);
-        else
-            v_gather(VIA_L3, 4, A, OFFSETS, first_position);
+        load_positions(command, token, table + ET_ROPE_OFFSETS * width + pair);
         v_from_int(A, A);
-        v_load(B, frequencies + pair);
+        v_load(B, table + ET_ROPE_FREQUENCIES * width + pair);
         v_mul(A, A, B);
         v_store(A, angles + pair);
     }
-    if (!divisors->address)
-        return;
-    load_floats(divisors, divisors->address, n_pairs, spare);
-    lines above = lines_at(angles), below = lines_at(spare);
+    load_floats(&command->src[2], command->src[2].address, n_pairs, divisors);
+    lines above = lines_at(angles), below = lines_at(divisors);
     apply(RIG_FN_DIV, angles, n_pairs, &above, &below);
+}
+
+// In F32 the whole turns of a late position would leave few digits for the rest. In fixed point
+// they overflow, and the rest is exact. That serves every pair but one with a divisor other than 1.
+static void find_angles(hart *self, uint64_t token, float *angles, float *spare) {
+    const et_command *command = self->command;
+    uint64_t n_pairs = command->params.rope.n_pairs, width = ET_PADDED(n_pairs);
+    const uint32_t *table = table_of(command);
+    bool has_divisors = command->src[2].address;
+    if (has_divisors)
+        find_divided_angles(command, token, angles, spare);
+    v_set(UNIT, 6.28318531F * 0x1p-32F);
+    v_set(ONE, 1);
+    FOR_EACH_OFFSET(pair, n_pairs) {
+        load_positions(command, token, table + ET_ROPE_OFFSETS * width + pair);
+        v_load(B, table + ET_ROPE_DIGITS * width + pair);
+        v_mul_int(T, A, B);
+        v_from_int(T, T);
+        v_mul(T, T, UNIT);
+        v_from_int(A, A);
+        v_load(B, table + ET_ROPE_REMAINDERS * width + pair);
+        if (has_divisors) {
+            v_load(ANGLE, angles + pair);
+            v_load(DIVISOR, spare + pair);
+            where_equal(DIVISOR, ONE);
+        }
+        v_mul_add(ANGLE, A, B, T);
+        everywhere();
+        v_store(ANGLE, angles + pair);
+    }
 }
 
 static void rotate(const et_params *params, float *row, const float *sines, const float *cosines) {

@@ -94,7 +94,7 @@ typedef enum rig_fn {
 typedef struct rig_matmul_params {
     int32_t precise;  // nonzero forbids rounding the activations to 8 bits or fewer
     int32_t bits;     // 8 also forbids 4-bit activations, and 32 forbids F16 ones; 0 says nothing
-    int32_t f32_sums; // nonzero forbids adding even a few products in F16
+    int32_t f16_sums; // nonzero allows products to be added in F16
 } rig_matmul_params;
 
 // A score becomes  cap(scale * score) + slope(head) * mask  before the softmax.

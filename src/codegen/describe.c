@@ -52,7 +52,8 @@ static void describe_matmul(const rig_node *node, const rig_recipe *recipe, rig_
     static const char *const precisions[] = {
         [RIG_IN_F32] = "F32 products and sums",
         [RIG_IN_VECTORS] = "F32 products and sums, four at a time",
-        [RIG_IN_F16] = "F16 products, 4 to a sum and checked, since the device has F16 arithmetic",
+        [RIG_IN_F16] =
+            "F16 products, 4 to a sum, since the graph allows it and the device has F16 arithmetic",
         [RIG_IN_INT8] = "activations rounded to 8 bits, since the device has integer dot products"};
     const rig_matmul_tile *tile = &recipe->tile;
     const rig_packed_weight *packed = node->packed;

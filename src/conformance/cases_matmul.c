@@ -16,7 +16,8 @@ static void plain(rig_suite *suite, rig_type type) {
     int length = awkward_length(type), shortest = rig_types[type].block_length;
     rig_begin_family(suite, "matmul", RIG_AS_INT8);
     for (size_t i = 0; i < RIG_COUNT_OF(n_tokens); i++)
-        rig_case(suite, format, name, length, 83, length, n_tokens[i], "");
+        rig_case(suite, format, name, length, 83, length, n_tokens[i],
+                 type == RIG_TYPE_F16 && n_tokens[i] == 13 ? "f16_sums=1" : "");
     rig_case(suite, format, name, shortest, 5, shortest, 110, "");
     rig_case(suite, format, name, 2048, 32, 2048, 1, "");
 

@@ -15,7 +15,7 @@ bool rig_from_matmul(rig_translation *t, int op) {
     enum { PRECISION_F16 = 20, PRECISION_Q8 = 30, HINT_HADAMARD = 1 };
     const int32_t *words = t->from->params.ints;
     rig_params params = {.words = {0}};
-    params.matmul.f32_sums = words[0] > 0 && words[0] < PRECISION_F16;
+    params.matmul.f16_sums = words[0] == PRECISION_F16;
     params.matmul.precise = words[3] > 0 && words[3] < PRECISION_Q8;
     if (words[3] > 0 && words[3] <= PRECISION_Q8)
         params.matmul.bits = words[3] < PRECISION_F16 ? 32 : params.matmul.precise ? 16 : 8;

@@ -29,7 +29,7 @@ static const char *const rope_kinds[] = {"adjacent",    "halves",     "sections"
 
 static const rig_attribute matmul[] = {INT("precise", matmul.precise),
                                        INT("bits", matmul.bits),
-                                       INT("f32_sums", matmul.f32_sums),
+                                       INT("f16_sums", matmul.f16_sums),
                                        {0}};
 static const rig_attribute score[] = {FLOAT("scale", score.scale, 1),
                                       FLOAT("max_bias", score.max_bias, 0),

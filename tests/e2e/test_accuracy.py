@@ -33,7 +33,7 @@ def is_quick(device, family):
 )
 def test_error_is_within_twice_stocks(llama, device, family):
     clamp = "none"
-    if device.startswith("vulkan-"):  # a phone's clamp brings F16 arithmetic and integer dots
+    if device.startswith("vulkan-"):  # a phone's clamp brings integer dot products
         device, clamp = device.split("-", 1)
     env = gpus.find(device).clamped(clamp).env if device in gpus.DRIVERS else {}
     if device.startswith("cpu-"):

@@ -289,10 +289,10 @@ static rig_arithmetic arithmetic_for(const rig_lowering *lowering, const problem
         return RIG_IN_F32;
     if (rig_is_quantised(type) && features & RIG_GPU_INTEGER_DOT)
         return RIG_IN_INT8;
-    // A host does not round activations that are F16 already, so F16 sums would be far behind it.
-    bool suits_halves = type == RIG_TYPE_F16 && lowering->node->src[1]->type == RIG_TYPE_F32 &&
-                        !lowering->node->params.matmul.f32_sums && p->n_runs <= LONG_ROW &&
-                        !lowering->limits->loop_steps;
+    // No check on the operands holds F16 sums to a host's error: a softmax, say, may take away all
+    // the digits that they keep. So the graph has to allow them.
+    bool suits_halves = type == RIG_TYPE_F16 && lowering->node->params.matmul.f16_sums &&
+                        p->n_runs <= LONG_ROW && !lowering->limits->loop_steps;
     return suits_halves && features & RIG_GPU_HALF_ARITHMETIC ? RIG_IN_F16 : RIG_IN_F32;
 }
 

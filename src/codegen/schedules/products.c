@@ -27,19 +27,16 @@ float rig_headroom_for(uint16_t largest_half) {
 }
 
 // A run's floor is 2^11 times the most that underflow can cost its sum. Each of its 32 products may
-// lose 2^-25, and each subnormal activation that much times the largest weight. A run that F16
-// holds exactly costs a host nothing, so its floor is infinite.
+// lose 2^-25, and each subnormal activation that much times the largest weight.
 static val floor_of_run(rig_kernel *k, const val *scaled) {
-    val n_subnormal = word(k, 0), all_bits = word(k, 0);
+    val n_subnormal = word(k, 0);
     for (int i = 0; i < RIG_RUN; i++) {
         val bits = magnitude_bits(k, scaled[i]);
         val is_subnormal = less_n(k, sub_n(k, bits, 1), rig_float_bits(0x1p-14F) - 1);
         n_subnormal = add(k, n_subnormal, or_zero(k, is_subnormal, word(k, 1)));
-        all_bits = either(k, all_bits, bits);
     }
-    val floor = mad(k, to_float(k, n_subnormal), mul_n(k, float_number(k, RIG_HEADROOM), 0x1p-2),
-                    real(k, 0x1p-9F));
-    return choose(k, equal_n(k, both_n(k, all_bits, 0x1fff), 0), real(k, INFINITY), floor);
+    return mad(k, to_float(k, n_subnormal), mul_n(k, float_number(k, RIG_HEADROOM), 0x1p-2),
+               real(k, 0x1p-9F));
 }
 
 // Packing may round either way, so this first rounds to the nearest of F16's 11 bits.

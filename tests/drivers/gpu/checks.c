@@ -161,7 +161,8 @@ TEST(products_beyond_the_range_of_f16_are_right) {
                  "some = input f32 [200,9]\nflat_some = input f32 [200,9]\n"
                  "x = mul some %g\nlevel = mul flat_some %g\n"
                  "part = view x f32 [64,9] strides=[4,800]\n"
-                 "y = matmul w x\nz = matmul flat level\nb = matmul q part\n"
+                 "y = matmul w x f16_sums=1\nz = matmul flat level f16_sums=1\n"
+                 "b = matmul q part\n"
                  "output y\noutput z\noutput b\n",
                  sizes[i][1], sizes[i][1]);
         rig_program *tested = on_device(device, text), *trusted;
@@ -181,8 +182,8 @@ enum { LENGTH = 64, N_ROWS = 8, N_TOKENS = 6 };
 
 static void expect_accurate_product(rig_device *device, float w[N_ROWS][LENGTH],
                                     float x[N_TOKENS][LENGTH]) {
-    rig_program *program =
-        on_device(device, "w = const f16 [64,8]\nx = input f32 [64,6]\ny = matmul w x\noutput y\n");
+    rig_program *program = on_device(device, "w = const f16 [64,8]\nx = input f32 [64,6]\n"
+                                             "y = matmul w x f16_sums=1\noutput y\n");
     uint16_t halves[N_ROWS * LENGTH];
     float y[N_TOKENS][N_ROWS];
     rig_encode(RIG_TYPE_F16, w[0], halves, RIG_COUNT_OF(halves));
@@ -205,8 +206,7 @@ static void expect_accurate_product(rig_device *device, float w[N_ROWS][LENGTH],
     expect_text(choices.precision.text, "F16 products");
 }
 
-// First each side has an outlier that the other ignores, so that the products which count are far
-// below the scale. Then the activations are exact in F16, and their products nearly cancel.
+// Each side has an outlier that the other ignores, so the products which count underflow.
 TEST(products_beyond_the_precision_of_f16_are_redone) {
     rig_device *device = tested_gpu();
     float w[N_ROWS][LENGTH], x[N_TOKENS][LENGTH];
@@ -217,17 +217,10 @@ TEST(products_beyond_the_precision_of_f16_are_redone) {
         x[row % N_TOKENS][column] = column == 7 ? 1e5F : column == 5 ? 0 : rig_random_float(&seed);
     }
     expect_accurate_product(device, w, x);
-    for (int i = 0; i < N_ROWS * LENGTH; i++) {
-        int row = i / LENGTH, column = i % LENGTH;
-        w[row][column] =
-            column < LENGTH / 2 ? rig_random_float(&seed) : -w[row][LENGTH - 1 - column];
-        x[row % N_TOKENS][column] = (float)(1000 + rig_random_below(&seed, 8));
-    }
-    expect_accurate_product(device, w, x);
 }
 
-TEST(products_beyond_f16_are_what_a_declared_precision_gets) {
-    static const char *const declarations[] = {"f32_sums=1", "precise=1", "bits=32"};
+TEST(products_beyond_f16_are_the_default_and_what_a_declared_precision_gets) {
+    static const char *const declarations[] = {"", "f16_sums=1 precise=1", "f16_sums=1 bits=32"};
     rig_device *device = tested_gpu();
     for (size_t i = 0; i < RIG_COUNT_OF(declarations); i++) {
         char text[128];

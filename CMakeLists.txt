@@ -32,6 +32,7 @@ endif()
 include_directories(include ${PROJECT_BINARY_DIR}/generated)
 
 find_package(Threads REQUIRED)
+include(packaging/khronos.cmake)
 
 # Every C file directly in the given folders.
 function(sources_in result)

@@ -10,6 +10,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 MAKEFLAGS += --no-print-directory
 
 PYTHON := "$(OUTRIGGER_CACHE)/python/bin/python"
+BUILD_PACKAGES := build-essential cmake libvulkan-dev opencl-c-headers
 TEST_PACKAGES := espeak-ng pkg-config groff-base bash-completion zsh fish
 build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
@@ -18,7 +19,7 @@ build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	bench-change bench-arm op-table lint format clean
 
 all:
-	@tools/need-packages build-essential cmake
+	@tools/need-packages $(BUILD_PACKAGES)
 	@$(call build_with,)
 
 # The RISC-V compiler builds ET-SoC1's kernels, and the rest can do without it.
@@ -39,7 +40,7 @@ demo: all python
 	@$(PYTHON) tools/demo.py
 
 unit-test:
-	@tools/need-packages build-essential cmake libcmocka-dev gcc-riscv64-unknown-elf
+	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev gcc-riscv64-unknown-elf
 	@$(call build_with,-DRIG_TESTS=ON)
 	cd "$(BUILD)" && ctest --output-on-failure --parallel $$(nproc)
 
@@ -55,7 +56,7 @@ test-full: unit-test python
 	$(PYTHON) -m pytest --slow
 
 test-threads: python
-	@tools/need-packages build-essential cmake libcmocka-dev
+	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev
 	CMAKE_FLAGS="$(CMAKE_FLAGS)" tools/check-threads "$(BUILD)/threads" $(PYTHON) $(ARGS)
 
 # Running a model is left to test-full, because it needs llama.cpp built for Arm.
@@ -82,7 +83,7 @@ bench-change: all python
 	@PYTHONPATH=tools $(PYTHON) bench/change.py $(ARGS)
 
 bench-arm: python
-	@tools/need-packages build-essential cmake qemu-user g++-aarch64-linux-gnu \
+	@tools/need-packages $(BUILD_PACKAGES) qemu-user g++-aarch64-linux-gnu \
 		$(if $(findstring --cycles,$(ARGS)),llvm-19)
 	@PYTHONPATH=tools $(PYTHON) bench/arm.py $(ARGS)
 
@@ -92,7 +93,7 @@ op-table: python
 	@$(PYTHON) tools/op_table.py
 
 lint: python
-	@tools/need-packages build-essential cmake libcmocka-dev clang-format clang-tidy shellcheck \
+	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellcheck \
 		gcc-riscv64-unknown-elf
 	@tools/lint "$(BUILD)/lint" $(PYTHON)
 

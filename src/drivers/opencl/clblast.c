@@ -9,14 +9,14 @@
 enum { COLUMN_MAJOR = 102, AS_IT_IS = 111, TRANSPOSED = 112 };
 
 // Each matrix is a buffer, an offset and a stride. Its results include OpenCL's.
-typedef cl_result sgemm_fn(int layout, int a_form, int b_form, size_t m, size_t n, size_t k,
-                           float alpha, cl_handle a, size_t a_start, size_t a_stride, cl_handle b,
-                           size_t b_start, size_t b_stride, float beta, cl_handle c, size_t c_start,
-                           size_t c_stride, cl_handle *queue, cl_handle *event);
+typedef cl_int sgemm_fn(int layout, int a_form, int b_form, size_t m, size_t n, size_t k,
+                        float alpha, cl_mem a, size_t a_start, size_t a_stride, cl_mem b,
+                        size_t b_start, size_t b_stride, float beta, cl_mem c, size_t c_start,
+                        size_t c_stride, cl_command_queue *queue, cl_event *event);
 
 typedef struct rig_clblast {
     sgemm_fn *sgemm;
-    cl_result (*clear_cache)(void);
+    cl_int (*clear_cache)(void);
     bool has_run;
 } rig_clblast;
 
@@ -63,20 +63,20 @@ rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) 
 }
 
 // Our rows are its columns, so the weight is transposed.
-rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_handle *out_event,
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_event *out_event,
                                rig_why *why) {
     const rig_gemm *gemm = &dispatch->gemm;
-    cl_handle buffers[3];
+    cl_mem buffers[3];
     size_t starts[3];
     for (int i = 0; i < 3; i++) {
         buffers[i] = ((const rig_cl_block *)dispatch->bindings[i].block)->memory;
         starts[i] = dispatch->bindings[i].offset / sizeof(float) + gemm->start[i];
     }
     c->clblast->has_run = true;
-    cl_result result = c->clblast->sgemm(
-        COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows, gemm->n_tokens, gemm->length, 1,
-        buffers[0], starts[0], gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
-        buffers[2], starts[2], gemm->stride[2], &c->queue, out_event);
+    cl_int result = c->clblast->sgemm(COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows,
+                                      gemm->n_tokens, gemm->length, 1, buffers[0], starts[0],
+                                      gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
+                                      buffers[2], starts[2], gemm->stride[2], &c->queue, out_event);
     c->gpu.services->count("clblast_calls", result == CL_SUCCESS);
     return rig_cl_check_extra(c, result, "run CLBlast", why);
 }

@@ -6,22 +6,22 @@
 
 typedef struct command {
     const rig_cl_program *program;
-    cl_handle kernel;
+    cl_kernel kernel;
     size_t n_threads;
     rig_dispatch *for_library; // in place of those
 } command;
 
 typedef struct recording {
     int count;
-    cl_handle *events; // room for one of each
+    cl_event *events; // room for one of each
     command commands[];
 } recording;
 
 typedef struct arguments {
     const cl_functions *cl;
-    cl_handle kernel;
+    cl_kernel kernel;
     uint32_t count;
-    cl_result result; // the first failure
+    cl_int result; // the first failure
 } arguments;
 
 static void pass(arguments *a, const void *value, size_t size) {
@@ -30,17 +30,17 @@ static void pass(arguments *a, const void *value, size_t size) {
 }
 
 static void pass_binding(arguments *a, const rig_binding *binding, bool is_texture) {
-    pass(a, &((const rig_cl_block *)binding->block)->memory, sizeof(cl_handle));
+    pass(a, &((const rig_cl_block *)binding->block)->memory, sizeof(cl_mem));
     if (!is_texture)
         pass(a, &(uint32_t){(uint32_t)(binding->offset / 16)}, sizeof(uint32_t));
 }
 
-static rig_status refuse(const rig_cl_program *program, cl_result result, rig_why *why) {
+static rig_status refuse(const rig_cl_program *program, cl_int result, rig_why *why) {
     return rig_fail(why, RIG_UNSUPPORTED, "the %s kernel was refused (OpenCL error %d)",
                     program->name, result);
 }
 
-static rig_status check_kernel(rig_opencl *c, const rig_cl_program *program, cl_result result,
+static rig_status check_kernel(rig_opencl *c, const rig_cl_program *program, cl_int result,
                                const char *doing, rig_why *why) {
     rig_status status = rig_cl_check_extra(c, result, doing, why);
     return status == RIG_UNSUPPORTED ? refuse(program, result, why) : status;
@@ -60,7 +60,7 @@ static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, com
         pass_binding(&a, &dispatch->bindings[i], program->texture_bindings >> i & 1);
         if (program->fetched_bindings >> i & 1) {
             RIG_TRY(rig_cl_make_fetchable(&c->gpu, &block->common, why));
-            pass(&a, &block->image, sizeof block->image);
+            pass(&a, &block->image, sizeof(cl_mem));
         }
     }
     return check_kernel(c, program, a.result, "record commands", why);
@@ -83,7 +83,7 @@ rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     recording *r = calloc(1, sizeof *r + count * sizeof(command));
     if (!r)
         return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "record commands", why);
-    r->events = calloc(count, sizeof(cl_handle));
+    r->events = calloc(count, sizeof(cl_event));
     rig_status status =
         rig_cl_check(c, r->events ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, "record commands", why);
     for (; r->count < count && status == RIG_OK; r->count++)
@@ -95,17 +95,17 @@ rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     return status;
 }
 
-static cl_result start_kernel(const rig_opencl *c, const command *each, cl_handle *out_event) {
+static cl_int start_kernel(const rig_opencl *c, const command *each, cl_event *out_event) {
     return c->cl.EnqueueNDRangeKernel(c->queue, each->kernel, 1, NULL, &each->n_threads,
                                       &each->program->n_threads, 0, NULL, out_event);
 }
 
 // A want of resources may be the queue's, which passes, or the kernel's own, such as registers.
-static rig_status enqueue(rig_opencl *c, const command *each, cl_handle *out_event, rig_why *why) {
+static rig_status enqueue(rig_opencl *c, const command *each, cl_event *out_event, rig_why *why) {
     *out_event = NULL;
     if (each->for_library)
         return rig_clblast_enqueue(c, each->for_library, out_event, why);
-    cl_result result = start_kernel(c, each, out_event);
+    cl_int result = start_kernel(c, each, out_event);
     if (result == CL_OUT_OF_RESOURCES) {
         c->cl.Finish(c->queue);
         result = start_kernel(c, each, out_event);
@@ -115,8 +115,8 @@ static rig_status enqueue(rig_opencl *c, const command *each, cl_handle *out_eve
 }
 
 // Only its own event is sure to tell of a command that was killed, as by a watchdog.
-static cl_result wait_for(rig_opencl *c, const cl_handle *events, uint32_t count) {
-    cl_result result = count > 0 ? c->cl.WaitForEvents(count, events) : CL_SUCCESS;
+static cl_int wait_for(rig_opencl *c, const cl_event *events, uint32_t count) {
+    cl_int result = count > 0 ? c->cl.WaitForEvents(count, events) : CL_SUCCESS;
     for (uint32_t i = 0; i < count; i++)
         c->cl.ReleaseEvent(events[i]);
     c->is_lost |= result != CL_SUCCESS;
@@ -134,7 +134,7 @@ rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why) {
         status = enqueue(c, &r->commands[i], &r->events[n_events], why);
         n_events += status == RIG_OK && r->events[n_events];
     }
-    cl_result result = wait_for(c, r->events, n_events);
+    cl_int result = wait_for(c, r->events, n_events);
     if (status != RIG_OK) // the library may have left part of its work running
         c->cl.Finish(c->queue);
     return status == RIG_OK ? rig_cl_check(c, result, "run", why) : status;

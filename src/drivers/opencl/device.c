@@ -6,14 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-rig_status rig_cl_check(rig_opencl *c, cl_result result, const char *doing, rig_why *why) {
+rig_status rig_cl_check(rig_opencl *c, cl_int result, const char *doing, rig_why *why) {
     if (result == CL_SUCCESS)
         return RIG_OK;
-    c->is_lost |= result == CL_DEVICE_NOT_AVAILABLE || result == CL_EARLIER_COMMAND_FAILED;
+    c->is_lost |=
+        result == CL_DEVICE_NOT_AVAILABLE || result == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
     if (c->is_lost)
         return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", c->name,
                         doing);
-    if (result == CL_ALLOCATION_FAILURE || result == CL_OUT_OF_RESOURCES ||
+    if (result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_RESOURCES ||
         result == CL_OUT_OF_HOST_MEMORY)
         return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", c->name,
                         doing, result == CL_OUT_OF_HOST_MEMORY ? "host" : "device");
@@ -21,7 +22,7 @@ rig_status rig_cl_check(rig_opencl *c, cl_result result, const char *doing, rig_
                     result);
 }
 
-rig_status rig_cl_check_extra(rig_opencl *c, cl_result result, const char *doing, rig_why *why) {
+rig_status rig_cl_check_extra(rig_opencl *c, cl_int result, const char *doing, rig_why *why) {
     rig_status status = rig_cl_check(c, result, doing, why);
     return status == RIG_DEVICE_ERROR && !c->is_lost ? RIG_UNSUPPORTED : status;
 }
@@ -79,21 +80,21 @@ static int version_of(const rig_opencl *c) {
 }
 
 static rig_status check_basics(const rig_opencl *c, rig_why *why) {
-    const char *lack = version_of(c) < 12                       ? "is older than OpenCL 1.2"
-                       : !number(c, CL_DEVICE_IS_AVAILABLE)     ? "is not available"
-                       : !number(c, CL_DEVICE_HAS_COMPILER)     ? "has no compiler"
-                       : !number(c, CL_DEVICE_IS_LITTLE_ENDIAN) ? "is big-endian"
-                                                                : NULL;
+    const char *lack = version_of(c) < 12                         ? "is older than OpenCL 1.2"
+                       : !number(c, CL_DEVICE_AVAILABLE)          ? "is not available"
+                       : !number(c, CL_DEVICE_COMPILER_AVAILABLE) ? "has no compiler"
+                       : !number(c, CL_DEVICE_ENDIAN_LITTLE)      ? "is big-endian"
+                                                                  : NULL;
     return lack ? rig_fail(why, RIG_UNSUPPORTED, "%.100s (%.100s) %s", c->model, c->version, lack)
                 : RIG_OK;
 }
 
 static rig_gpu_class class_of(const rig_opencl *c) {
-    if (number(c, CL_DEVICE_TYPE) & CL_CPU)
+    if (number(c, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU)
         return RIG_GPU_PROCESSOR;
-    if (!number(c, CL_DEVICE_SHARES_MEMORY))
+    if (!number(c, CL_DEVICE_HOST_UNIFIED_MEMORY))
         return RIG_GPU_DESKTOP;
-    return number(c, CL_DEVICE_SHARED_SIZE) <= 16384 ? RIG_GPU_SMALLEST : RIG_GPU_MOBILE;
+    return number(c, CL_DEVICE_LOCAL_MEM_SIZE) <= 16384 ? RIG_GPU_SMALLEST : RIG_GPU_MOBILE;
 }
 
 static void read_features(rig_opencl *c, rig_gpu_limits *limits) {
@@ -107,29 +108,30 @@ static void read_features(rig_opencl *c, rig_gpu_limits *limits) {
     if (limits->class == RIG_GPU_PROCESSOR)
         limits->slow_features = RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT;
     // A node may read a source and all its arguments from textures.
-    if (number(c, CL_DEVICE_HAS_IMAGES) && number(c, CL_DEVICE_READ_IMAGES) > RIG_MAX_ARGS)
+    if (number(c, CL_DEVICE_IMAGE_SUPPORT) &&
+        number(c, CL_DEVICE_MAX_READ_IMAGE_ARGS) > RIG_MAX_ARGS)
         limits->features |= RIG_GPU_TEXTURES;
     limits->likes_textures = strstr(c->model, "Adreno") || strstr(c->version, "Adreno");
 }
 
 // Bindings are arguments here: a pointer and an offset, which may be padded to 16 bytes.
 static void read_limits(rig_opencl *c) {
-    c->memory_size = size_in_bytes(c, CL_DEVICE_MEMORY_SIZE);
+    c->memory_size = size_in_bytes(c, CL_DEVICE_GLOBAL_MEM_SIZE);
     c->gpu.limits = (rig_gpu_limits){
         .class = class_of(c),
-        .group_threads = (uint32_t)rig_min(small_number(c, CL_DEVICE_GROUP_THREADS),
-                                           small_number(c, CL_DEVICE_GROUP_SIZES)),
-        .shared_size = small_number(c, CL_DEVICE_SHARED_SIZE),
+        .group_threads = (uint32_t)rig_min(small_number(c, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                                           small_number(c, CL_DEVICE_MAX_WORK_ITEM_SIZES)),
+        .shared_size = small_number(c, CL_DEVICE_LOCAL_MEM_SIZE),
         .dispatch_groups = 1 << 20,
-        .n_bindings = (uint32_t)rig_max(small_number(c, CL_DEVICE_ARGUMENT_SIZE) / 16 - 2L, 4),
+        .n_bindings = (uint32_t)rig_max(small_number(c, CL_DEVICE_MAX_PARAMETER_SIZE) / 16 - 2L, 4),
         .binding_size = UINT32_MAX,
         .metadata_size = UINT32_MAX,
         .n_allocations = UINT32_MAX,
-        .allocation_size = size_in_bytes(c, CL_DEVICE_ALLOCATION_SIZE),
-        .texture_side = (uint32_t)rig_min(small_number(c, CL_DEVICE_IMAGE_WIDTH),
-                                          small_number(c, CL_DEVICE_IMAGE_HEIGHT)),
-        .texture_layers = small_number(c, CL_DEVICE_IMAGE_LAYERS),
-        .fetched_quads = small_number(c, CL_DEVICE_BUFFER_TEXELS)};
+        .allocation_size = size_in_bytes(c, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+        .texture_side = (uint32_t)rig_min(small_number(c, CL_DEVICE_IMAGE2D_MAX_WIDTH),
+                                          small_number(c, CL_DEVICE_IMAGE2D_MAX_HEIGHT)),
+        .texture_layers = small_number(c, CL_DEVICE_IMAGE_MAX_ARRAY_SIZE),
+        .fetched_quads = small_number(c, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE)};
     read_features(c, &c->gpu.limits);
 }
 
@@ -137,13 +139,13 @@ rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why) {
     RIG_TRY(rig_cl_find(c, index, why));
     RIG_TRY(read_name(c, CL_DEVICE_NAME, c->model, sizeof c->model, why));
     RIG_TRY(read_name(c, CL_DEVICE_VERSION, c->version, sizeof c->version, why));
-    RIG_TRY(
-        read_name(c, CL_DEVICE_DRIVER_VERSION, c->driver_version, sizeof c->driver_version, why));
+    RIG_TRY(read_name(c, CL_DRIVER_VERSION, c->driver_version, sizeof c->driver_version, why));
     RIG_TRY(check_basics(c, why));
     read_limits(c);
     RIG_TRY(rig_settle_limits(&c->gpu.limits, why));
-    const intptr_t properties[] = {CL_CONTEXT_PLATFORM, (intptr_t)c->platform, 0};
-    cl_result result;
+    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                                (cl_context_properties)c->platform, 0};
+    cl_int result;
     c->context = c->cl.CreateContext(properties, 1, &c->device, NULL, NULL, &result);
     RIG_TRY(rig_cl_check(c, result, "open", why));
     c->queue = c->cl.CreateCommandQueue(c->context, c->device, 0, &result);

@@ -17,15 +17,16 @@ void rig_cl_memory(void *device, size_t *out_free, size_t *out_total) {
 
 // `texture` is NULL for a buffer. OpenCL may find the memory only at first use, which is too late
 // to say what did not fit, so we count for ourselves.
-static rig_status make_block(rig_opencl *c, size_t size, const cl_image_info *texture,
+static rig_status make_block(rig_opencl *c, size_t size, const cl_image_desc *texture,
                              rig_gpu_block **out_block, rig_why *why) {
-    static const cl_format floats = {CL_RGBA, CL_FLOAT};
+    static const cl_image_format floats = {CL_RGBA, CL_FLOAT};
     rig_cl_block *block = calloc(1, sizeof *block);
-    cl_result result = block ? CL_ALLOCATION_FAILURE : CL_OUT_OF_HOST_MEMORY;
+    cl_int result = block ? CL_MEM_OBJECT_ALLOCATION_FAILURE : CL_OUT_OF_HOST_MEMORY;
     if (block && size <= c->memory_size - c->allocated)
         block->memory =
-            texture ? c->cl.CreateImage(c->context, CL_READ_WRITE, &floats, texture, NULL, &result)
-                    : c->cl.CreateBuffer(c->context, CL_READ_WRITE, size, NULL, &result);
+            texture
+                ? c->cl.CreateImage(c->context, CL_MEM_READ_WRITE, &floats, texture, NULL, &result)
+                : c->cl.CreateBuffer(c->context, CL_MEM_READ_WRITE, size, NULL, &result);
     if (block && result == CL_SUCCESS) {
         c->allocated += size;
         c->gpu.services->count(texture ? "textures" : "allocations", 1);
@@ -47,9 +48,12 @@ rig_status rig_cl_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_bl
 
 rig_status rig_cl_alloc_texture(rig_gpu *gpu, const rig_texture_size *size,
                                 rig_gpu_block **out_block, rig_why *why) {
-    cl_image_info info = {CL_IMAGE_2D_ARRAY, .width = size->width, .height = size->height,
-                          .layers = size->layers};
-    return make_block((rig_opencl *)gpu, 16 * info.width * info.height * info.layers, &info,
+    cl_image_desc info = {.image_type = CL_MEM_OBJECT_IMAGE2D_ARRAY,
+                          .image_width = size->width,
+                          .image_height = size->height,
+                          .image_array_size = size->layers};
+    return make_block((rig_opencl *)gpu,
+                      16 * info.image_width * info.image_height * info.image_array_size, &info,
                       out_block, why);
 }
 
@@ -57,13 +61,14 @@ rig_status rig_cl_alloc_texture(rig_gpu *gpu, const rig_texture_size *size,
 rig_status rig_cl_make_fetchable(rig_gpu *gpu, rig_gpu_block *fetched, rig_why *why) {
     rig_opencl *c = (rig_opencl *)gpu;
     rig_cl_block *block = (rig_cl_block *)fetched;
-    static const cl_format words = {CL_RGBA, CL_UINT32};
+    static const cl_image_format words = {CL_RGBA, CL_UNSIGNED_INT32};
     if (block->image)
         return RIG_OK;
-    cl_image_info info = {CL_IMAGE_OVER_BUFFER, .width = block->common.size / 16,
+    cl_image_desc info = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER,
+                          .image_width = block->common.size / 16,
                           .buffer = block->memory};
-    cl_result result;
-    block->image = c->cl.CreateImage(c->context, CL_READ_ONLY, &words, &info, NULL, &result);
+    cl_int result;
+    block->image = c->cl.CreateImage(c->context, CL_MEM_READ_ONLY, &words, &info, NULL, &result);
     c->gpu.services->count("textures", result == CL_SUCCESS);
     return rig_cl_check_extra(c, result, "make a texture of a weight", why);
 }
@@ -82,17 +87,17 @@ rig_status rig_cl_upload(void *device, rig_address to, const void *from, size_t 
                          rig_why *why) {
     rig_opencl *c = device;
     const rig_cl_block *block = to.block;
-    cl_result result = c->is_lost ? CL_DEVICE_NOT_AVAILABLE
-                                  : c->cl.EnqueueWriteBuffer(c->queue, block->memory, true,
-                                                             to.offset, size, from, 0, NULL, NULL);
+    cl_int result = c->is_lost ? CL_DEVICE_NOT_AVAILABLE
+                               : c->cl.EnqueueWriteBuffer(c->queue, block->memory, true, to.offset,
+                                                          size, from, 0, NULL, NULL);
     return rig_cl_check(c, result, "take in data", why);
 }
 
 rig_status rig_cl_download(void *device, void *to, rig_address from, size_t size, rig_why *why) {
     rig_opencl *c = device;
     const rig_cl_block *block = from.block;
-    cl_result result = c->is_lost ? CL_DEVICE_NOT_AVAILABLE
-                                  : c->cl.EnqueueReadBuffer(c->queue, block->memory, true,
-                                                            from.offset, size, to, 0, NULL, NULL);
+    cl_int result = c->is_lost ? CL_DEVICE_NOT_AVAILABLE
+                               : c->cl.EnqueueReadBuffer(c->queue, block->memory, true, from.offset,
+                                                         size, to, 0, NULL, NULL);
     return rig_cl_check(c, result, "give a result", why);
 }

@@ -3,16 +3,16 @@
 #define RIG_DRIVERS_OPENCL_OPENCL_H
 
 #include "codegen/gpu.h"
-#include "drivers/opencl/abi.h"
+#include "drivers/opencl/functions.h"
 
 typedef struct rig_cl_block {
     rig_gpu_block common;
-    cl_handle memory; // a buffer or a texture
-    cl_handle image;  // over the buffer, once a kernel has fetched from it
+    cl_mem memory; // a buffer or a texture
+    cl_mem image;  // over the buffer, once a kernel has fetched from it
 } rig_cl_block;
 
 typedef struct rig_cl_program {
-    cl_handle handle;
+    cl_program handle;
     const char *name;
     size_t n_threads;
     uint32_t texture_bindings, fetched_bindings;
@@ -23,7 +23,10 @@ typedef struct rig_opencl {
     char name[24];
 
     cl_functions cl;
-    cl_handle platform, device, context, queue;
+    cl_platform_id platform;
+    cl_device_id device;
+    cl_context context;
+    cl_command_queue queue;
     char model[256], version[256], driver_version[256];
     const char *dot_options; // what builds a kernel that has integer dot products
     size_t memory_size;
@@ -35,14 +38,14 @@ typedef struct rig_opencl {
 } rig_opencl;
 
 // RIG_OK for CL_SUCCESS. `doing` completes "could not".
-rig_status rig_cl_check(rig_opencl *c, cl_result result, const char *doing, rig_why *why);
+rig_status rig_cl_check(rig_opencl *c, cl_int result, const char *doing, rig_why *why);
 // For what the driver can do without: an error of OpenCL's own is RIG_UNSUPPORTED.
-rig_status rig_cl_check_extra(rig_opencl *c, cl_result result, const char *doing, rig_why *why);
+rig_status rig_cl_check_extra(rig_opencl *c, cl_int result, const char *doing, rig_why *why);
 
 // search.c. Fills in `cl`, `platform` and `device`.
 rig_status rig_cl_find(rig_opencl *c, int index, rig_why *why);
 // The answer to a question about a device, which is a number of any width; 0 if it gives none.
-uint64_t rig_cl_number(const cl_functions *cl, cl_handle device, uint32_t question);
+uint64_t rig_cl_number(const cl_functions *cl, cl_device_id device, uint32_t question);
 
 // device.c. Fills in the rest, and the limits. A failed open needs closing too.
 rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why);
@@ -65,7 +68,7 @@ void rig_cl_free_program(rig_gpu *gpu, void *pipeline);
 
 // clblast.c. Opening gives `info` a dispatch table if the library is wanted and installed.
 rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why);
-rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_handle *out_event,
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_event *out_event,
                                rig_why *why);
 void rig_clblast_close(rig_opencl *c);
 

@@ -12,7 +12,7 @@ typedef struct job {
     const rig_kernel *kernel;
     const char *source, *options;
     char path[PATH_MAX]; // in the cache
-    cl_handle program;
+    cl_program program;
 } job;
 
 static void drop_program(const rig_opencl *c, job *j) {
@@ -21,7 +21,7 @@ static void drop_program(const rig_opencl *c, job *j) {
     j->program = NULL;
 }
 
-static cl_result build(const rig_opencl *c, const job *j) {
+static cl_int build(const rig_opencl *c, const job *j) {
     return c->cl.BuildProgram(j->program, 1, &c->device, j->options, NULL, NULL);
 }
 
@@ -34,9 +34,9 @@ static bool load(const rig_opencl *c, job *j) {
         rig_warn_of_cache(c->gpu.services, "rebuilding", j->path, &reason);
     if (status != RIG_OK)
         return false;
-    cl_result result;
+    cl_int result;
     j->program = c->cl.CreateProgramWithBinary(c->context, 1, &c->device, &size,
-                                               (const char **)&bytes, NULL, &result);
+                                               (const unsigned char **)&bytes, NULL, &result);
     if (result != CL_SUCCESS || build(c, j) != CL_SUCCESS)
         drop_program(c, j);
     free(bytes);
@@ -63,8 +63,7 @@ static void save(rig_opencl *c, const job *j) {
 }
 
 // Compilers give up with all manner of results, even a full memory.
-static rig_status explain_failure(const rig_opencl *c, const job *j, cl_result result,
-                                  rig_why *why) {
+static rig_status explain_failure(const rig_opencl *c, const job *j, cl_int result, rig_why *why) {
     size_t size = 0;
     if (j->program)
         c->cl.GetProgramBuildInfo(j->program, c->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
@@ -82,14 +81,14 @@ static rig_status explain_failure(const rig_opencl *c, const job *j, cl_result r
 
 // A kernel that needs many registers is allowed fewer threads than the device's limit.
 static rig_status check_threads(rig_opencl *c, const job *j, rig_why *why) {
-    cl_result result;
+    cl_int result;
     size_t most = 0;
-    cl_handle kernel = c->cl.CreateKernel(j->program, "run", &result);
-    if (result == CL_OUT_OF_HOST_MEMORY || result == CL_ALLOCATION_FAILURE)
+    cl_kernel kernel = c->cl.CreateKernel(j->program, "run", &result);
+    if (result == CL_OUT_OF_HOST_MEMORY || result == CL_MEM_OBJECT_ALLOCATION_FAILURE)
         return rig_cl_check(c, result, "compile", why);
     if (!kernel)
         return explain_failure(c, j, result, why);
-    c->cl.GetKernelWorkGroupInfo(kernel, c->device, CL_KERNEL_GROUP_THREADS, sizeof most, &most,
+    c->cl.GetKernelWorkGroupInfo(kernel, c->device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most,
                                  NULL);
     c->cl.ReleaseKernel(kernel);
     return most >= j->kernel->n_threads
@@ -103,7 +102,7 @@ static rig_status make_program(rig_opencl *c, job *j, rig_why *why) {
     if (load(c, j) && check_threads(c, j, NULL) == RIG_OK)
         return RIG_OK;
     drop_program(c, j);
-    cl_result result;
+    cl_int result;
     j->program = c->cl.CreateProgramWithSource(c->context, 1, &j->source, NULL, &result);
     RIG_TRY(rig_cl_check(c, result, "compile", why));
     result = build(c, j);

@@ -29,11 +29,12 @@ static const char *const libraries[] = {
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
 
 typedef struct candidates {
-    cl_handle platforms[MOST_DEVICES], devices[MOST_DEVICES];
+    cl_platform_id platforms[MOST_DEVICES];
+    cl_device_id devices[MOST_DEVICES];
     uint32_t count;
 } candidates;
 
-uint64_t rig_cl_number(const cl_functions *cl, cl_handle device, uint32_t question) {
+uint64_t rig_cl_number(const cl_functions *cl, cl_device_id device, uint32_t question) {
     uint64_t numbers[8] = {0}; // a list gives its first, and every host is little-endian
     size_t size = 0;
     if (cl->GetDeviceInfo(device, question, sizeof numbers, numbers, &size) != CL_SUCCESS)
@@ -42,14 +43,15 @@ uint64_t rig_cl_number(const cl_functions *cl, cl_handle device, uint32_t questi
 }
 
 static void list_devices(const cl_functions *cl, candidates *found) {
-    cl_handle platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MOST_PLATFORMS];
     uint32_t n_platforms = 0;
     if (cl->GetPlatformIDs(MOST_PLATFORMS, platforms, &n_platforms) != CL_SUCCESS)
         return;
     for (uint32_t p = 0; p < n_platforms && p < MOST_PLATFORMS; p++) {
         uint32_t room = MOST_DEVICES - found->count, count = 0;
-        if (cl->GetDeviceIDs(platforms[p], CL_CPU | CL_GPU | CL_ACCELERATOR, room,
-                             found->devices + found->count, &count) != CL_SUCCESS)
+        if (cl->GetDeviceIDs(platforms[p],
+                             CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_ACCELERATOR,
+                             room, found->devices + found->count, &count) != CL_SUCCESS)
             continue;
         for (uint32_t i = 0; i < count && i < room; i++)
             found->platforms[found->count++] = platforms[p];
@@ -59,7 +61,7 @@ static void list_devices(const cl_functions *cl, candidates *found) {
 static const char *first_missing(void *library, cl_functions *cl) {
     const char *missing = NULL;
     void *symbol;
-#define FIND(result, name, parameters)                                                             \
+#define FIND(name)                                                                                 \
     symbol = dlsym(library, "cl" #name);                                                           \
     memcpy(&cl->name, &symbol, sizeof symbol);                                                     \
     missing = missing || symbol ? missing : "cl" #name;
@@ -98,11 +100,11 @@ static bool search(cl_functions *cl, candidates *found, rig_why *why) {
 // Devices are numbered in this order, so that opencl:0 is the best.
 enum { DISCRETE, INTEGRATED, OTHER, PROCESSOR, RANK_COUNT };
 
-static int rank_of(const cl_functions *cl, cl_handle device) {
+static int rank_of(const cl_functions *cl, cl_device_id device) {
     uint64_t type = rig_cl_number(cl, device, CL_DEVICE_TYPE);
-    if (type & CL_GPU)
-        return rig_cl_number(cl, device, CL_DEVICE_SHARES_MEMORY) ? INTEGRATED : DISCRETE;
-    return type & CL_CPU ? PROCESSOR : OTHER;
+    if (type & CL_DEVICE_TYPE_GPU)
+        return rig_cl_number(cl, device, CL_DEVICE_HOST_UNIFIED_MEMORY) ? INTEGRATED : DISCRETE;
+    return type & CL_DEVICE_TYPE_CPU ? PROCESSOR : OTHER;
 }
 
 rig_status rig_cl_find(rig_opencl *c, int index, rig_why *why) {

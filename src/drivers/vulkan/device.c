@@ -9,23 +9,23 @@
 
 enum { MOST_DEVICES = 32, MOST_FAMILIES = 32 };
 
-rig_status rig_vk_check(rig_vulkan *v, vk_result result, const char *doing, rig_why *why) {
-    v->is_lost |= result == VK_DEVICE_LOST;
+rig_status rig_vk_check(rig_vulkan *v, VkResult result, const char *doing, rig_why *why) {
+    v->is_lost |= result == VK_ERROR_DEVICE_LOST;
     if (result == VK_SUCCESS)
         return RIG_OK;
-    if (result == VK_DEVICE_LOST)
+    if (result == VK_ERROR_DEVICE_LOST)
         return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", v->name,
                         doing);
-    if (result == VK_OUT_OF_HOST_MEMORY || result == VK_OUT_OF_DEVICE_MEMORY ||
-        result == VK_TOO_MANY_OBJECTS)
+    if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
+        result == VK_ERROR_TOO_MANY_OBJECTS)
         return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", v->name,
-                        doing, result == VK_OUT_OF_HOST_MEMORY ? "host" : "device");
+                        doing, result == VK_ERROR_OUT_OF_HOST_MEMORY ? "host" : "device");
     return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: Vulkan error %d", v->name, doing,
                     result);
 }
 
 // The library is never closed: some drivers leave threads and exit handlers behind.
-static rig_status load_library(vk_finder **out_find, rig_why *why) {
+static rig_status load_library(PFN_vkGetInstanceProcAddr *out_find, rig_why *why) {
     const char *given = rig_variable("OUTRIGGER_VULKAN_LIBRARY");
     const char *name = given ? given : "libvulkan.so.1";
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
@@ -39,13 +39,13 @@ static rig_status load_library(vk_finder **out_find, rig_why *why) {
     return RIG_OK;
 }
 
-static rig_status find_functions(rig_vulkan *v, vk_finder *find, rig_why *why) {
+static rig_status find_functions(rig_vulkan *v, PFN_vkGetInstanceProcAddr find, rig_why *why) {
     const char *missing = NULL;
-#define FIND(result, name, parameters)                                                             \
-    v->vk.name = (result(*) parameters)find(v->instance, "vk" #name); /* NOLINT */                 \
+#define FIND(name)                                                                                 \
+    v->vk.name = (PFN_vk##name)find(v->instance, "vk" #name);                                      \
     missing = v->vk.name ? missing : "vk" #name;
     VK_FUNCTIONS(FIND)
-    if (v->api_version >= VK_VERSION(1, 1)) {
+    if (v->api_version >= VK_API_VERSION_1_1) {
         VK_FUNCTIONS_OF_1_1(FIND)
     }
 #undef FIND
@@ -54,16 +54,18 @@ static rig_status find_functions(rig_vulkan *v, vk_finder *find, rig_why *why) {
 }
 
 static rig_status create_instance(rig_vulkan *v, rig_why *why) {
-    typedef vk_result create_fn(const vk_instance_info *, const void *, vk_pointer *);
-    vk_finder *find;
+    PFN_vkGetInstanceProcAddr find;
     RIG_TRY(load_library(&find, why));
-    create_fn *create = (create_fn *)find(NULL, "vkCreateInstance");
-    v->api_version = VK_VERSION(1, find(NULL, "vkEnumerateInstanceVersion") != NULL);
-    vk_application_info application = {
-        {VK_APPLICATION_INFO, NULL}, .engine = "Outrigger", .api_version = v->api_version};
-    vk_instance_info info = {{VK_INSTANCE_INFO, NULL}, .application = &application};
-    vk_result result = create ? create(&info, NULL, &v->instance) : VK_INCOMPATIBLE_DRIVER;
-    if (result == VK_INCOMPATIBLE_DRIVER)
+    PFN_vkCreateInstance create = (PFN_vkCreateInstance)find(NULL, "vkCreateInstance");
+    v->api_version =
+        find(NULL, "vkEnumerateInstanceVersion") ? VK_API_VERSION_1_1 : VK_API_VERSION_1_0;
+    VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                     .pEngineName = "Outrigger",
+                                     .apiVersion = v->api_version};
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pApplicationInfo = &application};
+    VkResult result = create ? create(&info, NULL, &v->instance) : VK_ERROR_INCOMPATIBLE_DRIVER;
+    if (result == VK_ERROR_INCOMPATIBLE_DRIVER)
         return rig_fail(why, RIG_NOT_FOUND, "no Vulkan driver is installed for any device here");
     RIG_TRY(rig_vk_check(v, result, "start", why));
     return find_functions(v, find, why);
@@ -71,9 +73,11 @@ static rig_status create_instance(rig_vulkan *v, rig_why *why) {
 
 // Devices are numbered in this order, so that vulkan:0 is the best.
 static rig_status choose_device(rig_vulkan *v, int index, rig_why *why) {
-    static const uint32_t types[] = {VK_DISCRETE_GPU, VK_INTEGRATED_GPU, VK_VIRTUAL_GPU,
-                                     VK_OTHER_DEVICE, VK_CPU};
-    vk_pointer devices[MOST_DEVICES];
+    static const VkPhysicalDeviceType types[] = {
+        VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+        VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER,
+        VK_PHYSICAL_DEVICE_TYPE_CPU};
+    VkPhysicalDevice devices[MOST_DEVICES];
     uint32_t count = MOST_DEVICES;
     if (v->vk.EnumeratePhysicalDevices(v->instance, &count, devices) < 0 || count == 0)
         return rig_fail(why, RIG_NOT_FOUND, "Vulkan finds no device");
@@ -81,8 +85,8 @@ static rig_status choose_device(rig_vulkan *v, int index, rig_why *why) {
     for (size_t type = 0; type < RIG_COUNT_OF(types); type++) {
         for (uint32_t i = 0; i < count; i++) {
             v->physical = devices[i];
-            v->vk.GetPhysicalDeviceProperties(v->physical, &v->properties.core);
-            if (v->properties.core.type == types[type] && number++ == index)
+            v->vk.GetPhysicalDeviceProperties(v->physical, &v->properties);
+            if (v->properties.deviceType == types[type] && number++ == index)
                 return RIG_OK;
         }
     }
@@ -90,113 +94,146 @@ static rig_status choose_device(rig_vulkan *v, int index, rig_why *why) {
                     number - 1);
 }
 
-// The features that need a word to Vulkan.
-static const struct {
-    rig_gpu_feature feature;
-    uint32_t type;
-    const char *extension; // NULL if it is part of 1.1
-} optional[] = {
-    {RIG_GPU_SHORT_STORES, VK_16_BIT_FEATURES, NULL},
-    {RIG_GPU_HALF_ARITHMETIC, VK_FLOAT16_FEATURES, "VK_KHR_shader_float16_int8"},
-    {RIG_GPU_INTEGER_DOT, VK_DOT_FEATURES, "VK_KHR_shader_integer_dot_product"},
-};
+// The features that must be asked for by name.
+typedef struct optional_features {
+    VkPhysicalDevice16BitStorageFeatures storage;
+    VkPhysicalDeviceShaderFloat16Int8FeaturesKHR half;
+    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot;
+    const char *extensions[2];
+    uint32_t n_extensions;
+} optional_features;
 
-enum { N_OPTIONAL = RIG_COUNT_OF(optional) };
+// Links the structs of the `wanted` features, with each set to `value`, and returns the first.
+static void *chain_features(optional_features *f, uint32_t wanted, VkBool32 value) {
+    *f = (optional_features){
+        .storage = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES,
+                    .storageBuffer16BitAccess = value},
+        .half = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES_KHR,
+                 .shaderFloat16 = value},
+        .dot = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
+                .shaderIntegerDotProduct = value}};
+    void *first = wanted & RIG_GPU_SHORT_STORES ? &f->storage : NULL;
+    if (wanted & RIG_GPU_HALF_ARITHMETIC) {
+        f->half.pNext = first;
+        first = &f->half;
+        f->extensions[f->n_extensions++] = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
+    }
+    if (wanted & RIG_GPU_INTEGER_DOT) {
+        f->dot.pNext = first;
+        first = &f->dot;
+        f->extensions[f->n_extensions++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+    }
+    return first;
+}
 
 static bool has_extension(const rig_vulkan *v, const char *name) {
     uint32_t count = 0;
     v->vk.EnumerateDeviceExtensionProperties(v->physical, NULL, &count, NULL);
-    vk_extension *all = calloc(count + 1, sizeof *all);
+    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
     bool is_found = false;
     if (all && v->vk.EnumerateDeviceExtensionProperties(v->physical, NULL, &count, all) >= 0)
         for (uint32_t i = 0; i < count; i++)
-            is_found |= strcmp(all[i].name, name) == 0;
+            is_found |= strcmp(all[i].extensionName, name) == 0;
     free(all);
     return is_found;
 }
 
-static void read_additions_of_1_1(rig_vulkan *v, rig_gpu_limits *limits) {
-    for (int i = 0; i < N_OPTIONAL; i++) {
-        vk_feature feature = {.head.type = optional[i].type};
-        if (!optional[i].extension || has_extension(v, optional[i].extension))
-            v->vk.GetPhysicalDeviceFeatures2(v->physical,
-                                             &(vk_features){.head = {VK_FEATURES_2, &feature}});
-        limits->features |= feature.is_present ? optional[i].feature : 0;
-    }
-    vk_dot_properties dot = {.head.type = VK_DOT_PROPERTIES};
-    vk_subgroup_properties subgroups = {
-        .head = {VK_SUBGROUP_PROPERTIES, limits->features & RIG_GPU_INTEGER_DOT ? &dot : NULL}};
-    vk_maintenance_3_properties more = {.head = {VK_MAINTENANCE_3_PROPERTIES, &subgroups}};
-    v->properties.head = (vk_head){VK_PROPERTIES_2, &more};
-    v->vk.GetPhysicalDeviceProperties2(v->physical, &v->properties);
-    v->properties.head.next = NULL;
+static uint32_t read_optional_features(const rig_vulkan *v) {
+    uint32_t known = RIG_GPU_SHORT_STORES;
+    if (has_extension(v, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME))
+        known |= RIG_GPU_HALF_ARITHMETIC;
+    if (has_extension(v, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
+        known |= RIG_GPU_INTEGER_DOT;
+    optional_features f;
+    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                     .pNext = chain_features(&f, known, VK_FALSE)};
+    v->vk.GetPhysicalDeviceFeatures2(v->physical, &all);
+    return (f.storage.storageBuffer16BitAccess ? RIG_GPU_SHORT_STORES : 0) |
+           (f.half.shaderFloat16 ? RIG_GPU_HALF_ARITHMETIC : 0) |
+           (f.dot.shaderIntegerDotProduct ? RIG_GPU_INTEGER_DOT : 0);
+}
 
-    v->has_budget = has_extension(v, "VK_EXT_memory_budget");
-    uint32_t needed = VK_SUBGROUP_BASIC | VK_SUBGROUP_ARITHMETIC;
-    if (subgroups.stages & VK_SHADER_COMPUTE && (subgroups.operations & needed) == needed &&
-        subgroups.size >= RIG_SMALLEST_SUBGROUP)
+static void read_additions_of_1_1(rig_vulkan *v, rig_gpu_limits *limits) {
+    limits->features |= read_optional_features(v);
+    VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR dot = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR};
+    VkPhysicalDeviceSubgroupProperties subgroups = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES,
+        .pNext = limits->features & RIG_GPU_INTEGER_DOT ? &dot : NULL};
+    VkPhysicalDeviceMaintenance3Properties more = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES, .pNext = &subgroups};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &more};
+    v->vk.GetPhysicalDeviceProperties2(v->physical, &all);
+
+    v->has_budget = has_extension(v, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    uint32_t needed = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
+    if (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT &&
+        (subgroups.supportedOperations & needed) == needed &&
+        subgroups.subgroupSize >= RIG_SMALLEST_SUBGROUP)
         limits->features |= RIG_GPU_SUBGROUPS;
-    limits->slow_features |= dot.is_packed_signed_fast ? 0 : RIG_GPU_INTEGER_DOT;
+    limits->slow_features |=
+        dot.integerDotProduct4x8BitPackedSignedAccelerated ? 0 : RIG_GPU_INTEGER_DOT;
     limits->allocation_size =
-        more.allocation_size < SIZE_MAX / 2 ? more.allocation_size : SIZE_MAX / 2;
+        more.maxMemoryAllocationSize < SIZE_MAX / 2 ? more.maxMemoryAllocationSize : SIZE_MAX / 2;
 }
 
 static void read_limits(rig_vulkan *v) {
-    const vk_limits *given = &v->properties.core.limits;
-    uint32_t type = v->properties.core.type;
+    const VkPhysicalDeviceLimits *given = &v->properties.limits;
+    VkPhysicalDeviceType type = v->properties.deviceType;
     v->vk.GetPhysicalDeviceMemoryProperties(v->physical, &v->memory);
     v->gpu.limits = (rig_gpu_limits){
-        .class = type == VK_CPU                ? RIG_GPU_SOFTWARE
-                 : type == VK_DISCRETE_GPU     ? RIG_GPU_DESKTOP
-                 : given->shared_size <= 16384 ? RIG_GPU_SMALLEST
-                                               : RIG_GPU_MOBILE,
+        .class = type == VK_PHYSICAL_DEVICE_TYPE_CPU            ? RIG_GPU_SOFTWARE
+                 : type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? RIG_GPU_DESKTOP
+                 : given->maxComputeSharedMemorySize <= 16384   ? RIG_GPU_SMALLEST
+                                                                : RIG_GPU_MOBILE,
         .features = RIG_GPU_HALF_UNPACKING,
-        .slow_features = type == VK_CPU ? RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT : 0,
-        .shares_memory = type != VK_DISCRETE_GPU && rig_vk_has_shared_memory(v),
-        .group_threads = (uint32_t)rig_min(given->n_invocations, given->group_size[0]),
-        .shared_size = given->shared_size,
-        .dispatch_groups = given->n_groups[0],
-        .n_bindings = given->n_storage_buffers,
-        .binding_size = given->storage_range,
-        .binding_alignment = (uint32_t)given->storage_alignment,
-        .metadata_size = given->uniform_range,
-        .metadata_alignment = (uint32_t)given->uniform_alignment,
-        .n_allocations = given->n_allocations,
+        .slow_features =
+            type == VK_PHYSICAL_DEVICE_TYPE_CPU ? RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT : 0,
+        .shares_memory =
+            type != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU && rig_vk_has_shared_memory(v),
+        .group_threads = (uint32_t)rig_min(given->maxComputeWorkGroupInvocations,
+                                           given->maxComputeWorkGroupSize[0]),
+        .shared_size = given->maxComputeSharedMemorySize,
+        .dispatch_groups = given->maxComputeWorkGroupCount[0],
+        .n_bindings = given->maxPerStageDescriptorStorageBuffers,
+        .binding_size = given->maxStorageBufferRange,
+        .binding_alignment = (uint32_t)given->minStorageBufferOffsetAlignment,
+        .metadata_size = given->maxUniformBufferRange,
+        .metadata_alignment = (uint32_t)given->minUniformBufferOffsetAlignment,
+        .n_allocations = given->maxMemoryAllocationCount,
         .allocation_size = 1 << 30,
-        .loop_steps = type == VK_CPU ? 65535 : 0};
-    if (v->api_version >= VK_VERSION(1, 1) && v->properties.core.api_version >= VK_VERSION(1, 1))
+        .loop_steps = type == VK_PHYSICAL_DEVICE_TYPE_CPU ? 65535 : 0};
+    if (v->api_version >= VK_API_VERSION_1_1 && v->properties.apiVersion >= VK_API_VERSION_1_1)
         read_additions_of_1_1(v, &v->gpu.limits);
 }
 
 static rig_status find_queue_family(const rig_vulkan *v, uint32_t *out_family, rig_why *why) {
-    vk_queue_family families[MOST_FAMILIES];
+    VkQueueFamilyProperties families[MOST_FAMILIES];
     uint32_t count = MOST_FAMILIES;
     v->vk.GetPhysicalDeviceQueueFamilyProperties(v->physical, &count, families);
     for (*out_family = 0; *out_family < count; ++*out_family)
-        if (families[*out_family].flags & VK_QUEUE_COMPUTE)
+        if (families[*out_family].queueFlags & VK_QUEUE_COMPUTE_BIT)
             return RIG_OK;
     return rig_fail(why, RIG_NOT_FOUND, "%.200s cannot run compute shaders",
-                    v->properties.core.name);
+                    v->properties.deviceName);
 }
 
 // Only the features that we may use are switched on, so a validation layer checks the clamp too.
 static rig_status create_device(rig_vulkan *v, uint32_t family, rig_why *why) {
-    vk_queue_info queue = {{VK_QUEUE_INFO, NULL}, 0, family, 1, &(float){1}};
-    const char *extensions[N_OPTIONAL];
-    vk_feature features[N_OPTIONAL];
-    vk_device_info info = {{VK_DEVICE_INFO, NULL},
-                           .n_queue_infos = 1,
-                           .queue_infos = &queue,
-                           .extensions = extensions};
-    for (int i = 0; i < N_OPTIONAL; i++) {
-        if (!(v->gpu.limits.features & optional[i].feature))
-            continue;
-        features[i] = (vk_feature){{optional[i].type, info.head.next}, .is_present = true};
-        info.head.next = &features[i];
-        if (optional[i].extension)
-            extensions[info.n_extensions++] = optional[i].extension;
-    }
-    vk_pointer device;
+    VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                     .queueFamilyIndex = family,
+                                     .queueCount = 1,
+                                     .pQueuePriorities = &(float){1}};
+    optional_features features;
+    void *chain = chain_features(&features, v->gpu.limits.features, VK_TRUE);
+    VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                               .pNext = chain,
+                               .queueCreateInfoCount = 1,
+                               .pQueueCreateInfos = &queue,
+                               .enabledExtensionCount = features.n_extensions,
+                               .ppEnabledExtensionNames = features.extensions};
+    VkDevice device;
     RIG_TRY(rig_vk_check(v, v->vk.CreateDevice(v->physical, &info, NULL, &device), "open", why));
     v->device = device;
     v->vk.GetDeviceQueue(v->device, family, 0, &v->queue);
@@ -211,8 +248,10 @@ rig_status rig_vk_open(rig_vulkan *v, int index, rig_why *why) {
     RIG_TRY(rig_settle_limits(&v->gpu.limits, why));
     RIG_TRY(find_queue_family(v, &family, why));
     RIG_TRY(create_device(v, family, why));
-    vk_command_pool_info pool = {{VK_COMMAND_POOL_INFO, NULL}, VK_RESETTABLE_COMMANDS, family};
-    vk_begin_info fence = {.head.type = VK_FENCE_INFO};
+    VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                    .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                    .queueFamilyIndex = family};
+    VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     RIG_TRY(rig_vk_check(v, v->vk.CreateCommandPool(v->device, &pool, NULL, &v->command_pool),
                          "open", why));
     return rig_vk_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "open", why);

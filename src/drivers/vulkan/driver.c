@@ -31,7 +31,7 @@ static void close_device(void *device) {
 static rig_status start(rig_vulkan *v, int index, rig_device_info *info, rig_why *why) {
     RIG_TRY(rig_vk_open(v, index, why));
     RIG_TRY(rig_vk_open_cache(v, why));
-    return rig_gpu_start(&v->gpu, v->properties.core.name, info, why);
+    return rig_gpu_start(&v->gpu, v->properties.deviceName, info, why);
 }
 
 static rig_status open_device(const rig_services *services, int index, void **out_device,
@@ -52,9 +52,10 @@ static rig_status open_device(const rig_services *services, int index, void **ou
 }
 
 static void introduce(void *device, FILE *page) {
-    const struct vk_core_properties *core = &((const rig_vulkan *)device)->properties.core;
-    fprintf(page, "  Vulkan %u.%u; vendor %#x, model %#x, driver %#x\n", core->api_version >> 22,
-            core->api_version >> 12 & 1023, core->vendor, core->model, core->driver_version);
+    const VkPhysicalDeviceProperties *core = &((const rig_vulkan *)device)->properties;
+    fprintf(page, "  Vulkan %u.%u; vendor %#x, model %#x, driver %#x\n",
+            VK_VERSION_MAJOR(core->apiVersion), VK_VERSION_MINOR(core->apiVersion), core->vendorID,
+            core->deviceID, core->driverVersion);
     rig_gpu_introduce(device, page);
 }
 

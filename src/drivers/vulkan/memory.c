@@ -7,18 +7,18 @@
 
 // Chunks double from the first size to the second, so that a small model takes little.
 enum { SMALLEST_CHUNK = 1 << 20, USUAL_CHUNK = 64 << 20 };
-enum { MAPPABLE = VK_HOST_VISIBLE | VK_HOST_COHERENT };
+enum { MAPPABLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT };
 
 // Vulkan lists the types that have the fewest flags first. Gives -1 if none has these.
 static int find_type(const rig_vulkan *v, uint32_t allowed, uint32_t flags) {
-    for (uint32_t i = 0; i < v->memory.n_types; i++)
-        if (allowed >> i & 1 && (v->memory.types[i].flags & flags) == flags)
+    for (uint32_t i = 0; i < v->memory.memoryTypeCount; i++)
+        if (allowed >> i & 1 && (v->memory.memoryTypes[i].propertyFlags & flags) == flags)
             return (int)i;
     return -1;
 }
 
 bool rig_vk_has_shared_memory(const rig_vulkan *v) {
-    return find_type(v, ~0U, VK_DEVICE_LOCAL | MAPPABLE) >= 0;
+    return find_type(v, ~0U, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | MAPPABLE) >= 0;
 }
 
 static bool is_mapped(const rig_vulkan *v, rig_block_use use) {
@@ -28,8 +28,8 @@ static bool is_mapped(const rig_vulkan *v, rig_block_use use) {
 // The host reads uncached memory slowly, but some devices have no other.
 static int choose_type(const rig_vulkan *v, uint32_t allowed, rig_block_use use) {
     uint32_t needed = is_mapped(v, use) ? MAPPABLE : 0;
-    uint32_t local = use == RIG_FOR_READING ? 0 : VK_DEVICE_LOCAL;
-    const uint32_t wishes[] = {local | (needed ? VK_HOST_CACHED : 0), local, 0};
+    uint32_t local = use == RIG_FOR_READING ? 0 : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+    const uint32_t wishes[] = {local | (needed ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT : 0), local, 0};
     int type = -1;
     for (size_t i = 0; i < RIG_COUNT_OF(wishes) && type < 0; i++)
         type = find_type(v, allowed, needed | wishes[i]);
@@ -38,13 +38,15 @@ static int choose_type(const rig_vulkan *v, uint32_t allowed, rig_block_use use)
 
 // Hosts decide by this how much of a model the device gets.
 static size_t room_in(const rig_vulkan *v, uint32_t heap) {
-    uint64_t allowed = v->memory.heaps[heap].size, used = v->allocated;
+    uint64_t allowed = v->memory.memoryHeaps[heap].size, used = v->allocated;
     if (v->has_budget) {
-        vk_budget_properties budget = {.head.type = VK_BUDGET_PROPERTIES};
-        vk_memory_properties_2 all = {.head = {VK_MEMORY_PROPERTIES_2, &budget}};
+        VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+        VkPhysicalDeviceMemoryProperties2 all = {
+            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
         v->vk.GetPhysicalDeviceMemoryProperties2(v->physical, &all);
-        allowed = budget.allowed[heap];
-        used = budget.used[heap];
+        allowed = budget.heapBudget[heap];
+        used = budget.heapUsage[heap];
     }
     return allowed > used ? allowed - used : 0;
 }
@@ -53,10 +55,10 @@ void rig_vk_memory(void *device, size_t *out_free, size_t *out_total) {
     const rig_vulkan *v = device;
     int type = choose_type(v, ~0U, RIG_FOR_DATA);
     size_t host_free, host_total;
-    *out_total = type < 0 ? 0 : v->memory.heaps[v->memory.types[type].heap].size;
-    *out_free = type < 0 ? 0 : room_in(v, v->memory.types[type].heap);
+    *out_total = type < 0 ? 0 : v->memory.memoryHeaps[v->memory.memoryTypes[type].heapIndex].size;
+    *out_free = type < 0 ? 0 : room_in(v, v->memory.memoryTypes[type].heapIndex);
     rig_host_memory(&host_free, &host_total);
-    if (v->properties.core.type != VK_DISCRETE_GPU && *out_free > host_free)
+    if (v->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU && *out_free > host_free)
         *out_free = host_free;
 }
 
@@ -77,31 +79,33 @@ void rig_vk_free_chunks(rig_vulkan *v) {
         free_chunk(v, v->chunks);
 }
 
-static vk_result add_chunk(rig_vulkan *v, size_t size, uint32_t type, bool maps) {
+static VkResult add_chunk(rig_vulkan *v, size_t size, uint32_t type, bool maps) {
     if (v->n_chunks >= v->gpu.limits.n_allocations)
-        return VK_TOO_MANY_OBJECTS;
+        return VK_ERROR_TOO_MANY_OBJECTS;
     rig_vk_chunk *chunk = calloc(1, sizeof *chunk);
     if (!chunk)
-        return VK_OUT_OF_HOST_MEMORY;
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
     *chunk = (rig_vk_chunk){.next = v->chunks, .type = type, .size = size};
     v->chunks = chunk;
     v->allocated += size;
     v->n_chunks++;
-    vk_handle memory;
-    vk_result result = v->vk.AllocateMemory(
-        v->device, &(vk_memory_info){{VK_MEMORY_INFO, NULL}, size, type}, NULL, &memory);
-    chunk->memory = result == VK_SUCCESS ? memory : 0;
+    VkDeviceMemory memory;
+    VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                 .allocationSize = size,
+                                 .memoryTypeIndex = type};
+    VkResult result = v->vk.AllocateMemory(v->device, &info, NULL, &memory);
+    chunk->memory = result == VK_SUCCESS ? memory : VK_NULL_HANDLE;
     if (result == VK_SUCCESS && maps)
         result = v->vk.MapMemory(v->device, memory, 0, size, 0, (void **)&chunk->mapped);
     if (result == VK_SUCCESS && !rig_ranges_add(&chunk->free, (rig_range){0, size}))
-        result = VK_OUT_OF_HOST_MEMORY;
+        result = VK_ERROR_OUT_OF_HOST_MEMORY;
     if (result != VK_SUCCESS)
         free_chunk(v, chunk);
     v->gpu.services->count("allocations", result == VK_SUCCESS);
     return result;
 }
 
-static bool take_room(rig_vk_chunk *chunk, const vk_requirements *needs, rig_vk_block *block) {
+static bool take_room(rig_vk_chunk *chunk, const VkMemoryRequirements *needs, rig_vk_block *block) {
     for (size_t i = 0; i < chunk->free.count; i++) {
         rig_range gap = chunk->free.items[i];
         size_t start = (gap.start + needs->alignment - 1) / needs->alignment * needs->alignment;
@@ -115,13 +119,13 @@ static bool take_room(rig_vk_chunk *chunk, const vk_requirements *needs, rig_vk_
     return false;
 }
 
-static vk_result find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use) {
-    vk_requirements needs;
+static VkResult find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use) {
+    VkMemoryRequirements needs;
     v->vk.GetBufferMemoryRequirements(v->device, block->buffer, &needs);
-    int type = choose_type(v, needs.types, use);
+    int type = choose_type(v, needs.memoryTypeBits, use);
     bool maps = is_mapped(v, use);
     if (type < 0 || needs.size > v->gpu.limits.allocation_size)
-        return VK_OUT_OF_DEVICE_MEMORY;
+        return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     for (rig_vk_chunk *chunk = v->chunks; chunk; chunk = chunk->next)
         if (chunk->type == (uint32_t)type && maps == (chunk->mapped != NULL) &&
             take_room(chunk, &needs, block))
@@ -129,10 +133,10 @@ static vk_result find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use
 
     size_t usual = rig_min(rig_max((int64_t)v->allocated, SMALLEST_CHUNK), USUAL_CHUNK);
     // The newest chunk may stay nearly empty, and hosts are told to leave only this much for it.
-    size_t room = room_in(v, v->memory.types[type].heap);
+    size_t room = room_in(v, v->memory.memoryTypes[type].heapIndex);
     usual = rig_min((int64_t)usual, (int64_t)(room / 64 + (8 << 20)));
     bool is_shared = needs.size < usual / 2 && use != RIG_FOR_READING;
-    vk_result result = add_chunk(v, is_shared ? usual : needs.size, type, maps);
+    VkResult result = add_chunk(v, is_shared ? usual : needs.size, type, maps);
     if (result != VK_SUCCESS && is_shared)
         result = add_chunk(v, needs.size, type, maps);
     if (result != VK_SUCCESS)
@@ -140,16 +144,18 @@ static vk_result find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use
     if (take_room(v->chunks, &needs, block))
         return VK_SUCCESS;
     free_chunk(v, v->chunks);
-    return VK_OUT_OF_HOST_MEMORY;
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
 }
 
-static vk_result make_buffer(rig_vulkan *v, rig_vk_block *block, size_t size, rig_block_use use) {
-    vk_buffer_info info = {{VK_BUFFER_INFO, NULL},
-                           .size = size,
-                           .usage = VK_COPY_SOURCE | VK_COPY_TARGET | VK_STORAGE_USE |
-                                    (use == RIG_FOR_METADATA ? VK_UNIFORM_USE : 0)};
-    vk_handle buffer;
-    vk_result result = v->vk.CreateBuffer(v->device, &info, NULL, &buffer);
+static VkResult make_buffer(rig_vulkan *v, rig_vk_block *block, size_t size, rig_block_use use) {
+    VkBufferCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = size,
+        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                 (use == RIG_FOR_METADATA ? VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT : 0)};
+    VkBuffer buffer;
+    VkResult result = v->vk.CreateBuffer(v->device, &info, NULL, &buffer);
     if (result != VK_SUCCESS)
         return result;
     block->buffer = buffer;
@@ -163,7 +169,7 @@ rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_bl
                         rig_why *why) {
     rig_vulkan *v = (rig_vulkan *)gpu;
     rig_vk_block *block = calloc(1, sizeof *block);
-    vk_result result = block ? make_buffer(v, block, size, use) : VK_OUT_OF_HOST_MEMORY;
+    VkResult result = block ? make_buffer(v, block, size, use) : VK_ERROR_OUT_OF_HOST_MEMORY;
     if (result == VK_SUCCESS) {
         *out_block = &block->common;
         return RIG_OK;

@@ -6,29 +6,31 @@
 
 #include <stdlib.h>
 
-static uint64_t identity_of(const struct vk_core_properties *device) {
-    uint64_t hash = rig_hash_bytes(device->cache_uuid, sizeof device->cache_uuid);
-    return rig_mix(rig_mix(rig_mix(hash, device->vendor), device->model), device->driver_version);
+static uint64_t identity_of(const VkPhysicalDeviceProperties *device) {
+    uint64_t hash = rig_hash_bytes(device->pipelineCacheUUID, sizeof device->pipelineCacheUUID);
+    return rig_mix(rig_mix(rig_mix(hash, device->vendorID), device->deviceID),
+                   device->driverVersion);
 }
 
 rig_status rig_vk_open_cache(rig_vulkan *v, rig_why *why) {
-    v->gpu.identity = identity_of(&v->properties.core);
+    v->gpu.identity = identity_of(&v->properties);
     rig_cache_path("vulkan", v->gpu.identity, v->cache_path);
-    vk_bytes_info info = {.head.type = VK_CACHE_INFO};
     char *bytes;
+    size_t size = 0;
     rig_why reason;
-    if (rig_read_cache(v->cache_path, &bytes, &info.size, &reason) == RIG_INVALID)
+    if (rig_read_cache(v->cache_path, &bytes, &size, &reason) == RIG_INVALID)
         rig_warn_of_cache(v->gpu.services, "rebuilding", v->cache_path, &reason);
-    info.bytes = bytes;
-    vk_handle cache;
-    vk_result result = v->vk.CreatePipelineCache(v->device, &info, NULL, &cache);
+    VkPipelineCacheCreateInfo empty = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO},
+                              info = empty;
+    info.initialDataSize = size;
+    info.pInitialData = bytes;
+    VkPipelineCache cache;
+    VkResult result = v->vk.CreatePipelineCache(v->device, &info, NULL, &cache);
     free(bytes);
-    if (result != VK_SUCCESS && info.size > 0) {
-        info = (vk_bytes_info){.head.type = VK_CACHE_INFO};
-        result = v->vk.CreatePipelineCache(v->device, &info, NULL, &cache);
-    }
-    v->saved_size = info.size;
-    v->cache = result == VK_SUCCESS ? cache : 0;
+    v->saved_size = result == VK_SUCCESS ? size : 0;
+    if (result != VK_SUCCESS && size > 0)
+        result = v->vk.CreatePipelineCache(v->device, &empty, NULL, &cache);
+    v->cache = result == VK_SUCCESS ? cache : VK_NULL_HANDLE;
     return rig_vk_check(v, result, "make a pipeline cache", why);
 }
 
@@ -73,21 +75,29 @@ void rig_vk_close_cache(rig_vulkan *v) {
 
 static rig_status have_layouts(rig_vulkan *v, uint32_t n_bindings, rig_why *why) {
     rig_vk_layouts *layouts = &v->layouts[n_bindings];
-    vk_set_binding bindings[RIG_MAX_BINDINGS + 1];
+    VkDescriptorSetLayoutBinding bindings[RIG_MAX_BINDINGS + 1];
     for (uint32_t i = 0; i <= n_bindings; i++)
-        bindings[i] = (vk_set_binding){i, i == 0 ? VK_UNIFORM_DESCRIPTOR : VK_STORAGE_DESCRIPTOR, 1,
-                                       VK_SHADER_COMPUTE, NULL};
-    vk_handle made;
+        bindings[i] = (VkDescriptorSetLayoutBinding){
+            i, i == 0 ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1,
+            VK_SHADER_STAGE_COMPUTE_BIT, NULL};
     if (!layouts->set) {
-        vk_set_layout_info info = {{VK_SET_LAYOUT_INFO, NULL}, 0, n_bindings + 1, bindings};
+        VkDescriptorSetLayoutCreateInfo info = {
+            .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
+            .bindingCount = n_bindings + 1,
+            .pBindings = bindings};
+        VkDescriptorSetLayout made;
         RIG_TRY(rig_vk_check(v, v->vk.CreateDescriptorSetLayout(v->device, &info, NULL, &made),
                              "make a layout", why));
         layouts->set = made;
     }
     if (!layouts->pipeline) {
-        vk_push_range first_group = {VK_SHADER_COMPUTE, 0, 4};
-        vk_pipeline_layout_info info = {
-            {VK_PIPELINE_LAYOUT_INFO, NULL}, 0, 1, &layouts->set, 1, &first_group};
+        VkPushConstantRange first_group = {VK_SHADER_STAGE_COMPUTE_BIT, 0, 4};
+        VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                           .setLayoutCount = 1,
+                                           .pSetLayouts = &layouts->set,
+                                           .pushConstantRangeCount = 1,
+                                           .pPushConstantRanges = &first_group};
+        VkPipelineLayout made;
         RIG_TRY(rig_vk_check(v, v->vk.CreatePipelineLayout(v->device, &info, NULL, &made),
                              "make a layout", why));
         layouts->pipeline = made;
@@ -95,18 +105,20 @@ static rig_status have_layouts(rig_vulkan *v, uint32_t n_bindings, rig_why *why)
     return RIG_OK;
 }
 
-static vk_result create_pipeline(rig_vulkan *v, const vk_bytes_info *code,
-                                 rig_vk_pipeline *pipeline) {
-    vk_pipeline_info info = {
-        {VK_PIPELINE_INFO, NULL},
-        .stage = {{VK_STAGE_INFO, NULL}, .stage = VK_SHADER_COMPUTE, .entry = "main"},
+static VkResult create_pipeline(rig_vulkan *v, const VkShaderModuleCreateInfo *code,
+                                rig_vk_pipeline *pipeline) {
+    VkComputePipelineCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                  .pName = "main"},
         .layout = pipeline->layouts->pipeline,
-        .base_index = -1};
-    vk_result result = v->vk.CreateShaderModule(v->device, code, NULL, &info.stage.shader);
+        .basePipelineIndex = -1};
+    VkResult result = v->vk.CreateShaderModule(v->device, code, NULL, &info.stage.module);
     if (result != VK_SUCCESS)
         return result;
     result = v->vk.CreateComputePipelines(v->device, v->cache, 1, &info, NULL, &pipeline->handle);
-    v->vk.DestroyShaderModule(v->device, info.stage.shader, NULL);
+    v->vk.DestroyShaderModule(v->device, info.stage.module, NULL);
     return result;
 }
 
@@ -114,20 +126,20 @@ static vk_result create_pipeline(rig_vulkan *v, const vk_bytes_info *code,
 rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why) {
     rig_vulkan *v = (rig_vulkan *)gpu;
     RIG_TRY(have_layouts(v, kernel->n_bindings, why));
-    vk_bytes_info code = {.head.type = VK_SHADER_INFO};
-    code.bytes = rig_emit_spirv(kernel, &code.size);
-    rig_vk_pipeline *pipeline = code.bytes ? calloc(1, sizeof *pipeline) : NULL;
+    VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
+    code.pCode = rig_emit_spirv(kernel, &code.codeSize);
+    rig_vk_pipeline *pipeline = code.pCode ? calloc(1, sizeof *pipeline) : NULL;
     if (!pipeline)
-        return rig_vk_check(v, VK_OUT_OF_HOST_MEMORY, "compile", why);
-    rig_gpu_dump(gpu, kernel, "spv", code.bytes, code.size);
+        return rig_vk_check(v, VK_ERROR_OUT_OF_HOST_MEMORY, "compile", why);
+    rig_gpu_dump(gpu, kernel, "spv", code.pCode, code.codeSize);
     pipeline->layouts = &v->layouts[kernel->n_bindings];
-    vk_result result = create_pipeline(v, &code, pipeline);
+    VkResult result = create_pipeline(v, &code, pipeline);
     if (result == VK_SUCCESS && pipeline->handle) {
         *out_pipeline = pipeline;
         return RIG_OK;
     }
     free(pipeline);
-    if (result == VK_DEVICE_LOST)
+    if (result == VK_ERROR_DEVICE_LOST)
         return rig_vk_check(v, result, "compile", why);
     return rig_fail(why, RIG_UNSUPPORTED, "the %s kernel did not compile (Vulkan result %d)",
                     kernel->name, result);

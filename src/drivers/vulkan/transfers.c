@@ -22,9 +22,9 @@ static rig_status record_copies(rig_vulkan *v, rig_vk_transfers *transfers,
     transfers->count = 0;
     RIG_TRY(rig_vk_begin(v, &transfers->commands, why));
     for (const rig_vk_copy *c = copies; c < copies + count; c++) {
-        vk_handle staging = v->staging->buffer;
-        vk_copy region = {is_upload ? c->staged_at : c->offset,
-                          is_upload ? c->offset : c->staged_at, c->size};
+        VkBuffer staging = v->staging->buffer;
+        VkBufferCopy region = {is_upload ? c->staged_at : c->offset,
+                               is_upload ? c->offset : c->staged_at, c->size};
         v->vk.CmdCopyBuffer(transfers->commands, is_upload ? staging : c->buffer,
                             is_upload ? c->buffer : staging, 1, &region);
     }
@@ -40,11 +40,11 @@ static bool has_copies(const rig_vk_transfers *transfers, const rig_vk_copy *cop
            memcmp(transfers->copies, copies, count * sizeof *copies) == 0;
 }
 
-static vk_result wait_for_fence(rig_vulkan *v) {
-    if (v->properties.core.type == VK_DISCRETE_GPU) {
+static VkResult wait_for_fence(rig_vulkan *v) {
+    if (v->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) {
         double end = rig_seconds_now() + most_polling_seconds;
         do {
-            vk_result result = v->vk.GetFenceStatus(v->device, v->fence);
+            VkResult result = v->vk.GetFenceStatus(v->device, v->fence);
             if (result != VK_NOT_READY)
                 return result;
         } while (rig_seconds_now() < end);
@@ -52,20 +52,20 @@ static vk_result wait_for_fence(rig_vulkan *v) {
     return v->vk.WaitForFences(v->device, 1, &v->fence, true, UINT64_MAX);
 }
 
-rig_status rig_vk_submit(rig_vulkan *v, vk_pointer commands, rig_why *why) {
-    vk_pointer all[2];
-    vk_submit_info info = {{VK_SUBMIT_INFO, NULL}, .commands = all};
+rig_status rig_vk_submit(rig_vulkan *v, VkCommandBuffer commands, rig_why *why) {
+    VkCommandBuffer all[2];
+    VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .pCommandBuffers = all};
     if (v->is_lost)
-        return rig_vk_check(v, VK_DEVICE_LOST, "run", why);
+        return rig_vk_check(v, VK_ERROR_DEVICE_LOST, "run", why);
     if (v->n_waiting > 0 && !has_copies(&v->uploads, v->waiting, v->n_waiting))
         RIG_TRY(record_copies(v, &v->uploads, v->waiting, v->n_waiting, why));
     if (v->n_waiting > 0)
-        all[info.n_commands++] = v->uploads.commands;
+        all[info.commandBufferCount++] = v->uploads.commands;
     if (commands)
-        all[info.n_commands++] = commands;
+        all[info.commandBufferCount++] = commands;
     RIG_TRY(rig_vk_check(v, v->vk.QueueSubmit(v->queue, 1, &info, v->fence), "run", why));
     v->n_waiting = 0;
-    vk_result result = wait_for_fence(v);
+    VkResult result = wait_for_fence(v);
     if (result == VK_SUCCESS)
         result = v->vk.ResetFences(v->device, 1, &v->fence);
     v->is_lost |= result != VK_SUCCESS; // the work may still be running
@@ -143,7 +143,7 @@ rig_status rig_vk_download(void *device, void *to, rig_address from, size_t size
     rig_vulkan *v = device;
     const char *in_place = address_of(from.block, from.offset);
     if (v->is_lost)
-        return rig_vk_check(v, VK_DEVICE_LOST, "give a result", why);
+        return rig_vk_check(v, VK_ERROR_DEVICE_LOST, "give a result", why);
     if (in_place) {
         memcpy(to, in_place, size);
         return RIG_OK;

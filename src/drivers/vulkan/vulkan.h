@@ -5,12 +5,12 @@
 #include "base/ranges.h"
 #include "codegen/cache_file.h"
 #include "codegen/gpu.h"
-#include "drivers/vulkan/abi.h"
+#include "drivers/vulkan/functions.h"
 
 // One allocation, which blocks share.
 typedef struct rig_vk_chunk {
     struct rig_vk_chunk *next;
-    vk_handle memory;
+    VkDeviceMemory memory;
     uint32_t type;
     size_t size;
     char *mapped; // NULL if the host does not use it in place
@@ -20,7 +20,7 @@ typedef struct rig_vk_chunk {
 
 typedef struct rig_vk_block {
     rig_gpu_block common;
-    vk_handle buffer;
+    VkBuffer buffer;
     rig_vk_chunk *chunk;
     rig_range range;
 } rig_vk_block;
@@ -29,23 +29,24 @@ typedef struct rig_vk_block {
 
 typedef struct rig_vk_copy {
     uint64_t serial; // of the block
-    vk_handle buffer;
+    VkBuffer buffer;
     uint64_t offset, staged_at, size;
 } rig_vk_copy;
 
 // A command buffer of copies one way, and the copies that it was last recorded with.
 typedef struct rig_vk_transfers {
-    vk_pointer commands;
+    VkCommandBuffer commands;
     rig_vk_copy copies[RIG_VK_MOST_COPIES];
     int count;
 } rig_vk_transfers;
 
 typedef struct rig_vk_layouts {
-    vk_handle set, pipeline;
+    VkDescriptorSetLayout set;
+    VkPipelineLayout pipeline;
 } rig_vk_layouts;
 
 typedef struct rig_vk_pipeline {
-    vk_handle handle;
+    VkPipeline handle;
     const rig_vk_layouts *layouts;
 } rig_vk_pipeline;
 
@@ -55,13 +56,17 @@ typedef struct rig_vulkan {
 
     vk_functions vk;
     uint32_t api_version;
-    vk_pointer instance, physical, device, queue;
-    vk_properties properties;
-    vk_handle command_pool, fence;
+    VkInstance instance;
+    VkPhysicalDevice physical;
+    VkDevice device;
+    VkQueue queue;
+    VkPhysicalDeviceProperties properties;
+    VkCommandPool command_pool;
+    VkFence fence;
     bool is_lost;
 
     bool has_budget; // it can say how much memory other programs leave
-    vk_memory_properties memory;
+    VkPhysicalDeviceMemoryProperties memory;
     rig_vk_chunk *chunks;
     uint32_t n_chunks;
     _Atomic size_t allocated;
@@ -74,14 +79,14 @@ typedef struct rig_vulkan {
     uint32_t n_downloads_recorded;
 
     rig_vk_layouts layouts[RIG_MAX_BINDINGS + 1]; // by the number of bindings
-    vk_handle cache;
+    VkPipelineCache cache;
     char cache_path[PATH_MAX];
     size_t saved_size;
     double next_save;
 } rig_vulkan;
 
 // RIG_OK for VK_SUCCESS. `doing` completes "could not".
-rig_status rig_vk_check(rig_vulkan *v, vk_result result, const char *doing, rig_why *why);
+rig_status rig_vk_check(rig_vulkan *v, VkResult result, const char *doing, rig_why *why);
 
 // device.c. Fills in everything down to `memory`, and the limits. A failed open needs closing too.
 rig_status rig_vk_open(rig_vulkan *v, int index, rig_why *why);
@@ -99,7 +104,7 @@ void rig_vk_free_chunks(rig_vulkan *v);
 rig_status rig_vk_upload(void *device, rig_address to, const void *from, size_t size, rig_why *why);
 rig_status rig_vk_download(void *device, void *to, rig_address from, size_t size, rig_why *why);
 // Runs the waiting uploads and then `commands`, which may be NULL, to completion.
-rig_status rig_vk_submit(rig_vulkan *v, vk_pointer commands, rig_why *why);
+rig_status rig_vk_submit(rig_vulkan *v, VkCommandBuffer commands, rig_why *why);
 void rig_vk_drop_uploads(rig_vulkan *v, const rig_vk_block *block);
 
 // pipelines.c
@@ -116,7 +121,7 @@ rig_status rig_vk_replay(rig_gpu *gpu, void *replayed, rig_why *why);
 void rig_vk_free_recording(rig_gpu *gpu, void *freed);
 // Allocates *commands if it is NULL. Whatever is recorded between these two comes before all later
 // work, on the device or the host.
-rig_status rig_vk_begin(rig_vulkan *v, vk_pointer *commands, rig_why *why);
-rig_status rig_vk_end(rig_vulkan *v, vk_pointer commands, rig_why *why);
+rig_status rig_vk_begin(rig_vulkan *v, VkCommandBuffer *commands, rig_why *why);
+rig_status rig_vk_end(rig_vulkan *v, VkCommandBuffer commands, rig_why *why);
 
 #endif

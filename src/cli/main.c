@@ -27,7 +27,7 @@ typedef struct flag {
 
 #include "cli/commands.inc"
 
-enum { N_FLAGS = RIG_COUNT_OF(flags), OPERAND = 1, FIRST_FLAG = 256 };
+enum { N_FLAGS = RIG_COUNT_OF(flags), FIRST_FLAG = 256 };
 
 static bool takes(const command *chosen, const flag *f) {
     return f->commands >> (chosen - commands) & 1;
@@ -104,9 +104,19 @@ static void normalise(char *word) {
         *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
 }
 
-// `found` and optarg are what getopt_long() made of `word`. Abbreviations are refused, since a
-// script that used one would break when an option was added.
-static bool take_flag(const command *chosen, int found, char *word, rig_arguments *arguments) {
+// Takes the option at argv[1], and leaves optind past it and its value. Abbreviations are refused,
+// since a script that used one would break when an option was added.
+static bool take_flag(const command *chosen, char **argv, rig_arguments *arguments) {
+    struct option known[N_FLAGS + 1] = {{0}}, *end = known;
+    for (int i = 0; i < N_FLAGS; i++)
+        if (takes(chosen, &flags[i]))
+            *end++ = (struct option){flags[i].name + 2,
+                                     *flags[i].value ? required_argument : optional_argument, NULL,
+                                     FIRST_FLAG + i};
+    char *word = argv[1];
+    optind = 0;
+    optarg = NULL;
+    int found = getopt_long(argv[2] ? 3 : 2, argv, "+:", known, NULL);
     int index = (found == ':' ? optopt : found) - FIRST_FLAG;
     if (index < 0 || strcspn(word, "=") != strlen(flags[index].name))
         return refuse_flag(chosen, word);
@@ -115,17 +125,6 @@ static bool take_flag(const command *chosen, int found, char *word, rig_argument
         typed = "";
     rig_why why;
     return rig_holds(set_flag(&flags[index], typed, arguments, &why), &why);
-}
-
-static int next_word(const command *chosen, int argc, char **argv) {
-    struct option known[N_FLAGS + 1] = {{0}}, *end = known;
-    for (int i = 0; i < N_FLAGS; i++)
-        if (takes(chosen, &flags[i]))
-            *end++ = (struct option){flags[i].name + 2,
-                                     *flags[i].value ? required_argument : optional_argument, NULL,
-                                     FIRST_FLAG + i};
-    optarg = NULL;
-    return getopt_long(argc, argv, "-:", known, NULL); // in order, and with no messages
 }
 
 static bool asks_for_help(const char *word) {
@@ -150,29 +149,29 @@ static bool take_file(const command *chosen, const char *word, rig_arguments *ar
     return has_room;
 }
 
-// argv[0] is the command's name.
-static int run_command(const command *chosen, int argc, char **argv) {
+// Operands are not left to getopt_long(), because C libraries differ on a lone - among options.
+static int run_command(const command *chosen, char **rest) {
     rig_arguments arguments = {0};
-    bool takes_command = strstr(chosen->operands, "COMMAND") != NULL;
-    char **rest = argv + 1;
-    for (optind = 0; *rest; rest = argv + optind) {
+    for (bool options_ended = false; *rest; rest++) {
+        if (options_ended || (*rest)[0] != '-' || !(*rest)[1]) {
+            if (strstr(chosen->operands, "COMMAND"))
+                break;
+            if (!take_file(chosen, *rest, &arguments))
+                return RIG_EXIT_USAGE;
+            continue;
+        }
         normalise(*rest);
         if (asks_for_help(*rest)) {
             print_help(stdout, chosen);
             return 0;
         }
-        int found = next_word(chosen, argc, argv);
-        if (found == -1 || (found == OPERAND && takes_command)) {
-            rest += found == -1; // past the --
-            break;
-        }
-        if (found == OPERAND ? !take_file(chosen, *rest, &arguments)
-                             : !take_flag(chosen, found, *rest, &arguments))
+        if (strcmp(*rest, "--") == 0)
+            options_ended = true;
+        else if (take_flag(chosen, rest - 1, &arguments))
+            rest += optind - 2;
+        else
             return RIG_EXIT_USAGE;
     }
-    for (; !takes_command && *rest; rest++)
-        if (!take_file(chosen, *rest, &arguments))
-            return RIG_EXIT_USAGE;
     arguments.rest = rest;
     warn_of_misspellings();
     return chosen->run(&arguments);
@@ -195,7 +194,7 @@ static int obey(int argc, char **argv) {
     const char *names[N_COMMANDS + 1] = {NULL};
     for (int i = 0; i < N_COMMANDS; i++) {
         if (strcasecmp(argv[1], commands[i].name) == 0)
-            return run_command(&commands[i], argc - 1, argv + 1);
+            return run_command(&commands[i], argv + 2);
         names[i] = commands[i].name;
     }
     rig_why why = {"the command is missing; see `outrigger --help`"};

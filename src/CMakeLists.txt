@@ -1,43 +1,8 @@
 include_directories(.)
 
-# The microkernels, once for each instruction set. One is chosen at run time. A set whose `base` is
-# another only adds integer products, and takes its float kernels from that.
-sources_in(float_kernels compute/kernels)
-list(FILTER float_kernels EXCLUDE REGEX "/(integer[^/]*|ceilings.c|table.c)$")
-function(add_isa isa base integer_kernels)
-    add_library(kernels_${isa} OBJECT compute/kernels/ceilings.c compute/kernels/table.c
-                ${integer_kernels})
-    if(isa STREQUAL base)
-        target_sources(kernels_${isa} PRIVATE ${float_kernels})
-    endif()
-    string(REPLACE _ - name ${isa})
-    target_compile_definitions(kernels_${isa} PRIVATE RIG_ISA=${isa} RIG_BASE_ISA=${base}
-                               RIG_ISA_NAME="${name}")
-    target_compile_options(kernels_${isa} PRIVATE -O2 -g1 -ffp-contract=fast -fno-strict-aliasing
-                           $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>
-                           ${ARGN})
-    set(kernels ${kernels} $<TARGET_OBJECTS:kernels_${isa}> PARENT_SCOPE)
-endfunction()
+include(compute/kernels/isas.cmake)
 
-add_isa(portable portable compute/kernels/integer.c -ftree-vectorize)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    sources_in(x86_kernels compute/kernels/x86)
-    set(avx2 -DRIG_WITH_AVX2 -mavx2 -mfma -mf16c)
-    add_isa(avx2 avx2 "${x86_kernels}" ${avx2})
-    include(CheckCSourceCompiles)
-    check_c_source_compiles([[int main(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }]]
-                            ASSEMBLER_HAS_VNNI)
-    # They have AVX2's loops, which take the sanitizers most of a minute to compile.
-    if(ASSEMBLER_HAS_VNNI AND NOT RIG_SANITIZE)
-        add_isa(avx_vnni avx2 "${x86_kernels}" ${avx2} -DRIG_WITH_VNNI)
-        add_isa(avx512_vnni avx2 "${x86_kernels}" ${avx2} -DRIG_WITH_VNNI -DRIG_WITH_EVEX)
-        set(x86_definitions RIG_HAS_VNNI)
-    endif()
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-    include(compute/kernels/arm/isas.cmake)
-endif()
-
-sources_in(core_sources base ir passes runtime api compute drivers drivers/cpu drivers/ref drivers/rknpu)
+sources_in(core_sources base formats ir passes runtime api compute drivers drivers/cpu drivers/ref drivers/rknpu)
 # The loops that feed the NPU and collect from it are vectorised by the compiler.
 set_source_files_properties(drivers/rknpu/audit.c drivers/rknpu/layouts.c drivers/rknpu/rotation.c
                             drivers/rknpu/rounding.c PROPERTIES COMPILE_OPTIONS
@@ -49,8 +14,6 @@ add_subdirectory(drivers/opencl)
 add_subdirectory(drivers/et)
 add_library(core STATIC $<TARGET_OBJECTS:core_objects> ${kernels})
 target_include_directories(core INTERFACE .)
-target_compile_definitions(core_objects PRIVATE ${x86_definitions})
-target_compile_definitions(core INTERFACE ${x86_definitions})
 target_link_libraries(core PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(outrigger SHARED $<TARGET_OBJECTS:core_objects> ${kernels})

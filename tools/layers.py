@@ -23,6 +23,7 @@ LAYERS = (
     (A_DRIVER,),
     ("src/drivers", "src/codegen", "src/compute"),
     ("src/ir",),
+    ("src/formats",),
     ("src/base",),
     (PUBLIC,),
 )

@@ -9,6 +9,7 @@
 #define OUTRIGGER_DRIVER_H
 
 #include "core.h"
+#include "formats.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -208,15 +209,9 @@ typedef struct rig_region {
 
 // ---- What Outrigger offers a driver -----------------------------------------------------------
 
-typedef struct rig_type_info {
-    const char *name;
-    int block_length; // elements
-    int block_size;   // bytes
-} rig_type_info;
-
 // Good for the life of the process, from any thread.
 typedef struct rig_services {
-    const rig_type_info *(*type_info)(rig_type type);
+    const rig_format *(*type_info)(rig_type type);
     // Converts `count` packed elements, a whole number of blocks, to floats.
     void (*decode)(rig_type type, const void *source, float *out, int64_t count);
     // Adds to a counter in the report. `name` must stay valid; a literal is best.
@@ -330,6 +325,7 @@ typedef struct rig_offer {
     // data, as a share of its norm. `outrigger check` holds the device to it, and says so.
     double error;
     size_t packed_own_size; // how much of the device's own memory the packed src[0] takes
+    bool prefers_host; // for the cpu driver: at these sizes the host's own kernel is faster
 } rig_offer;
 
 // For `outrigger explain`: each is what was chosen, and why. Arrives empty.

@@ -1,11 +1,11 @@
 // `outrigger bench`.
 #include "base/log.h"
-#include "base/types.h"
 #include "base/util.h"
 #include "cli/bench_cpu.h"
 #include "cli/bench_timing.h"
 #include "cli/chosen.h"
 #include "cli/cli.h"
+#include "formats/formats.h"
 #include "runtime/session.h"
 
 enum { LENGTH = 2048 };
@@ -36,7 +36,7 @@ static rig_status time_product(rig_device *device, const rig_session *beside, co
     char text[160];
     snprintf(text, sizeof text,
              "w = const %s [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n",
-             rig_types[p->type].name, LENGTH, p->width, LENGTH, p->n_rows);
+             rig_formats[p->type]->name, LENGTH, p->width, LENGTH, p->n_rows);
     return rig_time_graph(device, beside->context.n_threads, text, out, why);
 }
 
@@ -60,7 +60,7 @@ static rig_status bench_beside_cpu(rig_device *device, rig_session *session, boo
         RIG_TRY(time_product(device->cpu, session, p, &on_cpu[i], why));
         rig_status status = time_product(device, session, p, &ours, &why_not);
         has_failed |= status != RIG_OK && status != RIG_UNSUPPORTED;
-        printf("  %-5s %5d x %-3d", rig_types[p->type].name, p->width, p->n_rows);
+        printf("  %-5s %5d x %-3d", rig_formats[p->type]->name, p->width, p->n_rows);
         if (status == RIG_OK)
             print_times(p, &ours, &on_cpu[i]);
         else

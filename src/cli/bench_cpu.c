@@ -1,9 +1,9 @@
 #include "cli/bench_cpu.h"
 
-#include "base/types.h"
 #include "base/util.h"
 #include "cli/bench_ceilings.h"
 #include "cli/bench_timing.h"
+#include "formats/formats.h"
 
 #include <stdarg.h>
 
@@ -70,7 +70,7 @@ print_share(page *p, rig_arithmetic kind, double n_operations, const char *forma
 }
 
 static rig_arithmetic arithmetic_for(const page *p, rig_type type, int n_rows) {
-    const rig_matmul_kernel *kernel = p->isa->matmul_kernel(type, false);
+    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(p->isa, type, false);
     rig_form form = n_rows > kernel->dot_rows ? kernel->panel_form : kernel->dot_form;
     if (form != RIG_BYTES)
         return form == RIG_SHORTS ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS;
@@ -80,7 +80,7 @@ static rig_arithmetic arithmetic_for(const page *p, rig_type type, int n_rows) {
 static void print_product(page *p, rig_type type, long long width, int n_rows) {
     print_share(p, arithmetic_for(p, type, n_rows), 2.0 * LENGTH * (double)width * n_rows,
                 "w = const %s [%d,%lld]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n",
-                rig_types[type].name, LENGTH, width, LENGTH, n_rows);
+                rig_formats[type]->name, LENGTH, width, LENGTH, n_rows);
 }
 
 static void print_matmuls(page *p) {
@@ -91,7 +91,7 @@ static void print_matmuls(page *p) {
         if (!rig_is_float(type) && !rig_is_quantised(type))
             continue;
         long long streamed_width = (long long)p->streamed_size / rig_row_size(type, LENGTH);
-        printf("  %-7s", rig_types[type].name);
+        printf("  %-7s", rig_formats[type]->name);
         print_product(p, type, streamed_width, 1);
         print_product(p, type, streamed_width, SMALL_BATCH);
         print_product(p, type, LENGTH, PROMPT);

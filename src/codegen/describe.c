@@ -1,9 +1,9 @@
 // Tells people about the device, and how a node is computed, which is found by lowering it again.
-#include "base/layouts.h"
 #include "codegen/lower.h"
 #include "codegen/packing.h"
 #include "codegen/schedules/schedules.h"
 #include "codegen/troubles.h"
+#include "ir/layouts.h"
 
 typedef struct description {
     rig_lowering lowering; // first, so that its callback can find the rest

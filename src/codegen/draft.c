@@ -1,8 +1,9 @@
 #include "codegen/draft.h"
 
-#include "base/shapes.h"
 #include "base/util.h"
+#include "codegen/schedules/blocks.h"
 #include "codegen/schedules/schedules.h"
+#include "ir/shapes.h"
 
 #include <math.h>
 #include <string.h>
@@ -52,6 +53,16 @@ static void draft_shape(rig_draft *draft, rig_operand_id id, const int64_t shape
     rig_operand operand = {0};
     memcpy(operand.shape, shape, sizeof operand.shape);
     rig_draft_operand(draft, id, &operand);
+}
+
+void rig_draft_packed_part(const rig_lowering *lowering, const rig_packing *packing, int part,
+                           rig_draft *draft) {
+    const rig_packed_weight *packed = lowering->is_bound ? lowering->node->packed : NULL;
+    rig_tensor rows = rig_packed_part(lowering->node->src[0], packing, part);
+    rows.device = (rig_address){packed ? packed->parts[part] : NULL, 0};
+    rig_draft_tensor(draft, RIG_SRC, &rows);
+    draft->operands[RIG_SRC].extent = rig_packed_size(&rows);
+    draft->recipe.operands[RIG_SRC].is_packed = true;
 }
 
 void rig_draft_sources(const rig_lowering *lowering, rig_draft *draft) {
@@ -120,7 +131,7 @@ void rig_draft_status(const rig_lowering *lowering, rig_draft *draft) {
 
 void rig_draft_wide_loads(rig_draft *draft, rig_operand_id id) {
     const rig_operand *operand = &draft->operands[id];
-    int size = rig_types[operand->type].block_size;
+    int size = rig_formats[operand->type]->block_size;
     int64_t bits = (int64_t)operand->address.offset | operand->shape[0] * size;
     for (int axis = 1; axis < RIG_RANK; axis++)
         bits |= operand->shape[axis] > 1 ? operand->stride[axis] : 0;
@@ -206,6 +217,11 @@ static rig_status check_sizes(const rig_lowering *lowering, const rig_draft *dra
                         draft->loop_steps, rig_most_loop_steps(lowering->limits));
     for (rig_operand_id id = 0; id < RIG_OPERAND_COUNT; id++) {
         const rig_operand_form *form = &draft->recipe.operands[id];
+        if (!form->is_packed && !rig_can_read_as_stored(form->type) &&
+            draft->recipe.schedule != &rig_move_schedule)
+            return rig_fail(lowering->why, RIG_UNSUPPORTED,
+                            "an operand is %s, which the GPU reads only as constant weights",
+                            rig_formats[form->type]->name);
         if (needs_binding(draft, id) && !form->is_packed)
             RIG_TRY(check_span(lowering, id == RIG_DST ? "the result" : "an operand",
                                draft->operands[id].extent));

@@ -3,6 +3,7 @@
 #define RIG_CODEGEN_DRAFT_H
 
 #include "codegen/lower.h"
+#include "codegen/packing.h"
 
 // `n_threads` is cut down to the limit.
 void rig_begin_draft(const rig_lowering *lowering, rig_draft *draft, const rig_schedule *schedule,
@@ -12,6 +13,9 @@ rig_operand rig_operand_of(const rig_tensor *tensor);
 // Does nothing with NULL.
 void rig_draft_tensor(rig_draft *draft, rig_operand_id id, const rig_tensor *tensor);
 void rig_draft_operand(rig_draft *draft, rig_operand_id id, const rig_operand *operand);
+// Makes the first source one part of its packed copy.
+void rig_draft_packed_part(const rig_lowering *lowering, const rig_packing *packing, int part,
+                           rig_draft *draft);
 void rig_draft_sources(const rig_lowering *lowering, rig_draft *draft);
 // Adds what rig_finish() needs: the node's expression and store.
 void rig_draft_finish(const rig_lowering *lowering, rig_draft *draft);

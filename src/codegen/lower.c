@@ -1,8 +1,8 @@
 #include "codegen/lower.h"
 
-#include "base/types.h"
 #include "codegen/packing.h"
 #include "codegen/schedules/schedules.h"
+#include "formats/formats.h"
 
 static rig_status (*const lowerers[RIG_OP_COUNT])(rig_lowering *) = {
     [RIG_OP_MAP] = rig_lower_elements,     [RIG_OP_COPY] = rig_lower_elements,
@@ -58,5 +58,5 @@ rig_status rig_lower(rig_lowering *lowering) {
         return rig_lower_quantise(lowering);
     return rig_fail(lowering->why, RIG_UNSUPPORTED,
                     "the result is stored as %s, which the GPU does only in a plain copy",
-                    rig_types[node->dst->type].name);
+                    rig_formats[node->dst->type]->name);
 }

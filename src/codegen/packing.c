@@ -1,29 +1,42 @@
 #include "codegen/packing.h"
 
-#include "base/blocks.h"
-#include "base/shapes.h"
 #include "base/util.h"
+#include "codegen/schedules/blocks.h"
+#include "ir/shapes.h"
 
 #include <string.h>
 
-const rig_packed_format rig_packed_formats[RIG_TYPE_COUNT] = {
-    [RIG_TYPE_F32] = {8, 0, 0, RIG_NO_SCALES, 0, 0},
-    [RIG_TYPE_F16] = {4, 0, 0, RIG_NO_SCALES, 0, 0},
-    [RIG_TYPE_BF16] = {4, 0, 0, RIG_NO_SCALES, 0, 0},
-    [RIG_TYPE_Q8_0] = {2, 0, 0, RIG_F16_SCALE, 16, 0},
-    [RIG_TYPE_IQ4_NL] = {2, 0, 0, RIG_F16_SCALE, 16, 0},
-    [RIG_TYPE_Q4_0] = {1, 0, 8, RIG_F16_SCALE, 16, 0},
-    [RIG_TYPE_Q5_0] = {1, 1, 16, RIG_F16_SCALE, 16, 0},
-    [RIG_TYPE_Q4_1] = {1, 0, 0, RIG_F16_SCALE_AND_MINIMUM, 32, 0},
-    [RIG_TYPE_Q5_1] = {1, 1, 0, RIG_F16_SCALE_AND_MINIMUM, 32, 0},
-    [RIG_TYPE_Q4_K] = {1, 0, 0, RIG_BYTE_SCALE_AND_MINIMUM, 16, 1},
-    [RIG_TYPE_Q5_K] = {1, 1, 0, RIG_BYTE_SCALE_AND_MINIMUM, 16, 1},
-    [RIG_TYPE_Q6_K] = {1, 2, 32, RIG_BYTE_SCALE_PER_HALF, 16, 1},
-    [RIG_TYPE_Q2_K] = {0, 2, 0, RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF, 16, 1},
-    [RIG_TYPE_Q3_K] = {0, 3, 4, RIG_SIX_BIT_SCALE_PER_HALF, 8, 2},
-    [RIG_TYPE_IQ4_XS] = {2, 0, 0, RIG_BYTE_SCALE, 8, 1},
-    [RIG_TYPE_MXFP4] = {1, 0, 0, RIG_EXPONENT_SCALE, 8, 0},
-};
+static rig_scales scales_for(const rig_format *format) {
+    if (format->factor_length == 0) {
+        if (format->scale_type == RIG_SCALE_E8M0)
+            return RIG_EXPONENT_SCALE;
+        return format->has_offset ? RIG_F16_SCALE_AND_MINIMUM : RIG_F16_SCALE;
+    }
+    if (format->factor_length == RIG_RUN)
+        return format->has_offset ? RIG_BYTE_SCALE_AND_MINIMUM : RIG_BYTE_SCALE;
+    if (format->has_offset)
+        return RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF;
+    return format->factor_bits <= 6 ? RIG_SIX_BIT_SCALE_PER_HALF : RIG_BYTE_SCALE_PER_HALF;
+}
+
+rig_packed_format rig_packed_format_of(rig_type type) {
+    static const uint8_t scale_bits[] = {0, 16, 32, 8, 8, 16, 16, 16, 8}; // for each rig_scales
+    const rig_format *format = rig_formats[type];
+    if (!rig_is_quantised(type))
+        return (rig_packed_format){.n_quads = rig_is_float(type) ? 2 * format->block_size : 0};
+    rig_packed_format packed = {.scales = scales_for(format),
+                                .has_fp4_codes = type == RIG_TYPE_MXFP4};
+    packed.scale_bits = scale_bits[packed.scales];
+    packed.n_outer = (format->factor_length > 0) + (packed.scales == RIG_SIX_BIT_SCALE_PER_HALF);
+    if (format->code_bits > 6 || (format->levels && !packed.has_fp4_codes)) {
+        packed.n_quads = 2;
+        return packed;
+    }
+    packed.n_quads = format->code_bits >= 4;
+    packed.n_high = packed.n_quads ? format->code_bits - 4 : rig_max(format->code_bits, 2);
+    packed.bias = format->zero_code;
+    return packed;
+}
 
 // Where each plane starts, in words for one row.
 typedef struct planes {
@@ -31,19 +44,20 @@ typedef struct planes {
 } planes;
 
 static planes planes_of(const rig_tensor *weight) {
-    const rig_packed_format *format = &rig_packed_formats[weight->type];
+    rig_packed_format format = rig_packed_format_of(weight->type);
     int64_t n_runs = rig_divide_up(weight->shape[0], RIG_RUN);
-    planes p = {.high = n_runs * 4 * format->n_quads};
-    p.scales = p.high + n_runs * format->n_high;
-    p.outer_scales = p.scales + rig_divide_up(n_runs * format->scale_bits, 32);
-    p.end = p.outer_scales + n_runs / 8 * format->n_outer;
+    planes p = {.high = n_runs * 4 * format.n_quads};
+    p.scales = p.high + n_runs * format.n_high;
+    p.outer_scales = p.scales + rig_divide_up(n_runs * format.scale_bits, 32);
+    p.end = p.outer_scales + n_runs / 8 * format.n_outer;
     return p;
 }
 
 rig_packing rig_packing_of(const rig_tensor *weight, size_t binding_size) {
     rig_packing packing = {.band_size = planes_of(weight).end * 4 * RIG_BAND};
     int64_t n_matrices = weight->shape[2] * weight->shape[3];
-    if (!weight->constant || weight->shape[0] < RIG_RUN || weight->shape[1] < RIG_BAND ||
+    int64_t fewest_rows = rig_can_read_as_stored(weight->type) ? RIG_BAND : 1;
+    if (!weight->constant || weight->shape[0] < RIG_RUN || weight->shape[1] < fewest_rows ||
         n_matrices == 0 || packing.band_size == 0)
         return packing;
     int64_t n_bands = rig_divide_up(weight->shape[1], RIG_BAND);
@@ -81,113 +95,88 @@ static uint32_t word_at(const void *bytes, int64_t number) {
     return word;
 }
 
-// From 32 bytes that each have a code's low bits at `shift`.
-static void take_low_bits(const uint8_t *bytes, int shift, run *out) {
-    for (int j = 0; j < 4; j++)
-        out->low[j] = (word_at(bytes, j) >> shift & 15 * EACH_BYTE) |
-                      (word_at(bytes, j + 4) >> shift & 15 * EACH_BYTE) << 4;
-}
-
-static void take_high_bits(const uint8_t *bytes, int shift, int width, uint32_t *out) {
+// From a run's 32 codes: bits `shift` and up, `width` of them.
+static void take_high_bits(const uint8_t *codes, int shift, int width, uint32_t *out) {
     uint32_t mask = ((1U << width) - 1) * EACH_BYTE;
     memset(out, 0, width * sizeof *out);
-    for (int j = 0; j < 8; j++)
-        out[j * width / 8] |= (word_at(bytes, j) >> shift & mask) << (j * width % 8);
+    for (int j = 0; j < 8 && width > 0; j++)
+        out[j * width / 8] |= (word_at(codes, j) >> shift & mask) << (j * width % 8);
 }
 
-static void look_up_levels(const uint8_t *low, run *out) {
-    for (int i = 0; i < RIG_RUN; i++)
-        ((int8_t *)out->low)[i] = rig_iq4_levels[low[i % 16] >> (i / 16 * 4) & 15];
-}
-
-static void read_small_block(rig_type type, const uint8_t *block, run *out) {
-    const rig_packed_format *format = &rig_packed_formats[type];
-    out->scales = word_at(block, 0) & ~0U >> (32 - format->scale_bits);
-    const uint8_t *high = block + format->scale_bits / 8, *low = high + (format->n_high ? 4 : 0);
-    if (type == RIG_TYPE_IQ4_NL)
-        look_up_levels(low, out);
-    else
-        memcpy(out->low, low, (size_t)16 * format->n_quads);
-    out->high[0] = 0;
-    for (int j = 0; j < 8 && format->n_high; j++) // the product spreads four bits over four bytes
-        out->high[0] |= ((word_at(high, 0) >> 4 * j & 15) * 0x00204081 & EACH_BYTE) << j;
-}
-
-static uint32_t six_bits(const uint8_t *fields, int number, int is_minimum) {
-    uint32_t own = fields[4 * is_minimum + number % 4];
-    return number < 4 ? own & 63 : (fields[4 + number] >> (4 * is_minimum) & 15) | own >> 6 << 4;
-}
-
-static void read_k_run(rig_type type, const void *block, int number, run *out) {
-    const rig_q4_k *q4 = block;
-    const rig_q5_k *q5 = block;
-    const uint8_t *low = type == RIG_TYPE_Q4_K ? q4->low : q5->low;
-    take_low_bits(&low[(ptrdiff_t)(number / 2) * RIG_RUN], number % 2 * 4, out);
-    if (type == RIG_TYPE_Q5_K)
-        take_high_bits(q5->high, number, 1, out->high);
-    out->scales = six_bits(q4->scales, number, 0) | six_bits(q4->scales, number, 1) << 8;
-    out->outer_scales[0] = word_at(block, 0);
-}
-
-static void read_q6_k_run(const rig_q6_k *block, ptrdiff_t number, run *out) {
-    take_low_bits(&block->low[number / 4 * 64 + number % 2 * 32], (int)(number / 2 % 2 * 4), out);
-    take_high_bits(&block->high[number / 4 * 32], (int)(number % 4 * 2), 2, out->high);
-    out->scales = word_at(block->scales, number / 2) >> (number % 2 * 16) & 0xffff;
-    out->outer_scales[0] = block->d;
-}
-
-static void read_q2_k_run(const rig_q2_k *block, ptrdiff_t number, run *out) {
-    take_high_bits(&block->low[number / 4 * 32], (int)(number % 4 * 2), 2, out->high);
-    out->scales = word_at(block->scales, number / 2) >> (number % 2 * 16) & 0xffff;
-    out->outer_scales[0] = block->d | (uint32_t)block->m << 16;
-}
-
-static void read_q3_k_run(const rig_q3_k *block, int number, run *out) {
-    take_high_bits(&block->low[(ptrdiff_t)(number / 4) * 32], number % 4 * 2, 2, out->high);
-    take_high_bits(block->high, number, 1, &out->high[2]);
-    uint32_t first = rig_q3_k_scale(block, 2 * number) + 32;
-    uint32_t second = rig_q3_k_scale(block, 2 * number + 1) + 32;
-    out->scales = (first & 15) | (second & 15) << 4;
-    out->outer_scales[0] = block->d;
-    out->outer_scales[1] = (first >> 4 | second >> 4 << 2) << 4 * number;
-}
-
-static void read_iq4_xs_run(const rig_iq4_xs *block, int number, run *out) {
-    look_up_levels(&block->low[(ptrdiff_t)16 * number], out);
-    out->scales = (uint8_t)rig_iq4_xs_scale(block, number);
-    out->outer_scales[0] = block->d;
-}
-
-static void read_run(const rig_tensor *weight, const char *row, int64_t number, run *out) {
-    rig_type type = weight->type;
-    const void *block = row + rig_row_size(type, number * RIG_RUN);
-    if (rig_is_float(type)) {
-        int64_t count = rig_min(RIG_RUN, weight->shape[0] - number * RIG_RUN);
-        if (count < RIG_RUN)
-            memset(out->low, 0, sizeof out->low);
-        memcpy(out->low, block, rig_row_size(type, count));
-    } else if (rig_types[type].block_length == RIG_RUN) {
-        read_small_block(type, block, out);
-    } else if (type == RIG_TYPE_Q2_K) {
-        read_q2_k_run(block, number % 8, out);
-    } else if (type == RIG_TYPE_Q3_K) {
-        read_q3_k_run(block, (int)(number % 8), out);
-    } else if (type == RIG_TYPE_IQ4_XS) {
-        read_iq4_xs_run(block, (int)(number % 8), out);
-    } else if (type == RIG_TYPE_Q6_K) {
-        read_q6_k_run(block, number % 8, out);
+static void take_codes(const rig_packed_format *format, const rig_unpacked halves[2], run *out) {
+    uint8_t codes[RIG_RUN];
+    for (ptrdiff_t half = 0; half < 2; half++)
+        memcpy(codes + half * RIG_SUB_BLOCK,
+               format->n_quads == 2 ? (const void *)halves[half].levels : halves[half].codes,
+               RIG_SUB_BLOCK);
+    if (format->n_quads == 2) {
+        memcpy(out->low, codes, sizeof codes);
+    } else if (format->n_quads == 1) {
+        for (int j = 0; j < 4; j++)
+            out->low[j] = (word_at(codes, j) & 15 * EACH_BYTE) |
+                          (word_at(codes, j + 4) & 15 * EACH_BYTE) << 4;
+        take_high_bits(codes, 4, format->n_high, out->high);
     } else {
-        read_k_run(type, block, (int)(number % 8), out);
+        take_high_bits(codes, 0, 2, out->high);
+        take_high_bits(codes, 2, format->n_high - 2, &out->high[2]);
     }
 }
 
+static void take_scales(const rig_packed_format *format, const rig_unpacked halves[2],
+                        int64_t number, run *out) {
+    uint32_t own = halves->scale_bits | (uint32_t)halves->offset_bits << 16;
+    uint32_t first = (uint8_t)halves[0].factor, second = (uint8_t)halves[1].factor;
+    uint32_t minimums[2] = {-halves[0].offset_factor, -halves[1].offset_factor};
+    out->outer_scales[0] = own;
+    switch (format->scales) {
+    case RIG_NO_SCALES:
+    case RIG_F16_SCALE:
+    case RIG_F16_SCALE_AND_MINIMUM:
+    case RIG_EXPONENT_SCALE:
+        out->scales = own;
+        break;
+    case RIG_BYTE_SCALE:
+    case RIG_BYTE_SCALE_AND_MINIMUM:
+        out->scales = first | minimums[0] << 8;
+        break;
+    case RIG_BYTE_SCALE_PER_HALF:
+        out->scales = first | second << 8;
+        break;
+    case RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF:
+        out->scales = first | minimums[0] << 4 | second << 8 | minimums[1] << 12;
+        break;
+    case RIG_SIX_BIT_SCALE_PER_HALF:
+        first = halves[0].factor + 32;
+        second = halves[1].factor + 32;
+        out->scales = (first & 15) | (second & 15) << 4;
+        out->outer_scales[1] = (first >> 4 | second >> 4 << 2) << 4 * (number % 8);
+    }
+}
+
+static void read_run(const rig_tensor *weight, const rig_packed_format *format, const char *row,
+                     int64_t number, run *out) {
+    if (rig_is_float(weight->type)) {
+        int64_t count = rig_min(RIG_RUN, weight->shape[0] - number * RIG_RUN);
+        if (count < RIG_RUN)
+            memset(out->low, 0, sizeof out->low);
+        memcpy(out->low, row + rig_row_size(weight->type, number * RIG_RUN),
+               rig_row_size(weight->type, count));
+        return;
+    }
+    rig_unpacked halves[2];
+    for (int64_t half = 0; half < 2; half++)
+        rig_unpack_at(weight->type, row, number * RIG_RUN + half * RIG_SUB_BLOCK, &halves[half]);
+    take_codes(format, halves, out);
+    take_scales(format, halves, number, out);
+}
+
 static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, uint32_t *band) {
-    const rig_packed_format *format = &rig_packed_formats[weight->type];
+    const rig_packed_format packed = rig_packed_format_of(weight->type), *format = &packed;
     planes p = planes_of(weight);
     uint32_t *own = band + lane;
     run r = {0};
     for (int64_t number = 0; number * RIG_RUN < weight->shape[0]; number++) {
-        read_run(weight, row, number, &r);
+        read_run(weight, format, row, number, &r);
         for (int64_t i = 0; i < format->n_quads; i++)
             memcpy(&band[4 * ((number * format->n_quads + i) * RIG_BAND + lane)], &r.low[4 * i],
                    16);

@@ -9,7 +9,8 @@
 //     for each few runs   a word of scales, with `scale_bits` for each
 //     for each 8 runs     `n_outer` words, the first with the scales' own F16 scale and minimum
 //
-// Nothing is rounded. Only IQ4_NL and IQ4_XS, whose levels are looked up here, grow by over 3%.
+// Nothing is rounded. A type grows by over 3% only if its levels are looked up here, or if one
+// scale serves several runs.
 #ifndef RIG_CODEGEN_PACKING_H
 #define RIG_CODEGEN_PACKING_H
 
@@ -38,9 +39,11 @@ typedef struct rig_packed_format {
     uint8_t bias; // taken from each code
     rig_scales scales;
     uint8_t scale_bits, n_outer;
+    bool has_fp4_codes; // whose levels a kernel works out
 } rig_packed_format;
 
-extern const rig_packed_format rig_packed_formats[RIG_TYPE_COUNT];
+// Chosen by the widths of the type's codes and factors.
+rig_packed_format rig_packed_format_of(rig_type type);
 
 // A weight that is larger than a binding is split into parts, each with some rows of every matrix.
 typedef struct rig_packing {

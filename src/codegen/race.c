@@ -1,11 +1,11 @@
 // Decides between our matmul and the driver's library by timing both, once for each device and type
 // of weight. The times are kept on disk, so that the same command always places the same way.
 #include "base/counters.h"
-#include "base/shapes.h"
 #include "base/system.h"
 #include "base/util.h"
 #include "codegen/cache_file.h"
 #include "codegen/trial.h"
+#include "ir/shapes.h"
 
 #include <inttypes.h>
 #include <math.h>

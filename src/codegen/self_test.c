@@ -2,11 +2,11 @@
 
 #include "base/counters.h"
 #include "base/half.h"
-#include "base/shapes.h"
 #include "base/util.h"
 #include "codegen/schedules/products.h"
 #include "codegen/schedules/schedules.h"
 #include "codegen/trial.h"
+#include "ir/shapes.h"
 
 #include <stdlib.h>
 
@@ -31,7 +31,7 @@ static void fill_block(test *t, rig_type type, unsigned char *block) {
         rig_encode(type, &value, block, 1);
         return;
     }
-    for (int i = 0; i < rig_types[type].block_size; i++)
+    for (int i = 0; i < rig_formats[type]->block_size; i++)
         block[i] = (unsigned char)(128 + 128 * random_float(t));
     rig_set_block_scales(type, block, value * 5e-5F, random_float(t) * 5e-4F);
 }
@@ -53,7 +53,7 @@ static test *set_up(const rig_recipe *recipe, const rig_dispatch_rule *rule) {
     trial->w.host = trial->y.host + rig_extent(&trial->y);
     trial->w.constant = form->is_packed;
     trial->node.rule = rule;
-    for (size_t at = 0; at < rig_extent(&trial->w); at += rig_types[form->type].block_size)
+    for (size_t at = 0; at < rig_extent(&trial->w); at += rig_formats[form->type]->block_size)
         fill_block(t, form->type, (unsigned char *)trial->w.host + at);
     for (size_t i = 0; i < n_tokens * LENGTH; i++)
         t->floats[i] = random_float(t);
@@ -91,7 +91,7 @@ static rig_status compare(const test *t, const rig_recipe *recipe, rig_why *why)
                                                      : "matrix-vector";
     return rig_fail(why, RIG_UNSUPPORTED,
                     "the %s %s kernel failed its self-test, with a squared error of %.2g",
-                    rig_types[t->trial.w.type].name, kind, squared_error / squared_result);
+                    rig_formats[t->trial.w.type]->name, kind, squared_error / squared_result);
 }
 
 static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_dispatch_rule *rule,

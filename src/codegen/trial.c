@@ -1,6 +1,6 @@
 #include "codegen/trial.h"
 
-#include "base/shapes.h"
+#include "ir/shapes.h"
 
 static rig_tensor matrix(rig_type type, int64_t length, int64_t n_rows) {
     rig_tensor tensor = {.type = type, .shape = {length, n_rows, 1, 1}, .name = "test"};

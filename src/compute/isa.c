@@ -1,59 +1,41 @@
 #include "compute/isa.h"
 
+#include "base/cpu_features.h"
 #include "base/settings.h"
-#include "base/types.h"
+#include "base/util.h"
+#include "formats/formats.h"
 
 #include <assert.h>
 #include <math.h>
 #include <stdalign.h>
 #include <stdlib.h>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
+#define ISA(name) extern const rig_cpu_isa rig_isa_##name;
+#include "isas.inc"
+#undef ISA
 
-extern const rig_cpu_isa rig_isa_portable, rig_isa_avx2, rig_isa_avx_vnni, rig_isa_avx512_vnni,
-    rig_isa_neon, rig_isa_neon_dot, rig_isa_neon_i8mm;
+#define ISA(name) &rig_isa_##name,
+const rig_cpu_isa *const rig_all_isas[] = {
+#include "isas.inc"
+    NULL};
 
-#if defined(__x86_64__)
-static int list_x86_isas(const rig_cpu_isa **out_isas) {
-    int count = 0;
-    unsigned eax, ebx, ecx, edx;
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-        !__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C))
-        return 0;
-#if defined(RIG_HAS_VNNI)
-    const unsigned avx_vnni = 1U << 4;
-    if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && eax >= 1 &&
-        __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & avx_vnni))
-        out_isas[count++] = &rig_isa_avx_vnni;
-    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl"))
-        out_isas[count++] = &rig_isa_avx512_vnni;
-#endif
-    out_isas[count++] = &rig_isa_avx2;
-    return count;
+const rig_cpu_isa *rig_supported_isa(int number) {
+    const rig_cpu_isa *const *isa = rig_all_isas;
+    while (*isa && !(rig_cpu_has((*isa)->needs) && number-- == 0))
+        isa++;
+    return *isa;
 }
-#endif
 
-void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]) {
-    int count = 0;
-#if defined(__x86_64__)
-    count = list_x86_isas(out_isas);
-#elif defined(__aarch64__)
-    bool has_dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-#if defined(RIG_HAS_I8MM)
-    const unsigned long i8mm = 1UL << 13; // older headers have no name for it
-    if (has_dot && (getauxval(AT_HWCAP2) & i8mm))
-        out_isas[count++] = &rig_isa_neon_i8mm;
-#endif
-    if (has_dot)
-        out_isas[count++] = &rig_isa_neon_dot;
-    out_isas[count++] = &rig_isa_neon;
-#endif
-    out_isas[count++] = &rig_isa_portable;
-    out_isas[count] = NULL;
+const rig_matmul_kernel *rig_matmul_kernel_for(const rig_cpu_isa *isa, rig_type weights,
+                                               bool precise) {
+    const rig_matmul_kernel *kernel = isa->integer_kernels;
+    while (kernel->takes && (precise || !kernel->takes(weights)))
+        kernel++;
+    if (kernel->takes)
+        return kernel;
+    for (kernel = isa->float_kernels; !kernel->takes(weights);)
+        kernel++;
+    return kernel;
 }
 
 // One small product through the half-float and integer instructions, which are the ones that
@@ -69,7 +51,7 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
     }
     rig_encode(RIG_TYPE_Q8_0, x, block, LENGTH);
     isa->quantise(x, LENGTH, group);
-    const rig_matmul_kernel *kernel = isa->matmul_kernel(RIG_TYPE_Q8_0, false);
+    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, RIG_TYPE_Q8_0, false);
     rig_weights weights = {RIG_TYPE_Q8_0, block, 0, 1};
     const char *rows[] = {group};
     kernel->dot(weights, rows, 1, 0, LENGTH, &found);
@@ -77,8 +59,8 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
     if (kernel->panel_form != RIG_BYTES)
         return is_right;
 
-    alignas(64) char panel[4 * RIG_GROUP * RIG_PANEL];
-    alignas(64) float tile[RIG_TILE_WIDTH] = {0};
+    alignas(64) char panel[4 * RIG_GROUP * 2 * RIG_PANEL];
+    alignas(64) float tile[RIG_MAX_TILE_WIDTH] = {0};
     assert(kernel->panel_size <= sizeof panel);
     kernel->pack(weights, LENGTH, panel);
     kernel->multiply(rows, 1, 0, panel, 1, LENGTH, tile);
@@ -87,11 +69,14 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
 
 rig_status rig_cpu_choose_isa(const rig_services *services, const rig_cpu_isa **out_isa,
                               rig_why *why) {
-    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
-    const char *names[RIG_MAX_ISAS + 1] = {NULL};
-    rig_cpu_isas(isas);
-    for (int i = 0; isas[i]; i++)
-        names[i] = isas[i]->name;
+    const rig_cpu_isa *isas[RIG_COUNT_OF(rig_all_isas)] = {NULL};
+    const char *names[RIG_COUNT_OF(rig_all_isas)] = {NULL};
+    for (int i = 0, count = 0; rig_all_isas[i]; i++) {
+        if (!rig_cpu_has(rig_all_isas[i]->needs))
+            continue;
+        isas[count] = rig_all_isas[i];
+        names[count++] = rig_all_isas[i]->name;
+    }
     int choice;
     RIG_TRY(rig_choose("OUTRIGGER_CPU", getenv("OUTRIGGER_CPU"), names, &choice, why));
 

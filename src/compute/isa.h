@@ -9,10 +9,11 @@
 enum {
     RIG_GROUP = 256,     // how much of the shared axis a matmul kernel takes at a time
     RIG_PANEL = 16,      // weight rows, or queries, that sit side by side in vector lanes
-    RIG_TILE_PANELS = 4, // panels that one pass over the activations serves
+    RIG_TILE_PANELS = 4, // panels that one pass over the activations serves, in F32
     RIG_TILE_WIDTH = RIG_PANEL * RIG_TILE_PANELS,
-    RIG_KEY_BLOCK = 64,    // keys that attention takes at a time
-    RIG_NARROW_QUERIES = 4 // the most that score_keys() and add_values() take
+    RIG_MAX_TILE_WIDTH = 256, // in any kernel
+    RIG_KEY_BLOCK = 64,       // keys that attention takes at a time
+    RIG_NARROW_QUERIES = 4    // the most that score_keys() and add_values() take
 };
 
 // The exponential of anything less is subnormal.
@@ -43,20 +44,26 @@ typedef enum rig_form {
     RIG_FORM_COUNT
 } rig_form;
 
-// A kernel only ever sees panels from its own packer.
+typedef void rig_dot_fn(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                        int64_t length, float *out);
+typedef void rig_pack_fn(rig_weights weights, int length, void *panel);
+
+// A row of the kernel table. A kernel only ever sees panels from its own packer.
 typedef struct rig_matmul_kernel {
+    bool (*takes)(rig_type layout); // weights are read in their type's own layout
     rig_form dot_form, panel_form;
     int dot_rows; // up to this many activation rows, dot() is faster than packing
+    // Weight rows in a panel, and in a tile, which is whole panels and a multiple of 32.
+    int panel_width, tile_width;
     size_t panel_size;
 
     // out[r * weights.count + i] = weights[i] . x[r], over `length` elements. A row's groups are
     // `group_stride` bytes apart.
-    void (*dot)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
-                int64_t length, float *out);
-    // Unpacks the first `length` elements, at most a group, of up to RIG_PANEL rows.
-    void (*pack)(rig_weights weights, int length, void *panel);
+    rig_dot_fn *dot;
+    // Unpacks the first `length` elements, at most a group, of up to a panel of rows.
+    rig_pack_fn *pack;
     // Adds the products of each group at x[r] + offset with the panels to row r of `tile`, whose
-    // rows are RIG_TILE_WIDTH long.
+    // rows are tile_width long.
     void (*multiply)(const char *const *x, int n_rows, int64_t offset, const void *panels,
                      int n_panels, int length, float *tile);
 } rig_matmul_kernel;
@@ -123,7 +130,7 @@ typedef struct rig_short_block {
 // Products of 16-bit integers, for the instruction sets on which they beat F32.
 typedef struct rig_short_kernels {
     void (*round_group)(const float *x, int length, void *group);
-    // Raises each of RIG_TILE_WIDTH scales to that of the same row of these panels.
+    // Raises each of a tile's scales to that of the same row of these panels.
     void (*raise_scales)(const void *panels, int n_panels, float *largest_scales);
     // Lists the rows of a tile whose results are too small beside their rounding error, and returns
     // how many. `squares` has the squared length of each row of activations.
@@ -152,6 +159,7 @@ typedef struct rig_short_kernels {
 
 typedef struct rig_cpu_isa {
     const char *name;
+    const char *needs; // as rig_cpu_has() takes them
     const rig_ceiling_loops *ceilings;
 
     // As rig_decode() and rig_encode().
@@ -186,8 +194,11 @@ typedef struct rig_cpu_isa {
     // Rounds up to a group of activations, in whole blocks of 32, to `group_size` bytes.
     void (*quantise)(const float *x, int length, void *group);
     size_t group_size;
-    // `precise` is as in rig_matmul_params.
-    const rig_matmul_kernel *(*matmul_kernel)(rig_type weights, bool precise);
+    // The kernel table, fastest first. Kernels that round their operands end with a zeroed row.
+    // Those in F32 end with one that takes any weights, and all have tiles of RIG_TILE_WIDTH.
+    const rig_matmul_kernel *integer_kernels, *float_kernels;
+    // True of a format that is read through its own unpacker, which only many rows pay for.
+    bool (*lacks_tuned_reader)(rig_type type);
 
     const rig_short_kernels *shorts; // may be NULL
 
@@ -207,9 +218,14 @@ typedef struct rig_cpu_isa {
                        int n_queries, int64_t length, float *out);
 } rig_cpu_isa;
 
-// The instruction sets that this processor has, fastest first, ending with NULL.
-#define RIG_MAX_ISAS 4
-void rig_cpu_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]);
+// The first row of the table that takes these weights. `precise` is as in rig_matmul_params.
+const rig_matmul_kernel *rig_matmul_kernel_for(const rig_cpu_isa *isa, rig_type weights,
+                                               bool precise);
+
+// Every instruction set of this build, fastest first, ending with NULL.
+extern const rig_cpu_isa *const rig_all_isas[];
+// Counts through those that this processor has, and gives NULL after the last.
+const rig_cpu_isa *rig_supported_isa(int number);
 
 // The fastest that gives known answers, or the one that OUTRIGGER_CPU names.
 rig_status rig_cpu_choose_isa(const rig_services *services, const rig_cpu_isa **out_isa,

@@ -50,7 +50,7 @@ void rig_job_read(const rig_job *job, const rig_tensor *tensor, rig_row row, int
         return;
     }
     int64_t packed[RIG_MAX_BLOCK_LENGTH];
-    int size = rig_types[type].block_size;
+    int size = rig_formats[type]->block_size;
     for (int64_t done = 0; done < count; done += RIG_MAX_BLOCK_LENGTH) {
         int64_t length = rig_min(RIG_MAX_BLOCK_LENGTH, count - done);
         rig_copy_strided((char *)packed, size, first + rig_blocks(type, done) * tensor->stride[0],

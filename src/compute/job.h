@@ -2,9 +2,9 @@
 #ifndef RIG_COMPUTE_JOB_H
 #define RIG_COMPUTE_JOB_H
 
-#include "base/shapes.h"
 #include "base/util.h"
 #include "compute/isa.h"
+#include "ir/shapes.h"
 
 #include <stdatomic.h>
 

@@ -32,7 +32,7 @@ void rig_job_store_blocks(rig_job *job, const rig_node *node, int64_t flat, cons
         if (!start)
             return;
         rig_copy_strided(start + first * dst->stride[0], dst->stride[0], blocks + done * stride,
-                         stride, rig_types[dst->type].block_size, length);
+                         stride, rig_formats[dst->type]->block_size, length);
         if (++row.i < n_rows)
             continue;
         row =
@@ -48,7 +48,7 @@ static void store_reshaped(rig_job *job, const rig_node *node, int64_t flat, con
         int64_t length = rig_min(RIG_REGISTER_LENGTH, count - done);
         job->isa->encode(type, values + done, encoded, length);
         rig_job_store_blocks(job, node, flat + done, (const char *)encoded,
-                             rig_types[type].block_size, rig_blocks(type, length));
+                             rig_formats[type]->block_size, rig_blocks(type, length));
     }
 }
 

@@ -127,7 +127,7 @@ bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results resul
         why,
         "%.60s (%s; %s " AXES "): the first wrong element, " AXES
         ", is %.8g, and should be %.8g; the squared error is %.2g, with %.2g allowed",
-        tensor->name, work, rig_types[tensor->type].name, tensor->shape[0], tensor->shape[1],
+        tensor->name, work, rig_formats[tensor->type]->name, tensor->shape[0], tensor->shape[1],
         tensor->shape[2], tensor->shape[3], first % tensor->shape[0], row.i, row.j, row.k, e.found,
         e.expected, e.squared_error / e.squared_result, allowed / e.squared_result);
 }

@@ -41,7 +41,7 @@ static rig_tensor *copy_tensor(rig_graph *graph, const rig_tensor **live,
     const rig_tensor *whole = tensor->value->whole;
     bool is_plain = whole->type != RIG_TYPE_OPAQUE && rig_is_packed(whole);
     if (id == graph->n_values) {
-        const rig_type_info *type = &rig_types[tensor->type];
+        const rig_format *type = rig_formats[tensor->type];
         int64_t flat[RIG_RANK] = {
             (int64_t)tensor->value->size / type->block_size * type->block_length, 1, 1, 1};
         live[id] = tensor;
@@ -213,7 +213,8 @@ static bool may_round(const judgement *j, const rig_node *node) {
     if ((node->op != RIG_OP_MATMUL && node->op != RIG_OP_MATMUL_ID) || rig_is_precise(node))
         return false;
     return rig_is_quantised(node->src[0]->type) ||
-           (j->stated > 0 && node->src[1]->shape[0] % rig_types[RIG_TYPE_Q8_0].block_length == 0);
+           (j->stated > 0 &&
+            node->src[1]->shape[0] % rig_formats[RIG_TYPE_Q8_0]->block_length == 0);
 }
 
 // Real activations have outliers, so what 8 bits cost varies a hundredfold. It is measured, with an

@@ -1,10 +1,10 @@
-#include "base/types.h"
 #include "base/util.h"
 #include "conformance/cases.h"
+#include "formats/formats.h"
 
 // A length that is not a whole number of vectors or groups, as far as the type allows.
 static int awkward_length(rig_type type) {
-    int block = rig_types[type].block_length;
+    int block = rig_formats[type]->block_length;
     return block == 1 ? 291 : block == 32 ? 352 : 512;
 }
 
@@ -12,8 +12,8 @@ static void plain(rig_suite *suite, rig_type type) {
     static const char format[] =
         "w = const %s [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x %s\noutput y\n";
     static const int n_tokens[] = {1, 2, 3, 6, 13};
-    const char *name = rig_types[type].name;
-    int length = awkward_length(type), shortest = rig_types[type].block_length;
+    const char *name = rig_formats[type]->name;
+    int length = awkward_length(type), shortest = rig_formats[type]->block_length;
     rig_begin_family(suite, "matmul", RIG_AS_INT8);
     for (size_t i = 0; i < RIG_COUNT_OF(n_tokens); i++)
         rig_case(suite, format, name, length, 83, length, n_tokens[i],
@@ -42,7 +42,7 @@ static void largest_codes(rig_suite *suite, rig_type type) {
              "many = matmul flat flat_many\n"
              "output one\n"
              "output many\n",
-             rig_types[type].name);
+             rig_formats[type]->name);
 }
 
 static void indexed(rig_suite *suite, rig_type type) {
@@ -55,7 +55,7 @@ static void indexed(rig_suite *suite, rig_type type) {
                  "ids = view all i32 [2,%d] strides=[4,16]\n"
                  "y = matmul_id w x ids\n"
                  "output y\n",
-                 rig_types[type].name, 1 + i % 2, 1 + 3 * i * i, 1 + 3 * i * i, 1 + 3 * i * i);
+                 rig_formats[type]->name, 1 + i % 2, 1 + 3 * i * i, 1 + 3 * i * i, 1 + 3 * i * i);
 }
 
 static void batched(rig_suite *suite) {

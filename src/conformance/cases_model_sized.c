@@ -1,7 +1,7 @@
 // Products as large as a small model's, since some devices decline or mishandle nothing else.
-#include "base/types.h"
 #include "base/util.h"
 #include "conformance/cases.h"
+#include "formats/formats.h"
 
 static void matmuls(rig_suite *suite) {
     rig_begin_family(suite, "model-sized matmul", RIG_AS_INT8);
@@ -10,7 +10,7 @@ static void matmuls(rig_suite *suite) {
         if (!rig_is_integer(type))
             rig_case(suite,
                      "w = const %s [1536,576]\nx = input f32 [1536,3]\ny = matmul w x\noutput y\n",
-                     rig_types[type].name);
+                     rig_formats[type]->name);
     rig_case(suite,
              "w = const q4_0 [64,40]\nx = input f32 [64,3]\ny = matmul w x bits=8\noutput y\n");
     rig_case(suite, "w = const q8_0 [8960,40]\nx = input f32 [8960,2]\ny = matmul w x\noutput y\n");

@@ -1,10 +1,10 @@
-#include "base/types.h"
 #include "conformance/cases.h"
+#include "formats/formats.h"
 
 static void copies(rig_suite *suite) {
     rig_begin_family(suite, "copies", RIG_EXACT);
     for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++) {
-        const char *name = rig_types[type].name;
+        const char *name = rig_formats[type]->name;
         rig_case(
             suite,
             "x = input %s [512,3,2]\np = permute x [0,2,1]\ny = copy p as %s [256,12]\noutput y\n",
@@ -25,7 +25,7 @@ static void copies(rig_suite *suite) {
 
 static void casts(rig_suite *suite) {
     for (rig_type type = RIG_TYPE_F16; type < RIG_TYPE_COUNT; type++) {
-        const char *name = rig_types[type].name;
+        const char *name = rig_formats[type]->name;
         rig_begin_family(suite, "casts", RIG_AS_F32);
         rig_case(suite, "x = input %s [768,3]\ny = copy x as f32\noutput y\n", name);
         suite->tolerance = rig_is_quantised(type) ? RIG_AS_INT8 : RIG_EXACT;
@@ -39,7 +39,7 @@ static void gathers(rig_suite *suite) {
     for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++)
         rig_case(suite,
                  "t = const %s [256,9,2]\nids = input i32 [5,2]\ny = gather t ids\noutput y\n",
-                 rig_types[type].name);
+                 rig_formats[type]->name);
     rig_case(
         suite,
         "t = input f32 [1,16,3]\nids = input i32 [4,3]\ny = gather t ids then mul _ 2\noutput y\n");
@@ -58,7 +58,7 @@ static void scatters(rig_suite *suite) {
                      "at = input %s [5,2]\n"
                      "cache = state %s [64,11,4]\n"
                      "y = copy x into cache rows at\n",
-                     type % 2 ? "i64" : "i32", rig_types[type].name);
+                     type % 2 ? "i64" : "i32", rig_formats[type]->name);
     }
     // One element a row, as a transposed cache is written.
     rig_begin_family(suite, "scatter", RIG_EXACT);

@@ -70,23 +70,20 @@ static float mask_element(const rig_tensor *mask, int64_t flat, uint64_t *seed) 
 
 // Any bytes are a valid block, once its scales are finite.
 static void fill_block(rig_type type, float magnitude, uint64_t *seed, char *block) {
-    // How many times its block's scale a weight can be. A minimum shifts the range down by half.
-    static const float reach[RIG_TYPE_COUNT] = {
-        [RIG_TYPE_Q2_K] = 15 * 3 / 2.F,  [RIG_TYPE_Q3_K] = 32 * 4,
-        [RIG_TYPE_Q4_K] = 63 * 15 / 2.F, [RIG_TYPE_Q5_K] = 63 * 31 / 2.F,
-        [RIG_TYPE_Q6_K] = 128 * 32,      [RIG_TYPE_IQ4_NL] = 127,
-        [RIG_TYPE_IQ4_XS] = 32 * 127,    [RIG_TYPE_MXFP4] = 12};
-    for (int i = 0; i < rig_types[type].block_size; i++)
+    const rig_format *format = rig_formats[type];
+    // How many times its block's scale a weight can be. An offset shifts the range down by half.
+    float largest_factor = format->factor_bits ? (float)(1 << (format->factor_bits - 1)) : 1;
+    float reach = (float)format->largest_level * largest_factor;
+    for (int i = 0; i < rig_formats[type]->block_size; i++)
         block[i] = (char)next_bits(seed);
     float scale = magnitude * (0.75F + 0.25F * rig_random_float(seed));
-    rig_set_block_scales(type, block, scale / reach[type],
-                         scale / (type == RIG_TYPE_Q2_K ? 15.F : 63.F));
+    rig_set_block_scales(type, block, scale / reach, scale / (2 * largest_factor));
 }
 
 // The products of two such rows all have one sign, so a sum that is too narrow overflows.
 static void fill_flat(const rig_tensor *tensor, float magnitude, char *block) {
     static const uint8_t bytes[] = {0x00, 0xff, 0x80, 0x77};
-    const rig_type_info *type = &rig_types[tensor->type];
+    const rig_format *type = rig_formats[tensor->type];
     for (int64_t done = 0; done < rig_elements(tensor);
          done += type->block_length, block += type->block_size) {
         int64_t row = done / tensor->shape[0];
@@ -115,7 +112,7 @@ static float spoilt(const rig_tensor *tensor, int64_t flat, float ordinary) {
 void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magnitude,
                      uint64_t *seed, void *bytes) {
     const rig_tensor *tensor = value->whole;
-    const rig_type_info *type = &rig_types[tensor->type];
+    const rig_format *type = rig_formats[tensor->type];
     usage use = find_usage(graph, value);
     if (rig_is_integer(tensor->type)) {
         fill_indices(tensor, use, seed, bytes);

@@ -139,6 +139,17 @@ static bool add_opaque(const rig_translation *t, int index, const rig_why *why) 
     return true;
 }
 
+// A device with its own memory keeps the node, since the way to the host and back costs more.
+static bool is_best_ours(const importer *im, const rig_node *node, rig_why *why) {
+    const rig_device *device = im->device->device;
+    rig_offer offer;
+    if (device->info.own_memory || im->device->settings->options.place_all ||
+        !rig_device_accepts(device->cpu, node, &offer, NULL) || !offer.prefers_host)
+        return true;
+    return rig_decline(why, "the host's own kernel is faster for %s at this size",
+                       rig_formats[node->src[0]->type]->name);
+}
+
 static bool import_node(importer *im, const ggml_tensor *from, int index) {
     rig_graph *graph = im->graph;
     rig_translation t = {.graph = graph, .from = from};
@@ -153,7 +164,7 @@ static bool import_node(importer *im, const ggml_tensor *from, int index) {
     rig_why why;
     bool is_ours = rig_translate(&t, &why) && !graph->arena.failed;
     for (int i = first; is_ours && i < graph->n_nodes; i++)
-        is_ours = rig_verify_node(graph->nodes[i], &why);
+        is_ours = rig_verify_node(graph->nodes[i], &why) && is_best_ours(im, graph->nodes[i], &why);
     if (!is_ours)
         graph->n_nodes = first;
     return (is_ours || add_opaque(&t, index, &why)) &&

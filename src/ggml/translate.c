@@ -105,13 +105,7 @@ bool rig_op_updates_sources(const ggml_tensor *node) {
 
 // Type numbers are part of the GGUF format, and never move.
 rig_type rig_type_of(const ggml_tensor *tensor) {
-    static const uint8_t types[] = {
-        [0] = RIG_TYPE_F32,     [1] = RIG_TYPE_F16,     [2] = RIG_TYPE_Q4_0,  [3] = RIG_TYPE_Q4_1,
-        [6] = RIG_TYPE_Q5_0,    [7] = RIG_TYPE_Q5_1,    [8] = RIG_TYPE_Q8_0,  [10] = RIG_TYPE_Q2_K,
-        [11] = RIG_TYPE_Q3_K,   [12] = RIG_TYPE_Q4_K,   [13] = RIG_TYPE_Q5_K, [14] = RIG_TYPE_Q6_K,
-        [20] = RIG_TYPE_IQ4_NL, [23] = RIG_TYPE_IQ4_XS, [26] = RIG_TYPE_I32,  [27] = RIG_TYPE_I64,
-        [30] = RIG_TYPE_BF16,   [39] = RIG_TYPE_MXFP4};
-    return (size_t)tensor->type < sizeof types ? types[tensor->type] : RIG_TYPE_OPAQUE;
+    return rig_type_numbered(tensor->type);
 }
 
 bool rig_translate(rig_translation *t, rig_why *why) {

@@ -12,7 +12,7 @@
 
 #include "base/arena.h"
 #include "base/ranges.h"
-#include "base/shapes.h"
+#include "ir/shapes.h"
 #include "outrigger/outrigger.h"
 
 typedef enum rig_role {

@@ -1,9 +1,9 @@
 // Writes the text form, declaring each tensor just before its first use.
 #include "ir/print.h"
 
-#include "base/layouts.h"
 #include "base/text.h"
 #include "ir/expr.h"
+#include "ir/layouts.h"
 #include "ir/names.h"
 #include "ir/ops.h"
 
@@ -48,7 +48,7 @@ static void print_shape(printer *p, const char *label, const rig_tensor *tensor)
 }
 
 static void print_type_and_shape(printer *p, const rig_tensor *tensor) {
-    rig_text_add(&p->text, " %s", rig_types[tensor->type].name);
+    rig_text_add(&p->text, " %s", rig_formats[tensor->type]->name);
     print_shape(p, " ", tensor);
 }
 

@@ -37,12 +37,12 @@ static bool fills_batch(const rig_tensor *x, const rig_tensor *batch, rig_why *w
 
 static bool has_type(const rig_tensor *x, rig_type type, rig_why *why) {
     return x->type == type || rig_decline(why, "%s is %s, needs %s", x->name,
-                                          rig_types[x->type].name, rig_types[type].name);
+                                          rig_formats[x->type]->name, rig_formats[type]->name);
 }
 
 static bool has_floats(const rig_tensor *x, rig_why *why) {
-    return rig_is_float(x->type) ||
-           rig_decline(why, "%s is %s, needs f32, f16 or bf16", x->name, rig_types[x->type].name);
+    return rig_is_float(x->type) || rig_decline(why, "%s is %s, needs f32, f16 or bf16", x->name,
+                                                rig_formats[x->type]->name);
 }
 
 // Floats or quantised blocks, in packed rows.

@@ -22,9 +22,9 @@ bool rig_verify_shape(rig_type type, const int64_t shape[RIG_RANK], rig_why *why
     }
     if (count * 8 > (double)RIG_MAX_BYTES)
         return rig_decline(why, "shape " SHAPE " has too many elements", LENGTHS(shape));
-    if (shape[0] % rig_types[type].block_length != 0)
+    if (shape[0] % rig_formats[type]->block_length != 0)
         return rig_decline(why, "rows are %" PRId64 " long, but %s needs a multiple of %d",
-                           shape[0], rig_types[type].name, rig_types[type].block_length);
+                           shape[0], rig_formats[type]->name, rig_formats[type]->block_length);
     return true;
 }
 
@@ -34,7 +34,7 @@ bool rig_verify_tensor(const rig_tensor *tensor, rig_why *why) {
     if (tensor->type == RIG_TYPE_OPAQUE)
         return true;
 
-    int size = rig_types[tensor->type].block_size;
+    int size = rig_formats[tensor->type]->block_size;
     int alignment = rig_is_quantised(tensor->type) ? 2 - size % 2 : size;
     size_t misaligned = tensor->offset;
     for (int axis = 0; axis < RIG_RANK; axis++) {
@@ -97,7 +97,7 @@ static bool verify_expression(const rig_node *node, rig_why *why) {
         const rig_tensor *arg = node->arg[i];
         if (!rig_is_float(arg->type))
             return rig_decline(why, "%s is %s, but an expression reads f32, f16 or bf16", arg->name,
-                               rig_types[arg->type].name);
+                               rig_formats[arg->type]->name);
         for (int axis = 0; axis < RIG_RANK; axis++)
             if (!rig_divides(arg->shape[axis], node->result->shape[axis]))
                 return rig_decline(why, "%s is " SHAPE ", which does not repeat to " SHAPE,
@@ -108,7 +108,7 @@ static bool verify_expression(const rig_node *node, rig_why *why) {
 
 bool rig_stores_whole_blocks(const rig_tensor *result, const rig_tensor *dst) {
     return !rig_is_quantised(dst->type) ||
-           result->shape[0] % rig_types[dst->type].block_length == 0;
+           result->shape[0] % rig_formats[dst->type]->block_length == 0;
 }
 
 static bool verify_stored_type(const rig_node *node, rig_why *why) {
@@ -119,10 +119,10 @@ static bool verify_stored_type(const rig_node *node, rig_why *why) {
     if (node->op == RIG_OP_ARGSORT && !(dst->type == natural && rig_same_shape(dst, node->result)))
         return rig_decline(why, "an argsort is stored as i32, in its own shape");
     if (!keeps_bytes && !rig_can_encode(dst->type))
-        return rig_decline(why, "there is no encoder for %s", rig_types[dst->type].name);
+        return rig_decline(why, "there is no encoder for %s", rig_formats[dst->type]->name);
     if (!rig_stores_whole_blocks(node->result, dst))
         return rig_decline(why, "rows of %" PRId64 " are not whole blocks of %s",
-                           node->result->shape[0], rig_types[dst->type].name);
+                           node->result->shape[0], rig_formats[dst->type]->name);
     return true;
 }
 

@@ -2,7 +2,7 @@
 //
 // Sizes are open, so values get numbered slots rather than offsets, and binding makes each slot as
 // large as its largest value. Today's sizes only steer values towards slots that suit them.
-#include "base/layouts.h"
+#include "ir/layouts.h"
 #include "passes/passes.h"
 
 typedef struct life {

@@ -181,7 +181,7 @@ static bool raise_convolution(raising *r, const rig_node *unfold, int side, rig_
         return rig_decline(why, "it declares a precision, which a convolution cannot");
     if (!rig_is_float(rows->type))
         return rig_decline(why, "%s is %s, and filters need to be floats", rows->name,
-                           rig_types[rows->type].name);
+                           rig_formats[rows->type]->name);
     bool is_depthwise = !is_one_matrix(patches, unfold->dst);
     if (is_depthwise ? !(rig_assume(graph, is_one_matrix_per_image, patches, unfold->dst) &&
                          rig_assume(graph, has_one_channel, image, NULL) &&

@@ -4,7 +4,7 @@
 // A value whose only use is to be copied across a border would be written to a texture just to be
 // read back, so first such copies are folded into their producers. The scope is part of the tensor,
 // which lets the driver specialise each kernel to the operands that it is really given.
-#include "base/layouts.h"
+#include "ir/layouts.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"
 

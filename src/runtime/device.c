@@ -4,16 +4,16 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/system.h"
-#include "base/types.h"
 #include "drivers/drivers.h"
+#include "formats/formats.h"
 #include "runtime/loader.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const rig_type_info *type_info(rig_type type) {
-    return &rig_types[type];
+static const rig_format *type_info(rig_type type) {
+    return rig_formats[type];
 }
 
 static void warn(const char *sentence) {

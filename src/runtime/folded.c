@@ -1,8 +1,8 @@
 #include "runtime/folded.h"
 
 #include "base/half.h"
-#include "base/layouts.h"
 #include "base/util.h"
+#include "ir/layouts.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 

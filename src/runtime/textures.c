@@ -1,6 +1,6 @@
 #include "runtime/textures.h"
 
-#include "base/layouts.h"
+#include "ir/layouts.h"
 
 #include <stdlib.h>
 #include <string.h>

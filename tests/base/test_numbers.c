@@ -1,5 +1,5 @@
-#include "base/blocks.h"
 #include "base/half.h"
+#include "formats/q4_0.h"
 #include "support/testing.h"
 
 TEST(every_f16_survives_a_round_trip) {

@@ -1,13 +1,13 @@
 // What the generator decides, seen through an API that only takes notes.
 #include "api/evaluate.h"
 #include "base/reading.h"
-#include "base/shapes.h"
 #include "base/util.h"
 #include "base/writing.h"
 #include "codegen/build.h"
 #include "codegen/cache_file.h"
 #include "codegen/packing.h"
 #include "codegen/program.h"
+#include "ir/shapes.h"
 #include "runtime/execute.h"
 #include "support/testing.h"
 

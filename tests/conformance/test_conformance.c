@@ -24,13 +24,12 @@ static tally run_suite(rig_device *device, bool expects_failures) {
 }
 
 TEST(cpu_conforms_with_every_instruction_set_that_this_processor_has) {
-    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
-    rig_cpu_isas(isas);
-    for (int i = 0; isas[i]; i++) {
-        setenv("OUTRIGGER_CPU", isas[i]->name, 1);
+    const rig_cpu_isa *isa;
+    for (int i = 0; (isa = rig_supported_isa(i)) != NULL; i++) {
+        setenv("OUTRIGGER_CPU", isa->name, 1);
         rig_device *device = device_named("cpu");
         unsetenv("OUTRIGGER_CPU");
-        expect_text(device->info.description, isas[i]->name);
+        expect_text(device->info.description, isa->name);
         tally t = run_suite(device, false);
         assert_int_equal(t.counts[RIG_FAILED] + t.counts[RIG_DECLINED], 0);
         assert_true(t.counts[RIG_PASSED] >= FEWEST_CASES);

@@ -59,7 +59,7 @@ typedef struct moved {
 static moved move(const rig_tensor *from, int slot, bool spreads) {
     moved m = {*from, .n_slices = 1, .slice_size = rig_extent(from)};
     m.tensor.host = against_fence(slot, m.slice_size);
-    int64_t widest = rig_types[from->type].block_size;
+    int64_t widest = rig_formats[from->type]->block_size;
     for (int axis = 0; axis < RIG_RANK && spreads; axis++) {
         if (from->shape[axis] > 1 && from->stride[axis] > widest) {
             m.axis = axis;
@@ -67,7 +67,7 @@ static moved move(const rig_tensor *from, int slot, bool spreads) {
         }
     }
     int64_t length = from->shape[m.axis];
-    if (widest == rig_types[from->type].block_size || widest > FAR_SLOT_SIZE ||
+    if (widest == rig_formats[from->type]->block_size || widest > FAR_SLOT_SIZE ||
         length > LONGEST_FAR_AXIS || m.slice_size == 0)
         return m;
     m.n_slices = length;
@@ -153,7 +153,7 @@ static int batch_for(int n_results) {
 }
 
 static void matmul(rig_suite *suite, rig_type type) {
-    int block = rig_types[type].block_length;
+    int block = rig_formats[type]->block_length;
     int length = block * from_to(suite, 1, block == 1 ? 300 : 600 / block);
     int width = length_up_to(suite, 70), n_rows = length_up_to(suite, width < 20 ? 40 : 9);
     int batch = batch_for(width * n_rows), is_precise = from_to(suite, 0, 4) == 0;
@@ -161,7 +161,7 @@ static void matmul(rig_suite *suite, rig_type type) {
     rig_case(suite,
              "w = const %s [%d,%d,%d]\nx = input f32 [%d,%d,%d]\n"
              "y = matmul w x precise=%d\noutput y\n",
-             rig_types[type].name, length, width, batch, length, n_rows, batch, is_precise);
+             rig_formats[type]->name, length, width, batch, length, n_rows, batch, is_precise);
 }
 
 static void attention(rig_suite *suite) {
@@ -288,11 +288,10 @@ int main(int argc, char **argv) {
         rig_device_open_driver(&rig_ref_driver, 0, &suite.reference, NULL) != RIG_OK)
         return 1;
     reserve_slots();
-    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
-    rig_cpu_isas(isas);
+    const rig_cpu_isa *isa;
     bool all_pass = true;
-    for (int i = 0; isas[i]; i++)
-        all_pass &= passes(suite, isas[i], argc > 1 ? strtol(argv[1], NULL, 10) : 10);
+    for (int i = 0; (isa = rig_supported_isa(i)) != NULL; i++)
+        all_pass &= passes(suite, isa, argc > 1 ? strtol(argv[1], NULL, 10) : 10);
     rig_device_close(suite.device);
     rig_device_close(suite.reference);
     return !all_pass;

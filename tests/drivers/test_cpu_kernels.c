@@ -1,10 +1,11 @@
 // Every instruction set, at the values where its narrow sums come nearest to overflowing.
-#include "base/types.h"
+#include "base/cpu_features.h"
 #include "base/util.h"
 #include "conformance/agreement.h"
 #include "conformance/compare.h"
 #include "conformance/samples.h"
 #include "conformance/suite.h"
+#include "formats/formats.h"
 #include "support/hidden_cells.h"
 #include "support/testing.h"
 #include "support/vnni.h"
@@ -19,22 +20,13 @@ static rig_device *cpu_with(const rig_cpu_isa *isa) {
     return cpu;
 }
 
-static bool is_native(const rig_cpu_isa *isa) {
-    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
-    rig_cpu_isas(isas);
-    for (int i = 0; isas[i]; i++)
-        if (isas[i] == isa)
-            return true;
-    return false;
-}
-
 static void for_each_isa(void (*check)(rig_device *cpu)) {
-    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
-    list_testable_isas(isas);
-    for (int i = 0; isas[i]; i++) {
+    for (const rig_cpu_isa *const *isa = rig_all_isas; *isa; isa++) {
         uint64_t before = emulated_instructions();
-        check(cpu_with(isas[i]));
-        assert_true(is_native(isas[i]) || emulated_instructions() > before);
+        if (!can_run_or_emulate(*isa))
+            continue;
+        check(cpu_with(*isa));
+        assert_true(rig_cpu_has((*isa)->needs) || emulated_instructions() > before);
     }
 }
 
@@ -122,9 +114,9 @@ static void check_random_weights(rig_device *cpu) {
     for (rig_type type = 0; type < RIG_TYPE_COUNT; type++) {
         if (!rig_is_quantised(type) && !rig_is_float(type))
             continue;
-        int length = rig_types[type].block_length == RIG_GROUP ? 512 : 352;
+        int length = rig_formats[type]->block_length == RIG_GROUP ? 512 : 352;
         for (size_t i = 0; i < RIG_COUNT_OF(row_counts); i++) {
-            pair p = compile_pair(cpu, ref, matmul, rig_types[type].name, length, 19, length,
+            pair p = compile_pair(cpu, ref, matmul, rig_formats[type]->name, length, 19, length,
                                   row_counts[i]);
             expect_ok(rig_compare_programs(p.programs[0], p.programs[1],
                                            rig_is_float(type) ? RIG_AS_F16 : RIG_AS_INT8, 1,
@@ -148,18 +140,18 @@ static void check_extreme_codes(rig_device *cpu) {
             continue;
         char weights[WIDTH * 2 * RIG_GROUP];
         int64_t row_size = rig_row_size(type, RIG_GROUP);
-        for (int64_t at = 0; at < WIDTH * row_size; at += rig_types[type].block_size) {
-            memset(weights + at, fillers[at / row_size], rig_types[type].block_size);
+        for (int64_t at = 0; at < WIDTH * row_size; at += rig_formats[type]->block_size) {
+            memset(weights + at, fillers[at / row_size], rig_formats[type]->block_size);
             rig_set_block_scales(type, weights + at, 0.25F, 0.125F);
         }
         for (size_t i = 0; i < 2 * RIG_COUNT_OF(row_counts); i++) {
             int n_rows = row_counts[i / 2];
             int64_t count = (int64_t)RIG_GROUP * n_rows;
-            pair p = compile_pair(cpu, ref, matmul, rig_types[type].name, RIG_GROUP, WIDTH,
+            pair p = compile_pair(cpu, ref, matmul, rig_formats[type]->name, RIG_GROUP, WIDTH,
                                   RIG_GROUP, n_rows);
             write_bytes(p, "w", weights, WIDTH * row_size);
             write_floats(p, "x", RIG_TYPE_F32, numbers(count, i % 2 ? 3 : -3, 0), count);
-            expect_within(p, (int64_t)WIDTH * n_rows, RIG_AS_F16, rig_types[type].name);
+            expect_within(p, (int64_t)WIDTH * n_rows, RIG_AS_F16, rig_formats[type]->name);
             free_pair(p);
         }
     }
@@ -295,12 +287,11 @@ TEST(only_what_fails_its_check_leaves_the_fast_path) {
 
 // One query takes dot products, and the others one panel and two. None takes integers.
 TEST(an_overflow_in_a_cache_reaches_only_the_queries_that_see_it) {
-    const rig_cpu_isa *isas[RIG_MAX_ISAS + 1];
-    rig_cpu_isas(isas);
-    for (int i = 0; isas[i]; i++) {
-        expect_hidden_cells_to_be_ignored(cpu_with(isas[i]), 1, "");
-        expect_hidden_cells_to_be_ignored(cpu_with(isas[i]), 12, "");
-        expect_hidden_cells_to_be_ignored(cpu_with(isas[i]), 20, "softcap=2");
+    const rig_cpu_isa *isa;
+    for (int i = 0; (isa = rig_supported_isa(i)) != NULL; i++) {
+        expect_hidden_cells_to_be_ignored(cpu_with(isa), 1, "");
+        expect_hidden_cells_to_be_ignored(cpu_with(isa), 12, "");
+        expect_hidden_cells_to_be_ignored(cpu_with(isa), 20, "softcap=2");
     }
 }
 

@@ -1,7 +1,7 @@
 // The layout and scope passes, and the sharing of textures.
 #include "api/evaluate.h"
-#include "base/shapes.h"
 #include "conformance/agreement.h"
+#include "ir/shapes.h"
 #include "runtime/execute.h"
 #include "support/mock_driver.h"
 #include "support/surroundings.h"

@@ -1,8 +1,8 @@
 #include "support/mock_driver.h"
 
-#include "base/layouts.h"
 #include "drivers/drivers.h"
 #include "drivers/ref/ref.h"
+#include "ir/layouts.h"
 
 #include <string.h>
 

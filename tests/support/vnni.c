@@ -1,5 +1,7 @@
 #include "support/vnni.h"
 
+#include "base/cpu_features.h"
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -11,9 +13,7 @@ uint64_t emulated_instructions(void) {
     return n_emulated;
 }
 
-#if defined(RIG_HAS_VNNI)
-extern const rig_cpu_isa rig_isa_avx2, rig_isa_avx_vnni, rig_isa_avx512_vnni;
-
+#if defined(__x86_64__)
 // Places in the XSAVE area. Registers that are all zero are marked absent rather than stored.
 enum { LOW_HALVES = 160, PRESENT = 512, HIGH_HALVES = 576, HALF = 16 };
 enum { VPDPBUSD = 0x50, VPDPWSSD = 0x52 };
@@ -69,23 +69,15 @@ static void emulate(int number, siginfo_t *info, void *context) {
     machine->gregs[REG_RIP] += opcode + 2 - code;
     n_emulated++;
 }
-
-static int place_of(const rig_cpu_isa *isa, const rig_cpu_isa *const *isas) {
-    int place = 0;
-    while (isas[place] && isas[place] != isa)
-        place++;
-    return place;
-}
 #endif
 
-void list_testable_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]) {
-    memset(out_isas, 0, (RIG_MAX_ISAS + 1) * sizeof(void *));
-    rig_cpu_isas(out_isas);
-#if defined(RIG_HAS_VNNI)
-    if (!out_isas[place_of(&rig_isa_avx2, out_isas)])
-        return;
-    sigaction(SIGILL, &(struct sigaction){.sa_sigaction = emulate, .sa_flags = SA_SIGINFO}, NULL);
-    out_isas[place_of(&rig_isa_avx_vnni, out_isas)] = &rig_isa_avx_vnni;
-    out_isas[place_of(&rig_isa_avx512_vnni, out_isas)] = &rig_isa_avx512_vnni;
+bool can_run_or_emulate(const rig_cpu_isa *isa) {
+#if defined(__x86_64__)
+    if (strstr(isa->name, "-vnni") && rig_cpu_has("avx2 fma f16c")) {
+        sigaction(SIGILL, &(struct sigaction){.sa_sigaction = emulate, .sa_flags = SA_SIGINFO},
+                  NULL);
+        return true;
+    }
 #endif
+    return rig_cpu_has(isa->needs);
 }

@@ -5,9 +5,8 @@
 
 #include "compute/isa.h"
 
-// The instruction sets of this processor, then those that it can run only this way, then NULL.
-// The trap lasts until the test ends.
-void list_testable_isas(const rig_cpu_isa *out_isas[RIG_MAX_ISAS + 1]);
+// Sets the trap if it is needed, which lasts until the test ends.
+bool can_run_or_emulate(const rig_cpu_isa *isa);
 
 // How many instructions have been carried out so far.
 uint64_t emulated_instructions(void);

@@ -4,12 +4,12 @@
 // First each thread scores one key; then threads side by side own neighbouring columns of the
 // values, and slices of the group share the tile's keys. Where there are too few queries to fill
 // the device, several groups take turns at the tiles, and a second kernel merges their sums.
-#include "base/types.h"
 #include "base/util.h"
 #include "codegen/schedules/collective.h"
 #include "codegen/schedules/finish.h"
 #include "codegen/schedules/schedules.h"
 #include "codegen/schedules/scores.h"
+#include "formats/formats.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,12 @@
 #include "codegen/schedules/blocks.h"
 
-#include "base/blocks.h"
-#include "base/types.h"
+#include "formats/formats.h"
+#include "formats/unpack.h"
 
 static const uint32_t EACH_BYTE = 0x01010101;
 
 static val without_bias(rig_kernel *k, val bytes, rig_type type) {
-    uint32_t bias = rig_packed_formats[type].bias;
+    uint32_t bias = rig_packed_format_of(type).bias;
     return bias ? flip_n(k, add_n(k, bytes, (0x80 - bias) * EACH_BYTE), 0x80 * EACH_BYTE) : bytes;
 }
 
@@ -34,7 +34,7 @@ static val fp4_levels(rig_kernel *k, val bytes) {
     return flip(k, add(k, flip(k, size, mul_n(k, sign, 0x7f)), sign), shl_n(k, sign, 7));
 }
 
-// As rig_mxfp4_scale().
+// As rig_from_e8m0().
 static val power_of_two(rig_kernel *k, val exponent) {
     return as_float(k, choose(k, less_n(k, exponent, 2), shl_n(k, add_n(k, exponent, 1), 21),
                               shl_n(k, sub_n(k, exponent, 1), 23)));
@@ -91,7 +91,7 @@ static val iq4_levels(rig_kernel *k, val bytes) {
 }
 
 static rig_codes read_small_block(rig_kernel *k, const block *b) {
-    const rig_packed_format *format = &rig_packed_formats[b->type];
+    const rig_packed_format packed = rig_packed_format_of(b->type), *format = &packed;
     bool has_minimum = format->scales == RIG_F16_SCALE_AND_MINIMUM;
     size_t high = has_minimum ? 4 : 2, low = high + (format->n_high ? 4 : 0);
     rig_codes codes = {.scale = half_in(k, b, 0), .offset = has_minimum ? half_in(k, b, 2) : 0};
@@ -180,39 +180,34 @@ static rig_codes read_iq4_xs_block(rig_kernel *k, const block *b) {
                        mul(k, half_in(k, b, 0), to_float(k, scale)), 0};
 }
 
-static rig_codes read_block(rig_kernel *k, const block *b) {
-    switch (b->type) {
-    case RIG_TYPE_Q2_K:
-        return read_q2_k_block(k, b);
-    case RIG_TYPE_Q3_K:
-        return read_q3_k_block(k, b);
-    case RIG_TYPE_Q4_K:
-    case RIG_TYPE_Q5_K:
-        return read_k_block(k, b);
-    case RIG_TYPE_Q6_K:
-        return read_q6_k_block(k, b);
-    case RIG_TYPE_IQ4_XS:
-        return read_iq4_xs_block(k, b);
-    case RIG_TYPE_MXFP4:
-        return read_mxfp4_block(k, b);
-    default:
-        return read_small_block(k, b);
-    }
+// A format with no reader here can still be constant weights, which are then packed.
+static rig_codes (*const readers[RIG_TYPE_COUNT])(rig_kernel *k, const block *b) = {
+    [RIG_TYPE_Q8_0] = read_small_block,  [RIG_TYPE_Q4_0] = read_small_block,
+    [RIG_TYPE_Q4_1] = read_small_block,  [RIG_TYPE_Q5_0] = read_small_block,
+    [RIG_TYPE_Q5_1] = read_small_block,  [RIG_TYPE_IQ4_NL] = read_small_block,
+    [RIG_TYPE_Q2_K] = read_q2_k_block,   [RIG_TYPE_Q3_K] = read_q3_k_block,
+    [RIG_TYPE_Q4_K] = read_k_block,      [RIG_TYPE_Q5_K] = read_k_block,
+    [RIG_TYPE_Q6_K] = read_q6_k_block,   [RIG_TYPE_IQ4_XS] = read_iq4_xs_block,
+    [RIG_TYPE_MXFP4] = read_mxfp4_block,
+};
+
+bool rig_can_read_as_stored(rig_type type) {
+    return !rig_is_quantised(type) || readers[type];
 }
 
 rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) {
     rig_type type = form_of(k, id)->type;
-    int length = rig_types[type].block_length;
+    int length = rig_formats[type]->block_length;
     block b = {id, type, rig_column_at(k, id, row, column), both_n(k, column, length - 1)};
-    rig_codes codes = read_block(k, &b);
+    rig_codes codes = readers[type](k, &b);
     codes.bytes = without_bias(k, codes.bytes, type);
     return codes;
 }
 
 // ---- Packed weights ---------------------------------------------------------------------------
 
-static const rig_packed_format *packed_format(const rig_kernel *k) {
-    return &rig_packed_formats[form_of(k, RIG_SRC)->type];
+static rig_packed_format packed_format(const rig_kernel *k) {
+    return rig_packed_format_of(form_of(k, RIG_SRC)->type);
 }
 
 static val piece_of(rig_kernel *k, const rig_run *run, rig_k_type type, val piece) {
@@ -221,14 +216,14 @@ static val piece_of(rig_kernel *k, const rig_run *run, rig_k_type type, val piec
 }
 
 val rig_packed_quad(rig_kernel *k, const rig_run *run, val n) {
-    return piece_of(k, run, RIG_K_QUAD, mad_n(k, run->number, packed_format(k)->n_quads, n));
+    return piece_of(k, run, RIG_K_QUAD, mad_n(k, run->number, packed_format(k).n_quads, n));
 }
 
 // The scale and offset of one half of a run, in the types whose scales have scales of their own.
 static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, const val outer[2],
                                uint32_t half) {
     val scale = 0, minimum = 0;
-    switch (packed_format(k)->scales) {
+    switch (packed_format(k).scales) {
     case RIG_BYTE_SCALE_AND_MINIMUM:
         scale = signed_byte_n(k, bits, 0);
         minimum = signed_byte_n(k, bits, 8);
@@ -254,7 +249,7 @@ static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, cons
 
 // Sets the scale and offset of each half of a run.
 static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, rig_codes halves[2]) {
-    const rig_packed_format *format = packed_format(k);
+    const rig_packed_format packed = packed_format(k), *format = &packed;
     uint32_t per_word = 32 / format->scale_bits, shift = __builtin_ctz(per_word);
     val plane = mul_n(k, n_runs, 4 * format->n_quads + format->n_high), outer[2] = {0};
     val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, shift)));
@@ -279,7 +274,7 @@ static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, ri
 
 // Codes 4j to 4j + 3, before any bias is taken off.
 static val packed_codes(rig_kernel *k, const val low[2], const val high[3], uint32_t j) {
-    uint32_t n_quads = packed_format(k)->n_quads, n_high = packed_format(k)->n_high;
+    uint32_t n_quads = packed_format(k).n_quads, n_high = packed_format(k).n_high;
     if (n_quads == 2)
         return part(k, low[j / 4], j % 4);
     if (n_quads == 0) {
@@ -289,11 +284,11 @@ static val packed_codes(rig_kernel *k, const val low[2], const val high[3], uint
     val bytes = field(k, part(k, low[0], j % 4), word(k, j & 4), 15 * EACH_BYTE);
     if (n_high)
         return with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high);
-    return form_of(k, RIG_SRC)->type == RIG_TYPE_MXFP4 ? fp4_levels(k, bytes) : bytes;
+    return packed_format(k).has_fp4_codes ? fp4_levels(k, bytes) : bytes;
 }
 
 static void unpack_codes(rig_kernel *k, rig_run *run) {
-    uint32_t n_quads = packed_format(k)->n_quads, n_high = packed_format(k)->n_high;
+    uint32_t n_quads = packed_format(k).n_quads, n_high = packed_format(k).n_high;
     val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[3] = {0};
     val first_high = mad_n(k, run->number, n_high, mul_n(k, n_runs, 4 * n_quads));
     for (uint32_t i = 0; i < n_quads; i++)

@@ -10,6 +10,8 @@ typedef struct rig_codes {
     val bytes, scale, offset;
 } rig_codes;
 
+// False if a kernel can read this type only once it is packed.
+bool rig_can_read_as_stored(rig_type type);
 // From GGUF's blocks. `column` is a multiple of 4.
 rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column);
 

@@ -1,7 +1,7 @@
 #include "codegen/schedules/finish.h"
 
-#include "base/types.h"
 #include "codegen/schedules/functions.h"
+#include "formats/formats.h"
 
 static val read_argument(rig_kernel *k, rig_operand_id id, rig_point point) {
     for (int axis = 0; axis < RIG_RANK && form_of(k, id)->wraps; axis++)
@@ -65,7 +65,7 @@ void rig_finish(rig_kernel *k, rig_point point, val value) {
 }
 
 uint32_t rig_piece_size(rig_type type) {
-    return type == RIG_TYPE_F32 || rig_is_integer(type) ? 4 : 2 - rig_types[type].block_size % 2;
+    return type == RIG_TYPE_F32 || rig_is_integer(type) ? 4 : 2 - rig_formats[type]->block_size % 2;
 }
 
 static void access(rig_kernel *k, rig_k_op op, rig_operand_id id, val element, val bits) {

@@ -1,7 +1,7 @@
 // A matmul of floats for the driver's library, which takes one F32 matrix of each operand a launch.
-#include "base/shapes.h"
 #include "base/util.h"
 #include "codegen/schedules/schedules.h"
+#include "ir/shapes.h"
 
 #include <inttypes.h>
 
@@ -24,7 +24,7 @@ static bool suits_a_library(const rig_node *node, rig_why *why) {
     for (int i = 0; i < 2; i++)
         if (!rig_is_float(node->src[i]->type))
             return rig_decline(why, "%s is %s, and %s takes floats", node->src[i]->name,
-                               rig_types[node->src[i]->type].name, provider);
+                               rig_formats[node->src[i]->type]->name, provider);
     if (node->src[0]->shape[0] == 0)
         return rig_decline(why, "its rows are empty, which %s refuses", provider);
     int64_t n_matrices = node->result->shape[2] * node->result->shape[3];

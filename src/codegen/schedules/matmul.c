@@ -4,11 +4,11 @@
 // all want the same activations. For many tokens those are a tile in shared memory; for a few they
 // are read in place. Where there are too few rows to fill the device, slices of the group share
 // each sum.
-#include "base/shapes.h"
 #include "base/util.h"
 #include "codegen/schedules/finish.h"
 #include "codegen/schedules/products.h"
 #include "codegen/schedules/schedules.h"
+#include "ir/shapes.h"
 
 enum { W = RIG_WEIGHTS, X = RIG_ACTIVATIONS, IDS = RIG_EXPERT_IDS, LISTS = RIG_EXTRA };
 // The second and third say how many matrices of x share one of w.
@@ -369,11 +369,7 @@ static bool is_fetched(const rig_lowering *lowering, const rig_operand *part) {
 static void draft_part(const rig_lowering *lowering, const rig_packing *packing, int part,
                        rig_draft *draft) {
     const rig_packed_weight *packed = lowering->is_bound ? lowering->node->packed : NULL;
-    rig_tensor rows = rig_packed_part(lowering->node->src[0], packing, part);
-    rows.device = (rig_address){packed ? packed->parts[part] : NULL, 0};
-    rig_draft_tensor(draft, W, &rows);
-    draft->operands[W].extent = rig_packed_size(&rows);
-    draft->recipe.operands[W].is_packed = true;
+    rig_draft_packed_part(lowering, packing, part, draft);
     draft->recipe.operands[W].is_fetched = is_fetched(lowering, &draft->operands[W]);
     draft->numbers[FIRST_ROW] = (uint32_t)(part * packing->rows_per_part);
     draft->numbers[RIG_HEADROOM] =

@@ -1,7 +1,7 @@
 #include "codegen/schedules/operands.h"
 
-#include "base/types.h"
 #include "codegen/schedules/blocks.h"
+#include "formats/formats.h"
 
 void rig_write_kernel(const rig_recipe *recipe, rig_kernel *k) {
     k->recipe = recipe;
@@ -55,7 +55,7 @@ val rig_row_at(rig_kernel *k, rig_operand_id id, rig_point point) {
 }
 
 val rig_column_at(rig_kernel *k, rig_operand_id id, val row, val column) {
-    int shift = __builtin_ctz(rig_types[form_of(k, id)->type].block_length);
+    int shift = __builtin_ctz(rig_formats[form_of(k, id)->type]->block_length);
     return mad(k, shr_n(k, column, shift), stride_of(k, id, 0), row);
 }
 
@@ -116,8 +116,8 @@ val rig_read(rig_kernel *k, rig_operand_id id, val row, val column) {
 static void read_aligned(rig_kernel *k, rig_operand_id id, val row, val column, uint32_t count,
                          val *out) {
     rig_type type = form_of(k, id)->type;
-    val address = mad_n(k, column, rig_types[type].block_size, row), words[4] = {0};
-    bool is_quad = count * rig_types[type].block_size == 16;
+    val address = mad_n(k, column, rig_formats[type]->block_size, row), words[4] = {0};
+    bool is_quad = count * rig_formats[type]->block_size == 16;
     val quad = is_quad ? load(k, id, RIG_K_QUAD, shr_n(k, address, 4)) : 0;
     for (uint32_t i = 0; i < (is_quad ? 4 : 2); i++)
         words[i] = is_quad ? part(k, quad, i) : load_word(k, id, add_n(k, address, 4 * i));

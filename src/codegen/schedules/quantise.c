@@ -1,8 +1,8 @@
 // A thread for each block of a quantised store, rounding as src/base/encode.c does.
-#include "base/types.h"
 #include "codegen/packing.h"
 #include "codegen/schedules/finish.h"
 #include "codegen/schedules/schedules.h"
+#include "formats/formats.h"
 
 typedef struct encoding {
     val pieces[17];
@@ -83,10 +83,11 @@ static void write_quantise(rig_kernel *k) {
         point.at[0] = mul_n(k, point.at[0], RIG_RUN);
         rig_read_many(k, RIG_SRC, rig_row_at(k, RIG_SRC, point), point.at[0], RIG_RUN, false,
                       values);
+        rig_packed_format format = rig_packed_format_of(type);
         if (type == RIG_TYPE_Q8_0)
             encode_bytes(k, values, &block);
         else
-            encode_small_codes(k, &rig_packed_formats[type], values, &block);
+            encode_small_codes(k, &format, values, &block);
         rig_store_pieces(k, point, word(k, 0), block.pieces, block.count);
     }
 }

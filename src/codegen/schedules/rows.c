@@ -1,11 +1,11 @@
 // Norms, softmaxes and reductions. A group shares a long row; rows that are short, or that lie
 // side by side in memory, get a thread each.
-#include "base/shapes.h"
 #include "base/util.h"
 #include "codegen/schedules/collective.h"
 #include "codegen/schedules/finish.h"
 #include "codegen/schedules/schedules.h"
 #include "codegen/schedules/scores.h"
+#include "ir/shapes.h"
 
 enum { X = RIG_SRC, MASK, SINKS };
 enum { EPSILON = RIG_OWN_NUMBERS };

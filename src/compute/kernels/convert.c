@@ -1,6 +1,6 @@
-#include "base/types.h"
 #include "base/util.h"
-#include "compute/kernels/unpack.h"
+#include "compute/kernels/quantised.h"
+#include "formats/formats.h"
 
 INLINE void decode_floats(rig_type type, const char *source, float *out, int64_t count) {
     int64_t i = 0;
@@ -10,7 +10,7 @@ INLINE void decode_floats(rig_type type, const char *source, float *out, int64_t
         rig_decode(type, source + 2 * i, out + i, count - i);
 }
 
-INLINE void scale_codes(vb codes, float scale, float offset, float *out) {
+INLINE void scale_codes(rig_i8x16 codes, float scale, float offset, float *out) {
 #if defined(RIG_WITH_AVX2)
     vi low = (vi)_mm256_cvtepi8_epi32((__m128i)codes);
     vi high = (vi)_mm256_cvtepi8_epi32(_mm_unpackhi_epi64((__m128i)codes, (__m128i)codes));
@@ -27,7 +27,8 @@ INLINE void scale_codes(vb codes, float scale, float offset, float *out) {
 INLINE void decode_block(rig_type type, const char *group, int block, float *out) {
     float first_offset = unpack_offset(type, group, block, 0);
     float second_offset = unpack_offset(type, group, block, 1);
-    vb first = unpack_codes(type, group, block, 0), second = unpack_codes(type, group, block, 1);
+    rig_i8x16 first = unpack_levels(type, group, block, 0);
+    rig_i8x16 second = unpack_levels(type, group, block, 1);
     float first_scale = unpack_scale(type, group, block, 0);
     float second_scale = unpack_scale(type, group, block, 1);
     scale_codes(first, first_scale, first_offset, out);
@@ -35,25 +36,22 @@ INLINE void decode_block(rig_type type, const char *group, int block, float *out
 }
 
 INLINE void decode_quantised(rig_type type, const char *source, float *out, int64_t count) {
-    for (int64_t done = 0; done < count && !is_k_type(type); done += BLOCK) {
-        decode_block(type, source, 0, out + done);
-        source = block_start(type, source, 1);
-    }
-    for (int64_t done = 0; done < count && is_k_type(type); done += RIG_GROUP) {
-        UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++)
+    const rig_format *format = rig_format_of(type);
+    for (int64_t done = 0; done < count; done += format->block_length) {
+        UNROLLED for (int block = 0; block < format->block_length / BLOCK; block++)
             decode_block(type, source, block, out + done + (ptrdiff_t)block * BLOCK);
-        source += group_bytes(type);
+        source += format->block_size;
     }
 }
 
-#define DECODE_CASE(NAME)                                                                          \
+#define DECODE_CASE(NAME, name)                                                                    \
     case RIG_TYPE_##NAME:                                                                          \
         decode_quantised(RIG_TYPE_##NAME, source, out, count);                                     \
         break;
 
 void BASE(decode)(rig_type type, const void *source, float *out, int64_t count) {
     switch (type) {
-        EACH_QUANTISED_TYPE(DECODE_CASE)
+        RIG_EACH_FORMAT(DECODE_CASE)
     case RIG_TYPE_F32:
         memmove(out, source, count * sizeof(float));
         break;

@@ -1,8 +1,8 @@
 // Matmul in floats, for float weights and for any weights whose activations must not be rounded.
-#include "base/types.h"
 #include "base/util.h"
 #include "compute/kernels/float_tile.h"
 #include "compute/kernels/streams.h"
+#include "formats/formats.h"
 
 enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, DOT_BATCH = 3, LONGEST_RUN = 1 << 16 };
 
@@ -168,11 +168,18 @@ static void multiply(const char *const *x, int n_rows, int64_t offset, const voi
     }
 }
 
-const rig_matmul_kernel *BASE(float_kernel)(rig_type weights) {
-    static const rig_matmul_kernel direct = {
-        RIG_FLOATS,       RIG_FLOATS, FLOAT_DOT_ROWS, PANEL_FLOATS * sizeof(float),
-        BASE(dot_floats), pack,       multiply};
-    static const rig_matmul_kernel decoding = {
-        RIG_FLOATS, RIG_FLOATS, 0, PANEL_FLOATS * sizeof(float), NULL, pack, multiply};
-    return rig_is_float(weights) ? &direct : &decoding;
+static bool takes_any(rig_type layout) {
+    (void)layout;
+    return true;
 }
+
+#define FLOAT_KERNEL(takes, dot_rows, dot)                                                         \
+    {                                                                                              \
+        takes, RIG_FLOATS, RIG_FLOATS, dot_rows, RIG_PANEL, RIG_TILE_WIDTH,                        \
+            PANEL_FLOATS * sizeof(float), dot, pack, multiply                                      \
+    }
+
+const rig_matmul_kernel BASE(float_kernels)[] = {
+    FLOAT_KERNEL(rig_is_float, FLOAT_DOT_ROWS, BASE(dot_floats)),
+    FLOAT_KERNEL(takes_any, 0, NULL),
+};

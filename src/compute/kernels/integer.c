@@ -1,7 +1,9 @@
 // Matmul of quantised weights in portable C, on 128-bit vectors. It is built on one step, which
 // adds four products of signed bytes to each 32-bit lane.
 #include "base/util.h"
-#include "compute/kernels/unpack.h"
+#include "compute/kernels/quantised.h"
+
+typedef rig_i8x16 vb;
 
 enum { HALF_STEPS = BLOCK / 8 }; // a step is four weights from each of four rows
 enum { TILE_ROWS = 2 };
@@ -57,7 +59,7 @@ void ISA(quantise)(const float *x, int length, void *group) {
 }
 
 INLINE vb activations_of(const quantised_group *x, int block, int half) {
-    return (vb)load_bytes(&x->codes[block][half ? BLOCK / 2 : 0]);
+    return (vb)rig_bits_of(x->codes[block], half * BLOCK / 2, 0, 8);
 }
 
 // ---- One row of activations -------------------------------------------------------------------
@@ -72,29 +74,17 @@ INLINE vf totals(const vi lanes[LANES]) {
 // The scales, or offsets, of blocks `first` to `first + 3`; zero from `n_blocks` on.
 INLINE vf four_factors(rig_type type, const char *group, int first, int n_blocks, int half,
                        bool wants_offsets) {
-    if (type == RIG_TYPE_Q6_K) {
-        const rig_q6_k *stored = (const rig_q6_k *)group;
-        vi factors =
-            (vi)((vu)vu_from_halves(*(const unaligned_vh *)(stored->scales + (first ? 8 : 0)))
-                 << (half ? 16 : 24)) >>
-            24;
-        return vf_from_ints(factors) * from_f16(stored->d);
-    }
-    if (is_halved(type) || type == RIG_TYPE_IQ4_XS || type == RIG_TYPE_MXFP4) {
-        vf factors = {0};
+    const rig_format *format = rig_format_of(type);
+    vf factors = {0};
+    if (format->block_length > BLOCK || format->scale_type != RIG_SCALE_F16) {
         UNROLLED for (int i = 0; i < LANES; i++) if (first + i < n_blocks) factors[i] =
-            (wants_offsets ? unpack_offset : unpack_scale)(type, group, first + i, half);
+            wants_offsets ? unpack_offset(type, group, first + i, half)
+                          : unpack_scale(type, group, first + i, half);
         return factors;
     }
-    if (is_k_type(type)) {
-        const rig_q4_k *stored = (const rig_q4_k *)group;
-        uint32_t bytes = (uint32_t)(k_factors(group, wants_offsets) >> 8 * first);
-        vi factors = (vi)(((vu){0} + bytes) >> (vu){0, 8, 16, 24} & 255);
-        return vf_from_ints(factors) * (wants_offsets ? -from_f16(stored->m) : from_f16(stored->d));
-    }
     vh halves = {0};
-    UNROLLED for (int i = 0; i < LANES; i++) if (first + i < n_blocks) halves[i] =
-        ((const uint16_t *)block_start(type, group, first + i))[wants_offsets];
+    UNROLLED for (int i = 0; i < LANES; i++) if (first + i < n_blocks) halves[i] = rig_half_at(
+        stored_block(type, group, first + i), wants_offsets ? format->offset_at : format->scale_at);
     return vf_from_f16(halves);
 }
 
@@ -106,7 +96,7 @@ INLINE vf dot_group(rig_type type, const char *weights, const quantised_group *x
             int block = first + i / 2, half = i % 2;
             vi *into = &lanes[is_halved(type) ? half : 0][i / 2];
             if (block < n_blocks)
-                *into = add_products(*into, unpack_codes(type, weights, block, half),
+                *into = add_products(*into, unpack_levels(type, weights, block, half),
                                      activations_of(x, block, half));
         }
         vf products = totals(lanes[0]) * four_factors(type, weights, first, n_blocks, 0, false);
@@ -170,7 +160,7 @@ INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {
             UNROLLED for (int half = 0; half < 2; half++) {
                 vf square[LANES];
                 UNROLLED for (int r = 0; r < LANES; r++) square[r] =
-                    (vf)unpack_codes(type, rows[r], block, half);
+                    (vf)unpack_levels(type, rows[r], block, half);
                 vf_transpose(square);
                 UNROLLED for (int step = 0; step < HALF_STEPS; step++)
                     out->codes[block][half][step][vector] = (vb)square[step];
@@ -224,7 +214,7 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
 
 // ---- The table --------------------------------------------------------------------------------
 
-#define DEFINE_DOT_AND_PACK(NAME)                                                                  \
+#define DEFINE_DOT_AND_PACK(NAME, name)                                                            \
     static void dot_##NAME(rig_weights weights, const char *const *x, int n_rows,                  \
                            int64_t group_stride, int64_t length, float *out) {                     \
         for (int64_t r = 0; r < n_rows; r++)                                                       \
@@ -233,7 +223,24 @@ INLINE void multiply_rows(panel_kind kind, int n_rows, const char *const *x, int
     static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
         pack(RIG_TYPE_##NAME, weights, length, out);                                               \
     }
-EACH_QUANTISED_TYPE(DEFINE_DOT_AND_PACK)
+RIG_EACH_FORMAT(DEFINE_DOT_AND_PACK)
+
+// A host has no vector code for such a processor either, so its readers are no faster than these.
+bool ISA(lacks_tuned_reader)(rig_type type) {
+    (void)type;
+    return false;
+}
+
+static void dot_any(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                    int64_t length, float *out) {
+    static rig_dot_fn *const dots[] = {RIG_EACH_FORMAT(LIST_DOT)};
+    dots[weights.type](weights, x, n_rows, group_stride, length, out);
+}
+
+static void pack_any(rig_weights weights, int length, void *out) {
+    static rig_pack_fn *const packs[] = {RIG_EACH_FORMAT(LIST_PACK)};
+    packs[weights.type](weights, length, out);
+}
 
 INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t offset,
                      const void *panels, int n_panels, int length, float *tile) {
@@ -245,37 +252,25 @@ INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t 
     }
 }
 
-#define DEFINE_MULTIPLY(KIND)                                                                      \
+#define DEFINE_KIND(KIND)                                                                          \
+    static bool takes_##KIND(rig_type type) {                                                      \
+        return rig_is_quantised(type) && 2 * is_halved(type) + has_offsets(type) == (KIND);        \
+    }                                                                                              \
     static void multiply_##KIND(const char *const *x, int n_rows, int64_t offset,                  \
                                 const void *panels, int n_panels, int length, float *tile) {       \
         multiply(KIND, x, n_rows, offset, panels, n_panels, length, tile);                         \
     }
+DEFINE_KIND(CENTRED)
+DEFINE_KIND(WITH_OFFSETS)
+DEFINE_KIND(HALVED)
+DEFINE_KIND(HALVED_WITH_OFFSETS)
 
-// A row of the table of kernels. Unpacking a panel pays from the third row of activations on.
-#define KERNEL(NAME, KIND)                                                                         \
-    [RIG_TYPE_##                                                                                   \
-        NAME] = {RIG_BYTES, RIG_BYTES, 2, sizeof(panel), dot_##NAME, pack_##NAME, multiply_##KIND}
+// Unpacking a panel pays from the third row of activations on.
+#define KERNEL(KIND)                                                                               \
+    {                                                                                              \
+        takes_##KIND, RIG_BYTES, RIG_BYTES, 2, RIG_PANEL, RIG_TILE_WIDTH, sizeof(panel), dot_any,  \
+            pack_any, multiply_##KIND                                                              \
+    }
 
-DEFINE_MULTIPLY(CENTRED)
-DEFINE_MULTIPLY(WITH_OFFSETS)
-DEFINE_MULTIPLY(HALVED)
-DEFINE_MULTIPLY(HALVED_WITH_OFFSETS)
-
-const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights) {
-    static const rig_matmul_kernel kernels[RIG_TYPE_COUNT] = {
-        KERNEL(Q8_0, CENTRED),
-        KERNEL(Q4_0, CENTRED),
-        KERNEL(Q5_0, CENTRED),
-        KERNEL(IQ4_NL, CENTRED),
-        KERNEL(Q4_1, WITH_OFFSETS),
-        KERNEL(Q5_1, WITH_OFFSETS),
-        KERNEL(Q4_K, WITH_OFFSETS),
-        KERNEL(Q5_K, WITH_OFFSETS),
-        KERNEL(Q6_K, HALVED),
-        KERNEL(Q3_K, HALVED),
-        KERNEL(Q2_K, HALVED_WITH_OFFSETS),
-        KERNEL(IQ4_XS, CENTRED),
-        KERNEL(MXFP4, CENTRED),
-    };
-    return &kernels[weights];
-}
+const rig_matmul_kernel ISA(integer_kernels)[] = {
+    KERNEL(CENTRED), KERNEL(WITH_OFFSETS), KERNEL(HALVED), KERNEL(HALVED_WITH_OFFSETS), {NULL}};

@@ -47,8 +47,8 @@ void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, f
                       int64_t count);
 
 void ISA(quantise)(const float *x, int length, void *group);
-const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights);
-const rig_matmul_kernel *BASE(float_kernel)(rig_type weights);
+bool BASE(lacks_tuned_reader)(rig_type type);
+extern const rig_matmul_kernel ISA(integer_kernels)[], BASE(float_kernels)[];
 enum { FLOAT_DOT_ROWS = 6 };
 void BASE(dot_floats)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
                       int64_t length, float *out);

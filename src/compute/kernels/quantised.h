@@ -1,31 +1,17 @@
-// What the integer kernels know about each quantised type, whatever the instruction set.
+// The formats' common form as the integer kernels see it, whatever the instruction set.
 //
-// Every type is seen the same way. A group of 256 weights is eight blocks of 32, and a weight is
-// scale * code + offset, where the scale belongs to its block (or in some types to half of it).
+// A group of 256 weights is eight blocks of 32, and a weight is scale * level + offset, where the
+// scale belongs to its block (or in some types to half of it).
 #ifndef RIG_COMPUTE_KERNELS_QUANTISED_H
 #define RIG_COMPUTE_KERNELS_QUANTISED_H
 
-#include "base/blocks.h"
 #include "compute/kernels/simd.h"
+#include "formats/formats.h"
+#include "formats/unpack.h"
 
 #include <stdalign.h>
 
 enum { BLOCK = 32, GROUP_BLOCKS = RIG_GROUP / BLOCK };
-
-#define EACH_QUANTISED_TYPE(DEFINE)                                                                \
-    DEFINE(Q8_0)                                                                                   \
-    DEFINE(Q4_0)                                                                                   \
-    DEFINE(Q4_1)                                                                                   \
-    DEFINE(Q5_0)                                                                                   \
-    DEFINE(Q5_1)                                                                                   \
-    DEFINE(Q4_K)                                                                                   \
-    DEFINE(Q5_K)                                                                                   \
-    DEFINE(Q6_K)                                                                                   \
-    DEFINE(IQ4_NL)                                                                                 \
-    DEFINE(Q2_K)                                                                                   \
-    DEFINE(Q3_K)                                                                                   \
-    DEFINE(IQ4_XS)                                                                                 \
-    DEFINE(MXFP4)
 
 // Activations rounded to -127..127, with a scale for each block as in Q8_0. Blocks beyond the end
 // of a row are all zero.
@@ -41,62 +27,82 @@ typedef struct quantised_group {
 
 // True if each half of a block has its own scale, and its own offset if there are any.
 INLINE bool is_halved(rig_type type) {
-    return type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q6_K;
+    return rig_format_of(type)->factor_length == RIG_SUB_BLOCK;
 }
 
 // True if a whole group is stored as one piece.
 INLINE bool is_k_type(rig_type type) {
-    return is_halved(type) || type == RIG_TYPE_Q4_K || type == RIG_TYPE_Q5_K ||
-           type == RIG_TYPE_IQ4_XS;
+    return rig_format_of(type)->block_length == RIG_GROUP;
 }
 
-// True if a block stores an offset, rather than having its codes centred on zero.
 INLINE bool has_offsets(rig_type type) {
-    return type == RIG_TYPE_Q4_1 || type == RIG_TYPE_Q5_1 || type == RIG_TYPE_Q4_K ||
-           type == RIG_TYPE_Q5_K || type == RIG_TYPE_Q2_K;
+    return rig_format_of(type)->has_offset;
 }
 
-// The stored code that means zero.
-INLINE int zero_code(rig_type type) {
-    return 4 * (type == RIG_TYPE_Q3_K) + 8 * (type == RIG_TYPE_Q4_0) +
-           16 * (type == RIG_TYPE_Q5_0) + 32 * (type == RIG_TYPE_Q6_K);
+INLINE int largest_level(rig_type type) {
+    return rig_format_of(type)->largest_level;
 }
 
 INLINE int64_t group_bytes(rig_type type) {
-    switch (type) {
-    case RIG_TYPE_Q8_0:
-        return GROUP_BLOCKS * sizeof(rig_q8_0);
-    case RIG_TYPE_Q4_1:
-        return GROUP_BLOCKS * sizeof(rig_q4_1);
-    case RIG_TYPE_Q5_0:
-        return GROUP_BLOCKS * sizeof(rig_q5_0);
-    case RIG_TYPE_Q5_1:
-        return GROUP_BLOCKS * sizeof(rig_q5_1);
-    case RIG_TYPE_Q5_K:
-        return sizeof(rig_q5_k);
-    case RIG_TYPE_Q6_K:
-        return sizeof(rig_q6_k);
-    case RIG_TYPE_Q2_K:
-        return sizeof(rig_q2_k);
-    case RIG_TYPE_Q3_K:
-        return sizeof(rig_q3_k);
-    case RIG_TYPE_IQ4_XS:
-        return sizeof(rig_iq4_xs);
-    case RIG_TYPE_MXFP4:
-        return GROUP_BLOCKS * sizeof(rig_mxfp4);
-    default: // Q4_0, IQ4_NL and Q4_K happen to agree
-        return sizeof(rig_q4_k);
-    }
+    const rig_format *format = rig_format_of(type);
+    return (int64_t)(RIG_GROUP / format->block_length) * format->block_size;
 }
 
-// For the types whose blocks are stored one after another: each ends with its low bits, has any
-// fifth bits just before those, and starts with its scale and then any offset.
-INLINE const char *block_start(rig_type type, const char *group, int block) {
-    return group + block * (group_bytes(type) / GROUP_BLOCKS);
+// For tables of the functions that RIG_EACH_FORMAT has defined, one for each format.
+#define LIST_DOT(NAME, name) [RIG_TYPE_##NAME] = dot_##NAME,
+#define LIST_PACK(NAME, name) [RIG_TYPE_##NAME] = pack_##NAME,
+
+// ---- Any format, through its unpacker ---------------------------------------------------------
+
+// Where the format's own block starts, of which `block` is a part.
+INLINE const char *stored_block(rig_type type, const char *group, int block) {
+    const rig_format *format = rig_format_of(type);
+    return group + (ptrdiff_t)(block * BLOCK / format->block_length) * format->block_size;
 }
 
+INLINE rig_sub_block unpack_half(rig_type type, const char *group, int block, int half) {
+    int n_subs = rig_format_of(type)->block_length / RIG_SUB_BLOCK;
+    return rig_unpack(type, stored_block(type, group, block), (2 * block + half) & (n_subs - 1));
+}
+
+// The first (0) or second (1) half of a block.
+INLINE rig_i8x16 unpack_levels(rig_type type, const char *group, int block, int half) {
+    const rig_format *format = rig_format_of(type);
+    rig_u8x16 codes = unpack_half(type, group, block, half).codes;
+    if (!format->levels)
+        return (rig_i8x16)(codes - (uint8_t)format->zero_code);
+#if defined(RIG_WITH_AVX2)
+    return (rig_i8x16)_mm_shuffle_epi8(_mm_loadu_si128((const void *)format->levels),
+                                       (__m128i)codes);
+#elif defined(RIG_WITH_NEON)
+    return (rig_i8x16)vqtbl1q_s8(vld1q_s8(format->levels), (uint8x16_t)codes);
+#else
+    rig_i8x16 levels = {0};
+    for (int i = 0; i < RIG_SUB_BLOCK; i++)
+        levels[i] = format->levels[codes[i]];
+    return levels;
+#endif
+}
+
+INLINE float unpack_scale(rig_type type, const char *group, int block, int half) {
+    const rig_format *format = rig_format_of(type);
+    uint16_t bits = rig_scale_bits(format, stored_block(type, group, block));
+    float scale = format->scale_type == RIG_SCALE_E8M0 ? rig_from_e8m0(bits) : from_f16(bits);
+    return scale * (float)unpack_half(type, group, block, half).factor;
+}
+
+INLINE float unpack_offset(rig_type type, const char *group, int block, int half) {
+    if (!has_offsets(type))
+        return 0;
+    return from_f16(rig_half_at(stored_block(type, group, block), rig_format_of(type)->offset_at)) *
+           (float)unpack_half(type, group, block, half).offset_factor;
+}
+
+// ---- For tuned readers ------------------------------------------------------------------------
+
+// A block of 32 ends with its low bits, and has any fifth bits just before those.
 INLINE const char *low_bits_of(rig_type type, const char *group, int block) {
-    return block_start(type, group, block + 1) - BLOCK / 2;
+    return stored_block(type, group, block + 1) - BLOCK / 2;
 }
 
 INLINE const char *fifth_bits_of(rig_type type, const char *group, int block) {
@@ -105,15 +111,6 @@ INLINE const char *fifth_bits_of(rig_type type, const char *group, int block) {
 
 INLINE const char *k_low_bits_of(rig_type type, const char *group, int block) {
     return group + group_bytes(type) - RIG_GROUP / 2 + (ptrdiff_t)(block / 2) * BLOCK;
-}
-
-// Q4_K's and Q5_K's eight 6-bit scales, or minimums, one to a byte.
-INLINE uint64_t k_factors(const char *group, bool wants_minimums) {
-    uint32_t words[3];
-    memcpy(words, ((const rig_q4_k *)group)->scales, sizeof words);
-    uint32_t own = words[wants_minimums], shared = words[2] >> (wants_minimums ? 4 : 0);
-    uint32_t later = (shared & 0x0f0f0f0fU) | (own >> 2 & 0x30303030U);
-    return (uint64_t)later << 32 | (own & 0x3f3f3f3fU);
 }
 
 INLINE void prefetch_group(rig_type type, const char *group) {

@@ -6,15 +6,10 @@
 #define GROUP_SIZE sizeof(quantised_group)
 #endif
 
-static const rig_matmul_kernel *matmul_kernel(rig_type weights, bool precise) {
-    // A type with no row in this instruction set's table is multiplied in floats.
-    const rig_matmul_kernel *integer = ISA(integer_kernel)(weights);
-    return integer->pack && !precise ? integer : BASE(float_kernel)(weights);
-}
-
 extern const rig_cpu_isa ISA(isa);
 const rig_cpu_isa ISA(isa) = {
     .name = RIG_ISA_NAME,
+    .needs = RIG_ISA_NEEDS,
     .ceilings = &ISA(ceilings),
     .decode = BASE(decode),
     .encode = BASE(encode),
@@ -30,7 +25,9 @@ const rig_cpu_isa ISA(isa) = {
     .add_picked = BASE(add_picked),
     .quantise = ISA(quantise),
     .group_size = GROUP_SIZE,
-    .matmul_kernel = matmul_kernel,
+    .integer_kernels = ISA(integer_kernels),
+    .float_kernels = BASE(float_kernels),
+    .lacks_tuned_reader = BASE(lacks_tuned_reader),
 #if defined(RIG_WITH_AVX2)
     .shorts = &ISA(shorts),
 #endif

@@ -67,7 +67,7 @@ static coverage classify(const work *w, int panel) {
     const rig_tensor *mask = w->tile->node->src[3];
     if (!w->mask_rows[(ptrdiff_t)panel * RIG_PANEL])
         return w->has_missing_cell ? MIXED : CLEAR;
-    size_t size = rig_types[mask->type].block_size;
+    size_t size = rig_formats[mask->type]->block_size;
     const char *const *rows = w->mask_rows + (ptrdiff_t)panel * RIG_PANEL;
     const char *sample = rows[0] + w->first_key * size;
     for (int lane = 0; lane < RIG_PANEL; lane++) { // too many rows for the hardware to follow

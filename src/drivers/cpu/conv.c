@@ -146,7 +146,7 @@ bool rig_run_conv(rig_job *job, const rig_node *node) {
     const int64_t *shape = node->result->shape;
     convolution c = {job,
                      node,
-                     job->isa->matmul_kernel(RIG_TYPE_F32, true),
+                     job->isa->float_kernels,
                      .depth = w->shape[0] * w->shape[1] * w->shape[2],
                      .n_groups = x->shape[2] / w->shape[2],
                      .n_pixels = shape[0] * shape[1]};

@@ -1,4 +1,5 @@
 // The processor as a device. It runs the whole IR in host memory, and keeps nothing between runs.
+#include "compute/bands.h"
 #include "drivers/cpu/ops.h"
 #include "drivers/drivers.h"
 
@@ -39,7 +40,11 @@ static void close_device(void *device) {
 }
 
 static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
-    (void)device, (void)node, (void)offer, (void)why;
+    (void)why;
+    const rig_cpu_isa *isa = device;
+    if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
+        offer->prefers_host =
+            isa->lacks_tuned_reader(node->src[0]->type) && rig_rows_per_matrix(node) <= 2;
     return true;
 }
 

@@ -34,7 +34,8 @@ typedef struct product {
     rig_bands bands;
     int width; // weight rows in a task
     int64_t tasks_per_band;
-    size_t panel_size;
+    int tile_width;     // the most that any of the kernels has
+    size_t panels_size; // likewise, for a tile
     // The bands' rows, one band after another: where each is in the result, and its activations.
     rig_row *rows;
     const char **x[RIG_FORM_COUNT];
@@ -50,9 +51,9 @@ typedef struct scratch {
 static scratch carve_scratch(const product *p, rig_carver *carver) {
     size_t height = p->bands.height;
     scratch s;
-    s.tile = rig_carve(carver, height * rig_max(p->width, RIG_TILE_WIDTH) * sizeof(float));
-    s.panels = rig_carve(carver, RIG_TILE_PANELS * p->panel_size);
-    s.second_tile = rig_carve(carver, p->activations.wants[RIG_SHORTS] * height * RIG_TILE_WIDTH *
+    s.tile = rig_carve(carver, height * rig_max(p->width, p->tile_width) * sizeof(float));
+    s.panels = rig_carve(carver, p->panels_size);
+    s.second_tile = rig_carve(carver, p->activations.wants[RIG_SHORTS] * height * p->tile_width *
                                           sizeof(float));
     return s;
 }
@@ -76,15 +77,17 @@ static void multiply_panels(const product *p, const rig_matmul_kernel *kernel, r
     const rig_cpu_isa *isa = p->job->isa;
     int64_t length = p->activations.x->shape[0];
     int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->panel_form);
-    int n_panels = (int)rig_divide_up(weights.count, RIG_PANEL);
+    int n_panels = (int)rig_divide_up(weights.count, kernel->panel_width);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
-    memset(s.tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
+    memset(s.tile, 0, sizeof(float) * n_rows * kernel->tile_width);
     for (int64_t done = 0; done < length; done += RIG_GROUP) {
         int count = (int)rig_min(RIG_GROUP, length - done);
         for (int64_t i = 0; i < n_panels; i++) {
             rig_weights panel = weights;
-            panel.first += i * RIG_PANEL * weights.stride + rig_row_size(weights.type, done);
-            panel.count = (int)rig_min(RIG_PANEL, weights.count - i * RIG_PANEL);
+            panel.first +=
+                i * kernel->panel_width * weights.stride + rig_row_size(weights.type, done);
+            panel.count =
+                (int)rig_min(kernel->panel_width, weights.count - i * kernel->panel_width);
             kernel->pack(panel, count, (char *)s.panels + i * kernel->panel_size);
             if (is_dense)
                 prefetch_ahead(weights, done, count, (int)i, n_panels);
@@ -98,7 +101,7 @@ static void multiply_panels(const product *p, const rig_matmul_kernel *kernel, r
 
 // Repeats in F32 those rows of a tile that 16-bit integers got too roughly.
 static void redo_inexact_rows(const product *p, const rig_band *band, rig_weights weights,
-                              const float *largest_scales, scratch s) {
+                              const float *largest_scales, int64_t pitch, scratch s) {
     const rig_cpu_isa *isa = p->job->isa;
     int rows[MAX_BAND_HEIGHT];
     int n_rows = isa->shorts->find_inexact_rows(s.tile, p->squares + band->place, band->n_rows,
@@ -108,11 +111,12 @@ static void redo_inexact_rows(const product *p, const rig_band *band, rig_weight
     const char *x[MAX_BAND_HEIGHT];
     for (int r = 0; r < n_rows; r++)
         x[r] = p->x[RIG_FLOATS][band->place + rows[r]];
-    multiply_panels(p, isa->matmul_kernel(weights.type, true), weights, x, n_rows,
+    const rig_matmul_kernel *exact = rig_matmul_kernel_for(isa, weights.type, true);
+    multiply_panels(p, exact, weights, x, n_rows,
                     (scratch){.tile = s.second_tile, .panels = s.panels}, NULL);
     for (int64_t r = 0; r < n_rows; r++)
-        memcpy(s.tile + (int64_t)rows[r] * RIG_TILE_WIDTH, s.second_tile + r * RIG_TILE_WIDTH,
-               RIG_TILE_WIDTH * sizeof(float));
+        memcpy(s.tile + rows[r] * pitch, s.second_tile + r * exact->tile_width,
+               weights.count * sizeof(float));
 }
 
 // Leaves the products in s->tile, and returns its pitch.
@@ -131,11 +135,11 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
     rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
 
     if (is_packed) {
-        float largest_scales[RIG_TILE_WIDTH] = {0};
+        float largest_scales[RIG_MAX_TILE_WIDTH] = {0};
         multiply_panels(p, m->kernel, weights, x, band->n_rows, *s, largest_scales);
         if (form == RIG_SHORTS)
-            redo_inexact_rows(p, band, weights, largest_scales, *s);
-        return RIG_TILE_WIDTH;
+            redo_inexact_rows(p, band, weights, largest_scales, m->kernel->tile_width, *s);
+        return m->kernel->tile_width;
     }
     m->kernel->dot(weights, x, band->n_rows,
                    rig_activations_group_stride(&p->activations, isa, form), w->shape[0], s->tile);
@@ -183,21 +187,29 @@ static int64_t most_rows(const rig_node *node) {
     return node->op == RIG_OP_MATMUL_ID ? rig_row_count(node->result) : rig_rows_per_matrix(node);
 }
 
+// A task is as wide as the narrowest tile.
+static void make_room_for(product *p, const rig_matmul_kernel *kernel) {
+    int64_t size = kernel->tile_width / kernel->panel_width * (int64_t)kernel->panel_size;
+    p->panels_size = rig_max((int64_t)p->panels_size, size);
+    p->tile_width = (int)rig_max(p->tile_width, kernel->tile_width);
+    p->width = (int)rig_min(p->width ? p->width : kernel->tile_width, kernel->tile_width);
+}
+
 static void add_member(product *p, const rig_node *node) {
     const rig_matmul_kernel *kernel =
-        p->job->isa->matmul_kernel(node->src[0]->type, rig_is_precise(node));
+        rig_matmul_kernel_for(p->job->isa, node->src[0]->type, rig_is_precise(node));
     member *m = &p->members[p->n_members++];
     *m = (member){.node = node, .kernel = kernel};
     bool may_pack = most_rows(node) > kernel->dot_rows;
     p->activations.wants[kernel->panel_form] |= may_pack;
     p->activations.wants[kernel->dot_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
-    p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)kernel->panel_size);
+    if (may_pack)
+        make_room_for(p, kernel);
     if (may_pack && kernel->panel_form == RIG_SHORTS) {
-        const rig_matmul_kernel *exact = p->job->isa->matmul_kernel(node->src[0]->type, true);
+        make_room_for(p, rig_matmul_kernel_for(p->job->isa, node->src[0]->type, true));
         p->activations.wants[RIG_FLOATS] = true;
         p->activations.meets_float_weights |= rig_is_float(node->src[0]->type);
         p->activations.meets_quantised_weights |= rig_is_quantised(node->src[0]->type);
-        p->panel_size = rig_max((int64_t)p->panel_size, (int64_t)exact->panel_size);
     }
 }
 
@@ -205,11 +217,8 @@ static bool follows(const product *p, int i) {
     return i > 0 && reads_result_of(p->members[i].node, p->members[i - 1].node);
 }
 
-static int choose_width(const product *p) {
+static int width_for_dots(const product *p) {
     const rig_node *first = p->members[0].node;
-    for (int i = 0; i < p->n_members; i++)
-        if (most_rows(first) > p->members[i].kernel->dot_rows)
-            return RIG_TILE_WIDTH;
     // Long tasks read memory faster, but every thread needs several.
     int64_t row_size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
     int64_t n_products = 0;
@@ -238,7 +247,8 @@ static int choose_height(const product *p) {
 }
 
 static void share_out(product *p) {
-    p->width = choose_width(p);
+    if (p->width == 0)
+        p->width = width_for_dots(p);
     for (int i = 0; i < p->n_members; i++) {
         member *m = &p->members[i];
         if (!follows(p, i))
@@ -303,11 +313,11 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
 
 void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
     rig_type type = node->src[0]->type;
-    const rig_matmul_kernel *kernel = isa->matmul_kernel(type, rig_is_precise(node));
+    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, type, rig_is_precise(node));
     long long n_rows = rig_rows_per_matrix(node);
     bool is_packed = n_rows > kernel->dot_rows;
     rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",
-            rig_types[type].name, is_packed ? "panels" : "dot products", isa->name, n_rows,
+            rig_formats[type]->name, is_packed ? "panels" : "dot products", isa->name, n_rows,
             n_rows == 1 ? "" : "s", kernel->dot_rows + 1);
     rig_say(&choices->layout, "the weights stay as they are stored%s, so there is no second copy",
             is_packed ? " and are unpacked a panel at a time" : "");

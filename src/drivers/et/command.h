@@ -38,15 +38,16 @@ typedef enum et_type {
     ET_F16,
     ET_BF16,
     ET_BITS16,
-    // Weights in the layouts of panels.h.
+    // Weights in the layouts of panels.h: signed or unsigned codes of so many bits, with a K if
+    // they are in blocks of 256.
     ET_PANELS_F32,
     ET_PANELS_F16,
-    ET_PANELS_Q8_0,
-    ET_PANELS_Q4_0,
-    ET_PANELS_Q5_0,
-    ET_PANELS_Q4_K,
-    ET_PANELS_Q5_K,
-    ET_PANELS_Q6_K,
+    ET_PANELS_S8,
+    ET_PANELS_S4,
+    ET_PANELS_S5,
+    ET_PANELS_U4K,
+    ET_PANELS_U5K,
+    ET_PANELS_S6K,
 } et_type;
 
 static inline uint32_t et_element_size(et_type type) {

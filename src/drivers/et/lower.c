@@ -1,11 +1,11 @@
 // Turns nodes into commands. Whatever needs a division, a power or a table is worked out here.
 #include "base/formulas.h"
 #include "base/half.h"
-#include "base/shapes.h"
 #include "base/util.h"
 #include "compute/scores.h"
 #include "drivers/et/list.h"
 #include "drivers/et/support.h"
+#include "ir/shapes.h"
 
 #include <math.h>
 #include <string.h>
@@ -45,9 +45,9 @@ bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *d
 
 // Sees an operand as units that the kernels move without looking at them.
 static void as_bits(et_operand *x, rig_type type) {
-    bool is_word = rig_types[type].block_size == sizeof(uint32_t);
+    bool is_word = rig_formats[type]->block_size == sizeof(uint32_t);
     x->type = is_word ? ET_F32 : ET_BITS16;
-    if (rig_types[type].block_size > (int)sizeof(uint32_t)) {
+    if (rig_formats[type]->block_size > (int)sizeof(uint32_t)) {
         x->shape[0] = (uint32_t)(rig_row_size(type, x->shape[0]) / 2);
         x->stride[0] = 2;
     }

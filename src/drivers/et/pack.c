@@ -1,23 +1,30 @@
 #include "drivers/et/pack.h"
 
-#include "base/blocks.h"
 #include "base/half.h"
-#include "base/shapes.h"
 #include "base/util.h"
 #include "drivers/et/list.h"
 #include "drivers/et/panels.h"
+#include "ir/shapes.h"
 
 #include <math.h>
 
 enum { HALF_PANEL = ET_PANEL / 2 };
 
 uint32_t rig_et_layout_for(rig_type type) {
-    static const et_type layouts[RIG_TYPE_COUNT] = {
-        [RIG_TYPE_F32] = ET_PANELS_F32,   [RIG_TYPE_F16] = ET_PANELS_F16,
-        [RIG_TYPE_Q8_0] = ET_PANELS_Q8_0, [RIG_TYPE_Q4_0] = ET_PANELS_Q4_0,
-        [RIG_TYPE_Q5_0] = ET_PANELS_Q5_0, [RIG_TYPE_Q4_K] = ET_PANELS_Q4_K,
-        [RIG_TYPE_Q5_K] = ET_PANELS_Q5_K, [RIG_TYPE_Q6_K] = ET_PANELS_Q6_K};
-    return layouts[type];
+    const rig_format *format = rig_formats[type];
+    if (!rig_is_quantised(type))
+        return type == RIG_TYPE_F32 ? ET_PANELS_F32 : type == RIG_TYPE_F16 ? ET_PANELS_F16 : 0;
+    if (format->scale_type != RIG_SCALE_F16)
+        return 0;
+    int bits = format->levels ? 8 : format->code_bits;
+    if (format->has_offset) {
+        bool fits = format->factor_length == ET_GROUP && format->zero_code == 0 && bits <= 5;
+        return !fits ? 0 : bits == 5 ? ET_PANELS_U5K : ET_PANELS_U4K;
+    }
+    bits += bits < 8 && format->zero_code != 1 << (bits - 1); // for a sign, if it is off centre
+    if (format->factor_length)
+        return bits <= 6 ? ET_PANELS_S6K : 0;
+    return bits <= 4 ? ET_PANELS_S4 : bits == 5 ? ET_PANELS_S5 : ET_PANELS_S8;
 }
 
 static size_t panel_size(const rig_tensor *w) {
@@ -114,79 +121,38 @@ static void put_codes(et_type layout, const int codes[ET_GROUP], int lane, char 
     }
 }
 
-static int nibble(uint8_t byte, int which) {
-    return byte >> 4 * which & 15;
-}
-
-static void pack_small_block(et_type layout, const char *block, int lane, char *out) {
-    const rig_q8_0 *q8 = (const rig_q8_0 *)block;
-    const rig_q4_0 *q4 = (const rig_q4_0 *)block;
-    const rig_q5_0 *q5 = (const rig_q5_0 *)block;
-    int codes[ET_GROUP];
-    for (int i = 0; i < ET_GROUP; i++)
-        if (layout == ET_PANELS_Q8_0)
-            codes[i] = (uint8_t)q8->q[i];
-        else if (layout == ET_PANELS_Q4_0)
-            codes[i] = nibble(q4->low[i % 16], i / 16) - 8;
-        else
-            codes[i] = nibble(q5->low[i % 16], i / 16) + 16 * (q5->high[i / 8] >> i % 8 & 1) - 16;
-    put_shared(out, lane, block, sizeof(uint16_t)); // each starts with its scale
-    put_codes(layout, codes, lane, out);
-}
-
 static void put_group_scales(char *group, int lane, int first, int second) {
     put_shared(group, lane, &(uint8_t){(uint8_t)first}, 1);
     put_shared(group + 2, lane, &(uint8_t){(uint8_t)second}, 1);
 }
 
-// Field 0 is a run's scale, and field 1 its minimum.
-static int run_field(const uint8_t *scales, int run, int field) {
-    int first = scales[4 * field + run % 4];
-    return run < 4 ? first & 63 : nibble(scales[4 + run], field) + 16 * (first >> 6);
-}
-
-static void pack_block_with_minimums(et_type layout, const char *block, int lane, char *out) {
-    const rig_q4_k *q4 = (const rig_q4_k *)block; // the two start alike
-    const rig_q5_k *q5 = layout == ET_PANELS_Q5_K ? (const rig_q5_k *)block : NULL;
-    put_float(out, lane, rig_from_f16(q4->d));
-    put_float(out + ET_LINE, lane, rig_from_f16(q4->m));
-    char *group = out + et_block_header_size(layout);
-    for (int run = 0; run < ET_BLOCK_GROUPS; run++, group += et_group_size(layout)) {
-        int codes[ET_GROUP];
-        for (int i = 0; i < ET_GROUP; i++)
-            codes[i] = nibble((q5 ? q5->low : q4->low)[run / 2 * ET_GROUP + i], run % 2) +
-                       (q5 ? 16 * (q5->high[i] >> run & 1) : 0);
-        put_group_scales(group, lane, run_field(q4->scales, run, 0), run_field(q4->scales, run, 1));
-        put_codes(layout, codes, lane, group);
-    }
-}
-
-static void pack_q6_k_block(const rig_q6_k *block, int lane, char *out) {
-    put_float(out, lane, rig_from_f16(block->d));
-    char *group = out + et_block_header_size(ET_PANELS_Q6_K);
-    const int8_t *scales = block->scales;
-    for (int run = 0; run < ET_BLOCK_GROUPS; run++, group += et_group_size(ET_PANELS_Q6_K)) {
-        int codes[ET_GROUP];
-        for (int i = 0; i < ET_GROUP; i++)
-            codes[i] = nibble(block->low[run / 4 * 64 + run % 2 * 32 + i], run / 2 % 2) +
-                       16 * (block->high[run / 4 * 32 + i] >> run % 4 * 2 & 3) - 32;
-        put_group_scales(group, lane, scales[0], scales[1]);
-        put_codes(ET_PANELS_Q6_K, codes, lane, group);
-        scales += 2;
-    }
+static void pack_group(et_type layout, const rig_unpacked halves[2], int lane, char *group) {
+    int codes[ET_GROUP];
+    for (int i = 0; i < ET_GROUP; i++)
+        codes[i] = (uint8_t)halves[i / RIG_SUB_BLOCK].levels[i % RIG_SUB_BLOCK];
+    put_codes(layout, codes, lane, group);
+    if (et_is_k_type(layout))
+        put_group_scales(group, lane, halves[0].factor,
+                         et_has_minimums(layout) ? -halves[0].offset_factor : halves[1].factor);
+    else
+        put_shared(group, lane, &halves->scale_bits, sizeof halves->scale_bits);
 }
 
 static void pack_blocks(const rig_tensor *w, const char *row, int lane, char *panel) {
     et_type layout = rig_et_layout_for(w->type);
-    for (int64_t i = 0; i < w->shape[0]; i += et_block_length(layout)) {
-        const char *block = row + rig_row_size(w->type, i);
-        char *out = panel + et_panel_offset(layout, i);
-        if (layout == ET_PANELS_Q6_K)
-            pack_q6_k_block((const rig_q6_k *)block, lane, out);
-        else if (et_has_minimums(layout))
-            pack_block_with_minimums(layout, block, lane, out);
-        else
-            pack_small_block(layout, block, lane, out);
+    for (int64_t i = 0; i < w->shape[0]; i += ET_GROUP) {
+        rig_unpacked halves[2];
+        for (int64_t half = 0; half < 2; half++)
+            rig_unpack_at(w->type, row, i + half * RIG_SUB_BLOCK, &halves[half]);
+        int64_t within = i % et_block_length(layout);
+        char *block = panel + et_panel_offset(layout, i - within);
+        if (et_is_k_type(layout))
+            put_float(block, lane, rig_from_f16(halves->scale_bits));
+        if (et_has_minimums(layout))
+            put_float(block + ET_LINE, lane, rig_from_f16(halves->offset_bits));
+        pack_group(layout, halves, lane,
+                   block + et_block_header_size(layout) +
+                       within / ET_GROUP * et_group_size(layout));
     }
 }
 

@@ -25,18 +25,18 @@ static inline bool et_is_panels(et_type type) {
 }
 
 static inline bool et_is_k_type(et_type type) {
-    return type >= ET_PANELS_Q4_K;
+    return type >= ET_PANELS_U4K;
 }
 
 // The codes of these are unsigned, and all others are signed.
 static inline bool et_has_minimums(et_type type) {
-    return type == ET_PANELS_Q4_K || type == ET_PANELS_Q5_K;
+    return type == ET_PANELS_U4K || type == ET_PANELS_U5K;
 }
 
 static inline int et_code_bits(et_type type) {
-    if (type == ET_PANELS_Q4_0 || type == ET_PANELS_Q4_K)
+    if (type == ET_PANELS_S4 || type == ET_PANELS_U4K)
         return 4;
-    return type == ET_PANELS_Q8_0 ? 8 : type == ET_PANELS_Q6_K ? 6 : 5;
+    return type == ET_PANELS_S8 ? 8 : type == ET_PANELS_S6K ? 6 : 5;
 }
 
 // A panel can be read from any multiple of this many elements.

@@ -1,7 +1,7 @@
 // Two dependent products, so that both units, a barrier between shires and an expression all have
 // to work. The numbers are small integers, so the answers are exact.
-#include "base/shapes.h"
 #include "drivers/et/program.h"
+#include "ir/shapes.h"
 
 enum { WIDTH = 32, TOKENS = 20 };
 

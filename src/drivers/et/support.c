@@ -1,8 +1,8 @@
 #include "drivers/et/support.h"
 
-#include "base/shapes.h"
 #include "base/util.h"
 #include "drivers/et/pack.h"
+#include "ir/shapes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -32,7 +32,7 @@ static bool has_short_steps(const rig_tensor *x, int axis, rig_why *why) {
 
 static bool is_addressable(const rig_tensor *x, rig_why *why) {
     enum { LONGEST = 1 << 28 };
-    int64_t unit = rig_is_quantised(x->type) ? 2 : rig_min(rig_types[x->type].block_size, 4);
+    int64_t unit = rig_is_quantised(x->type) ? 2 : rig_min(rig_formats[x->type]->block_size, 4);
     for (int axis = 0; axis < RIG_RANK; axis++) {
         if (x->shape[axis] > LONGEST)
             return rig_decline(why, "axis %d of %s is %" PRId64 " long, needs at most %d", axis,
@@ -45,19 +45,19 @@ static bool is_addressable(const rig_tensor *x, rig_why *why) {
 }
 
 static bool has_floats(const rig_tensor *x, rig_why *why) {
-    return rig_is_float(x->type) ||
-           rig_decline(why, "%s is %s, needs f32, f16 or bf16", x->name, rig_types[x->type].name);
+    return rig_is_float(x->type) || rig_decline(why, "%s is %s, needs f32, f16 or bf16", x->name,
+                                                rig_formats[x->type]->name);
 }
 
 static bool has_numbers(const rig_tensor *x, rig_why *why) {
     return rig_is_float(x->type) || x->type == RIG_TYPE_I32 ||
            rig_decline(why, "%s is %s, needs f32, f16, bf16 or i32", x->name,
-                       rig_types[x->type].name);
+                       rig_formats[x->type]->name);
 }
 
 static bool is_movable(const rig_tensor *x, rig_why *why) {
-    return rig_types[x->type].block_size <= 4 || rig_has_packed_rows(x) ||
-           rig_decline(why, "%s is %s, so needs packed rows", x->name, rig_types[x->type].name);
+    return rig_formats[x->type]->block_size <= 4 || rig_has_packed_rows(x) ||
+           rig_decline(why, "%s is %s, so needs packed rows", x->name, rig_formats[x->type]->name);
 }
 
 static bool has_length(const rig_tensor *x, int axis, rig_why *why) {
@@ -85,9 +85,8 @@ static bool can_multiply(const rig_node *node, rig_why *why) {
             why, "the rows of %s are %" PRId64 " long, and one F32 sum is accurate only up to %d",
             w->name, w->shape[0], LONGEST_SUM);
     if (rig_is_quantised(w->type) && rig_et_layout_for(w->type) == 0)
-        return rig_decline(why,
-                           "%s is %s, needs f32, f16, bf16, q8_0, q4_0, q5_0, q4_K, q5_K or q6_K",
-                           w->name, rig_types[w->type].name);
+        return rig_decline(why, "%s is %s, whose scales fit none of the card's layouts", w->name,
+                           rig_formats[w->type]->name);
     if (rig_is_quantised(w->type) && !w->constant)
         return rig_decline(why, "%s is quantised, so needs to be a constant", w->name);
     return has_floats(node->src[1], why) && has_length(w, 0, why) &&

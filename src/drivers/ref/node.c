@@ -7,7 +7,7 @@
 
 double rig_ref_element(const rig_tensor *tensor, int64_t column, rig_row row) {
     float block[RIG_MAX_BLOCK_LENGTH];
-    int length = rig_types[tensor->type].block_length;
+    int length = rig_formats[tensor->type]->block_length;
     rig_decode(tensor->type, rig_ref_row(tensor, row) + column / length * tensor->stride[0], block,
                length);
     return block[column % length];
@@ -19,8 +19,8 @@ int64_t rig_ref_index(const rig_tensor *tensor, int64_t column, rig_row row) {
 
 void rig_ref_read_row(const rig_tensor *tensor, rig_row row, double *out) {
     float chunk[RIG_MAX_BLOCK_LENGTH];
-    int64_t step =
-        rig_has_packed_rows(tensor) ? RIG_MAX_BLOCK_LENGTH : rig_types[tensor->type].block_length;
+    int64_t step = rig_has_packed_rows(tensor) ? RIG_MAX_BLOCK_LENGTH
+                                               : rig_formats[tensor->type]->block_length;
     for (int64_t column = 0; column < tensor->shape[0]; column += step) {
         int64_t count = rig_min(step, tensor->shape[0] - column);
         const char *first =
@@ -55,7 +55,7 @@ static char *destination(const rig_node *node, int64_t flat) {
 static bool store_row(const rig_node *node, int64_t number, const double *values) {
     rig_type type = node->dst->type;
     int64_t width = node->result->shape[0];
-    int length = rig_types[type].block_length;
+    int length = rig_formats[type]->block_length;
     for (int64_t column = 0; column < width; column += length) {
         char *to = destination(node, number * width + column);
         if (!to)
@@ -78,7 +78,7 @@ static bool move_row(const rig_node *node, int64_t number) {
         row.i = rig_ref_index(node->src[1], row.i, (rig_row){row.j, row.k, 0});
     if (row.i < -1 || row.i >= source->shape[1])
         return false;
-    const rig_type_info *type = &rig_types[source->type];
+    const rig_format *type = rig_formats[source->type];
     for (int64_t block = 0; block < source->shape[0] / type->block_length; block++) {
         char *to = destination(node, number * source->shape[0] + block * type->block_length);
         if (!to)

@@ -145,7 +145,7 @@ static bool accept_attention(const rig_npu *npu, const rig_node *node, rig_offer
     if (rig_elements(q) == 0 || v->shape[0] < 1 ||
         rig_max(q->shape[0], v->shape[0]) > RIG_NPU_LONGEST_HEAD)
         return rig_decline(why, "the NPU takes heads of 1 to %d elements", RIG_NPU_LONGEST_HEAD);
-    if (node->src[5] || k->shape[2] != v->shape[2] || rig_types[v->type].block_length > 32)
+    if (node->src[5] || k->shape[2] != v->shape[2] || rig_formats[v->type]->block_length > 32)
         return rig_decline(why,
                            "the NPU takes no list of cells, no values in blocks of 256, and as "
                            "many heads of keys as of values");

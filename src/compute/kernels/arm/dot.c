@@ -125,13 +125,23 @@ INLINE void dot(rig_type type, int n_rows, rig_weights weights, const char *cons
         float *out) {                                                                              \
         dot(RIG_TYPE_##NAME, n_rows, weights, x, group_stride, length, out);                       \
     }
-#define DEFINE_DOT(NAME)                                                                           \
+#define DEFINE_DOT(NAME, name)                                                                     \
     DEFINE_FIXED_DOT(NAME, 1)                                                                      \
     DEFINE_FIXED_DOT(NAME, 2)                                                                      \
-    void ISA(dot_##NAME)(rig_weights weights, const char *const *x, int n_rows,                    \
-                         int64_t group_stride, int64_t length, float *out) {                       \
+    static void dot_##NAME(rig_weights weights, const char *const *x, int n_rows,                  \
+                           int64_t group_stride, int64_t length, float *out) {                     \
         for (int64_t r = 0; r < n_rows; r += DOT_ROWS)                                             \
             (r + 1 < n_rows ? dot_2_##NAME : dot_1_##NAME)(weights, x + r, group_stride, length,   \
                                                            out + r * weights.count);               \
     }
-EACH_QUANTISED_TYPE(DEFINE_DOT)
+RIG_EACH_FORMAT(DEFINE_DOT)
+
+bool ISA(lacks_tuned_reader)(rig_type type) {
+    return rig_is_quantised(type) && !has_small_reader(type) && !has_k_reader(type);
+}
+
+void ISA(dot_bytes)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                    int64_t length, float *out) {
+    static rig_dot_fn *const dots[] = {RIG_EACH_FORMAT(LIST_DOT)};
+    dots[weights.type](weights, x, n_rows, group_stride, length, out);
+}

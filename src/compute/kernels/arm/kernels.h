@@ -14,12 +14,8 @@ enum { DOT_ROWS = 2 };
 #define DOT(name) ISA(name)
 #endif
 
-#define DECLARE_DOT_AND_PACK(NAME)                                                                 \
-    void DOT(dot_##NAME)(rig_weights weights, const char *const *x, int n_rows,                    \
-                         int64_t group_stride, int64_t length, float *out);                        \
-    void ISA(pack_##NAME)(rig_weights weights, int length, void *out);
-EACH_QUANTISED_TYPE(DECLARE_DOT_AND_PACK)
-
+rig_dot_fn DOT(dot_bytes);
+rig_pack_fn ISA(pack_bytes);
 void ISA(multiply)(const char *const *x, int n_rows, int64_t offset, const void *panels,
                    int n_panels, int length, float *tile);
 

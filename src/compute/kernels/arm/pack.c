@@ -65,8 +65,13 @@ INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {
     }
 }
 
-#define DEFINE_PACK(NAME)                                                                          \
-    void ISA(pack_##NAME)(rig_weights weights, int length, void *out) {                            \
+#define DEFINE_PACK(NAME, name)                                                                    \
+    static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
         pack(RIG_TYPE_##NAME, weights, length, out);                                               \
     }
-EACH_QUANTISED_TYPE(DEFINE_PACK)
+RIG_EACH_FORMAT(DEFINE_PACK)
+
+void ISA(pack_bytes)(rig_weights weights, int length, void *out) {
+    static rig_pack_fn *const packs[] = {RIG_EACH_FORMAT(LIST_PACK)};
+    packs[weights.type](weights, length, out);
+}

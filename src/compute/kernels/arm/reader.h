@@ -1,5 +1,6 @@
 // Reads four rows of quantised weights in step, a block at a time. Codes come as signed bytes, and
 // scales and offsets with a lane for each row, so unpacking those is shared between the rows.
+// The common formats have tuned readers, and any other goes through its own unpacker.
 #ifndef RIG_COMPUTE_KERNELS_ARM_READER_H
 #define RIG_COMPUTE_KERNELS_ARM_READER_H
 
@@ -7,7 +8,7 @@
 #include "compute/kernels/arm/cursors.h"
 
 typedef struct reader {
-    const char *at[QUAD]; // the next byte of each row; in the K types, the start of its group
+    const char *at[QUAD]; // the start of each row's group, or with a small reader its next byte
     // In the K types: sixteen small integers for each row, four to a lane, and their own scales.
     vub factors[4];
     vf d, m;
@@ -18,6 +19,17 @@ typedef struct quad_block {
     vb_pair rows[QUAD];
     vf scale[2], offset[2];
 } quad_block;
+
+INLINE bool has_small_reader(rig_type type) {
+    return type == RIG_TYPE_Q8_0 || type == RIG_TYPE_Q4_0 || type == RIG_TYPE_Q4_1 ||
+           type == RIG_TYPE_Q5_0 || type == RIG_TYPE_Q5_1 || type == RIG_TYPE_IQ4_NL ||
+           type == RIG_TYPE_MXFP4;
+}
+
+INLINE bool has_k_reader(rig_type type) {
+    return type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q4_K ||
+           type == RIG_TYPE_Q5_K || type == RIG_TYPE_Q6_K || type == RIG_TYPE_IQ4_XS;
+}
 
 // Spare rows repeat the last, and their results are never read.
 INLINE reader read_from(rig_weights weights, int64_t first) {
@@ -64,9 +76,9 @@ INLINE vb join_nibbles(vub top, vub nibbles, bool wants_high) {
 
 // From 0 to 15, or the levels that those stand for.
 INLINE vb_pair split_nibbles(rig_type type, vub bytes) {
-    if (type != RIG_TYPE_MXFP4 && range_of(type) == NARROW)
+    if (!rig_format_of(type)->levels)
         return (vb_pair){{(vb)(bytes & 15), (vb)(bytes >> 4)}};
-    vb levels = vld1q_s8(type == RIG_TYPE_MXFP4 ? rig_fp4_levels : rig_iq4_levels);
+    vb levels = vld1q_s8(rig_format_of(type)->levels);
     return (vb_pair){{vqtbl1q_s8(levels, bytes & 15), vqtbl1q_s8(levels, bytes >> 4)}};
 }
 
@@ -151,7 +163,7 @@ INLINE void begin_group(rig_type type, reader *in) {
         in->factors[0] = centred_six_bits(words[1], high);
         in->factors[1] = centred_six_bits(words[1] >> 4, high >> 2);
         split_halves((vu)words[0], &in->d, &unused);
-    } else if (is_k_type(type)) { // eight scales, then eight minimums
+    } else if (has_k_reader(type)) { // eight scales, then eight minimums
         load_words(in, 0, words);
         in->factors[0] = words[1] & 63;
         in->factors[1] = vsliq_n_u8(words[3], words[1] >> 6, 4);
@@ -162,7 +174,8 @@ INLINE void begin_group(rig_type type, reader *in) {
 }
 
 INLINE void end_group(rig_type type, reader *in) {
-    UNROLLED for (int r = 0; r < QUAD; r++) in->at[r] += is_k_type(type) ? group_bytes(type) : 0;
+    UNROLLED for (int r = 0; r < QUAD; r++) in->at[r] +=
+        has_small_reader(type) ? 0 : group_bytes(type);
 }
 
 // One signed byte of each lane.
@@ -229,8 +242,7 @@ INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t h
                             place / 2);
     }
     if (type == RIG_TYPE_IQ4_XS)
-        return split_nibbles(type, load_bytes(((const rig_iq4_xs *)group)->low + BLOCK / 2 * block))
-            .half[half];
+        return split_nibbles(type, load_bytes(((const rig_iq4_xs *)group)->low[block])).half[half];
     vub low = load_bytes(k_low_bits_of(type, group, (int)block) + skip);
     if (type == RIG_TYPE_Q4_K)
         return (vb)nibbles_of(low, block % 2);
@@ -238,10 +250,30 @@ INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t h
                         block % 2);
 }
 
+// ---- Any format -------------------------------------------------------------------------------
+
+INLINE quad_block read_any_block(rig_type type, const reader *in, int block) {
+    int centre = has_offsets(type) && range_of(type) == NARROW && largest_level(type) > 16 ? 16 : 0;
+    quad_block out = {0};
+    UNROLLED for (int i = 0; i < 2 * QUAD; i++) {
+        int r = i / 2, half = i % 2;
+        out.rows[r].half[half] = (vb)(unpack_levels(type, in->at[r], block, half) - (int8_t)centre);
+        if (half > is_halved(type))
+            continue;
+        out.scale[half][r] = unpack_scale(type, in->at[r], block, half);
+        out.offset[half][r] = unpack_offset(type, in->at[r], block, half);
+    }
+    if (centre)
+        out.offset[0] += out.scale[0] * (float)centre;
+    return out;
+}
+
 // Blocks must be read in order, between begin_group() and end_group().
 INLINE quad_block read_block(rig_type type, reader *in, int block) {
-    if (!is_k_type(type))
+    if (has_small_reader(type))
         return read_small_block(type, in);
+    if (!has_k_reader(type))
+        return read_any_block(type, in, block);
     quad_block out = {0};
     UNROLLED for (int r = 0; r < QUAD; r++) {
         in->at[r] = afresh(in->at[r]);

@@ -1,10 +1,11 @@
 #include "compute/kernels/arm/panel.h"
 
-#define KERNEL(NAME)                                                                               \
-    [RIG_TYPE_##NAME] = {RIG_BYTES,       RIG_BYTES,        DOT_ROWS,     sizeof(panel),           \
-                         DOT(dot_##NAME), ISA(pack_##NAME), ISA(multiply)},
-
-const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights) {
-    static const rig_matmul_kernel kernels[RIG_TYPE_COUNT] = {EACH_QUANTISED_TYPE(KERNEL)};
-    return &kernels[weights];
+static bool takes(rig_type type) {
+    return rig_is_quantised(type) && suits_bytes(type);
 }
+
+const rig_matmul_kernel ISA(integer_kernels)[] = {
+    {takes, RIG_BYTES, RIG_BYTES, DOT_ROWS, RIG_PANEL, RIG_TILE_WIDTH, sizeof(panel),
+     DOT(dot_bytes), ISA(pack_bytes), ISA(multiply)},
+    {NULL},
+};

@@ -49,9 +49,14 @@ typedef enum code_range {
 } code_range;
 
 INLINE code_range range_of(rig_type type) {
-    if (type == RIG_TYPE_Q8_0 || type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_IQ4_XS)
-        return WIDE;
-    return is_halved(type) ? HALVED : NARROW;
+    if (is_halved(type))
+        return HALVED;
+    // Readers take 16 from five-bit codes that have an offset.
+    return largest_level(type) > (has_offsets(type) ? 31 : 16) ? WIDE : NARROW;
+}
+
+INLINE bool suits_bytes(rig_type type) {
+    return !is_halved(type) || largest_level(type) <= 32;
 }
 
 INLINE vs two_products(vb weights, vb x) {

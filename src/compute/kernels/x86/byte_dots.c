@@ -7,7 +7,7 @@
 INLINE int zero_of_start(rig_type type) {
     if (is_halved(type))
         return has_offsets(type) ? 0 : HALF_ZERO;
-    bool has_five_bits = type == RIG_TYPE_Q5_1 || type == RIG_TYPE_Q5_K;
+    bool has_five_bits = has_offsets(type) && largest_level(type) > 15;
     return unpacked_zero(type) == BLOCK_ZERO || (has_five_bits && BLOCK_ZERO == 16) ? BLOCK_ZERO
                                                                                     : 0;
 }
@@ -178,13 +178,23 @@ INLINE void dot_rows(rig_type type, bool is_alone, rig_weights weights, const ch
     }
 }
 
-#define DEFINE_DOT(NAME)                                                                           \
-    void ISA(dot_##NAME)(rig_weights weights, const char *const *x, int n_rows,                    \
-                         int64_t group_stride, int64_t length, float *out) {                       \
+#define DEFINE_DOT(NAME, name)                                                                     \
+    static void dot_##NAME(rig_weights weights, const char *const *x, int n_rows,                  \
+                           int64_t group_stride, int64_t length, float *out) {                     \
         if (n_rows == 1)                                                                           \
             dot_rows(RIG_TYPE_##NAME, true, weights, (const char *[]){x[0]}, 1, group_stride,      \
                      length, out);                                                                 \
         else                                                                                       \
             dot_rows(RIG_TYPE_##NAME, false, weights, x, n_rows, group_stride, length, out);       \
     }
-EACH_QUANTISED_TYPE(DEFINE_DOT)
+RIG_EACH_FORMAT(DEFINE_DOT)
+
+bool ISA(lacks_tuned_reader)(rig_type type) {
+    return rig_is_quantised(type) && !has_tuned_reader(type);
+}
+
+void ISA(dot_bytes)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                    int64_t length, float *out) {
+    static rig_dot_fn *const dots[] = {RIG_EACH_FORMAT(LIST_DOT)};
+    dots[weights.type](weights, x, n_rows, group_stride, length, out);
+}

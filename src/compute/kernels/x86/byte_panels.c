@@ -26,8 +26,10 @@ typedef struct panel_kind {
 } panel_kind;
 
 INLINE panel_kind kind_of(rig_type type) {
+    bool has_small_sums = has_offsets(type) && largest_level(type) <= 15;
     return (panel_kind){is_halved(type), has_offsets(type),
-                        USES_FACTORS && (is_halved(type) || type == RIG_TYPE_Q4_K)};
+                        USES_FACTORS && rig_format_of(type)->factor_length &&
+                            (is_halved(type) || has_small_sums)};
 }
 
 // Those with factors and offsets have at most four bits, so their sums fit without centring.
@@ -261,53 +263,60 @@ INLINE void multiply(panel_kind kind, const char *const *x, int n_rows, int64_t 
     }
 }
 
+static bool takes_like(rig_type type, rig_type like) {
+    if (!rig_is_quantised(type))
+        return false;
+    panel_kind own = kind_of(type), wanted = kind_of(like);
+    return suits_bytes(type) && own.is_halved == wanted.is_halved &&
+           own.has_offsets == wanted.has_offsets && own.has_factors == wanted.has_factors;
+}
+
 // One for each kind of panel, named for a type that has it.
-#define DEFINE_MULTIPLY(NAME)                                                                      \
+#define DEFINE_KIND(NAME)                                                                          \
+    static bool takes_like_##NAME(rig_type type) {                                                 \
+        return takes_like(type, RIG_TYPE_##NAME);                                                  \
+    }                                                                                              \
     static void multiply_like_##NAME(const char *const *x, int n_rows, int64_t offset,             \
                                      const void *panels, int n_panels, int length, float *tile) {  \
         multiply(kind_of(RIG_TYPE_##NAME), x, n_rows, offset, panels, n_panels, length, tile);     \
     }
-DEFINE_MULTIPLY(Q4_0)
-DEFINE_MULTIPLY(Q4_1)
-DEFINE_MULTIPLY(Q4_K)
-DEFINE_MULTIPLY(Q6_K)
-DEFINE_MULTIPLY(Q2_K)
+DEFINE_KIND(Q4_0)
+DEFINE_KIND(Q4_1)
+DEFINE_KIND(Q4_K)
+DEFINE_KIND(Q6_K)
+DEFINE_KIND(Q2_K)
 
-#define DEFINE_PACK(NAME)                                                                          \
+#define DEFINE_PACK(NAME, name)                                                                    \
     static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
         pack(RIG_TYPE_##NAME, weights, length, out);                                               \
     }
-EACH_QUANTISED_TYPE(DEFINE_PACK)
+RIG_EACH_FORMAT(DEFINE_PACK)
 
-#define IN_BYTES(NAME, LIKE)                                                                       \
-    [RIG_TYPE_##NAME] = {RIG_BYTES,       RIG_BYTES,   MOST_DOT_ROWS,       sizeof(panel),         \
-                         ISA(dot_##NAME), pack_##NAME, multiply_like_##LIKE}
-#define IN_SHORTS(NAME, dot_form, dot_rows, dot, pack)                                             \
-    [RIG_TYPE_##NAME] = {dot_form, RIG_SHORTS,          dot_rows, SHORT_PANEL_SIZE, dot,           \
-                         pack,     ISA(multiply_shorts)}
-#if defined(RIG_WITH_VNNI)
-#define WIDE(NAME) IN_BYTES(NAME, Q4_0)
-#else
-#define WIDE(NAME) IN_SHORTS(NAME, RIG_BYTES, MOST_DOT_ROWS, ISA(dot_##NAME), pack_##NAME)
-#endif
-
-const rig_matmul_kernel *ISA(integer_kernel)(rig_type weights) {
-    static const rig_matmul_kernel kernels[RIG_TYPE_COUNT] = {
-        IN_BYTES(Q4_0, Q4_0),
-        IN_BYTES(Q5_0, Q4_0),
-        IN_BYTES(MXFP4, Q4_0),
-        IN_BYTES(Q4_1, Q4_1),
-        IN_BYTES(Q5_1, Q4_1),
-        IN_BYTES(Q4_K, Q4_K),
-        IN_BYTES(Q5_K, Q4_1),
-        IN_BYTES(Q3_K, Q6_K),
-        IN_BYTES(Q6_K, Q6_K),
-        IN_BYTES(Q2_K, Q2_K),
-        WIDE(Q8_0),
-        WIDE(IQ4_NL),
-        WIDE(IQ4_XS),
-        IN_SHORTS(F16, RIG_FLOATS, FLOAT_DOT_ROWS, BASE(dot_floats), ISA(pack_shorts)),
-        IN_SHORTS(BF16, RIG_FLOATS, FLOAT_DOT_ROWS, BASE(dot_floats), ISA(pack_shorts)),
-    };
-    return &kernels[weights];
+static void pack_any(rig_weights weights, int length, void *out) {
+    static rig_pack_fn *const packs[] = {RIG_EACH_FORMAT(LIST_PACK)};
+    packs[weights.type](weights, length, out);
 }
+
+static bool takes_16_bit_floats(rig_type type) {
+    return type == RIG_TYPE_F16 || type == RIG_TYPE_BF16;
+}
+
+static bool takes_signed_codes(rig_type type) {
+    return rig_is_quantised(type) && has_signed_codes(type);
+}
+
+#define TILE RIG_PANEL, RIG_TILE_WIDTH
+
+// clang-format off
+const rig_matmul_kernel ISA(integer_kernels)[] = {
+    // weights            few rows    many rows   few is up to    tile  panel             few rows          packer            many rows
+    {takes_16_bit_floats, RIG_FLOATS, RIG_SHORTS, FLOAT_DOT_ROWS, TILE, SHORT_PANEL_SIZE, BASE(dot_floats), ISA(pack_shorts), ISA(multiply_shorts)},
+    {takes_signed_codes,  RIG_BYTES,  RIG_SHORTS, MOST_DOT_ROWS,  TILE, SHORT_PANEL_SIZE, ISA(dot_bytes),   pack_any,         ISA(multiply_shorts)},
+    {takes_like_Q4_0,     RIG_BYTES,  RIG_BYTES,  MOST_DOT_ROWS,  TILE, sizeof(panel),    ISA(dot_bytes),   pack_any,         multiply_like_Q4_0},
+    {takes_like_Q4_1,     RIG_BYTES,  RIG_BYTES,  MOST_DOT_ROWS,  TILE, sizeof(panel),    ISA(dot_bytes),   pack_any,         multiply_like_Q4_1},
+    {takes_like_Q4_K,     RIG_BYTES,  RIG_BYTES,  MOST_DOT_ROWS,  TILE, sizeof(panel),    ISA(dot_bytes),   pack_any,         multiply_like_Q4_K},
+    {takes_like_Q6_K,     RIG_BYTES,  RIG_BYTES,  MOST_DOT_ROWS,  TILE, sizeof(panel),    ISA(dot_bytes),   pack_any,         multiply_like_Q6_K},
+    {takes_like_Q2_K,     RIG_BYTES,  RIG_BYTES,  MOST_DOT_ROWS,  TILE, sizeof(panel),    ISA(dot_bytes),   pack_any,         multiply_like_Q2_K},
+    {NULL},
+};
+// clang-format on

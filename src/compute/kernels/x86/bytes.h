@@ -36,9 +36,6 @@ typedef struct byte_group {
     vi steps[STEPS];
 } byte_group;
 
-#define DECLARE_DOT(NAME)                                                                          \
-    void ISA(dot_##NAME)(rig_weights weights, const char *const *x, int n_rows,                    \
-                         int64_t group_stride, int64_t length, float *out);
-EACH_QUANTISED_TYPE(DECLARE_DOT)
+rig_dot_fn ISA(dot_bytes);
 
 #endif

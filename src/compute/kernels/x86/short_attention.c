@@ -1,7 +1,7 @@
 // Attention of a panel of queries to a block of keys that no mask touches, in 16-bit integers.
-#include "base/types.h"
 #include "compute/kernels/vmath.h"
 #include "compute/kernels/x86/shorts.h"
+#include "formats/formats.h"
 
 // The weight of a block's best key. The weights' length is then within 8 times this, and their
 // product with values of RIG_FULL_LENGTH within 32 bits.

@@ -1,5 +1,5 @@
-#include "base/types.h"
 #include "compute/kernels/x86/shorts.h"
+#include "formats/formats.h"
 
 // Multiples of the golden ratio fall evenly between 0 and 1, over any run of them.
 #define DITHER_1(i) (((i)*40503 % 65536 - 32768) * (0.499F / 32768))
@@ -57,7 +57,7 @@ INLINE vf round_typed(rig_type type, const char *const rows[LANES], int64_t leng
     int too_short = _mm256_movemask_ps((vf)(lengths < LEAST_LENGTH));
     for (int r = 0; too_short >> r; r++)
         if (too_short >> r & 1)
-            lengths[r] = ISA(short_length)(type, rows[r], rig_types[type].block_size, length);
+            lengths[r] = ISA(short_length)(type, rows[r], rig_formats[type]->block_size, length);
     vf per_step = per_step_for(lengths);
     for (int64_t r = 0; r < LANES; r++)
         round_row(type, rows[r], length, per_step[r], codes + r * rig_short_pitch(length));

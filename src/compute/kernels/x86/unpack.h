@@ -1,4 +1,5 @@
-// Unpacks a group of quantised weights.
+// Unpacks a group of quantised weights: any format through its own unpacker, and the common ones
+// with readers tuned for them.
 #ifndef RIG_COMPUTE_KERNELS_X86_UNPACK_H
 #define RIG_COMPUTE_KERNELS_X86_UNPACK_H
 
@@ -19,17 +20,36 @@ typedef struct unpacked {
     vf unit;
 } unpacked;
 
-INLINE bool has_iq4_levels(rig_type type) {
-    return type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_IQ4_XS;
+// True of the types whose tuned readers find a block's low bits in sixteen bytes.
+INLINE bool has_nibble_blocks(rig_type type) {
+    return type == RIG_TYPE_Q4_0 || type == RIG_TYPE_Q4_1 || type == RIG_TYPE_Q5_0 ||
+           type == RIG_TYPE_Q5_1 || type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_MXFP4;
 }
 
-// True of the types that keep a block's low bits in sixteen bytes.
+INLINE bool has_tuned_reader(rig_type type) {
+    return has_nibble_blocks(type) || type == RIG_TYPE_Q8_0 || type == RIG_TYPE_Q2_K ||
+           type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q4_K || type == RIG_TYPE_Q5_K ||
+           type == RIG_TYPE_Q6_K || type == RIG_TYPE_IQ4_XS;
+}
+
 INLINE bool is_by_step(rig_type type) {
-    return type == RIG_TYPE_IQ4_XS || (!is_k_type(type) && type != RIG_TYPE_Q8_0);
+    return has_nibble_blocks(type) || type == RIG_TYPE_IQ4_XS;
+}
+
+// Whether bytes.h's sums can hold a format's levels, as bytes or else widened to 16 bits.
+INLINE bool suits_bytes(rig_type type) {
+    if (has_offsets(type))
+        return !rig_format_of(type)->levels && rig_format_of(type)->zero_code == 0 &&
+               largest_level(type) <= (is_halved(type) ? 15 : 31);
+    return !is_halved(type) || largest_level(type) < HALF_ZERO ||
+           rig_format_of(type)->zero_code == HALF_ZERO;
 }
 
 INLINE bool has_byte_codes(rig_type type) {
-    return type == RIG_TYPE_Q8_0 || has_iq4_levels(type);
+    const rig_format *format = rig_format_of(type);
+    return !has_offsets(type) && !is_halved(type) &&
+           (format->levels ? format->largest_level >= 16
+                           : format->code_bits > 4 && format->zero_code != 16);
 }
 
 // Codes that fill a byte stay signed unless VNNI is there to take them.
@@ -38,9 +58,12 @@ INLINE bool has_signed_codes(rig_type type) {
 }
 
 INLINE int unpacked_zero(rig_type type) {
-    if (has_byte_codes(type) || type == RIG_TYPE_MXFP4)
+    if (is_halved(type))
+        return has_offsets(type) ? 0 : HALF_ZERO;
+    if (has_byte_codes(type) || rig_format_of(type)->levels)
         return has_signed_codes(type) ? 0 : BLOCK_ZERO;
-    return type == RIG_TYPE_Q3_K ? HALF_ZERO : zero_code(type);
+    return has_tuned_reader(type) || has_offsets(type) ? rig_format_of(type)->zero_code
+                                                       : BLOCK_ZERO;
 }
 
 INLINE __m256i load_halves(const void *low, const void *high) {
@@ -124,11 +147,10 @@ INLINE void unpack_nibbles(rig_type type, const char *first, int64_t stride, int
     gather_steps(first, stride, last, both);
     UNROLLED for (int step = 0; step < STEPS; step++) out->codes[step] =
         moved_bits(both[step % 4], step / 4 * -4, 15);
-    if (!has_iq4_levels(type) && type != RIG_TYPE_MXFP4)
+    if (!rig_format_of(type)->levels)
         return;
-    __m256i levels =
-        _mm256_add_epi8(load_128_twice(has_iq4_levels(type) ? rig_iq4_levels : rig_fp4_levels),
-                        _mm256_set1_epi8((char)unpacked_zero(type)));
+    __m256i levels = _mm256_add_epi8(load_128_twice(rig_format_of(type)->levels),
+                                     _mm256_set1_epi8((char)unpacked_zero(type)));
     UNROLLED for (int step = 0; step < STEPS; step++) out->codes[step] =
         _mm256_shuffle_epi8(levels, out->codes[step]);
 }
@@ -148,7 +170,7 @@ INLINE void add_fifth_bits(__m256i words, unpacked *out) {
 INLINE void unpack_blocks(rig_type type, const char *group, int last, unpacked *out) {
     int64_t stride = group_bytes(type) / GROUP_BLOCKS;
     if (type == RIG_TYPE_Q8_0) {
-        const char *codes = group + offsetof(rig_q8_0, q);
+        const char *codes = group + offsetof(rig_q8_0, codes);
         UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) if (block <= last)
             out->codes[block] =
             load_256(codes + block * stride) ^ _mm256_set1_epi8((char)unpacked_zero(type));
@@ -257,6 +279,25 @@ INLINE void unpack_iq4_xs(const rig_iq4_xs *stored, unpacked *out) {
     set_factors(0, (vi)(low | high) - 32, &stored->d, out);
 }
 
+INLINE void unpack_any(rig_type type, const char *group, int n_blocks, unpacked *out) {
+    const rig_format *format = rig_format_of(type);
+    UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) {
+        if (block >= n_blocks)
+            break;
+        rig_u8x16 halves[2];
+        UNROLLED for (int half = 0; half < 2; half++) halves[half] =
+            (rig_u8x16)unpack_levels(type, group, block, half) + (uint8_t)unpacked_zero(type);
+        out->codes[block] = _mm256_set_m128i((__m128i)halves[1], (__m128i)halves[0]);
+        UNROLLED for (int half = 0; half <= is_halved(type); half++) {
+            out->scales[half][block] = unpack_scale(type, group, block, half);
+            out->offsets[half][block] = unpack_offset(type, group, block, half);
+            out->factors[half][block] = unpack_half(type, group, block, half).factor;
+        }
+    }
+    if (format->factor_length)
+        out->unit = vf_all(from_f16(rig_scale_bits(format, group)));
+}
+
 INLINE unpacked unpack(rig_type type, const char *group, int n_blocks) {
     unpacked out = {0};
     if (type == RIG_TYPE_Q2_K)
@@ -269,8 +310,10 @@ INLINE unpacked unpack(rig_type type, const char *group, int n_blocks) {
         unpack_q6_k((const void *)group, &out);
     else if (type == RIG_TYPE_IQ4_XS)
         unpack_iq4_xs((const void *)group, &out);
-    else
+    else if (type == RIG_TYPE_Q8_0 || has_nibble_blocks(type))
         unpack_blocks(type, group, n_blocks - 1, &out);
+    else
+        unpack_any(type, group, n_blocks, &out);
     return out;
 }
 

@@ -213,7 +213,7 @@ INLINE void walk_blocks(use purpose, et_type type, const panel *p, range element
             from += et_block_header_size(type);
         }
         load_scales(type, from);
-        if (type == ET_PANELS_Q6_K) {
+        if (type == ET_PANELS_S6K) {
             walk_run(purpose, type, from, 0, ET_GROUP / 2, at);
             scale_from_header(SCALES, 2, BLOCK_SCALES);
             walk_run(purpose, type, from, ET_GROUP / 2, ET_GROUP, at);
@@ -235,12 +235,12 @@ INLINE void walk(use purpose, const panel *p, range elements, uint64_t at) {
     case ET_BF16:        walk_matrix(purpose, ET_BF16, p, elements, at); break;
     case ET_PANELS_F32:  walk_floats(purpose, ET_PANELS_F32, p, elements, at); break;
     case ET_PANELS_F16:  walk_floats(purpose, ET_PANELS_F16, p, elements, at); break;
-    case ET_PANELS_Q8_0: walk_blocks(purpose, ET_PANELS_Q8_0, p, elements, at); break;
-    case ET_PANELS_Q4_0: walk_blocks(purpose, ET_PANELS_Q4_0, p, elements, at); break;
-    case ET_PANELS_Q5_0: walk_blocks(purpose, ET_PANELS_Q5_0, p, elements, at); break;
-    case ET_PANELS_Q4_K: walk_blocks(purpose, ET_PANELS_Q4_K, p, elements, at); break;
-    case ET_PANELS_Q5_K: walk_blocks(purpose, ET_PANELS_Q5_K, p, elements, at); break;
-    case ET_PANELS_Q6_K: walk_blocks(purpose, ET_PANELS_Q6_K, p, elements, at); break;
+    case ET_PANELS_S8:   walk_blocks(purpose, ET_PANELS_S8, p, elements, at); break;
+    case ET_PANELS_S4:   walk_blocks(purpose, ET_PANELS_S4, p, elements, at); break;
+    case ET_PANELS_S5:   walk_blocks(purpose, ET_PANELS_S5, p, elements, at); break;
+    case ET_PANELS_U4K:  walk_blocks(purpose, ET_PANELS_U4K, p, elements, at); break;
+    case ET_PANELS_U5K:  walk_blocks(purpose, ET_PANELS_U5K, p, elements, at); break;
+    case ET_PANELS_S6K:  walk_blocks(purpose, ET_PANELS_S6K, p, elements, at); break;
     }
     // clang-format on
 }

@@ -1,8 +1,8 @@
 // Questions about a tensor's shape and strides.
-#ifndef RIG_BASE_SHAPES_H
-#define RIG_BASE_SHAPES_H
+#ifndef RIG_IR_SHAPES_H
+#define RIG_IR_SHAPES_H
 
-#include "base/types.h"
+#include "formats/formats.h"
 
 static inline bool rig_same_shape(const rig_tensor *a, const rig_tensor *b) {
     return a->shape[0] == b->shape[0] && a->shape[1] == b->shape[1] && a->shape[2] == b->shape[2] &&
@@ -15,14 +15,14 @@ static inline int64_t rig_row_count(const rig_tensor *tensor) {
 
 // True if each row's elements are next to one another.
 static inline bool rig_has_packed_rows(const rig_tensor *tensor) {
-    return tensor->stride[0] == rig_types[tensor->type].block_size ||
-           tensor->shape[0] <= rig_types[tensor->type].block_length;
+    return tensor->stride[0] == rig_formats[tensor->type]->block_size ||
+           tensor->shape[0] <= rig_formats[tensor->type]->block_length;
 }
 
 // True if each row is next to the one before, element for element, as in a transposed matrix.
 static inline bool rig_has_packed_columns(const rig_tensor *tensor) {
     return rig_is_float(tensor->type) &&
-           (tensor->stride[1] == rig_types[tensor->type].block_size || tensor->shape[1] <= 1);
+           (tensor->stride[1] == rig_formats[tensor->type]->block_size || tensor->shape[1] <= 1);
 }
 
 // True if the elements lie in row-major order with no gaps.
@@ -44,7 +44,7 @@ static inline int64_t rig_steps_along(const rig_tensor *tensor, int axis) {
 
 static inline void rig_pack_strides(rig_tensor *tensor) {
     int64_t n_lanes = tensor->layout ? 4 : 1;
-    tensor->stride[0] = n_lanes * rig_types[tensor->type].block_size;
+    tensor->stride[0] = n_lanes * rig_formats[tensor->type]->block_size;
     tensor->stride[1] = n_lanes * rig_row_size(tensor->type, tensor->shape[0]);
     for (int axis = 2; axis < RIG_RANK; axis++)
         tensor->stride[axis] = tensor->stride[axis - 1] * rig_steps_along(tensor, axis - 1);
@@ -72,7 +72,7 @@ static inline size_t rig_extent(const rig_tensor *tensor) {
         return 0;
     if (tensor->layout) // which has no gaps
         return tensor->stride[3] * rig_steps_along(tensor, 3);
-    return rig_types[tensor->type].block_size +
+    return rig_formats[tensor->type]->block_size +
            (rig_blocks(tensor->type, tensor->shape[0]) - 1) * tensor->stride[0] +
            rig_row_offset(tensor, tensor->shape[1] - 1, tensor->shape[2] - 1, tensor->shape[3] - 1);
 }

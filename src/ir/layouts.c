@@ -1,4 +1,4 @@
-#include "base/layouts.h"
+#include "ir/layouts.h"
 
 #include "base/util.h"
 

@@ -1,8 +1,8 @@
 // Tensors in packed layouts, and the textures that hold them.
-#ifndef RIG_BASE_LAYOUTS_H
-#define RIG_BASE_LAYOUTS_H
+#ifndef RIG_IR_LAYOUTS_H
+#define RIG_IR_LAYOUTS_H
 
-#include "base/shapes.h"
+#include "ir/shapes.h"
 
 extern const char *const rig_layout_names[], *const rig_scope_names[RIG_SCOPE_COUNT];
 

@@ -1,0 +1,51 @@
+// The plain way from any type to floats. Tuned readers are checked against it.
+#include "formats/formats.h"
+#include "formats/unpack.h"
+
+void rig_unpack_at(rig_type type, const void *row, int64_t first, rig_unpacked *out) {
+    const rig_format *format = rig_formats[type];
+    const char *block = (const char *)row + first / format->block_length * format->block_size;
+    rig_sub_block sub =
+        rig_unpack(type, block, (int)(first % format->block_length) / RIG_SUB_BLOCK);
+    memcpy(out->codes, &sub.codes, sizeof out->codes);
+    for (int i = 0; i < RIG_SUB_BLOCK; i++)
+        out->levels[i] = (int8_t)rig_level_of(format, out->codes[i]);
+    out->factor = sub.factor;
+    out->offset_factor = sub.offset_factor;
+    out->scale_bits = rig_scale_bits(format, block);
+    out->offset_bits = format->has_offset ? rig_half_at(block, format->offset_at) : 0;
+}
+
+static void dequantize_sub_block(rig_type type, const void *row, int64_t first, float *out) {
+    const rig_format *format = rig_formats[type];
+    rig_unpacked sub;
+    rig_unpack_at(type, row, first, &sub);
+    float scale = format->scale_type == RIG_SCALE_E8M0 ? rig_from_e8m0(sub.scale_bits)
+                                                       : rig_from_f16(sub.scale_bits);
+    scale *= (float)sub.factor;
+    float offset = rig_from_f16(sub.offset_bits) * (float)sub.offset_factor;
+    for (int i = 0; i < RIG_SUB_BLOCK; i++)
+        out[i] = scale * (float)sub.levels[i];
+    for (int i = 0; i < RIG_SUB_BLOCK && format->has_offset; i++)
+        out[i] += offset;
+}
+
+static float plain_element(rig_type type, const void *element) {
+    if (rig_is_integer(type))
+        return (float)rig_index_at(type, element);
+    if (type == RIG_TYPE_F32)
+        return *(const float *)element;
+    if (type == RIG_TYPE_OPAQUE)
+        return NAN;
+    return (type == RIG_TYPE_F16 ? rig_from_f16 : rig_from_bf16)(*(const uint16_t *)element);
+}
+
+void rig_decode(rig_type type, const void *source, float *out, int64_t count) {
+    if (rig_is_quantised(type)) {
+        for (int64_t first = 0; first < count; first += RIG_SUB_BLOCK)
+            dequantize_sub_block(type, source, first, out + first);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        out[i] = plain_element(type, (const char *)source + i * rig_formats[type]->block_size);
+}

@@ -51,6 +51,7 @@ typedef enum rig_type {
     RIG_TYPE_Q3_K,
     RIG_TYPE_IQ4_XS,
     RIG_TYPE_MXFP4,
+    RIG_TYPE_TQ2_0,
     RIG_TYPE_COUNT,
 } rig_type;
 

@@ -16,8 +16,10 @@
 #include "formats/q5_k.h"
 #include "formats/q6_k.h"
 #include "formats/q8_0.h"
+#include "formats/tq2_0.h"
 
 #define RIG_EACH_FORMAT(DEFINE)                                                                    \
+    DEFINE(TQ2_0, tq2_0)                                                                           \
     DEFINE(Q8_0, q8_0)                                                                             \
     DEFINE(Q4_0, q4_0)                                                                             \
     DEFINE(Q4_1, q4_1)                                                                             \

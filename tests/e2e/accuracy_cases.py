@@ -235,7 +235,7 @@ def rms(array):
 
 def expected_8_bit_error(w, x):
     """The RMS error that stock's rounding of the activations gives on average."""
-    block = 256 if w.kind.name.endswith(("_K", "_XS")) else 32
+    block = 256 if w.kind.name.endswith(("_K", "_XS", "TQ2_0")) else 32
     blocks = x.exact.reshape(len(x.exact), -1, block)
     steps = np.abs(blocks).max(-1, keepdims=True) / 127
     variances = np.minimum(steps**2 / 12, blocks**2).reshape(x.exact.shape)

@@ -31,6 +31,7 @@ class Type(IntEnum):
     IQ4_XS = 23
     I32 = 26
     BF16 = 30
+    TQ2_0 = 35
     MXFP4 = 39
 
 

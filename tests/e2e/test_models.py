@@ -5,6 +5,7 @@ import pytest
 
 import architectures
 import models
+from commands import completion
 from logits import expect_stock_predictions
 from running import rig, serving
 
@@ -34,6 +35,18 @@ def test_each_kind_of_attention(llama, tiny, device, arguments):
 def test_an_unknown_weight_type_is_handed_back(llama, tiny, device):
     result = expect_stock_predictions(llama, models.quantised(tiny, "IQ3_S", llama), device=device)
     assert result.report["nodes"]["host"] > 0 and result.report["nodes"][device] > 0
+
+
+@pytest.mark.quick_on("cpu", "rknpu-sim", "et-sim", "vulkan")
+def test_a_type_with_only_an_unpacker_runs_on_every_driver(driver, llama, tiny):
+    model = models.all_of_type(tiny, "TQ2_0", llama)
+    driver.expect_stock_logits(*completion(llama, model, n=3))
+
+
+def test_the_host_keeps_the_sizes_at_which_an_unpacker_is_slower(llama, tiny):
+    command = [llama / "llama-bench", "-m", models.all_of_type(tiny, "TQ2_0", llama), "-r", 1]
+    prompt, tokens = (rig(*command, "-p", p, "-n", n).report["nodes"] for p, n in ((8, 0), (0, 1)))
+    assert tokens["host"] > 2 * prompt["host"] and tokens["cpu"] > 0
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])

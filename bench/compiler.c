@@ -1,14 +1,14 @@
 // Times the compiler and the runtime on a Llama-shaped graph. The device is cpu with its kernels
 // taken out, so a replay's time is the runtime's alone.
-#include "api/evaluate.h"
-#include "base/system.h"
-#include "base/text.h"
 #include "check.h"
 #include "cli/bench_median.h"
 #include "drivers/drivers.h"
+#include "engine/evaluate.h"
+#include "os/system.h"
 #include "passes/passes.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
+#include "util/text.h"
 
 #include <stdlib.h>
 

@@ -3,11 +3,11 @@
 //     bench-matmul const|input LENGTH ROWS TOKENS ROUNDS
 //
 // Each round prints the two speeds in GFLOP/s, CLBlast's first. The operands stay on the device.
-#include "api/program.h"
-#include "base/system.h"
 #include "check.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
+#include "engine/program.h"
 #include "ir/ops.h"
+#include "os/system.h"
 
 #include <stdlib.h>
 

@@ -1,14 +1,15 @@
 include_directories(.)
 
-include(compute/kernels/isas.cmake)
+include(cpu/ukernels/isas.cmake)
 
-sources_in(core_sources base formats ir passes runtime api compute drivers drivers/cpu drivers/ref drivers/rknpu)
+sources_in(core_sources util os formats ir passes runtime engine frontends/capi cpu drivers
+           drivers/cpu drivers/ref drivers/rknpu)
 # The loops that feed the NPU and collect from it are vectorised by the compiler.
-set_source_files_properties(drivers/rknpu/audit.c drivers/rknpu/layouts.c drivers/rknpu/rotation.c
-                            drivers/rknpu/rounding.c PROPERTIES COMPILE_OPTIONS
-                            "-O3;-ffp-contract=fast;-fno-strict-aliasing")
+set_source_files_properties(drivers/rknpu/spot_check.c drivers/rknpu/layouts.c
+                            drivers/rknpu/rotation.c drivers/rknpu/rounding.c PROPERTIES
+                            COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-strict-aliasing")
 add_library(core_objects OBJECT ${core_sources})
-add_subdirectory(codegen)
+add_subdirectory(gpu)
 add_subdirectory(drivers/vulkan)
 add_subdirectory(drivers/opencl)
 add_subdirectory(drivers/et)
@@ -20,31 +21,33 @@ add_library(outrigger SHARED $<TARGET_OBJECTS:core_objects> ${kernels})
 target_link_libraries(outrigger PRIVATE m Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(outrigger PROPERTIES SOVERSION 0)
 
-sources_in(conformance_sources conformance)
+sources_in(conformance_sources diagnostics/conformance)
 add_library(conformance STATIC ${conformance_sources})
 target_link_libraries(conformance PUBLIC core)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS explain/page.html)
-file(READ explain/page.html page HEX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS diagnostics/explain/page.html)
+file(READ diagnostics/explain/page.html page HEX)
 string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
 file(GENERATE OUTPUT page.html.inc CONTENT "${page}")
-sources_in(explain_sources explain)
+sources_in(explain_sources diagnostics/explain diagnostics/verify)
 add_library(explain STATIC ${explain_sources})
 target_include_directories(explain PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(explain PUBLIC conformance)
 
-sources_in(plugin_sources ggml)
+sources_in(plugin_sources frontends/ggml)
 add_library(ggml-outrigger MODULE ${plugin_sources})
 target_link_libraries(ggml-outrigger PRIVATE explain)
 # ggml closes a plugin that declines, and may close any at exit, while our threads still run.
 target_link_options(ggml-outrigger PRIVATE -Wl,-z,nodelete -Wl,--as-needed
-                    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ggml/exports.map)
+                    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/frontends/ggml/exports.map)
 
-add_library(outrigger-preload MODULE preload/preload.c ggml/symbols.c base/objects.c)
+add_library(outrigger-preload MODULE frontends/ggml/preload/preload.c frontends/ggml/symbols.c
+            os/objects.c)
 target_link_libraries(outrigger-preload PRIVATE ${CMAKE_DL_LIBS})
 
-sources_in(observer_sources observer)
-add_library(outrigger-observer MODULE ${observer_sources} ggml/host.c ggml/symbols.c)
+sources_in(observer_sources frontends/ggml/observer)
+add_library(outrigger-observer MODULE ${observer_sources} frontends/ggml/host.c
+            frontends/ggml/symbols.c)
 target_link_libraries(outrigger-observer PRIVATE core)
 
 sources_in(cli_sources cli)

@@ -1,4 +1,4 @@
-"""Checks that includes point only downward, and that nothing below src/ggml names ggml's types."""
+"""Checks that includes point only downward, and that nothing below the plugin knows ggml."""
 
 import os
 import re
@@ -9,22 +9,25 @@ from pathlib import Path
 from cache import CHECKOUT
 
 PUBLIC = "include/outrigger"
+PLUGIN = "src/frontends/ggml"
 A_DRIVER = "src/drivers/*"
 
 # From the top. A folder may include those on later rows, and not its neighbours.
 LAYERS = (
-    ("src/observer", "src/preload"),
-    ("src/ggml", "src/cli"),
-    ("src/explain",),
-    ("src/conformance",),
-    ("src/api",),
+    (f"{PLUGIN}/observer", f"{PLUGIN}/preload"),
+    (PLUGIN, "src/cli", "src/frontends/capi"),
+    ("src/diagnostics/verify",),
+    ("src/diagnostics/explain",),
+    ("src/diagnostics/conformance",),
+    ("src/engine",),
     ("src/passes",),
     ("src/runtime",),
     (A_DRIVER,),
-    ("src/drivers", "src/codegen", "src/compute"),
+    ("src/drivers", "src/gpu", "src/cpu"),
     ("src/ir",),
     ("src/formats",),
-    ("src/base",),
+    ("src/os",),
+    ("src/util",),
     (PUBLIC,),
 )
 ROWS = {folder: row for row, folders in enumerate(LAYERS) for folder in folders}
@@ -34,7 +37,7 @@ ROWS = {folder: row for row, folders in enumerate(LAYERS) for folder in folders}
 OUTSIDERS = {
     "examples": (PUBLIC,),
     "sim/rknn": (),
-    "sim/etsoc": ("src/base", "src/drivers/et/transport.h"),
+    "sim/etsoc": ("src/util", "src/os", "src/drivers/et/transport.h"),
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]')
@@ -44,6 +47,8 @@ HOST_HEADER = re.compile(r"(ggml|gguf|llama|whisper)[\w-]*\.h")
 
 
 def folder_of(path: Path) -> str:
+    if listed := [str(parent) for parent in path.parents[:-3] if str(parent) in ROWS]:
+        return listed[0]
     depth = 1 if path.parts[0] == "examples" else 3 if path.parts[1] == "drivers" else 2
     return "/".join(path.parent.parts[:depth])
 
@@ -98,7 +103,7 @@ def faults_in(root: Path, source: Path) -> Iterator[str]:
         elif HOST_HEADER.fullmatch(Path(include[1]).name):
             yield f"{source}:{number}: includes {include[1]}, but the build has no host's headers"
 
-    if folder != "src/ggml" and (row is None or row >= ROWS["src/ggml"]):
+    if folder != PLUGIN and (row is None or row >= ROWS[PLUGIN]):
         code = COMMENT_OR_LITERAL.sub(lambda found: "\n" * found[0].count("\n"), text)
         for number, line in enumerate(code.splitlines(), 1):
             if name := GGML_NAME.search(line):

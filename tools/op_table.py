@@ -44,7 +44,7 @@ def kinds(probe: str, names: str) -> list[str]:
     return [f"{probe} kind={name}" for name in names.split()]
 
 
-# ggml's ops, and the nodes that src/ggml makes of them.
+# ggml's ops, and the nodes that src/frontends/ggml makes of them.
 OPS = {
     "MUL_MAT": [MATMUL],
     "MUL_MAT_ID": [EXPERTS],
@@ -128,14 +128,12 @@ def names_in_source(path: str, pattern: str) -> list[str]:
 
 
 def weight_types() -> list[str]:
-    names = names_in_source("src/base/types.c", r'\] = \{"(\w+)"')
-    floats = ["F32", "F16", "BF16"]
-    quantised = set(names) - {"OPAQUE", "I32", "I64", *floats}
-    return floats + sorted(quantised, key=lambda name: (name[0] != "Q", name))
+    quantised = names_in_source("src/formats/unpack.h", r"DEFINE\((\w+),")
+    return ["F32", "F16", "BF16"] + sorted(quantised, key=lambda name: (name[0] != "Q", name))
 
 
 def check_every_op_has_a_probe() -> None:
-    known = set(names_in_source("src/ggml/translate.c", r'\{"(\w+)", +rig_from'))
+    known = set(names_in_source("src/frontends/ggml/translate.c", r'\{"(\w+)", +rig_from'))
     if odd := known ^ set(" ".join(OPS).split()):
         raise ValueError(f"translate.c and the probes disagree about {', '.join(sorted(odd))}")
 

@@ -20,9 +20,9 @@ typedef enum rig_scale_type {
 
 typedef struct rig_format {
     const char *name;
-    int block_length; // elements
-    int block_size;   // bytes
-    int gguf_type;    // -1 if GGUF has no number for it
+    int block_length;   // elements
+    int block_size;     // bytes
+    int number_in_gguf; // -1 if GGUF has no number for it
 
     // The rest are only for quantised types, whose blocks hold 32, 64, 128 or 256 weights.
     int code_bits;

@@ -2,7 +2,7 @@
 #ifndef ETSOC_LANES_H
 #define ETSOC_LANES_H
 
-#include "base/half.h"
+#include "util/half.h"
 
 #define SIGN_BIT 0x80000000U
 

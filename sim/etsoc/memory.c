@@ -1,7 +1,7 @@
 // The card's DRAM is address space here, and takes the host's memory only once it is allocated.
 #include "machine.h"
 
-#include "base/util.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,12 +1,12 @@
 // `outrigger bench`.
-#include "base/log.h"
-#include "base/util.h"
 #include "cli/bench_cpu.h"
 #include "cli/bench_timing.h"
 #include "cli/chosen.h"
 #include "cli/cli.h"
 #include "formats/formats.h"
 #include "runtime/session.h"
+#include "util/log.h"
+#include "util/util.h"
 
 enum { LENGTH = 2048 };
 

@@ -1,9 +1,9 @@
 #include "cli/bench_cpu.h"
 
-#include "base/util.h"
-#include "cli/bench_ceilings.h"
+#include "cli/bench_roofline.h"
 #include "cli/bench_timing.h"
 #include "formats/formats.h"
+#include "util/util.h"
 
 #include <stdarg.h>
 
@@ -26,21 +26,21 @@ typedef struct page {
     rig_why *why;
 } page;
 
-static void print_ceiling(const ceiling *limit, const char *unit) {
+static void print_peak(const ceiling *limit, const char *unit) {
     printf("  %-7s %7.1f %-5s  %s\n", limit->name, 1e-9 * limit->rate, unit, limit->meaning);
 }
 
-static rig_status measure_ceilings(page *p) {
+static rig_status measure_roofline(page *p) {
     printf("  Ceilings with %d threads:\n", p->context->n_threads);
     RIG_TRY(
         rig_measure_reading(p->isa, p->context, rig_size_beyond_caches(), &p->memory.rate, p->why));
-    print_ceiling(&p->memory, "GB/s");
+    print_peak(&p->memory, "GB/s");
     RIG_TRY(rig_measure_reading(p->isa, p->context, (size_t)CACHED_MEBIBYTES << 20, &p->cache.rate,
                                 p->why));
-    print_ceiling(&p->cache, "GB/s");
+    print_peak(&p->cache, "GB/s");
     for (rig_arithmetic kind = 0; kind < RIG_ARITHMETIC_COUNT; kind++) {
         p->arithmetic[kind].rate = rig_measure_arithmetic(p->isa, p->context, kind);
-        print_ceiling(&p->arithmetic[kind], "GOP/s");
+        print_peak(&p->arithmetic[kind], "GOP/s");
     }
     return RIG_OK;
 }
@@ -71,9 +71,9 @@ print_share(page *p, rig_arithmetic kind, double n_operations, const char *forma
 
 static rig_arithmetic arithmetic_for(const page *p, rig_type type, int n_rows) {
     const rig_matmul_kernel *kernel = rig_matmul_kernel_for(p->isa, type, false);
-    rig_form form = n_rows > kernel->dot_rows ? kernel->panel_form : kernel->dot_form;
-    if (form != RIG_BYTES)
-        return form == RIG_SHORTS ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS;
+    rig_form form = n_rows > kernel->gemv_rows ? kernel->gemm_form : kernel->gemv_form;
+    if (form != RIG_FORM_I8)
+        return form == RIG_FORM_I16 ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS;
     return rig_row_size(type, LENGTH) < LENGTH ? RIG_I8_SHORT_SUMS : RIG_I8_PRODUCTS;
 }
 
@@ -113,7 +113,7 @@ static void print_attention(page *p, int head, int n_queries) {
     snprintf(name, sizeof name, "attention, %s, heads of %d in groups of %d",
              n_queries == 1 ? "decoding" : "a prompt", head, HEADS / KV_HEADS);
     start_line(p, name);
-    print_share(p, n_queries > 1 && p->isa->shorts ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS,
+    print_share(p, n_queries > 1 && p->isa->i16 ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS,
                 4.0 * head * HEADS * n_queries * (double)n_keys,
                 "q = input f32 [%d,%d,%d]\n"
                 "keys = state f16 [%d,%d,%lld]\nk = permute keys [0,2,1]\n"
@@ -172,7 +172,7 @@ rig_status rig_bench_cpu(rig_device *cpu, rig_context *context, rig_why *why) {
                        [RIG_I8_SHORT_SUMS] = {"i8/16", "the same with 16-bit sums, if faster", 0}},
         .why = why,
     };
-    RIG_TRY(measure_ceilings(&p));
+    RIG_TRY(measure_roofline(&p));
     print_matmuls(&p);
     RIG_TRY(p.status);
     printf("  Other kernels, counting the bytes that they read and write:");

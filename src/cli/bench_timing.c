@@ -1,11 +1,11 @@
 #include "cli/bench_timing.h"
 
-#include "api/program.h"
-#include "base/pages.h"
-#include "base/system.h"
-#include "base/util.h"
 #include "cli/bench_median.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
+#include "engine/program.h"
+#include "os/pages.h"
+#include "os/system.h"
+#include "util/util.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 // `outrigger check`.
-#include "base/log.h"
-#include "base/text.h"
 #include "cli/chosen.h"
 #include "cli/cli.h"
-#include "conformance/capture.h"
-#include "conformance/suite.h"
+#include "diagnostics/conformance/capture.h"
+#include "diagnostics/conformance/suite.h"
+#include "util/log.h"
+#include "util/text.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef RIG_CLI_CHOSEN_H
 #define RIG_CLI_CHOSEN_H
 
-#include "base/settings.h"
+#include "os/settings.h"
 #include "runtime/device.h"
 
 typedef struct rig_chosen {

@@ -2,8 +2,8 @@
 #ifndef RIG_CLI_CLI_H
 #define RIG_CLI_CLI_H
 
-#include "base/log.h"
 #include "outrigger/core.h"
+#include "util/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>

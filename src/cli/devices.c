@@ -1,8 +1,8 @@
 // `outrigger devices`.
-#include "base/text.h"
 #include "cli/cli.h"
 #include "drivers/drivers.h"
 #include "runtime/device.h"
+#include "util/text.h"
 
 #include <string.h>
 

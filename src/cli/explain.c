@@ -1,16 +1,16 @@
 // `outrigger explain`.
-#include "base/log.h"
-#include "base/reading.h"
-#include "base/settings.h"
-#include "base/util.h"
-#include "base/variables.h"
-#include "base/writing.h"
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
-#include "explain/reasons.h"
-#include "explain/views.h"
-#include "explain/what_if.h"
+#include "diagnostics/explain/reasons.h"
+#include "diagnostics/explain/views.h"
+#include "diagnostics/explain/what_if.h"
+#include "os/reading.h"
+#include "os/settings.h"
+#include "os/variables.h"
+#include "os/writing.h"
+#include "util/log.h"
+#include "util/util.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,14 +1,14 @@
 // Whatever can be checked is checked before the command starts.
 #include "cli/launch.h"
 
-#include "base/log.h"
-#include "base/paths.h"
-#include "base/text.h"
-#include "base/util.h"
-#include "base/variables.h"
 #include "cli/child.h"
 #include "cli/chosen.h"
-#include "explain/report.h"
+#include "diagnostics/explain/report.h"
+#include "os/paths.h"
+#include "os/variables.h"
+#include "util/log.h"
+#include "util/text.h"
+#include "util/util.h"
 
 #include <errno.h>
 #include <fcntl.h>

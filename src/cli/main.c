@@ -1,8 +1,8 @@
-#include "base/log.h"
-#include "base/settings.h"
-#include "base/util.h"
-#include "base/variables.h"
 #include "cli/cli.h"
+#include "os/settings.h"
+#include "os/variables.h"
+#include "util/log.h"
+#include "util/util.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 // `outrigger run`.
-#include "base/log.h"
-#include "base/settings.h"
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
-#include "explain/report.h"
+#include "diagnostics/explain/report.h"
+#include "os/settings.h"
+#include "util/log.h"
 
 #include <unistd.h>
 

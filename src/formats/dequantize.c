@@ -40,7 +40,7 @@ static float plain_element(rig_type type, const void *element) {
     return (type == RIG_TYPE_F16 ? rig_from_f16 : rig_from_bf16)(*(const uint16_t *)element);
 }
 
-void rig_decode(rig_type type, const void *source, float *out, int64_t count) {
+void rig_dequantize(rig_type type, const void *source, float *out, int64_t count) {
     if (rig_is_quantised(type)) {
         for (int64_t first = 0; first < count; first += RIG_SUB_BLOCK)
             dequantize_sub_block(type, source, first, out + first);

@@ -3,8 +3,8 @@
 #ifndef RIG_FORMATS_FORMAT_H
 #define RIG_FORMATS_FORMAT_H
 
-#include "base/half.h"
 #include "outrigger/formats.h"
+#include "util/half.h"
 
 #define RIG_INLINE static inline __attribute__((always_inline))
 

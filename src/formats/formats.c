@@ -4,7 +4,7 @@
 
 #include <strings.h>
 
-#define PLAIN(name, size, number) (&(const rig_format){name, 1, size, .gguf_type = (number)})
+#define PLAIN(name, size, number) (&(const rig_format){name, 1, size, .number_in_gguf = (number)})
 
 const rig_format *const rig_formats[RIG_TYPE_COUNT] = {[RIG_TYPE_OPAQUE] = PLAIN("opaque", 1, -1),
                                                        [RIG_TYPE_F32] = PLAIN("f32", 4, 0),
@@ -21,9 +21,9 @@ rig_type rig_type_named(const char *name) {
     return RIG_TYPE_OPAQUE;
 }
 
-rig_type rig_type_numbered(int gguf_type) {
+rig_type rig_type_numbered(int number_in_gguf) {
     for (int type = 0; type < RIG_TYPE_COUNT; type++)
-        if (rig_formats[type]->gguf_type == gguf_type)
+        if (rig_formats[type]->number_in_gguf == number_in_gguf)
             return (rig_type)type;
     return RIG_TYPE_OPAQUE;
 }

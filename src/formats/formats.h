@@ -30,21 +30,21 @@ static inline int64_t rig_row_size(rig_type type, int64_t count) {
 // RIG_TYPE_OPAQUE if no type has that name, in either letter case.
 rig_type rig_type_named(const char *name);
 // The same for GGUF's number.
-rig_type rig_type_numbered(int gguf_type);
+rig_type rig_type_numbered(int number_in_gguf);
 
 // The sub-block that starts at element `first` of a quantised row.
 void rig_unpack_at(rig_type type, const void *row, int64_t first, rig_unpacked *out);
 
 // `count` is a whole number of blocks in both. Every type but RIG_TYPE_OPAQUE can be decoded.
-void rig_decode(rig_type type, const void *source, float *out, int64_t count);
-__attribute__((nonnull)) void rig_encode(rig_type type, const float *values, void *out,
-                                         int64_t count);
+void rig_dequantize(rig_type type, const void *source, float *out, int64_t count);
+__attribute__((nonnull)) void rig_quantize(rig_type type, const float *values, void *out,
+                                           int64_t count);
 
 // Sets the scale of a quantised block, and its offset if it has one, as nearly as the type allows.
 // Any other bytes then make a valid block, which is how tests get weights that we cannot encode.
 void rig_set_block_scales(rig_type type, void *block, float scale, float offset);
 
-static inline bool rig_can_encode(rig_type type) {
+static inline bool rig_can_quantize(rig_type type) {
     return rig_is_float(type) || type == RIG_TYPE_I32 || rig_formats[type]->quantize;
 }
 

@@ -71,7 +71,7 @@ uint16_t rig_quantize_bytes(const float *values, int8_t *codes) {
     return rig_to_f16(step);
 }
 
-void rig_encode(rig_type type, const float *values, void *out, int64_t count) {
+void rig_quantize(rig_type type, const float *values, void *out, int64_t count) {
     const rig_format *format = rig_formats[type];
     for (int64_t i = 0; i < rig_blocks(type, count); i++) {
         if (type == RIG_TYPE_F32)

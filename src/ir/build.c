@@ -1,8 +1,8 @@
 #include "ir/build.h"
 
-#include "base/util.h"
 #include "ir/ops.h"
 #include "ir/verify.h"
+#include "util/util.h"
 
 #include <string.h>
 
@@ -84,7 +84,7 @@ static void guess_shape(const rig_node *node, int64_t shape[RIG_RANK]) {
     }
 }
 
-static bool give_tensors(rig_graph *graph, rig_node *node, const rig_draft *draft,
+static bool give_tensors(rig_graph *graph, rig_node *node, const rig_node_spec *draft,
                          const int64_t shape[RIG_RANK]) {
     rig_type type = draft->stored_type ? draft->stored_type : rig_natural_type(node);
     node->rows = draft->rows;
@@ -103,7 +103,7 @@ static bool give_tensors(rig_graph *graph, rig_node *node, const rig_draft *draf
     return node->result != NULL;
 }
 
-rig_tensor *rig_build_node(rig_graph *graph, const char *name, const rig_draft *draft) {
+rig_tensor *rig_build_node(rig_graph *graph, const char *name, const rig_node_spec *draft) {
     if (draft->expr.too_large)
         return rig_build_fail(graph, RIG_INVALID, name,
                               "an expression holds at most 32 terms and 8 tensors");

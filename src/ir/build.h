@@ -21,7 +21,7 @@ rig_tensor *rig_build_permute(rig_graph *graph, const char *name, const rig_tens
                               const int64_t axes[RIG_RANK]);
 
 // A node to be made. Whatever is left zero is inferred.
-typedef struct rig_draft {
+typedef struct rig_node_spec {
     rig_op op;
     rig_params params;
     rig_tensor *src[RIG_MAX_SOURCES];
@@ -33,10 +33,10 @@ typedef struct rig_draft {
     rig_tensor *into, *rows;
     rig_type stored_type;
     const int64_t *stored_shape;
-} rig_draft;
+} rig_node_spec;
 
 // Returns the node's dst.
-rig_tensor *rig_build_node(rig_graph *graph, const char *name, const rig_draft *draft);
+rig_tensor *rig_build_node(rig_graph *graph, const char *name, const rig_node_spec *draft);
 
 rig_tensor *rig_build_output(rig_graph *graph, const char *name, rig_tensor *result);
 

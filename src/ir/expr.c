@@ -1,6 +1,6 @@
 #include "ir/expr.h"
 
-#include "base/half.h"
+#include "util/half.h"
 
 const char *const rig_fn_names[RIG_FN_COUNT + 1] = {
     [RIG_FN_ADD] = "add",

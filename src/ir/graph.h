@@ -10,10 +10,10 @@
 #ifndef RIG_IR_GRAPH_H
 #define RIG_IR_GRAPH_H
 
-#include "base/arena.h"
-#include "base/ranges.h"
 #include "ir/shapes.h"
 #include "outrigger/outrigger.h"
+#include "util/arena.h"
+#include "util/ranges.h"
 
 typedef enum rig_role {
     RIG_ROLE_PRIVATE, // nobody outside the graph sees it, so we choose where it lives

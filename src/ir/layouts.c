@@ -1,6 +1,6 @@
 #include "ir/layouts.h"
 
-#include "base/util.h"
+#include "util/util.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@ static void pack_row(const rig_tensor *packed, const rig_tensor *plain, rig_row 
         if (plain->type == RIG_TYPE_F32)
             memcpy(to, from, sizeof *to);
         else
-            rig_decode(plain->type, from, to, 1);
+            rig_dequantize(plain->type, from, to, 1);
     }
 }
 

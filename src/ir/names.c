@@ -1,7 +1,7 @@
 #include "ir/names.h"
 
-#include "base/util.h"
 #include "ir/expr.h"
+#include "util/util.h"
 
 #include <string.h>
 

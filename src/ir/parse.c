@@ -1,10 +1,10 @@
 // Reads the text form, one statement a line. docs/graphs.md gives the grammar.
-#include "base/reading.h"
-#include "base/settings.h"
 #include "ir/build.h"
 #include "ir/names.h"
 #include "ir/ops.h"
 #include "ir/verify.h"
+#include "os/reading.h"
+#include "os/settings.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -173,7 +173,7 @@ static int parse_operand(parser *p, rig_expr *expr, const int *steps, int n_step
     return rig_expr_number(expr, parse_float(p));
 }
 
-static void parse_steps(parser *p, rig_draft *draft) {
+static void parse_steps(parser *p, rig_node_spec *draft) {
     int steps[RIG_MAX_TERMS] = {0}, n_steps = 0;
     do {
         rig_fn fn = rig_fn_named(p->word);
@@ -219,7 +219,7 @@ static void parse_attribute(parser *p, const rig_op_info *op, rig_params *params
     set_attribute(params, attribute, word, number);
 }
 
-static void parse_op(parser *p, rig_draft *draft, int64_t result_shape[RIG_RANK]) {
+static void parse_op(parser *p, rig_node_spec *draft, int64_t result_shape[RIG_RANK]) {
     const rig_op_info *op = &rig_ops[draft->op];
     for (const rig_attribute *each = op->attributes; each && each->name; each++)
         set_attribute(&draft->params, each, (int32_t)each->preset, each->preset);
@@ -241,7 +241,7 @@ static void parse_op(parser *p, rig_draft *draft, int64_t result_shape[RIG_RANK]
 
 static rig_tensor *parse_node(parser *p, const char *name) {
     int64_t result_shape[RIG_RANK], stored_shape[RIG_RANK];
-    rig_draft draft = {.op = rig_op_named(p->word)};
+    rig_node_spec draft = {.op = rig_op_named(p->word)};
     if (draft.op != RIG_OP_COUNT) {
         advance(p);
         parse_op(p, &draft, result_shape);

@@ -1,11 +1,11 @@
 // Writes the text form, declaring each tensor just before its first use.
 #include "ir/print.h"
 
-#include "base/text.h"
 #include "ir/expr.h"
 #include "ir/layouts.h"
 #include "ir/names.h"
 #include "ir/ops.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <locale.h>

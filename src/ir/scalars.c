@@ -1,8 +1,8 @@
 #include "ir/scalars.h"
 
-#include "base/half.h"
-#include "base/util.h"
 #include "ir/ops.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <string.h>
 

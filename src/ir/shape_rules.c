@@ -143,7 +143,7 @@ static bool has_sections(const rig_rope_params *rope, rig_why *why) {
 
 bool rig_shape_of_rope(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
     const rig_rope_params *rope = &node->params.rope;
-    const rig_tensor *x = node->src[0], *divisors = node->src[2];
+    const rig_tensor *x = node->src[0], *freq_factors = node->src[2];
     if (rope->dims <= 0 || rope->dims % 2 != 0 || rope->first < 0)
         return rig_decline(why, "dims is %d and first is %d; needs even dims above 0, from 0 on",
                            (int)rope->dims, (int)rope->first);
@@ -152,7 +152,7 @@ bool rig_shape_of_rope(const rig_node *node, int64_t shape[RIG_RANK], rig_why *w
            (!is_sectioned || has_sections(rope, why)) && has_floats(x, why) &&
            has_at_least(x, 0, (int64_t)rope->first + rope->dims, why) &&
            is_vector(node->src[1], RIG_TYPE_I32, x->shape[2] * (is_sectioned ? 4 : 1), why) &&
-           (!divisors || is_vector(divisors, RIG_TYPE_F32, rope->dims / 2, why)) &&
+           (!freq_factors || is_vector(freq_factors, RIG_TYPE_F32, rope->dims / 2, why)) &&
            give_like(shape, x);
 }
 

@@ -1,7 +1,7 @@
 #include "ir/signature.h"
 
-#include "base/util.h"
 #include "ir/scalars.h"
+#include "util/util.h"
 
 // Where work is best placed depends on whether weights meet one token, a few or many.
 static int size_class(const rig_node *node) {

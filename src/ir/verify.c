@@ -118,7 +118,7 @@ static bool verify_stored_type(const rig_node *node, rig_why *why) {
                        node->src[0]->type == dst->type;
     if (node->op == RIG_OP_ARGSORT && !(dst->type == natural && rig_same_shape(dst, node->result)))
         return rig_decline(why, "an argsort is stored as i32, in its own shape");
-    if (!keeps_bytes && !rig_can_encode(dst->type))
+    if (!keeps_bytes && !rig_can_quantize(dst->type))
         return rig_decline(why, "there is no encoder for %s", rig_formats[dst->type]->name);
     if (!rig_stores_whole_blocks(node->result, dst))
         return rig_decline(why, "rows of %" PRId64 " are not whole blocks of %s",

@@ -2,12 +2,12 @@
 //
 // A library computes fixed patterns, and fusion would hide them by attaching whatever comes next.
 // So this goes first, and fuse then makes one node of each matched chain and adds nothing to it.
-#include "base/util.h"
 #include "ir/expr.h"
 #include "ir/ops.h"
 #include "ir/scalars.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"
+#include "util/util.h"
 
 #include <string.h>
 

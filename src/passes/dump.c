@@ -1,9 +1,9 @@
 #include "passes/dump.h"
 
-#include "base/log.h"
-#include "base/text.h"
-#include "base/writing.h"
 #include "ir/print.h"
+#include "os/writing.h"
+#include "util/log.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 // Brings matmuls that share their activations next to one another and marks them as one kernel,
 // along with the norm that produces those activations. The driver then quantises each row once,
 // while it is still in cache, and its threads meet once instead of after every matmul.
-#include "base/util.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"
+#include "util/util.h"
 
 #include <string.h>
 

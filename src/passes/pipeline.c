@@ -1,8 +1,8 @@
-#include "base/util.h"
 #include "ir/scalars.h"
 #include "ir/verify.h"
 #include "passes/dump.h"
 #include "passes/passes.h"
+#include "util/util.h"
 
 #include <string.h>
 

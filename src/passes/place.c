@@ -3,8 +3,8 @@
 // Choosing each node's faster side by itself would bounce between the two, paying for a launch and
 // a copy each time. So this finds the cheapest path through the whole list of nodes, in which a
 // change of side costs a launch and the bytes that are alive across it.
-#include "passes/ration.h"
-#include "runtime/prices.h"
+#include "passes/budget.h"
+#include "runtime/cost_model.h"
 
 #include <math.h>
 
@@ -28,7 +28,7 @@ static bool touches_state(const rig_node *node) {
 }
 
 // Prices a node on each side, and gives the reason if that leaves no choice.
-static void price(rig_compilation *unit, rig_ration *ration, rig_node *node, double seconds[2]) {
+static void price(rig_compilation *unit, rig_budget *budget, rig_node *node, double seconds[2]) {
     const rig_device *device = unit->target->devices[RIG_ON_DEVICE];
     rig_node_notes *notes = node->notes;
     seconds[RIG_ON_CPU] = 0;
@@ -45,7 +45,7 @@ static void price(rig_compilation *unit, rig_ration *ration, rig_node *node, dou
     notes->device_accepts = rig_device_accepts(device, node, &offer, &why);
     rig_room room = !notes->device_accepts ? RIG_NO_ROOM
                     : offer.packed_size > 0
-                        ? rig_ration_take(ration, node->src[0], offer.packed_size, &why)
+                        ? rig_budget_take(budget, node->src[0], offer.packed_size, &why)
                         : RIG_ROOM_FOR_BOTH;
     if (room == RIG_NO_ROOM) {
         notes->why_placed = keep(unit, &why);
@@ -141,11 +141,11 @@ static void tell_origins(const rig_node_notes *notes) {
 void rig_pass_place(rig_compilation *unit) {
     const rig_graph *graph = unit->graph;
     choice *choices = RIG_NEW(&unit->scratch, choice, graph->n_nodes + 2);
-    rig_ration ration;
-    if (!choices || !measure_crossings(unit, choices) || !rig_ration_start(unit, &ration))
+    rig_budget budget;
+    if (!choices || !measure_crossings(unit, choices) || !rig_budget_start(unit, &budget))
         return;
     for (int i = 0; i < graph->n_nodes; i++)
-        price(unit, &ration, graph->nodes[i], choices[i].seconds);
+        price(unit, &budget, graph->nodes[i], choices[i].seconds);
     find_cheapest_path(&unit->target->devices[RIG_ON_DEVICE]->info, choices, graph->n_nodes);
 
     rig_place side = RIG_ON_CPU;

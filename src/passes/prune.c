@@ -2,11 +2,11 @@
 //
 // Two nodes that read the same tensors still differ if something wrote to one of those in between,
 // so each value has a version, which every write advances.
-#include "base/half.h"
-#include "base/util.h"
 #include "ir/scalars.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 // application's memory are depends on earlier graphs, so those uses are listed for run time.
 // Each private value gets a slot of its own in each space where it is used.
 #include "passes/passes.h"
-#include "runtime/prices.h"
+#include "runtime/cost_model.h"
 
 typedef struct scheduler {
     rig_arena *arena;

@@ -1,14 +1,14 @@
 #include "runtime/bind.h"
 
-#include "base/pages.h"
-#include "base/util.h"
 #include "ir/scalars.h"
+#include "os/pages.h"
+#include "runtime/cost_model.h"
 #include "runtime/folded.h"
 #include "runtime/lent.h"
 #include "runtime/memory.h"
 #include "runtime/packing.h"
-#include "runtime/prices.h"
 #include "runtime/textures.h"
+#include "util/util.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 #include "runtime/copies.h"
 
-#include "base/checksum.h"
-#include "base/pages.h"
-#include "base/util.h"
 #include "ir/graph.h"
+#include "os/pages.h"
 #include "runtime/memory.h"
+#include "util/checksum.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,8 +3,8 @@
 #ifndef RIG_RUNTIME_COPIES_H
 #define RIG_RUNTIME_COPIES_H
 
-#include "base/ranges.h"
 #include "runtime/device.h"
+#include "util/ranges.h"
 
 typedef struct rig_copies {
     struct rig_copy *buckets[256];

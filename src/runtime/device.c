@@ -1,12 +1,12 @@
 #include "runtime/device.h"
 
-#include "base/host_memory.h"
-#include "base/log.h"
-#include "base/settings.h"
-#include "base/system.h"
 #include "drivers/drivers.h"
 #include "formats/formats.h"
+#include "os/host_memory.h"
+#include "os/settings.h"
+#include "os/system.h"
 #include "runtime/loader.h"
+#include "util/log.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ static void warn(const char *sentence) {
 }
 
 static const rig_services services = {
-    .type_info = type_info, .decode = rig_decode, .count = rig_count, .warn = warn};
+    .type_info = type_info, .decode = rig_dequantize, .count = rig_count, .warn = warn};
 
 static const char *what_is_missing(const rig_driver *driver, const rig_device_info *info) {
     if (info->own_memory && !(driver->alloc && driver->free && driver->upload && driver->download))

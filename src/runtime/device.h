@@ -2,9 +2,9 @@
 #ifndef RIG_RUNTIME_DEVICE_H
 #define RIG_RUNTIME_DEVICE_H
 
-#include "base/counters.h"
 #include "outrigger/driver.h"
 #include "outrigger/outrigger.h"
+#include "util/counters.h"
 
 #include <pthread.h>
 

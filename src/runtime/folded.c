@@ -1,10 +1,10 @@
 #include "runtime/folded.h"
 
-#include "base/half.h"
-#include "base/util.h"
 #include "ir/layouts.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

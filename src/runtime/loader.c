@@ -1,8 +1,8 @@
 #include "runtime/loader.h"
 
-#include "base/paths.h"
-#include "base/text.h"
 #include "drivers/drivers.h"
+#include "os/paths.h"
+#include "util/text.h"
 
 #include <dlfcn.h>
 #include <limits.h>

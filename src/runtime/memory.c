@@ -1,8 +1,8 @@
 #include "runtime/memory.h"
 
-#include "base/host_memory.h"
-#include "base/pages.h"
-#include "base/util.h"
+#include "os/host_memory.h"
+#include "os/pages.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

@@ -8,8 +8,8 @@
 #ifndef RIG_RUNTIME_MEMORY_H
 #define RIG_RUNTIME_MEMORY_H
 
-#include "base/ranges.h"
 #include "runtime/copies.h"
+#include "util/ranges.h"
 
 typedef struct rig_memory {
     rig_device *device;

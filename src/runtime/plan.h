@@ -2,8 +2,8 @@
 #ifndef RIG_RUNTIME_PLAN_H
 #define RIG_RUNTIME_PLAN_H
 
-#include "base/settings.h"
 #include "ir/graph.h"
+#include "os/settings.h"
 #include "runtime/device.h"
 #include "runtime/work.h"
 

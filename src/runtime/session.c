@@ -1,12 +1,12 @@
 #include "runtime/session.h"
 
-#include "base/pages.h"
-#include "base/system.h"
-#include "base/util.h"
+#include "os/pages.h"
+#include "os/system.h"
 #include "runtime/bind.h"
 #include "runtime/folded.h"
 #include "runtime/lent.h"
 #include "runtime/textures.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 
@@ -156,13 +156,13 @@ void rig_session_set_affinity(rig_session *session, const rig_affinity *affinity
 }
 
 void rig_session_enter(rig_session *session) {
-    if (session->keeps_to_big_cores && rig_confinement_begin(&session->caller, 0))
-        rig_confine(&session->caller, &session->big_cores);
+    if (session->keeps_to_big_cores && rig_affinity_save(&session->caller, 0))
+        rig_affinity_set(&session->caller, &session->big_cores);
 }
 
 void rig_session_leave(rig_session *session) {
     if (session->keeps_to_big_cores)
-        rig_confinement_end(&session->caller);
+        rig_affinity_restore(&session->caller);
 }
 
 rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid) {

@@ -3,8 +3,8 @@
 #ifndef RIG_RUNTIME_SESSION_H
 #define RIG_RUNTIME_SESSION_H
 
-#include "base/cores.h"
-#include "base/pages.h"
+#include "os/cores.h"
+#include "os/pages.h"
 #include "runtime/plan.h"
 #include "runtime/workers.h"
 
@@ -41,7 +41,7 @@ typedef struct rig_session {
     bool has_given_back;  // ever
     bool keeps_to_big_cores;
     cpu_set_t big_cores;
-    rig_confinement caller;
+    rig_saved_affinity caller;
     rig_affinity affinity;
     rig_workers *workers;
     const rig_team *team;

@@ -3,10 +3,10 @@
 // waits for tasks, not for threads, so a worker that is asleep or late holds nobody up.
 #include "runtime/workers.h"
 
-#include "base/pages.h"
-#include "base/system.h"
-#include "base/util.h"
-#include "runtime/crowding.h"
+#include "os/pages.h"
+#include "os/system.h"
+#include "runtime/affinity.h"
+#include "util/util.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -25,7 +25,7 @@ typedef struct worker {
     sem_t alarm;
     pthread_t handle;
     rig_workers *pool;
-    alignas(RIG_ALIGNMENT) rig_whereabouts whereabouts;
+    alignas(RIG_ALIGNMENT) rig_worker_affinity affinity;
     int64_t nanoseconds_run; // when the caller last looked
 } worker;
 
@@ -97,15 +97,15 @@ static void *serve(void *argument) {
     worker *self = argument;
     rig_workers *pool = self->pool;
     int thread = (int)(self - pool->threads);
-    rig_whereabouts_init(&self->whereabouts);
+    rig_worker_affinity_init(&self->affinity);
     for (;;) {
         uint64_t seen = pool->round;
         if (pool->is_closing)
             return NULL;
-        rig_begin_work(&self->whereabouts, pool->callers_core);
+        rig_begin_work(&self->affinity, pool->callers_core);
         if (thread < pool->n_allowed)
             work(pool, thread);
-        rig_end_work(&self->whereabouts);
+        rig_end_work(&self->affinity);
         await_round(self, thread, seen);
     }
 }
@@ -134,7 +134,7 @@ static void allow_threads(rig_workers *pool, int n_allowed) {
     if (n_allowed != pool->n_allowed) {
         pool->n_allowed = n_allowed;
         for (int i = n_allowed; i < pool->n_started; i++)
-            while (pool->threads[i].whereabouts.is_working)
+            while (pool->threads[i].affinity.is_working)
                 sched_yield();
     }
     if (pool->n_started < n_allowed && rig_seconds_now() >= pool->next_try)
@@ -169,9 +169,9 @@ static void await_tasks(rig_workers *pool) {
             continue;
         for (int i = 1; i < pool->n_started && pool->n_unfinished != 0; i++) {
             worker *other = &pool->threads[i];
-            if (rig_is_stalled(&other->whereabouts, &other->nanoseconds_run))
-                rig_lend_core(&other->whereabouts);
-            if (other->whereabouts.is_working && other->whereabouts.core == sched_getcpu())
+            if (rig_is_stalled(&other->affinity, &other->nanoseconds_run))
+                rig_lend_core(&other->affinity);
+            if (other->affinity.is_working && other->affinity.core == sched_getcpu())
                 sched_yield(); // the system would not move it
         }
     }

@@ -2,7 +2,7 @@
 #ifndef RIG_RUNTIME_WORKERS_H
 #define RIG_RUNTIME_WORKERS_H
 
-#include "base/cores.h"
+#include "os/cores.h"
 #include "outrigger/driver.h"
 
 #define RIG_MAX_THREADS 256

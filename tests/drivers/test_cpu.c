@@ -1,5 +1,5 @@
-#include "conformance/cases.h"
-#include "conformance/compare.h"
+#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/compare.h"
 #include "support/testing.h"
 
 TEST(results_do_not_depend_on_the_number_of_threads) {

@@ -3,11 +3,11 @@
 // apart. There is no cmocka here, so that tools/check-aarch64 can build this too.
 //
 //     test_cpu_edges [CASES_OF_EACH_KIND]
-#include "base/util.h"
-#include "compute/isa.h"
-#include "conformance/cases.h"
-#include "conformance/samples.h"
+#include "cpu/isa.h"
+#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/samples.h"
 #include "drivers/drivers.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

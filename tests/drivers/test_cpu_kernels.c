@@ -1,14 +1,14 @@
 // Every instruction set, at the values where its narrow sums come nearest to overflowing.
-#include "base/cpu_features.h"
-#include "base/util.h"
-#include "conformance/agreement.h"
-#include "conformance/compare.h"
-#include "conformance/samples.h"
-#include "conformance/suite.h"
+#include "diagnostics/conformance/agreement.h"
+#include "diagnostics/conformance/compare.h"
+#include "diagnostics/conformance/samples.h"
+#include "diagnostics/conformance/suite.h"
 #include "formats/formats.h"
+#include "os/cpu_features.h"
 #include "support/hidden_cells.h"
 #include "support/testing.h"
 #include "support/vnni.h"
+#include "util/util.h"
 
 #include <math.h>
 
@@ -65,7 +65,7 @@ static void write_bytes(pair p, const char *name, const void *bytes, size_t size
 static void write_floats(pair p, const char *name, rig_type type, const float *values,
                          int64_t count) {
     static float encoded[MOST_ELEMENTS];
-    rig_encode(type, values, encoded, count);
+    rig_quantize(type, values, encoded, count);
     write_bytes(p, name, encoded, rig_row_size(type, count));
 }
 
@@ -259,7 +259,7 @@ TEST(attention_is_as_exact_as_its_cache) {
 static void expect_integers(pair p, int64_t count, const char *what) {
     const rig_cpu_isa *isa = p.programs[0]->session->target.devices[RIG_ON_CPU]->state;
     expect_within(p, count, 0x1p-20, what);
-    if (isa->shorts && !(error_of(p, count) > 1e-10))
+    if (isa->i16 && !(error_of(p, count) > 1e-10))
         fail_msg("%s in %s was done in F32", what, isa->name);
 }
 

@@ -7,8 +7,8 @@ import pytest
 from cache import CHECKOUT
 from running import run
 
-HEADERS = """include/outrigger/driver.h src/base/log.h src/ggml/abi.h src/passes/passes.h
-    src/runtime/plan.h src/compute/isa.h src/drivers/cpu/ops.h src/drivers/et/transport.h
+HEADERS = """include/outrigger/driver.h src/util/log.h src/frontends/ggml/abi.h src/passes/passes.h
+    src/runtime/plan.h src/cpu/isa.h src/drivers/cpu/ops.h src/drivers/et/transport.h
     src/drivers/et/command.h tests/support/testing.h""".split()
 
 
@@ -23,19 +23,19 @@ def check(tree, source, text):
     "source, text, cause",
     [
         ("src/runtime/a.c", '#include "passes/passes.h"', "src/passes is not below src/runtime"),
-        ("src/base/a.h", "#  include <runtime/plan.h>", "src/runtime is not below src/base"),
-        ("src/codegen/schedules/a.c", '#include "compute/isa.h"', "is not below src/codegen"),
-        ("include/outrigger/a.h", '#include "base/log.h"', "is not below include/outrigger"),
+        ("src/util/a.h", "#  include <runtime/plan.h>", "src/runtime is not below src/util"),
+        ("src/gpu/schedules/a.c", '#include "cpu/isa.h"', "is not below src/gpu"),
+        ("include/outrigger/a.h", '#include "util/log.h"', "is not below include/outrigger"),
         ("src/ir/a.c", '#include "../../tests/support/testing.h"', "is not below src/ir"),
         ("src/drivers/et/a.c", '#include "drivers/cpu/ops.h"', "a driver's headers are its own"),
         ("src/drivers/et/shim/a.cpp", '#include "../../cpu/ops.h"', "headers are its own"),
         ("src/runtime/a.c", '#include "drivers/cpu/ops.h"', "a driver's headers are its own"),
         ("src/drivers/et/a.c", '#include "passes/passes.h"', "is not below src/drivers/et"),
-        ("src/drivers/et/a.c", '#include "ggml/abi.h"', "src/ggml is not below"),
-        ("src/ggml/a.c", "#include <ggml-backend.h>", "the build has no host's headers"),
+        ("src/drivers/et/a.c", '#include "frontends/ggml/abi.h"', "frontends/ggml is not below"),
+        ("src/frontends/ggml/a.c", "#include <ggml-backend.h>", "the build has no host's headers"),
         ("src/passes/a.c", 'f("//", (struct ggml_tensor *)0);', "names ggml_tensor"),
         ("src/cli/a.c", "int n = GGML_MAX_SOURCES;", "names GGML_MAX_SOURCES"),
-        ("examples/driver/a.c", '#include "base/log.h"', "its own files and include/outrigger"),
+        ("examples/driver/a.c", '#include "util/log.h"', "its own files and include/outrigger"),
         ("sim/etsoc/a.c", '#include "drivers/et/command.h"', "sim/etsoc may include only"),
     ],
 )
@@ -54,8 +54,8 @@ def test_a_new_folder_must_be_given_a_place(tmp_path):
     "source, text",
     [
         ("src/passes/a.c", '#include "runtime/plan.h"\n#include <stdio.h>'),
-        ("src/drivers/cpu/a.c", '#include "ops.h"\n#include "compute/isa.h"'),
-        ("src/observer/a.c", '#include "ggml/abi.h"\nggml_tensor *t;'),
+        ("src/drivers/cpu/a.c", '#include "ops.h"\n#include "cpu/isa.h"'),
+        ("src/frontends/ggml/observer/a.c", '#include "frontends/ggml/abi.h"\nggml_tensor *t;'),
         ("src/cli/a.c", 'f(\'"\', "GGML_BACKEND_PATH"); // as ggml_backend_load does'),
         ("sim/etsoc/a.c", '#include "drivers/et/transport.h"'),
     ],

@@ -31,9 +31,9 @@ def compile_graph(*options, **more):
 def test_the_table_of_variables_agrees_with_the_source_and_the_docs():
     table, internal = (
         set(NAME.findall(part))
-        for part in (CHECKOUT / "src/base/variables.c").read_text().split("internal_names[]")
+        for part in (CHECKOUT / "src/os/variables.c").read_text().split("internal_names[]")
     )
-    internal = internal - table | names_in("src/base/variables.h")
+    internal = internal - table | names_in("src/os/variables.h")
     read = {
         name
         for folder in ("src", "sim")

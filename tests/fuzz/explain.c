@@ -1,6 +1,6 @@
 // The record that `outrigger explain` reads, and the questions that it is asked about one.
-#include "explain/views.h"
-#include "explain/what_if.h"
+#include "diagnostics/explain/views.h"
+#include "diagnostics/explain/what_if.h"
 #include "fuzz/fuzz.h"
 
 #include <stdlib.h>

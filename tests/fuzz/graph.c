@@ -1,11 +1,11 @@
 // Graphs in text form, alone and in the cases that --verify saves.
-#include "api/program.h"
-#include "base/util.h"
-#include "conformance/capture.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/capture.h"
+#include "diagnostics/conformance/samples.h"
+#include "engine/program.h"
 #include "fuzz/fuzz.h"
 #include "ir/ops.h"
 #include "support/random_graph.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

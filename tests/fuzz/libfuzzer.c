@@ -1,8 +1,8 @@
 // libFuzzer's way into the harness that FUZZ_TARGET names; with none, this lists them. FUZZ_CORPUS
 // is a folder to put its samples and its dictionary in.
-#include "base/text.h"
-#include "base/writing.h"
 #include "fuzz/fuzz.h"
+#include "os/writing.h"
+#include "util/text.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Names from model files, from the user's disk and from the environment, on their way to a message.
-#include "base/variables.h"
-#include "explain/observation.h"
+#include "diagnostics/explain/observation.h"
 #include "fuzz/fuzz.h"
+#include "os/variables.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 // Variables: each is given the input in turn.
-#include "base/settings.h"
-#include "base/variables.h"
-#include "codegen/limits.h"
+#include "os/settings.h"
 #include "drivers/et/card.h"
 #include "drivers/rknpu/settings.h"
 #include "fuzz/fuzz.h"
+#include "gpu/limits.h"
+#include "os/variables.h"
 #include "passes/passes.h"
 
 #include <string.h>

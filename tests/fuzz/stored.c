@@ -1,7 +1,7 @@
 // Files that one run leaves for the next: the NPU's costs, and compiled kernels.
-#include "codegen/cache_file.h"
 #include "drivers/rknpu/costs.h"
 #include "fuzz/fuzz.h"
+#include "gpu/runtime/cache_file.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 // Files in /proc and /sys, every one of which appears to hold the input.
-#include "base/cgroup.h"
-#include "base/cores.h"
-#include "base/host_memory.h"
-#include "base/pages.h"
 #include "drivers/rknpu/board.h"
 #include "fuzz/fuzz.h"
+#include "os/cgroup.h"
+#include "os/cores.h"
+#include "os/host_memory.h"
+#include "os/pages.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-#include "base/util.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
 #include "fuzz/fuzz.h"
 #include "support/testing.h"
+#include "util/util.h"
 
 typedef struct input {
     char bytes[FUZZ_ROOM];

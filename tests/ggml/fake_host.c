@@ -1,7 +1,7 @@
 // A ggml that has whatever layout it is told to, and only enough else to be measured.
 //
 //     fake_host PLUGIN API BUFFER_SLOTS BACKEND_SLOTS
-#include "ggml/abi.h"
+#include "frontends/ggml/abi.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

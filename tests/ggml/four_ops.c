@@ -3,8 +3,8 @@
 // memory and kernels, and says at the end how many MULs and ADDs it ran.
 //
 // FOUR_OPS replaces the list of ops. FOUR_HOST_BUFFERS makes it use the CPU's buffer type.
-#include "ggml/host.h"
-#include "ggml/symbols.h"
+#include "frontends/ggml/host.h"
+#include "frontends/ggml/symbols.h"
 
 #include <stdlib.h>
 #include <string.h>

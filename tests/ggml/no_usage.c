@@ -1,6 +1,6 @@
 // Preloaded, this leaves compute buffers unmarked, as they are behind an RPC server. Weights keep
 // their mark, because the client's scheduler still has it.
-#include "ggml/symbols.h"
+#include "frontends/ggml/symbols.h"
 
 #include <dlfcn.h>
 

@@ -1,5 +1,5 @@
 // Preloaded, this makes a real ggml's MUL_MAT_ID look like an op from a later release.
-#include "ggml/symbols.h"
+#include "frontends/ggml/symbols.h"
 
 #include <string.h>
 

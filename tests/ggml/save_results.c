@@ -3,7 +3,7 @@
 //
 // With REPLAY_RESULTS, the program is then given an earlier run's results in place of its own. So
 // it makes the same choices, and a near tie between two tokens cannot lead it to another text.
-#include "ggml/symbols.h"
+#include "frontends/ggml/symbols.h"
 
 #include <stdio.h>
 #include <stdlib.h>

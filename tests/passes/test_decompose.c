@@ -1,5 +1,5 @@
-#include "conformance/cases.h"
-#include "conformance/suite.h"
+#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/suite.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"
 

@@ -1,5 +1,5 @@
-#include "api/evaluate.h"
-#include "conformance/agreement.h"
+#include "diagnostics/conformance/agreement.h"
+#include "engine/evaluate.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"
 

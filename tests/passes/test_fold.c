@@ -1,4 +1,4 @@
-#include "conformance/cases.h"
+#include "diagnostics/conformance/cases.h"
 #include "support/testing.h"
 
 static float run_with(rig_program *program, const char *name, float value) {

@@ -1,6 +1,6 @@
 // The layout and scope passes, and the sharing of textures.
-#include "api/evaluate.h"
-#include "conformance/agreement.h"
+#include "diagnostics/conformance/agreement.h"
+#include "engine/evaluate.h"
 #include "ir/shapes.h"
 #include "runtime/execute.h"
 #include "support/mock_driver.h"

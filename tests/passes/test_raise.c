@@ -1,4 +1,4 @@
-#include "conformance/cases.h"
+#include "diagnostics/conformance/cases.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"
 

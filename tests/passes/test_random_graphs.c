@@ -1,18 +1,18 @@
 // Each graph lies in one buffer as a host's would, with the bytes of dead tensors given to later
 // ones, and is run at several sizes so that plans are bound again. The answer comes from ref, a
 // node at a time, with nothing shared.
-#include "api/evaluate.h"
-#include "base/util.h"
-#include "conformance/agreement.h"
-#include "conformance/cases.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/agreement.h"
+#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/samples.h"
 #include "drivers/et/card.h"
+#include "engine/evaluate.h"
 #include "passes/dump.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 #include "support/mock_driver.h"
 #include "support/random_graph.h"
 #include "support/testing.h"
+#include "util/util.h"
 
 enum { SLOT_SIZE = 2048, MAX_VALUES = 256 };
 

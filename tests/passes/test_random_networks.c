@@ -1,11 +1,11 @@
 // Random networks of images through layout, scope and plan, on a device that declines at random.
-#include "base/text.h"
-#include "base/util.h"
-#include "conformance/agreement.h"
-#include "conformance/compare.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/agreement.h"
+#include "diagnostics/conformance/compare.h"
+#include "diagnostics/conformance/samples.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"
+#include "util/text.h"
+#include "util/util.h"
 
 enum { N_NETWORKS = 200, N_STEPS = 14 };
 

@@ -1,5 +1,5 @@
-#include "base/pages.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
+#include "os/pages.h"
 #include "runtime/memory.h"
 #include "support/testing.h"
 

@@ -1,4 +1,4 @@
-#include "api/evaluate.h"
+#include "engine/evaluate.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 #include "support/mock_driver.h"

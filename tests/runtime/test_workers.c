@@ -1,5 +1,5 @@
-#include "base/system.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
+#include "os/system.h"
 #include "support/testing.h"
 
 #include <sys/syscall.h>

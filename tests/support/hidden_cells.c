@@ -1,6 +1,6 @@
 #include "support/hidden_cells.h"
 
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
 
 #include <math.h>
 

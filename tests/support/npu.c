@@ -1,7 +1,7 @@
 #include "support/npu.h"
 
-#include "conformance/agreement.h"
-#include "conformance/compare.h"
+#include "diagnostics/conformance/agreement.h"
+#include "diagnostics/conformance/compare.h"
 
 static rig_status open_and_compile(const char *name, const rig_graph *graph,
                                    const rig_options *options, rig_program **out_program,

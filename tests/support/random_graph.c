@@ -2,9 +2,9 @@
 // smooth and keep values near 1, so that rounding differences stay small.
 #include "support/random_graph.h"
 
-#include "base/text.h"
-#include "base/util.h"
-#include "conformance/samples.h"
+#include "diagnostics/conformance/samples.h"
+#include "util/text.h"
+#include "util/util.h"
 
 #include <string.h>
 

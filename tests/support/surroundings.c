@@ -1,6 +1,6 @@
 #include "support/surroundings.h"
 
-#include "base/writing.h"
+#include "os/writing.h"
 
 #include <ftw.h>
 #include <limits.h>

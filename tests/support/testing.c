@@ -1,7 +1,7 @@
 #include "support/testing.h"
 
-#include "conformance/cases.h"
-#include "conformance/compare.h"
+#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/compare.h"
 #include "drivers/drivers.h"
 #include "support/surroundings.h"
 

@@ -2,7 +2,7 @@
 #ifndef RIG_TESTS_TESTING_H
 #define RIG_TESTS_TESTING_H
 
-#include "api/program.h"
+#include "engine/program.h"
 
 #include <setjmp.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "support/vnni.h"
 
-#include "base/cpu_features.h"
+#include "os/cpu_features.h"
 
 #include <signal.h>
 #include <stdatomic.h>

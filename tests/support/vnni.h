@@ -3,7 +3,7 @@
 #ifndef RIG_TESTS_VNNI_H
 #define RIG_TESTS_VNNI_H
 
-#include "compute/isa.h"
+#include "cpu/isa.h"
 
 // Sets the trap if it is needed, which lasts until the test ends.
 bool can_run_or_emulate(const rig_cpu_isa *isa);

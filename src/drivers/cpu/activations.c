@@ -5,26 +5,26 @@
 enum { TASK_ELEMENTS = 16384 };
 
 static int64_t group_size(const rig_cpu_isa *isa, rig_form form) {
-    return form == RIG_BYTES ? (int64_t)isa->group_size : (int64_t)sizeof(rig_short_group);
+    return form == RIG_FORM_I8 ? (int64_t)isa->group_size : (int64_t)sizeof(rig_i16_group);
 }
 
 void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
                            rig_carver *shared) {
     const rig_tensor *x = activations->x;
     int64_t n_groups = rig_divide_up(x->shape[0], RIG_GROUP) * rig_row_count(x);
-    for (rig_form form = RIG_BYTES; form < RIG_FORM_COUNT; form++)
+    for (rig_form form = RIG_FORM_I8; form < RIG_FORM_COUNT; form++)
         if (activations->wants[form])
             activations->forms[form] = rig_carve(shared, n_groups * group_size(isa, form));
-    if (activations->wants[RIG_SHORTS])
+    if (activations->wants[RIG_FORM_I16])
         activations->squares = rig_carve(shared, rig_row_count(x) * sizeof(float));
-    if (activations->wants[RIG_FLOATS] && !rig_has_float_rows(x))
-        activations->forms[RIG_FLOATS] = rig_carve(shared, rig_elements(x) * sizeof(float));
+    if (activations->wants[RIG_FORM_F32] && !rig_has_float_rows(x))
+        activations->forms[RIG_FORM_F32] = rig_carve(shared, rig_elements(x) * sizeof(float));
 }
 
 int64_t rig_activations_group_stride(const rig_activations *activations, const rig_cpu_isa *isa,
                                      rig_form form) {
-    return form == RIG_FLOATS ? RIG_GROUP * (int64_t)sizeof(float)
-                              : rig_row_count(activations->x) * group_size(isa, form);
+    return form == RIG_FORM_F32 ? RIG_GROUP * (int64_t)sizeof(float)
+                                : rig_row_count(activations->x) * group_size(isa, form);
 }
 
 const char *rig_activations_row(const rig_activations *activations, const rig_cpu_isa *isa,
@@ -33,7 +33,7 @@ const char *rig_activations_row(const rig_activations *activations, const rig_cp
     if (!activations->forms[form])
         return rig_row_start(x, row);
     int64_t size =
-        form == RIG_FLOATS ? x->shape[0] * (int64_t)sizeof(float) : group_size(isa, form);
+        form == RIG_FORM_F32 ? x->shape[0] * (int64_t)sizeof(float) : group_size(isa, form);
     return activations->forms[form] + rig_row_number(x, row) * size;
 }
 
@@ -47,7 +47,7 @@ static float squared_length(const rig_activations *activations, const char *firs
                             int64_t group_stride) {
     float squares = 0, ordinary = 0, of_sums = 0;
     for (int64_t done = 0; done < activations->x->shape[0]; done += RIG_GROUP) {
-        const rig_short_group *group = (const void *)(first + done / RIG_GROUP * group_stride);
+        const rig_i16_group *group = (const void *)(first + done / RIG_GROUP * group_stride);
         float length = group->scale * RIG_FULL_LENGTH;
         squares += length * length;
         ordinary += length * length * group->ordinary_share;
@@ -72,19 +72,19 @@ static void prepare_row(const rig_activations *activations, rig_job *job, int64_
     if (activations->norm)
         rig_norm_tile(job, activations->norm, (rig_tile){row, 1, 0, length}, thread);
 
-    float *floats = (float *)activations->forms[RIG_FLOATS];
+    float *floats = (float *)activations->forms[RIG_FORM_F32];
     const float *values =
         rig_job_row(job, x, row, floats ? floats + number * length : rig_job_scratch(job, thread));
-    for (rig_form form = RIG_BYTES; form < RIG_FORM_COUNT; form++) {
+    for (rig_form form = RIG_FORM_I8; form < RIG_FORM_COUNT; form++) {
         if (!activations->forms[form])
             continue;
         char *group = activations->forms[form] + number * group_size(job->isa, form);
         int64_t group_stride = rig_activations_group_stride(activations, job->isa, form);
         for (int64_t done = 0; done < length; done += RIG_GROUP)
-            (form == RIG_BYTES ? job->isa->quantise : job->isa->shorts->round_group)(
+            (form == RIG_FORM_I8 ? job->isa->quantise : job->isa->i16->round_group)(
                 values + done, (int)rig_min(RIG_GROUP, length - done),
                 group + done / RIG_GROUP * group_stride);
-        if (form == RIG_SHORTS)
+        if (form == RIG_FORM_I16)
             activations->squares[number] = squared_length(activations, group, group_stride);
     }
 }

@@ -1,6 +1,6 @@
 // Sorts each row's positions by packing key and position into one integer.
-#include "base/half.h"
 #include "drivers/cpu/ops.h"
+#include "util/half.h"
 
 #include <stdlib.h>
 

@@ -2,15 +2,15 @@
 //
 // A tile is some queries that share their keys and values, so that a group of heads makes one pass
 // over the cache, and a stretch of the keys. Many queries sit side by side in vector lanes
-// (attention_wide.c); a few use dot products (attention_narrow.c). attention.c shares out the
+// (attention_prefill.c); a few use dot products (attention_decode.c). attention.c shares out the
 // tiles and merges the stretches.
 #ifndef RIG_DRIVERS_CPU_ATTENTION_H
 #define RIG_DRIVERS_CPU_ATTENTION_H
 
-#include "compute/scores.h"
+#include "cpu/scores.h"
 #include "drivers/cpu/ops.h"
 
-enum { RIG_MOST_WIDE_QUERIES = 256, RIG_MOST_NARROW_TILES = 16 };
+enum { RIG_MOST_PREFILL_QUERIES = 256, RIG_MOST_DECODE_TILES = 16 };
 
 typedef struct rig_attention_tile {
     rig_job *job;
@@ -67,8 +67,8 @@ rig_cache_rows rig_readable_rows(const rig_job *job, rig_cache_rows rows, int n_
                                  int64_t length, float *spare);
 
 // With a NULL carver base these only measure the scratch memory that they need.
-void rig_attend_wide(const rig_attention_tile *tile, rig_carver *carver);
+void rig_attend_prefill(const rig_attention_tile *tile, rig_carver *carver);
 // Each tile's queries must all use one row of the mask, and the tiles one stretch of keys.
-void rig_attend_narrow(const rig_attention_tile *tiles, int n_tiles, rig_carver *carver);
+void rig_attend_decode(const rig_attention_tile *tiles, int n_tiles, rig_carver *carver);
 
 #endif

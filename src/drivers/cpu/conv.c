@@ -76,7 +76,7 @@ static void finish(const convolution *c, const task *t, const float *tile, int t
              end < t->n_runs && run->count == width && t->runs[end].count == width;)
             end++;
         for (int64_t f = 0; f < t->n_filters; f++)
-            rig_job_finish(
+            rig_job_epilogue(
                 c->job, c->node,
                 (rig_tile){
                     {run->oy, t->first_filter + f, t->batch}, end - first, run->ox, run->count},
@@ -109,19 +109,19 @@ static void run_task(void *data, int64_t number, int thread) {
     for (int64_t done = 0; done < c->depth; done += RIG_GROUP) {
         int count = (int)rig_min(RIG_GROUP, c->depth - done);
         pack_panels(c, &t, done, count, s.panels);
-        c->kernel->multiply(s.filters, t.n_filters, done * (int64_t)sizeof(float), s.panels,
-                            (int)rig_divide_up(t.n_pixels, RIG_PANEL), count, s.tile);
+        c->kernel->gemm(s.filters, t.n_filters, done * (int64_t)sizeof(float), s.panels,
+                        (int)rig_divide_up(t.n_pixels, RIG_PANEL), count, s.tile);
     }
     finish(c, &t, s.tile, thread);
 }
 
-static void decode_filter(void *data, int64_t filter, int thread) {
+static void dequantize_filter(void *data, int64_t filter, int thread) {
     (void)thread;
     const convolution *c = data;
     const rig_tensor *w = c->node->src[0];
     float *out = (float *)c->job->shared + filter * c->depth;
     if (rig_is_packed(w)) {
-        c->job->isa->decode(w->type, rig_row_start(w, (rig_row){0, 0, filter}), out, c->depth);
+        c->job->isa->dequantize(w->type, rig_row_start(w, (rig_row){0, 0, filter}), out, c->depth);
         return;
     }
     for (int64_t r = 0; r < w->shape[1] * w->shape[2]; r++)
@@ -169,7 +169,7 @@ bool rig_run_conv(rig_job *job, const rig_node *node) {
         return false;
     c.filters = is_ready ? w->host : job->shared;
     c.filter_stride = c.depth * (int64_t)sizeof(float);
-    job->context->parallel(job->context, is_ready ? 0 : w->shape[3], decode_filter, &c);
+    job->context->parallel(job->context, is_ready ? 0 : w->shape[3], dequantize_filter, &c);
     job->context->parallel(job->context, per_band * c.n_bands, run_task, &c);
     return true;
 }

@@ -1,5 +1,5 @@
 // The processor as a device. It runs the whole IR in host memory, and keeps nothing between runs.
-#include "compute/bands.h"
+#include "cpu/bands.h"
 #include "drivers/cpu/ops.h"
 #include "drivers/drivers.h"
 

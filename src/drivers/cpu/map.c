@@ -5,7 +5,7 @@
 #include <string.h>
 
 static void map_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
-    rig_job_finish(job, node, tile, (rig_rows){NULL, 0}, thread);
+    rig_job_epilogue(job, node, tile, (rig_rows){NULL, 0}, thread);
 }
 
 bool rig_run_map(rig_job *job, const rig_node *node) {

@@ -13,10 +13,10 @@ enum {
     MAX_BAND_HEIGHT = 512,
     MIN_BAND_HEIGHT = 48,
     TASKS_PER_THREAD = 8,
-    DOT_TASKS_PER_THREAD = 4,
-    DOT_TASK_BYTES = 128 << 10,
-    DOT_WIDTH_STEP = 32, // whole blocks of any quantised dst
-    MAX_DOT_WIDTH = 512,
+    GEMV_TASKS_PER_THREAD = 4,
+    GEMV_TASK_BYTES = 128 << 10,
+    GEMV_WIDTH_STEP = 32, // whole blocks of any quantised dst
+    MAX_GEMV_WIDTH = 512,
 };
 
 typedef struct member {
@@ -53,7 +53,7 @@ static scratch carve_scratch(const product *p, rig_carver *carver) {
     scratch s;
     s.tile = rig_carve(carver, height * rig_max(p->width, p->tile_width) * sizeof(float));
     s.panels = rig_carve(carver, p->panels_size);
-    s.second_tile = rig_carve(carver, p->activations.wants[RIG_SHORTS] * height * p->tile_width *
+    s.second_tile = rig_carve(carver, p->activations.wants[RIG_FORM_I16] * height * p->tile_width *
                                           sizeof(float));
     return s;
 }
@@ -72,11 +72,11 @@ static void prefetch_ahead(rig_weights weights, int64_t done, int length, int pa
 }
 
 // With shorts, also finds each weight row's largest scale.
-static void multiply_panels(const product *p, const rig_matmul_kernel *kernel, rig_weights weights,
-                            const char *const *x, int n_rows, scratch s, float *largest_scales) {
+static void gemm_panels(const product *p, const rig_matmul_kernel *kernel, rig_weights weights,
+                        const char *const *x, int n_rows, scratch s, float *largest_scales) {
     const rig_cpu_isa *isa = p->job->isa;
     int64_t length = p->activations.x->shape[0];
-    int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->panel_form);
+    int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->gemm_form);
     int n_panels = (int)rig_divide_up(weights.count, kernel->panel_width);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
     memset(s.tile, 0, sizeof(float) * n_rows * kernel->tile_width);
@@ -92,10 +92,9 @@ static void multiply_panels(const product *p, const rig_matmul_kernel *kernel, r
             if (is_dense)
                 prefetch_ahead(weights, done, count, (int)i, n_panels);
         }
-        kernel->multiply(x, n_rows, done / RIG_GROUP * group_stride, s.panels, n_panels, count,
-                         s.tile);
-        if (kernel->panel_form == RIG_SHORTS)
-            isa->shorts->raise_scales(s.panels, n_panels, largest_scales);
+        kernel->gemm(x, n_rows, done / RIG_GROUP * group_stride, s.panels, n_panels, count, s.tile);
+        if (kernel->gemm_form == RIG_FORM_I16)
+            isa->i16->raise_scales(s.panels, n_panels, largest_scales);
     }
 }
 
@@ -104,16 +103,16 @@ static void redo_inexact_rows(const product *p, const rig_band *band, rig_weight
                               const float *largest_scales, int64_t pitch, scratch s) {
     const rig_cpu_isa *isa = p->job->isa;
     int rows[MAX_BAND_HEIGHT];
-    int n_rows = isa->shorts->find_inexact_rows(s.tile, p->squares + band->place, band->n_rows,
-                                                largest_scales, weights.count, rows);
+    int n_rows = isa->i16->find_inexact_rows(s.tile, p->squares + band->place, band->n_rows,
+                                             largest_scales, weights.count, rows);
     if (n_rows == 0)
         return;
     const char *x[MAX_BAND_HEIGHT];
     for (int r = 0; r < n_rows; r++)
-        x[r] = p->x[RIG_FLOATS][band->place + rows[r]];
+        x[r] = p->x[RIG_FORM_F32][band->place + rows[r]];
     const rig_matmul_kernel *exact = rig_matmul_kernel_for(isa, weights.type, true);
-    multiply_panels(p, exact, weights, x, n_rows,
-                    (scratch){.tile = s.second_tile, .panels = s.panels}, NULL);
+    gemm_panels(p, exact, weights, x, n_rows, (scratch){.tile = s.second_tile, .panels = s.panels},
+                NULL);
     for (int64_t r = 0; r < n_rows; r++)
         memcpy(s.tile + rows[r] * pitch, s.second_tile + r * exact->tile_width,
                weights.count * sizeof(float));
@@ -128,21 +127,21 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
         memset(s->tile, 0, width * sizeof(float));
         return 0;
     }
-    bool is_packed = band->n_sharing > m->kernel->dot_rows;
-    rig_form form = is_packed ? m->kernel->panel_form : m->kernel->dot_form;
+    bool is_packed = band->n_sharing > m->kernel->gemv_rows;
+    rig_form form = is_packed ? m->kernel->gemm_form : m->kernel->gemv_form;
     const char *const *x = p->x[form] + band->place;
     rig_row first = {column, band->matrix % w->shape[2], band->matrix / w->shape[2]};
     rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
 
     if (is_packed) {
         float largest_scales[RIG_MAX_TILE_WIDTH] = {0};
-        multiply_panels(p, m->kernel, weights, x, band->n_rows, *s, largest_scales);
-        if (form == RIG_SHORTS)
+        gemm_panels(p, m->kernel, weights, x, band->n_rows, *s, largest_scales);
+        if (form == RIG_FORM_I16)
             redo_inexact_rows(p, band, weights, largest_scales, m->kernel->tile_width, *s);
         return m->kernel->tile_width;
     }
-    m->kernel->dot(weights, x, band->n_rows,
-                   rig_activations_group_stride(&p->activations, isa, form), w->shape[0], s->tile);
+    m->kernel->gemv(weights, x, band->n_rows,
+                    rig_activations_group_stride(&p->activations, isa, form), w->shape[0], s->tile);
     return width;
 }
 
@@ -150,9 +149,9 @@ static void run_member(const product *p, const member *m, const rig_band *band, 
                        const scratch *s, int thread) {
     int width = (int)rig_min(p->width, m->node->result->shape[0] - column);
     int64_t pitch = compute_tile(p, m, band, column, width, s);
-    rig_job_finish_rows(p->job, m->node, p->rows + band->place,
-                        (rig_tile){.n_rows = band->n_rows, .column = column, .width = width},
-                        (rig_rows){s->tile, pitch}, thread);
+    rig_job_epilogue_rows(p->job, m->node, p->rows + band->place,
+                          (rig_tile){.n_rows = band->n_rows, .column = column, .width = width},
+                          (rig_rows){s->tile, pitch}, thread);
 }
 
 static void run_task(void *data, int64_t task, int thread) {
@@ -200,14 +199,14 @@ static void add_member(product *p, const rig_node *node) {
         rig_matmul_kernel_for(p->job->isa, node->src[0]->type, rig_is_precise(node));
     member *m = &p->members[p->n_members++];
     *m = (member){.node = node, .kernel = kernel};
-    bool may_pack = most_rows(node) > kernel->dot_rows;
-    p->activations.wants[kernel->panel_form] |= may_pack;
-    p->activations.wants[kernel->dot_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
+    bool may_pack = most_rows(node) > kernel->gemv_rows;
+    p->activations.wants[kernel->gemm_form] |= may_pack;
+    p->activations.wants[kernel->gemv_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
     if (may_pack)
         make_room_for(p, kernel);
-    if (may_pack && kernel->panel_form == RIG_SHORTS) {
+    if (may_pack && kernel->gemm_form == RIG_FORM_I16) {
         make_room_for(p, rig_matmul_kernel_for(p->job->isa, node->src[0]->type, true));
-        p->activations.wants[RIG_FLOATS] = true;
+        p->activations.wants[RIG_FORM_F32] = true;
         p->activations.meets_float_weights |= rig_is_float(node->src[0]->type);
         p->activations.meets_quantised_weights |= rig_is_quantised(node->src[0]->type);
     }
@@ -217,7 +216,7 @@ static bool follows(const product *p, int i) {
     return i > 0 && reads_result_of(p->members[i].node, p->members[i - 1].node);
 }
 
-static int width_for_dots(const product *p) {
+static int width_for_gemv(const product *p) {
     const rig_node *first = p->members[0].node;
     // Long tasks read memory faster, but every thread needs several.
     int64_t row_size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
@@ -226,10 +225,10 @@ static int width_for_dots(const product *p) {
         if (!follows(p, i))
             n_products += rig_elements(p->members[i].node->result) / rig_rows_per_matrix(first);
     int64_t width =
-        rig_min(rig_divide_up(DOT_TASK_BYTES, row_size),
-                n_products / ((int64_t)DOT_TASKS_PER_THREAD * p->job->context->n_threads));
-    return (int)rig_min(MAX_DOT_WIDTH,
-                        DOT_WIDTH_STEP * rig_max(1, rig_divide_up(width, DOT_WIDTH_STEP)));
+        rig_min(rig_divide_up(GEMV_TASK_BYTES, row_size),
+                n_products / ((int64_t)GEMV_TASKS_PER_THREAD * p->job->context->n_threads));
+    return (int)rig_min(MAX_GEMV_WIDTH,
+                        GEMV_WIDTH_STEP * rig_max(1, rig_divide_up(width, GEMV_WIDTH_STEP)));
 }
 
 // Tall bands unpack the weights less often, but every thread needs several tasks.
@@ -248,7 +247,7 @@ static int choose_height(const product *p) {
 
 static void share_out(product *p) {
     if (p->width == 0)
-        p->width = width_for_dots(p);
+        p->width = width_for_gemv(p);
     for (int i = 0; i < p->n_members; i++) {
         member *m = &p->members[i];
         if (!follows(p, i))
@@ -315,18 +314,18 @@ void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choic
     rig_type type = node->src[0]->type;
     const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, type, rig_is_precise(node));
     long long n_rows = rig_rows_per_matrix(node);
-    bool is_packed = n_rows > kernel->dot_rows;
+    bool is_packed = n_rows > kernel->gemv_rows;
     rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",
             rig_formats[type]->name, is_packed ? "panels" : "dot products", isa->name, n_rows,
-            n_rows == 1 ? "" : "s", kernel->dot_rows + 1);
+            n_rows == 1 ? "" : "s", kernel->gemv_rows + 1);
     rig_say(&choices->layout, "the weights stay as they are stored%s, so there is no second copy",
             is_packed ? " and are unpacked a panel at a time" : "");
-    rig_form form = is_packed ? kernel->panel_form : kernel->dot_form;
-    if (form == RIG_SHORTS)
+    rig_form form = is_packed ? kernel->gemm_form : kernel->gemv_form;
+    if (form == RIG_FORM_I16)
         rig_say(&choices->precision,
                 "16-bit integers in groups of 256, which multiply faster than F32; results that "
                 "would err by 0.1%% are done again in F32");
-    else if (form == RIG_BYTES)
+    else if (form == RIG_FORM_I8)
         rig_say(
             &choices->precision,
             "activations rounded to 8 bits in blocks of 32, as ggml does for quantised weights");

@@ -4,7 +4,7 @@
 #ifndef RIG_DRIVERS_CPU_MATMUL_H
 #define RIG_DRIVERS_CPU_MATMUL_H
 
-#include "compute/bands.h"
+#include "cpu/bands.h"
 #include "drivers/cpu/ops.h"
 
 typedef struct rig_activations {

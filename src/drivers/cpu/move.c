@@ -10,7 +10,7 @@ static void move_tile(rig_job *job, const rig_node *node, rig_tile tile, int thr
     if (!keeps_bytes && node->op == RIG_OP_COPY && rig_has_float_rows(source)) {
         rig_rows values = {(const float *)rig_row_start(source, tile.row) + tile.column,
                            source->stride[1] / (int64_t)sizeof(float)};
-        rig_job_finish(job, node, tile, values, thread);
+        rig_job_epilogue(job, node, tile, values, thread);
         return;
     }
     float *values = rig_job_scratch(job, thread);
@@ -35,7 +35,7 @@ static void move_tile(rig_job *job, const rig_node *node, rig_tile tile, int thr
                 rig_fill(values, 0, tile.width);
             else
                 rig_job_read(job, source, from, tile.column, tile.width, values);
-            rig_job_finish(job, node, one_row, (rig_rows){values, 0}, thread);
+            rig_job_epilogue(job, node, one_row, (rig_rows){values, 0}, thread);
         }
     }
 }

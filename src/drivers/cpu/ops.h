@@ -2,7 +2,7 @@
 #ifndef RIG_DRIVERS_CPU_OPS_H
 #define RIG_DRIVERS_CPU_OPS_H
 
-#include "compute/job.h"
+#include "cpu/job.h"
 
 // Each returns false if memory ran out.
 typedef bool rig_kernel_fn(rig_job *job, const rig_node *node);

@@ -1,6 +1,6 @@
 // Resizes one axis at a time: whole rows are blended first, and then the columns of that one row.
-#include "base/formulas.h"
 #include "drivers/cpu/ops.h"
+#include "ir/formulas.h"
 
 typedef struct resizer {
     rig_resampling across, down;
@@ -51,8 +51,8 @@ static void resize_tile(rig_job *job, const rig_node *node, rig_tile tile, int t
         for (int t = 0; t < r.n_across; t++)
             job->isa->add_picked(r.blend, r.columns + t * tile.width,
                                  r.column_weights + t * tile.width, r.values, tile.width);
-        rig_job_finish(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){r.values, 0},
-                       thread);
+        rig_job_epilogue(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){r.values, 0},
+                         thread);
     }
 }
 

@@ -1,6 +1,6 @@
 // Rotary position embedding. A tile holds heads of one token, which share their angles.
-#include "base/formulas.h"
 #include "drivers/cpu/ops.h"
+#include "ir/formulas.h"
 
 #include <string.h>
 
@@ -11,7 +11,7 @@ typedef struct frequency {
 
 static void find_frequencies(const rig_node *node, frequency *frequencies) {
     const rig_rope_params *params = &node->params.rope;
-    const rig_tensor *divisors = node->src[2];
+    const rig_tensor *freq_factors = node->src[2];
     double ratio_power = 1;
     for (int pair = 0, power = 0; pair < params->dims / 2; pair++) {
         rig_rope_pair turn = rig_rope_pair_at(params, pair);
@@ -22,8 +22,8 @@ static void find_frequencies(const rig_node *node, frequency *frequencies) {
         for (; power < turn.power; power++)
             ratio_power *= params->ratio;
         double turns = ratio_power * rig_rope_stretch_at(params, pair) * (0.5 / RIG_PI);
-        if (divisors)
-            turns /= *(const float *)(divisors->host + pair * divisors->stride[0]);
+        if (freq_factors)
+            turns /= *(const float *)(freq_factors->host + pair * freq_factors->stride[0]);
         frequencies[pair] = (frequency){turns, turn.position * node->src[0]->shape[2]};
     }
 }
@@ -60,7 +60,7 @@ static void rope_tile(rig_job *job, const rig_node *node, rig_tile tile, int thr
             job->isa->rotate(x + params->first, sines, cosines, params->kind == RIG_ROPE_ADJACENT,
                              out + params->first, n_pairs);
         }
-        rig_job_finish(job, node, piece, (rig_rows){values, tile.width}, thread);
+        rig_job_epilogue(job, node, piece, (rig_rows){values, tile.width}, thread);
     }
 }
 

@@ -1,12 +1,12 @@
 // Norm, softmax and reduce, which each take one whole row at a time.
-#include "base/formulas.h"
-#include "compute/scores.h"
+#include "cpu/scores.h"
 #include "drivers/cpu/ops.h"
+#include "ir/formulas.h"
 
-static void finish_row(rig_job *job, const rig_node *node, rig_row row, const float *values,
-                       int thread) {
-    rig_job_finish(job, node, (rig_tile){row, 1, 0, node->result->shape[0]}, (rig_rows){values, 0},
-                   thread);
+static void store_row(rig_job *job, const rig_node *node, rig_row row, const float *values,
+                      int thread) {
+    rig_job_epilogue(job, node, (rig_tile){row, 1, 0, node->result->shape[0]},
+                     (rig_rows){values, 0}, thread);
 }
 
 static bool run_rows(rig_job *job, const rig_node *node, int n_spare_rows, int64_t effort,
@@ -43,7 +43,7 @@ static void softmax_tile(rig_job *job, const rig_node *node, rig_tile tile, int 
         float sum = job->isa->exponentiate(values, largest, RIG_EXP_UNDERFLOW, tile.width) +
                     expf(sink - largest);
         job->isa->bias(values, sum == 0 ? 0 : 1 / sum, NULL, 0, values, tile.width);
-        finish_row(job, node, row, values, thread);
+        store_row(job, node, row, values, thread);
     }
 }
 
@@ -62,7 +62,7 @@ static void reduce_tile(rig_job *job, const rig_node *node, rig_tile tile, int t
                             : job->isa->sum(values, x->shape[0]);
         if (kind == RIG_REDUCE_MEAN)
             result /= (double)x->shape[0];
-        finish_row(job, node, row, &(float){(float)result}, thread);
+        store_row(job, node, row, &(float){(float)result}, thread);
     }
 }
 

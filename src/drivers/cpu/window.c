@@ -54,7 +54,8 @@ static void unfold_tile(rig_job *job, const rig_node *node, rig_tile tile, int t
                 rig_read_padded(job, x, (rig_row){top + ky * window->dilation[1], c, row.k},
                                 row.i * window->stride[0] - window->pad[0], window->dilation[0],
                                 window->size[0], 0, out);
-        rig_job_finish(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){values, 0}, thread);
+        rig_job_epilogue(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){values, 0},
+                         thread);
     }
 }
 
@@ -95,7 +96,7 @@ static void pool_tile(rig_job *job, const rig_node *node, rig_tile tile, int thr
                              taps_inside(x, window, 1, row.i));
         if (kind != RIG_POOL_MAX)
             job->isa->apply(RIG_FN_DIV, so_far, next, values, 0, 1, tile.width);
-        rig_job_finish(job, node, (rig_tile){row, 1, tile.column, tile.width}, so_far, thread);
+        rig_job_epilogue(job, node, (rig_tile){row, 1, tile.column, tile.width}, so_far, thread);
     }
 }
 
@@ -113,8 +114,8 @@ static void depthwise_tile(rig_job *job, const rig_node *node, rig_tile tile, in
                 job->isa->bias(tap, weights[kx], values, 1, values, tile.width);
             }
         }
-        rig_job_finish(job, node, (rig_tile){row, 1, tile.column, tile.width},
-                       (rig_rows){values, 0}, thread);
+        rig_job_epilogue(job, node, (rig_tile){row, 1, tile.column, tile.width},
+                         (rig_rows){values, 0}, thread);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "drivers/et/card.h"
 
-#include "base/paths.h"
-#include "base/variables.h"
+#include "os/paths.h"
+#include "os/variables.h"
 
 #include <ctype.h>
 #include <dlfcn.h>

@@ -101,7 +101,7 @@ typedef union et_params {
         uint32_t scale, softcap; // with a cap, the scale has been divided by it
     } score;
     struct {
-        uint32_t first, n_pairs, is_adjacent, gain;
+        uint32_t first, n_pairs, is_normal_mode, gain;
     } rope;
     struct {
         int32_t stride[2], pad[2], reach[2]; // from the first tap to the last

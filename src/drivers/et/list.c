@@ -1,9 +1,9 @@
 #include "drivers/et/list.h"
 
-#include "base/half.h"
-#include "base/util.h"
 #include "drivers/et/card.h"
 #include "ir/shapes.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

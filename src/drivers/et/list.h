@@ -2,9 +2,9 @@
 #ifndef RIG_DRIVERS_ET_LIST_H
 #define RIG_DRIVERS_ET_LIST_H
 
-#include "base/ranges.h"
 #include "drivers/et/command.h"
 #include "outrigger/driver.h"
+#include "util/ranges.h"
 
 // The staging memory moves when it grows, so a list pretends that it is here until it is written.
 #define RIG_ET_STAGING ((uint64_t)1 << 60)

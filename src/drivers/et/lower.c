@@ -1,11 +1,11 @@
 // Turns nodes into commands. Whatever needs a division, a power or a table is worked out here.
-#include "base/formulas.h"
-#include "base/half.h"
-#include "base/util.h"
-#include "compute/scores.h"
+#include "cpu/scores.h"
 #include "drivers/et/list.h"
 #include "drivers/et/support.h"
+#include "ir/formulas.h"
 #include "ir/shapes.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <math.h>
 #include <string.h>
@@ -149,7 +149,7 @@ static bool lower_rope(rig_et_list *list) {
         command->src[i] = rig_et_operand(node->src[i]);
     command->params.rope.first = params->first;
     command->params.rope.n_pairs = n_pairs;
-    command->params.rope.is_adjacent = params->kind == RIG_ROPE_ADJACENT;
+    command->params.rope.is_normal_mode = params->kind == RIG_ROPE_ADJACENT;
     command->params.rope.gain = rig_float_bits(params->gain);
     uint32_t *table = rig_et_table_of(command);
     for (int pair = 0; pair < n_pairs; pair++) {

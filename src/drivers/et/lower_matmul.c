@@ -1,9 +1,9 @@
 // Cuts matmuls into tasks, and attention into two matmuls and a softmax.
-#include "base/util.h"
 #include "drivers/et/list.h"
 #include "drivers/et/pack.h"
 #include "drivers/et/panels.h"
 #include "ir/shapes.h"
+#include "util/util.h"
 
 enum {
     // A shire's L2 is 512 KiB, and its share of L3 twice that.

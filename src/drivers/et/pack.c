@@ -1,10 +1,10 @@
 #include "drivers/et/pack.h"
 
-#include "base/half.h"
-#include "base/util.h"
 #include "drivers/et/list.h"
 #include "drivers/et/panels.h"
 #include "ir/shapes.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "drivers/et/program.h"
 
-#include "base/util.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "drivers/et/support.h"
 
-#include "base/util.h"
 #include "drivers/et/pack.h"
 #include "ir/shapes.h"
+#include "util/util.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 // CLBlast's SGEMM, as the provider of float matmuls.
-#include "base/variables.h"
 #include "drivers/opencl/opencl.h"
+#include "os/variables.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Reads what a device can do, and opens it.
-#include "base/util.h"
-#include "codegen/cache_file.h"
 #include "drivers/opencl/opencl.h"
+#include "gpu/runtime/cache_file.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

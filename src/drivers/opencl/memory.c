@@ -1,7 +1,7 @@
 // Each block is one buffer or one texture.
-#include "base/host_memory.h"
-#include "base/util.h"
 #include "drivers/opencl/opencl.h"
+#include "os/host_memory.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

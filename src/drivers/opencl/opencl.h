@@ -1,9 +1,9 @@
-// The opencl driver: memory, programs and a queue under src/codegen.
+// The opencl driver: memory, programs and a queue under src/gpu.
 #ifndef RIG_DRIVERS_OPENCL_OPENCL_H
 #define RIG_DRIVERS_OPENCL_OPENCL_H
 
-#include "codegen/gpu.h"
 #include "drivers/opencl/functions.h"
+#include "gpu/runtime/gpu.h"
 
 typedef struct rig_cl_block {
     rig_gpu_block common;

@@ -1,9 +1,9 @@
 // Builds each kernel as a program of its own, and keeps its binary on disk.
-#include "base/text.h"
-#include "base/util.h"
-#include "codegen/cache_file.h"
-#include "codegen/opencl_c.h"
 #include "drivers/opencl/opencl.h"
+#include "gpu/emit/opencl_c.h"
+#include "gpu/runtime/cache_file.h"
+#include "util/text.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

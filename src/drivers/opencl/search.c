@@ -1,8 +1,8 @@
 // Finds an OpenCL library that has devices, and one of those.
-#include "base/paths.h"
-#include "base/util.h"
-#include "base/variables.h"
 #include "drivers/opencl/opencl.h"
+#include "os/paths.h"
+#include "os/variables.h"
+#include "util/util.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 // A device with memory of its own, like a discrete card. Fresh memory is full of NaN, and the host
 // never learns a real address, so a copy that the runtime forgets shows up as a wrong answer.
-#include "base/util.h"
 #include "drivers/drivers.h"
 #include "drivers/ref/ref.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

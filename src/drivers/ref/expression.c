@@ -1,5 +1,5 @@
-#include "base/util.h"
 #include "drivers/ref/ref.h"
+#include "util/util.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
-#include "base/formulas.h"
 #include "drivers/ref/ref.h"
+#include "ir/formulas.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 // Reads elements, and takes a node through its three steps a row at a time.
-#include "base/util.h"
 #include "drivers/ref/ref.h"
+#include "util/util.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -8,8 +8,8 @@
 double rig_ref_element(const rig_tensor *tensor, int64_t column, rig_row row) {
     float block[RIG_MAX_BLOCK_LENGTH];
     int length = rig_formats[tensor->type]->block_length;
-    rig_decode(tensor->type, rig_ref_row(tensor, row) + column / length * tensor->stride[0], block,
-               length);
+    rig_dequantize(tensor->type, rig_ref_row(tensor, row) + column / length * tensor->stride[0],
+                   block, length);
     return block[column % length];
 }
 
@@ -25,7 +25,7 @@ void rig_ref_read_row(const rig_tensor *tensor, rig_row row, double *out) {
         int64_t count = rig_min(step, tensor->shape[0] - column);
         const char *first =
             rig_ref_row(tensor, row) + rig_blocks(tensor->type, column) * tensor->stride[0];
-        rig_decode(tensor->type, first, chunk, count);
+        rig_dequantize(tensor->type, first, chunk, count);
         for (int64_t i = 0; i < count; i++)
             out[column + i] = chunk[i];
     }
@@ -66,7 +66,7 @@ static bool store_row(const rig_node *node, int64_t number, const double *values
         if (node->op == RIG_OP_ARGSORT) // too many bits for a float
             *(int32_t *)to = (int32_t)values[column];
         else
-            rig_encode(type, block, to, length);
+            rig_quantize(type, block, to, length);
     }
     return true;
 }

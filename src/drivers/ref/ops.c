@@ -1,6 +1,6 @@
-#include "base/formulas.h"
-#include "base/util.h"
 #include "drivers/ref/ref.h"
+#include "ir/formulas.h"
+#include "util/util.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -141,9 +141,9 @@ static void rotate(const rig_node *node, int64_t token, double *x) {
         double angle = (double)position * pow(params->ratio, turn.power) / divisor *
                        rig_rope_stretch_at(params, pair);
 
-        bool is_adjacent = params->kind == RIG_ROPE_ADJACENT;
-        double *a = x + params->first + (is_adjacent ? 2 * pair : pair);
-        double *b = a + (is_adjacent ? 1 : params->dims / 2);
+        bool is_normal_mode = params->kind == RIG_ROPE_ADJACENT;
+        double *a = x + params->first + (is_normal_mode ? 2 * pair : pair);
+        double *b = a + (is_normal_mode ? 1 : params->dims / 2);
         double turned_a = *a * cos(angle) - *b * sin(angle);
         *b = params->gain * (*a * sin(angle) + *b * cos(angle));
         *a = params->gain * turned_a;

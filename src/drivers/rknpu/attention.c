@@ -1,12 +1,12 @@
 // Attention as two F16 matmuls for each block of keys, with a running softmax between them on the
 // processor. The second matmul is too narrow to split, so each core takes a tile of queries of its
 // own. Shapes stay small whatever the context's length: large ones make the library abort.
-#include "base/formulas.h"
-#include "compute/scores.h"
+#include "cpu/scores.h"
 #include "drivers/rknpu/layouts.h"
 #include "drivers/rknpu/operands.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/runs.h"
+#include "ir/formulas.h"
 
 enum { QUERIES, KEYS, SCORES, WEIGHTS, VALUES, SUMS, N_BUFFERS };
 enum { BAND = 32, SHORTEST_BLOCK = 64 }; // a task takes a band of rows
@@ -209,8 +209,8 @@ static void finish_queries(const unit *u, int first, int thread) {
         float share = expf(u->largest[row] - largest);
         float sum = share * u->sum[row] + expf(sink - largest);
         a->job->isa->bias(out, sum == 0 ? 0 : share / sum, NULL, 0, out, width);
-        rig_job_finish(a->job, a->node, (rig_tile){{query.j, query.i, query.k}, 1, 0, width},
-                       (rig_rows){out, 0}, thread);
+        rig_job_epilogue(a->job, a->node, (rig_tile){{query.j, query.i, query.k}, 1, 0, width},
+                         (rig_rows){out, 0}, thread);
     }
 }
 

@@ -1,7 +1,7 @@
 #include "drivers/rknpu/board.h"
 
-#include "base/paths.h"
-#include "base/util.h"
+#include "os/paths.h"
+#include "util/util.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 // The constants of the cost model: the usual ones, measuring a board's own, and keeping those.
-#include "base/reading.h"
-#include "base/system.h"
-#include "base/text.h"
-#include "base/writing.h"
 #include "drivers/rknpu/operands.h"
 #include "drivers/rknpu/trials.h"
+#include "os/reading.h"
+#include "os/system.h"
+#include "os/writing.h"
+#include "util/text.h"
 
 #include <limits.h>
 #include <math.h>

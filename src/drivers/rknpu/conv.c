@@ -43,7 +43,7 @@ static void finish(rig_job *job, const rig_npu_block *block, int thread) {
             job->isa->take_every(block->values.first + first * block->values.pitch + c,
                                  block->values.pitch, line, count);
             rig_tile tile = {{place.j, block->column + c, place.k}, 1, place.i, count};
-            rig_job_finish(job, block->node, tile, (rig_rows){line, 0}, thread);
+            rig_job_epilogue(job, block->node, tile, (rig_rows){line, 0}, thread);
         }
     }
 }

@@ -1,7 +1,7 @@
 #include "drivers/rknpu/descriptors.h"
 
-#include "base/util.h"
 #include "drivers/rknpu/heap.h"
+#include "util/util.h"
 
 #include <dirent.h>
 #include <sys/resource.h>

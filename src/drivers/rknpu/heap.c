@@ -1,7 +1,7 @@
 #include "drivers/rknpu/heap.h"
 
-#include "base/host_memory.h"
-#include "base/util.h"
+#include "os/host_memory.h"
+#include "util/util.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef RIG_DRIVERS_RKNPU_HEAP_H
 #define RIG_DRIVERS_RKNPU_HEAP_H
 
-#include "base/ranges.h"
 #include "drivers/rknpu/vendor.h"
+#include "util/ranges.h"
 
 enum { RIG_NPU_MOST_CHUNKS = 64 };
 

@@ -1,6 +1,6 @@
 #include "drivers/rknpu/lock.h"
 
-#include "base/paths.h"
+#include "os/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>

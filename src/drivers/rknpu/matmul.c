@@ -1,4 +1,4 @@
-#include "compute/bands.h"
+#include "cpu/bands.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/product.h"
 
@@ -44,7 +44,7 @@ static void read_row(const rig_npu_product *product, rig_row row, bool is_first,
 }
 
 static void finish(rig_job *job, const rig_npu_block *block, int thread) {
-    rig_job_finish_rows(
+    rig_job_epilogue_rows(
         job, block->node, block->rows,
         (rig_tile){.n_rows = block->n_rows, .column = block->column, .width = block->width},
         block->values, thread);
@@ -57,7 +57,7 @@ static void finish_zeros(const rig_npu_product *p, int n_rows) {
         rig_tile tile = {.n_rows = n_rows,
                          .column = column,
                          .width = rig_min(RIG_REGISTER_LENGTH, width - column)};
-        rig_job_finish_rows(p->job, p->nodes[0], p->rows, tile, (rig_rows){zeros, 0}, 0);
+        rig_job_epilogue_rows(p->job, p->nodes[0], p->rows, tile, (rig_rows){zeros, 0}, 0);
     }
 }
 

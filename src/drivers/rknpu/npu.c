@@ -1,11 +1,11 @@
 #include "drivers/rknpu/npu.h"
 
-#include "base/host_memory.h"
-#include "base/paths.h"
-#include "base/variables.h"
 #include "drivers/rknpu/descriptors.h"
 #include "drivers/rknpu/runs.h"
 #include "drivers/rknpu/trials.h"
+#include "os/host_memory.h"
+#include "os/paths.h"
+#include "os/variables.h"
 
 #include <limits.h>
 #include <stdlib.h>

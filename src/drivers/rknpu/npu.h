@@ -2,7 +2,7 @@
 #ifndef RIG_DRIVERS_RKNPU_NPU_H
 #define RIG_DRIVERS_RKNPU_NPU_H
 
-#include "compute/isa.h"
+#include "cpu/isa.h"
 #include "drivers/rknpu/cache.h"
 #include "drivers/rknpu/costs.h"
 #include "drivers/rknpu/heap.h"

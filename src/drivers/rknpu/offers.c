@@ -1,6 +1,6 @@
 #include "drivers/rknpu/offers.h"
 
-#include "compute/bands.h"
+#include "cpu/bands.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/weights.h"
 

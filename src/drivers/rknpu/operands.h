@@ -2,7 +2,7 @@
 #ifndef RIG_DRIVERS_RKNPU_OPERANDS_H
 #define RIG_DRIVERS_RKNPU_OPERANDS_H
 
-#include "compute/job.h"
+#include "cpu/job.h"
 #include "drivers/rknpu/npu.h"
 #include "drivers/rknpu/rotation.h"
 #include "drivers/rknpu/split.h"

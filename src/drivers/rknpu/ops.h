@@ -3,7 +3,7 @@
 #ifndef RIG_DRIVERS_RKNPU_OPS_H
 #define RIG_DRIVERS_RKNPU_OPS_H
 
-#include "compute/job.h"
+#include "cpu/job.h"
 #include "drivers/rknpu/npu.h"
 
 // How many nodes to run together: a matmul or a norm, and those joined to it that can share its

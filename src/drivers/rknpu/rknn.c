@@ -1,6 +1,6 @@
 #include "drivers/rknpu/rknn.h"
 
-#include "base/util.h"
+#include "util/util.h"
 
 #include <dlfcn.h>
 #include <string.h>

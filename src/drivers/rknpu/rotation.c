@@ -2,8 +2,8 @@
 // blocks. That last step is what saves padding the row to a power of two.
 #include "drivers/rknpu/rotation.h"
 
-#include "base/util.h"
 #include "drivers/rknpu/vectors.h"
+#include "util/util.h"
 
 #include <math.h>
 #include <stdlib.h>

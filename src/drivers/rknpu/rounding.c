@@ -1,8 +1,8 @@
 #include "drivers/rknpu/rounding.h"
 
-#include "base/half.h"
-#include "base/util.h"
 #include "drivers/rknpu/vectors.h"
+#include "util/half.h"
+#include "util/util.h"
 
 // Adding this leaves a small float rounded to an integer, which the low bits then hold.
 #define ROUNDER 0x1.8p23F
@@ -24,7 +24,7 @@ static float to_halves(const rig_cpu_isa *isa, float *x, int64_t count, float pe
     float scale = rig_bits_float(rig_float_bits(peak) & 0x7f800000U) / 16, inverse = 1 / scale;
     for (int64_t i = 0; i < count; i++)
         x[i] *= inverse;
-    isa->encode(RIG_TYPE_F16, x, codes, count);
+    isa->quantize(RIG_TYPE_F16, x, codes, count);
     return scale;
 }
 

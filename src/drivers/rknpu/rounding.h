@@ -2,7 +2,7 @@
 #ifndef RIG_DRIVERS_RKNPU_ROUNDING_H
 #define RIG_DRIVERS_RKNPU_ROUNDING_H
 
-#include "compute/isa.h"
+#include "cpu/isa.h"
 #include "drivers/rknpu/pipelines.h"
 
 // An int4 matmul sums in 16 bits. Over this many elements an ordinary row of weights just fits,

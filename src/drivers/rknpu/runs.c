@@ -2,10 +2,10 @@
 // done by the caller, since binding from two threads at once has given wrong answers.
 #include "drivers/rknpu/runs.h"
 
-#include "base/cores.h"
-#include "base/system.h"
-#include "base/util.h"
-#include "drivers/rknpu/audit.h"
+#include "drivers/rknpu/spot_check.h"
+#include "os/cores.h"
+#include "os/system.h"
+#include "util/util.h"
 
 #include <math.h>
 #include <semaphore.h>
@@ -16,7 +16,7 @@ typedef struct lane {
     const rig_npu_run *run; // NULL ends the thread
     rknn_context context;
     uint64_t number;
-    rig_npu_audit audit;
+    rig_npu_spot_check spot_check;
     int code;
     bool has_thread;
     pthread_t thread;
@@ -34,21 +34,22 @@ static void await(sem_t *semaphore) {
 }
 
 // An element whose answer is about zero would not show a run that wrote only zeros.
-static void choose_audit(lane *self) {
+static void choose_spot_check(lane *self) {
     enum { MOST_TRIES = 4 };
     uint64_t place = self->number;
     for (int i = 0; i < MOST_TRIES; i++) {
         place = rig_mix(place, i + 1);
-        self->audit = (rig_npu_audit){.row = (int)(place % self->run->n_rows),
-                                      .column = (int)((place >> 32) % self->run->n_columns)};
-        rig_npu_predict(self->npu, self->run, &self->audit);
-        if (fabs(self->audit.expected) > self->audit.slack)
+        self->spot_check =
+            (rig_npu_spot_check){.row = (int)(place % self->run->n_rows),
+                                 .column = (int)((place >> 32) % self->run->n_columns)};
+        rig_npu_predict(self->npu, self->run, &self->spot_check);
+        if (fabs(self->spot_check.expected) > self->spot_check.slack)
             return;
     }
 }
 
 static void drive(lane *self) {
-    choose_audit(self);
+    choose_spot_check(self);
     self->code = self->npu->vendor.calls.matmul_run(self->context);
 }
 
@@ -131,7 +132,7 @@ rig_status rig_npu_run_all(rig_npu *npu, const rig_npu_run *runs, int n_runs, ri
         RIG_TRY(rig_rknn_check(lanes[i].code, "rknn_matmul_run", why));
     for (int i = 0; i < n_runs; i++) {
         RIG_TRY(rig_npu_sync(&npu->vendor, runs[i].operands[RKNN_C], RKNN_SYNC_FROM_DEVICE, why));
-        RIG_TRY(rig_npu_compare(npu, &runs[i], &lanes[i].audit, why));
+        RIG_TRY(rig_npu_compare(npu, &runs[i], &lanes[i].spot_check, why));
     }
     npu->vendor.services->count("npu_runs", n_runs);
     return RIG_OK;

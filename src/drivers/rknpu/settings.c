@@ -1,7 +1,7 @@
 #include "drivers/rknpu/settings.h"
 
-#include "base/settings.h"
-#include "base/variables.h"
+#include "os/settings.h"
+#include "os/variables.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef RIG_DRIVERS_RKNPU_SPLIT_H
 #define RIG_DRIVERS_RKNPU_SPLIT_H
 
-#include "base/util.h"
 #include "drivers/rknpu/pipelines.h"
+#include "util/util.h"
 
 enum { RIG_NPU_MOST_SEGMENTS = 16, RIG_NPU_TALLEST_TILE = 512, RIG_NPU_LENGTH_STEP = 32 };
 

@@ -1,8 +1,8 @@
 #include "drivers/rknpu/trials.h"
 
-#include "base/half.h"
-#include "base/util.h"
-#include "drivers/rknpu/audit.h"
+#include "drivers/rknpu/spot_check.h"
+#include "util/half.h"
+#include "util/util.h"
 
 enum { VIEW_OFFSET = 512 };
 
@@ -37,9 +37,9 @@ rig_status rig_npu_make_trial(rig_npu *npu, rig_npu_shape shape, int core, int l
 
 static rig_status check_every_element(const rig_npu *npu, const rig_npu_run *run, rig_why *why) {
     for (int i = 0; i < run->shape.m * run->shape.n; i++) {
-        rig_npu_audit audit = {.row = i / run->shape.n, .column = i % run->shape.n};
-        rig_npu_predict(npu, run, &audit);
-        RIG_TRY(rig_npu_compare(npu, run, &audit, why));
+        rig_npu_spot_check spot_check = {.row = i / run->shape.n, .column = i % run->shape.n};
+        rig_npu_predict(npu, run, &spot_check);
+        RIG_TRY(rig_npu_compare(npu, run, &spot_check, why));
     }
     return RIG_OK;
 }

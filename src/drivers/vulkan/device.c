@@ -1,7 +1,7 @@
 // Loads Vulkan, finds a device and what it can do, and opens it.
-#include "base/util.h"
-#include "base/variables.h"
 #include "drivers/vulkan/vulkan.h"
+#include "os/variables.h"
+#include "util/util.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

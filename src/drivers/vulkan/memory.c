@@ -1,7 +1,7 @@
 // Blocks are buffers inside a few large allocations, since a device may allow only 4096 of those.
-#include "base/host_memory.h"
-#include "base/util.h"
 #include "drivers/vulkan/vulkan.h"
+#include "os/host_memory.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

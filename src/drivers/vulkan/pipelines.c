@@ -1,8 +1,8 @@
 // Compiles kernels, and keeps the driver's pipeline cache on disk.
-#include "base/system.h"
-#include "base/util.h"
-#include "codegen/spirv.h"
 #include "drivers/vulkan/vulkan.h"
+#include "gpu/emit/spirv.h"
+#include "os/system.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

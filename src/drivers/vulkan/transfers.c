@@ -1,9 +1,9 @@
 // Copies to and from the device, and submission. Shared memory is used in place. Anything else goes
 // through one staging buffer, by command buffers that are replayed when the copies repeat, as they
 // do from one token to the next.
-#include "base/system.h"
-#include "base/util.h"
 #include "drivers/vulkan/vulkan.h"
+#include "os/system.h"
+#include "util/util.h"
 
 #include <string.h>
 

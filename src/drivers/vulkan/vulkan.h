@@ -1,11 +1,11 @@
-// The vulkan driver: memory, pipelines and command buffers under src/codegen.
+// The vulkan driver: memory, pipelines and command buffers under src/gpu.
 #ifndef RIG_DRIVERS_VULKAN_VULKAN_H
 #define RIG_DRIVERS_VULKAN_VULKAN_H
 
-#include "base/ranges.h"
-#include "codegen/cache_file.h"
-#include "codegen/gpu.h"
 #include "drivers/vulkan/functions.h"
+#include "gpu/runtime/cache_file.h"
+#include "gpu/runtime/gpu.h"
+#include "util/ranges.h"
 
 // One allocation, which blocks share.
 typedef struct rig_vk_chunk {

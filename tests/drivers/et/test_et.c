@@ -1,10 +1,10 @@
 // The driver, on et-sim. Every run there is also a test that the cache checker finds nothing.
 // With OUTRIGGER_ET_TRANSPORT set it is `et` instead, which the tests named any_card can use.
-#include "base/half.h"
-#include "base/util.h"
-#include "conformance/suite.h"
+#include "diagnostics/conformance/suite.h"
 #include "drivers/et/program.h"
 #include "support/hidden_cells.h"
+#include "util/half.h"
+#include "util/util.h"
 
 static rig_device *simulator(const char *shires) {
     if (rig_et_image_size == 0)

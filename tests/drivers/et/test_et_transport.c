@@ -1,13 +1,13 @@
 // A transport, driven directly with kernels made for the purpose. It is et-sim unless ET_TRANSPORT
 // names another library. With ET_RECORD set, the instructions' results are written to that file.
-#include "base/half.h"
-#include "base/paths.h"
-#include "base/reading.h"
-#include "base/util.h"
 #include "drivers/et/card.h"
 #include "kernels/misuse.h"
 #include "kernels/probes.h"
+#include "os/paths.h"
+#include "os/reading.h"
 #include "support/testing.h"
+#include "util/half.h"
+#include "util/util.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -1,13 +1,13 @@
 // What every GPU driver is held to.
 #include "drivers/gpu/checks.h"
 
-#include "base/util.h"
-#include "conformance/compare.h"
-#include "conformance/samples.h"
-#include "conformance/suite.h"
+#include "diagnostics/conformance/compare.h"
+#include "diagnostics/conformance/samples.h"
+#include "diagnostics/conformance/suite.h"
 #include "support/hidden_cells.h"
 #include "support/random_graph.h"
 #include "support/scarcity.h"
+#include "util/util.h"
 
 #include <math.h>
 
@@ -186,8 +186,8 @@ static void expect_accurate_product(rig_device *device, float w[N_ROWS][LENGTH],
                                              "y = matmul w x f16_sums=1\noutput y\n");
     uint16_t halves[N_ROWS * LENGTH];
     float y[N_TOKENS][N_ROWS];
-    rig_encode(RIG_TYPE_F16, w[0], halves, RIG_COUNT_OF(halves));
-    rig_decode(RIG_TYPE_F16, halves, w[0], RIG_COUNT_OF(halves));
+    rig_quantize(RIG_TYPE_F16, w[0], halves, RIG_COUNT_OF(halves));
+    rig_dequantize(RIG_TYPE_F16, halves, w[0], RIG_COUNT_OF(halves));
     expect_ok(rig_program_write(program, "w", halves, sizeof halves, &last_why));
     expect_ok(rig_program_write(program, "x", x, N_TOKENS * sizeof *x, &last_why));
     expect_ok(rig_program_run(program, &last_why));

@@ -2,8 +2,8 @@
 #ifndef RIG_TESTS_GPU_CHECKS_H
 #define RIG_TESTS_GPU_CHECKS_H
 
-#include "codegen/gpu.h"
-#include "conformance/agreement.h"
+#include "diagnostics/conformance/agreement.h"
+#include "gpu/runtime/gpu.h"
 #include "support/testing.h"
 
 static inline rig_device *tested_gpu(void) {

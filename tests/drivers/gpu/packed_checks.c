@@ -1,6 +1,6 @@
 // The schedules for packed layouts. All but the one in buffers need textures turned on.
-#include "base/util.h"
 #include "drivers/gpu/checks.h"
+#include "util/util.h"
 
 // No count of channels is a multiple of four, and there are two images.
 static const char network[] =

@@ -1,10 +1,10 @@
-#include "base/util.h"
-#include "conformance/samples.h"
-#include "conformance/suite.h"
+#include "diagnostics/conformance/samples.h"
+#include "diagnostics/conformance/suite.h"
 #include "drivers/rknpu/pipelines.h"
 #include "drivers/rknpu/rotation.h"
 #include "support/hidden_cells.h"
 #include "support/npu.h"
+#include "util/util.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 // Finding the chip, the kernel's driver and the library, and reading the settings.
-#include "base/paths.h"
-#include "base/util.h"
 #include "drivers/rknpu/npu.h"
+#include "os/paths.h"
 #include "support/npu.h"
+#include "util/util.h"
 
 #include <limits.h>
 #include <sys/stat.h>

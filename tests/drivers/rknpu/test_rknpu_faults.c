@@ -1,6 +1,6 @@
-#include "base/util.h"
 #include "drivers/rknpu/npu.h"
 #include "support/npu.h"
+#include "util/util.h"
 
 // A norm fused with two matmuls, weights that change, a convolution and attention.
 static const char every_kind_of_work[] = "x = input f32 [64,33]\n"

@@ -1,11 +1,11 @@
 // Which nodes the NPU gets, and how it runs them.
-#include "base/pages.h"
-#include "base/util.h"
 #include "drivers/drivers.h"
+#include "os/pages.h"
 #include "passes/passes.h"
 #include "runtime/bind.h"
 #include "runtime/memory.h"
 #include "support/npu.h"
+#include "util/util.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 // Contexts, descriptors, domains and the lock.
-#include "base/text.h"
 #include "drivers/rknpu/npu.h"
 #include "support/npu.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

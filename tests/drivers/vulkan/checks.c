@@ -1,6 +1,6 @@
 // Tests of the vulkan driver's own memory.
-#include "base/util.h"
 #include "support/testing.h"
+#include "util/util.h"
 
 TEST(vulkan_keeps_many_blocks_in_few_allocations) {
     rig_device *device = device_named("vulkan");

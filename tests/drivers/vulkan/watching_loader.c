@@ -1,9 +1,9 @@
 // Stands in front of the Vulkan loader; see watching.h. FAULT may also be null, for success and no
 // pipeline, FAULTY_WITH may be subgroups or dot, DROP_BARRIERS does what it says, and SPARE_MIB is
 // what other programs leave of each heap.
-#include "codegen/spirv_numbers.h"
 #include "drivers/gpu/watching.h"
 #include "drivers/vulkan/functions.h"
+#include "gpu/emit/spirv_numbers.h"
 
 #include <dlfcn.h>
 

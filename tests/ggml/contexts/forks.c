@@ -2,8 +2,8 @@
 // on with the parent's context and with a new one, and free them.
 //
 //     forks LIBGGML
-#include "base/system.h"
 #include "ggml/contexts/network.h"
+#include "os/system.h"
 
 #include <dirent.h>
 #include <sys/wait.h>

@@ -1,7 +1,7 @@
 #include "ggml/contexts/network.h"
 
-#include "base/counters.h"
-#include "ggml/host.h"
+#include "frontends/ggml/host.h"
+#include "util/counters.h"
 
 #include <dlfcn.h>
 #include <math.h>

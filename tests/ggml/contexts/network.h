@@ -3,7 +3,7 @@
 #ifndef RIG_TESTS_NETWORK_H
 #define RIG_TESTS_NETWORK_H
 
-#include "ggml/abi.h"
+#include "frontends/ggml/abi.h"
 
 #include <stdio.h>
 #include <unistd.h>

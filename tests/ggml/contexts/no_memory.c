@@ -3,9 +3,9 @@
 // again, with the right answer, on the same device, and without holding more in the end.
 //
 //     OUTRIGGER_DEVICE=D no_memory LIBGGML
-#include "explain/report.h"
+#include "diagnostics/explain/report.h"
+#include "frontends/ggml/plugin.h"
 #include "ggml/contexts/network.h"
-#include "ggml/plugin.h"
 #include "support/scarcity.h"
 
 #include <string.h>

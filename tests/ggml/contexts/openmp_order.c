@@ -1,7 +1,7 @@
 // ThreadSanitizer cannot see the order that OpenMP's library keeps among the host's threads, which
 // also run our kernels. So its two calls that give that order are caught here, and declared.
 #if defined(__SANITIZE_THREAD__)
-#include "ggml/symbols.h"
+#include "frontends/ggml/symbols.h"
 
 #include <dlfcn.h>
 #include <sanitizer/tsan_interface.h>

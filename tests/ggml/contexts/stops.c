@@ -2,8 +2,8 @@
 // say that it stopped, and give the right answer when it is run again.
 //
 //     OUTRIGGER_DEVICE=D stops LIBGGML
+#include "frontends/ggml/plugin.h"
 #include "ggml/contexts/network.h"
-#include "ggml/plugin.h"
 
 #include <stdatomic.h>
 

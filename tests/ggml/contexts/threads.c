@@ -4,8 +4,8 @@
 //
 // Each mask, in hexadecimal, is that of a pool of the host's. The graph is run with each in
 // turn, as llama.cpp has one pool for prompts and another for single tokens.
+#include "frontends/ggml/plugin.h"
 #include "ggml/contexts/network.h"
-#include "ggml/plugin.h"
 
 #include <dirent.h>
 #include <sched.h>

@@ -2,9 +2,9 @@
 // one device and its weights. It is meant for ThreadSanitizer.
 //
 //     OUTRIGGER_DEVICE=D two_contexts LIBGGML
-#include "explain/report.h"
+#include "diagnostics/explain/report.h"
+#include "frontends/ggml/plugin.h"
 #include "ggml/contexts/network.h"
-#include "ggml/plugin.h"
 
 enum { N_ROUNDS = 5 };
 

@@ -2,7 +2,7 @@
 // is, and a function that has no answer prints.
 #include "api.h"
 
-#include "ggml/abi.h"
+#include "frontends/ggml/abi.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

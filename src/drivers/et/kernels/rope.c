@@ -16,7 +16,7 @@ INLINE void load_positions(const et_command *command, uint64_t token, const uint
 }
 
 static void find_divided_angles(const et_command *command, uint64_t token, float *angles,
-                                float *divisors) {
+                                float *freq_factors) {
     uint64_t n_pairs = command->params.rope.n_pairs, width = ET_PADDED(n_pairs);
     const uint32_t *table = table_of(command);
     FOR_EACH_OFFSET(pair, n_pairs) {
@@ -26,8 +26,8 @@ static void find_divided_angles(const et_command *command, uint64_t token, float
         v_mul(A, A, B);
         v_store(A, angles + pair);
     }
-    load_floats(&command->src[2], command->src[2].address, n_pairs, divisors);
-    lines above = lines_at(angles), below = lines_at(divisors);
+    load_floats(&command->src[2], command->src[2].address, n_pairs, freq_factors);
+    lines above = lines_at(angles), below = lines_at(freq_factors);
     apply(RIG_FN_DIV, angles, n_pairs, &above, &below);
 }
 
@@ -62,8 +62,8 @@ static void find_angles(hart *self, uint64_t token, float *angles, float *spare)
 }
 
 static void rotate(const et_params *params, float *row, const float *sines, const float *cosines) {
-    uint64_t n_pairs = params->rope.n_pairs, step = params->rope.is_adjacent ? 2 : 1;
-    float *a = row + params->rope.first, *b = a + (params->rope.is_adjacent ? 1 : n_pairs);
+    uint64_t n_pairs = params->rope.n_pairs, step = params->rope.is_normal_mode ? 2 : 1;
+    float *a = row + params->rope.first, *b = a + (params->rope.is_normal_mode ? 1 : n_pairs);
     v_lane_numbers(OFFSETS);
     v_set_bits(T, step * sizeof(float));
     v_mul_int(OFFSETS, OFFSETS, T);

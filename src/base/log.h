@@ -1,7 +1,0 @@
-#ifndef RIG_BASE_LOG_H
-#define RIG_BASE_LOG_H
-
-// Writes "outrigger: " and one line to stderr.
-__attribute__((format(printf, 1, 2))) void rig_log(const char *format, ...);
-
-#endif

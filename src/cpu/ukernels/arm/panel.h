@@ -1,0 +1,23 @@
+// A group of sixteen rows of weights, unpacked into the order in which gemm.c reads them.
+#ifndef RIG_CPU_UKERNELS_ARM_PANEL_H
+#define RIG_CPU_UKERNELS_ARM_PANEL_H
+
+#if defined(RIG_WITH_I8MM)
+#include "cpu/ukernels/arm/tile_i8mm.h"
+#elif defined(RIG_WITH_DOT)
+#include "cpu/ukernels/arm/tile_dot.h"
+#else
+#include "cpu/ukernels/arm/tile_plain.h"
+#endif
+
+typedef struct panel {
+    // For each quad, its codes in order, with their scales after each block or half of one.
+    vb quads[PANEL_VECTORS][GROUP_BLOCKS * 2 * (QUAD + SCALE_VECTORS)];
+    // What multiplies each block's sum of activations, and then its first half's.
+    vf offsets[2][GROUP_BLOCKS][PANEL_VECTORS];
+    int n_offsets;
+    int zero_code; // the code that stands for zero
+    code_range range;
+} panel;
+
+#endif

@@ -1,0 +1,227 @@
+// Kernels that work along one row of floats.
+#include "cpu/ukernels/generic/vmath.h"
+
+enum { CHAINS = 4 }; // independent sums, to hide the latency of addition
+
+// Positive terms are summed in F32 for this many at a time, and then in F64.
+enum { FLOAT_RUN = 2048 };
+
+// In F64 throughout, since terms may cancel.
+double BASE(sum)(const float *x, int64_t count) {
+    vd sums[CHAINS][2] = {{{0}}};
+    int64_t i = 0;
+    for (; i + (int64_t)CHAINS * LANES <= count; i += (int64_t)CHAINS * LANES) {
+        UNROLLED for (int64_t chain = 0; chain < CHAINS; chain++) {
+            vf value = vf_load(x + i + chain * LANES);
+            UNROLLED for (int half = 0; half < 2; half++) sums[chain][half] +=
+                vd_from_half(value, half);
+        }
+    }
+    for (; i + LANES <= count; i += LANES) {
+        UNROLLED for (int half = 0; half < 2; half++) sums[0][half] +=
+            vd_from_half(vf_load(x + i), half);
+    }
+    vd lanes = ((sums[0][0] + sums[0][1]) + (sums[1][0] + sums[1][1])) +
+               ((sums[2][0] + sums[2][1]) + (sums[3][0] + sums[3][1]));
+    double sum = 0;
+    UNROLLED for (int lane = 0; lane < LANES / 2; lane++) sum += lanes[lane];
+    for (; i < count; i++)
+        sum += x[i];
+    return sum;
+}
+
+// A mean in two parts, so that subtracting it from a nearly constant row leaves no residue.
+typedef struct centre {
+    float high, low;
+} centre;
+
+INLINE vf centred(vf x, centre mean) {
+    return (x - mean.high) - mean.low;
+}
+
+INLINE float squares_of_run(const float *x, int64_t count, centre mean) {
+    vf sums[CHAINS] = {{0}};
+    int64_t i = 0;
+    for (; i + (int64_t)CHAINS * LANES <= count; i += (int64_t)CHAINS * LANES) {
+        UNROLLED for (int64_t chain = 0; chain < CHAINS; chain++) {
+            vf value = centred(vf_load(x + i + chain * LANES), mean);
+            sums[chain] += value * value;
+        }
+    }
+    for (; i + LANES <= count; i += LANES) {
+        vf value = centred(vf_load(x + i), mean);
+        sums[0] += value * value;
+    }
+    float sum = vf_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; i < count; i++) {
+        float value = centred(vf_all(x[i]), mean)[0];
+        sum += value * value;
+    }
+    return sum;
+}
+
+static double norm_divisor(rig_norm_params params, double squares, int64_t count) {
+    return params.kind == RIG_NORM_L2 ? fmax(sqrt(squares), params.eps)
+                                      : sqrt(squares / (double)count + params.eps);
+}
+
+static void normalise_in_f64(rig_norm_params params, const float *x, double mean, float *out,
+                             int64_t count) {
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        squares += (x[i] - mean) * (x[i] - mean);
+    double scale = 1 / norm_divisor(params, squares, count);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (float)((x[i] - mean) * scale);
+}
+
+INLINE void normalise_about(rig_norm_params params, const float *x, double mean, float *out,
+                            int64_t count) {
+    centre parts = {(float)mean, (float)(mean - (float)mean)};
+    double squares = 0;
+    for (int64_t done = 0; done < count; done += FLOAT_RUN)
+        squares += squares_of_run(x + done, rig_min(FLOAT_RUN, count - done), parts);
+    double divisor = norm_divisor(params, squares, count);
+    if (!(squares < 1e38 && divisor > 1e-13)) { // squares overflowed, or their underflow matters
+        normalise_in_f64(params, x, mean, out, count);
+        return;
+    }
+    float scale = 1 / (float)divisor;
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        vf_store(out + i, centred(vf_load(x + i), parts) * scale);
+    for (; i < count; i++)
+        out[i] = centred(vf_all(x[i]), parts)[0] * scale;
+}
+
+void BASE(normalise)(rig_norm_params params, const float *x, float *out, int64_t count) {
+    if (params.kind == RIG_NORM_LAYER)
+        normalise_about(params, x, BASE(sum)(x, count) / (double)count, out, count);
+    else
+        normalise_about(params, x, 0, out, count);
+}
+
+float BASE(bias)(const float *x, float scale, const float *mask, float slope, float *out,
+                 int64_t count) {
+    vf most = vf_all(-INFINITY);
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vf value = vf_load(x + i) * scale;
+        if (mask)
+            value += vf_load(mask + i) * slope;
+        vf_store(out + i, value);
+        most = vf_max(value, most);
+    }
+    float largest = vf_largest(most);
+    for (; i < count; i++) {
+        out[i] = x[i] * scale + (mask ? mask[i] * slope : 0);
+        largest = out[i] > largest ? out[i] : largest;
+    }
+    return largest;
+}
+
+INLINE float exponentiate_run(float *x, float largest, float cutoff, int64_t count) {
+    vf sum = {0};
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vf value = vf_exp_down_to(vf_load(x + i) - largest, cutoff);
+        vf_store(x + i, value);
+        sum += value;
+    }
+    if (i < count) {
+        vf value = vf_exp_down_to(vf_load_some(x + i, count - i, -INFINITY) - largest, cutoff);
+        vf_store_some(x + i, value, count - i);
+        sum += value;
+    }
+    return vf_sum(sum);
+}
+
+float BASE(exponentiate)(float *x, float largest, float cutoff, int64_t count) {
+    if (count <= FLOAT_RUN)
+        return exponentiate_run(x, largest, cutoff, count);
+    double sum = 0;
+    for (int64_t done = 0; done < count; done += FLOAT_RUN)
+        sum += exponentiate_run(x + done, largest, cutoff, rig_min(FLOAT_RUN, count - done));
+    return (float)sum;
+}
+
+void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        vf right_angles = 4.F * vf_load_some(turns + i, count - i, 0);
+        vf shifted = right_angles + ROUNDER, sine, cosine;
+        sin_cos_reduced((right_angles - (shifted - ROUNDER)) * (float)(RIG_PI / 2), (vu)shifted,
+                        &sine, &cosine);
+        vf_store_some(sines + i, sine * gain, count - i);
+        vf_store_some(cosines + i, cosine * gain, count - i);
+    }
+}
+
+void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
+                  float *out, int64_t n_pairs) {
+    static const float alternating[] = {-1, 1, -1, 1, -1, 1, -1, 1};
+    int64_t pair = 0;
+    for (; is_normal_mode && pair + LANES / 2 <= n_pairs; pair += LANES / 2) {
+        vf both = vf_load(x + 2 * pair),
+           sine = vf_load_doubled(sines + pair) * vf_load(alternating);
+        vf_store(out + 2 * pair,
+                 both * vf_load_doubled(cosines + pair) + vf_swap_pairs(both) * sine);
+    }
+    for (; !is_normal_mode && pair + LANES <= n_pairs; pair += LANES) {
+        vf a = vf_load(x + pair), b = vf_load(x + n_pairs + pair);
+        vf sine = vf_load(sines + pair), cosine = vf_load(cosines + pair);
+        vf_store(out + pair, a * cosine - b * sine);
+        vf_store(out + n_pairs + pair, a * sine + b * cosine);
+    }
+    for (; pair < n_pairs; pair++) {
+        int64_t first = is_normal_mode ? 2 * pair : pair,
+                second = first + (is_normal_mode ? 1 : n_pairs);
+        float a = x[first], b = x[second];
+        out[first] = a * cosines[pair] - b * sines[pair];
+        out[second] = a * sines[pair] + b * cosines[pair];
+    }
+}
+
+void BASE(transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
+                     int64_t out_pitch) {
+    int64_t whole_rows = n_rows - n_rows % LANES, whole_width = width - width % LANES;
+    for (int64_t r = 0; r < whole_rows; r += LANES) {
+        for (int64_t c = 0; c < whole_width; c += LANES) {
+            vf square[LANES];
+            UNROLLED for (int i = 0; i < LANES; i++) square[i] = vf_load(x + (r + i) * pitch + c);
+            vf_transpose(square);
+            UNROLLED for (int i = 0; i < LANES; i++)
+                vf_store(out + (c + i) * out_pitch + r, square[i]);
+        }
+    }
+    for (int64_t r = 0; r < n_rows; r++)
+        for (int64_t c = r < whole_rows ? whole_width : 0; c < width; c++)
+            out[c * out_pitch + r] = x[r * pitch + c];
+}
+
+void BASE(take_every)(const float *x, int64_t step, float *out, int64_t count) {
+    int64_t i = 0;
+    for (; step == 1 && i + LANES <= count; i += LANES)
+        vf_store(out + i, vf_load(x + i));
+    for (; step == 2 && i + LANES < count;
+         i += LANES) // reads one float past the last that it takes
+        vf_store(out + i, vf_evens(vf_load(x + 2 * i), vf_load(x + 2 * i + LANES)));
+    for (; i + LANES <= count; i += LANES) {
+        vf taken = {0};
+        UNROLLED for (int lane = 0; lane < LANES; lane++) taken[lane] = x[(i + lane) * step];
+        vf_store(out + i, taken);
+    }
+    for (; i < count; i++)
+        out[i] = x[i * step];
+}
+
+void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
+                      int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        vf picked = {0};
+        UNROLLED for (int lane = 0; lane < LANES; lane++) picked[lane] = x[at[i + lane]];
+        vf_store(out + i, vf_load(out + i) + vf_load(weights + i) * picked);
+    }
+    for (; i < count; i++)
+        out[i] += weights[i] * x[at[i]];
+}

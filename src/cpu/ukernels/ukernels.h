@@ -1,0 +1,67 @@
+// The microkernels of the instruction set being compiled, which RIG_ISA names. isa.h documents
+// them.
+#ifndef RIG_CPU_UKERNELS_UKERNELS_H
+#define RIG_CPU_UKERNELS_UKERNELS_H
+
+#include "cpu/isa.h"
+
+#define RIG_PASTE(name, isa) rig_##name##_##isa
+#define RIG_EXPAND(name, isa) RIG_PASTE(name, isa)
+#define ISA(name) RIG_EXPAND(name, RIG_ISA)
+// An instruction set that only adds integer products shares its float kernels with its base.
+#define BASE(name) RIG_EXPAND(name, RIG_BASE_ISA)
+
+// For templates: called with constant arguments, these fold into straight-line code.
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// How far ahead of a stream of weights to ask for memory.
+enum { PREFETCH_DISTANCE = 2048 };
+
+extern const rig_roofline_loops ISA(roofline);
+
+// Asks for an F32 or F16 row to be brought near.
+INLINE void prefetch_row(rig_type type, const char *row, int64_t length) {
+    for (int64_t offset = 0; offset < length * (type == RIG_TYPE_F32 ? 4 : 2); offset += 64)
+        __builtin_prefetch(row + offset);
+}
+
+void BASE(dequantize)(rig_type type, const void *source, float *out, int64_t count);
+void BASE(quantize)(rig_type type, const float *values, void *out, int64_t count);
+void BASE(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
+                 int64_t width);
+
+double BASE(sum)(const float *x, int64_t count);
+void BASE(normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
+float BASE(bias)(const float *x, float scale, const float *mask, float slope, float *out,
+                 int64_t count);
+float BASE(exponentiate)(float *x, float largest, float cutoff, int64_t count);
+void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
+void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
+                  float *out, int64_t n_pairs);
+
+void BASE(transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
+                     int64_t out_pitch);
+void BASE(take_every)(const float *x, int64_t step, float *out, int64_t count);
+void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
+                      int64_t count);
+
+void ISA(quantise)(const float *x, int length, void *group);
+bool BASE(lacks_tuned_reader)(rig_type type);
+extern const rig_matmul_kernel ISA(integer_kernels)[], BASE(float_kernels)[];
+enum { F32_GEMV_ROWS = 6 };
+void BASE(gemv_f32)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
+                    int64_t length, float *out);
+#if defined(RIG_WITH_AVX2)
+extern const rig_i16_kernels ISA(i16);
+#endif
+
+void BASE(gemm_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,
+                      const float *panel, int length, const float *rescale, float *out);
+void BASE(softmax_panel)(float *scores, const float *mask, int n_keys, rig_running_softmax *state);
+void BASE(score_keys)(rig_cache_rows rows, int n_keys, const float *queries, int n_queries,
+                      int64_t length, float *scores, int64_t pitch);
+void BASE(add_values)(rig_cache_rows rows, int n_keys, const float *scores, int64_t pitch,
+                      int n_queries, int64_t length, float *out);
+
+#endif

@@ -1,0 +1,59 @@
+#include "cpu/ukernels/x86/i8.h"
+
+// Integer order is float order for magnitudes, and lets a NaN through to the scale.
+INLINE vf larger(vf a, vf b) {
+    return (vf)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vf largest_of_each_block(const float *x, int n_blocks) {
+    vf each[GROUP_BLOCKS] = {{0}};
+    UNROLLED for (int64_t block = 0; block < GROUP_BLOCKS; block++) {
+        UNROLLED for (int64_t i = 0; i < BLOCK; i += LANES) if (block < n_blocks) each[block] =
+            larger(each[block], vf_abs(vf_load(x + block * BLOCK + i)));
+    }
+    vf_transpose(each);
+    return larger(larger(larger(each[0], each[1]), larger(each[2], each[3])),
+                  larger(larger(each[4], each[5]), larger(each[6], each[7])));
+}
+
+// Scaled values are at most 127, unless they are NaN; the scale is then NaN too.
+INLINE __m256i round_block(const float *x, float per_step) {
+    __m256i rounded[4];
+    UNROLLED for (int64_t i = 0; i < 4; i++) rounded[i] =
+        _mm256_cvtps_epi32(vf_load(x + i * LANES) * per_step);
+    return _mm256_permutevar8x32_epi32(
+        _mm256_packs_epi16(_mm256_packs_epi32(rounded[0], rounded[1]),
+                           _mm256_packs_epi32(rounded[2], rounded[3])),
+        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE void round_blocks(const float *x, int n_blocks, i8_group *group) {
+    vf largest = largest_of_each_block(x, n_blocks), steps[STEPS] = {{0}};
+    vf per_step = (vf)((vi)(127.F / largest) & (largest > 1e-35F));
+    UNROLLED for (int64_t block = 0; block < GROUP_BLOCKS; block++) if (block < n_blocks)
+        steps[block] = (vf)round_block(x + block * BLOCK, per_step[block]);
+    UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) group->blocks[block] =
+        (vi)steps[block];
+    vf_transpose(steps);
+
+    __m256i halves[2] = {{0}};
+    UNROLLED for (int step = 0; step < STEPS; step++) {
+        group->steps[step] = (vi)steps[step];
+        __m256i *half = &halves[step / (STEPS / 2)];
+        *half = add_i8_products(*half, _mm256_set1_epi8(1), (__m256i)steps[step]);
+    }
+    i8_sums first = (i8_sums)halves[0], second = (i8_sums)halves[1];
+    group->scale = largest * (1.F / 127);
+    group->sum = group->scale * vf_from_ints(widen((__m256i)(first + second)));
+    group->first_sum = group->scale * vf_from_ints(widen(halves[0]));
+    group->start = (vi) - ((first + second) * BLOCK_ZERO);
+    group->halves_start[0] = (vi) - (first * HALF_ZERO);
+    group->halves_start[1] = (vi) - (second * HALF_ZERO);
+}
+
+void ISA(quantise)(const float *x, int length, void *group) {
+    if (length == RIG_GROUP)
+        round_blocks(x, GROUP_BLOCKS, group);
+    else
+        round_blocks(x, length / BLOCK, group);
+}

@@ -1,0 +1,103 @@
+#include "diagnostics/conformance/cases.h"
+#include "ir/expr.h"
+#include "util/util.h"
+
+static const char *const float_types[] = {"f32", "f16", "bf16"};
+
+static void functions(rig_suite *suite) {
+    rig_begin_family(suite, "functions", RIG_AS_F32);
+    for (rig_fn fn = 0; fn < RIG_FN_COUNT; fn++) {
+        bool needs_positive = fn == RIG_FN_SQRT || fn == RIG_FN_LOG;
+        const char *second = rig_fn_is_binary(fn) ? "positive_b" : "";
+        for (int is_wide = 0; is_wide < 2; is_wide++) {
+            const char *name = needs_positive ? "positive" : is_wide ? "wide" : "a";
+            rig_case(suite,
+                     "%s = input f32 %s\n"
+                     "positive_b = input f32 %s\n"
+                     "y = %s %s %s\n"
+                     "output y\n",
+                     name, is_wide ? "[1024,3]" : "[37,3,2]", is_wide ? "[1024]" : "[37,3,2]",
+                     rig_fn_names[fn], name, second);
+        }
+    }
+}
+
+// Each alone and in F32, so that even the smallest device is tested on what it accepts.
+static void arithmetic(rig_suite *suite) {
+    static const char *const shapes[] = {"[2100,3,2]", "[2100]", "[1,3]", "[1]"};
+    rig_begin_family(suite, "arithmetic", RIG_AS_F32);
+    for (rig_fn fn = RIG_FN_ADD; fn <= RIG_FN_DIV; fn++) {
+        for (size_t i = 0; i < RIG_COUNT_OF(shapes); i++)
+            rig_case(
+                suite,
+                "a = input f32 [2100,3,2]\npositive = const f32 %s\ny = %s a positive\noutput y\n",
+                shapes[i], rig_fn_names[fn]);
+        rig_case(suite,
+                 "s = state f32 [5,9]\nt = permute s [1,0]\npositive = input f32 [9,5]\ny = %s t "
+                 "positive into t\n",
+                 rig_fn_names[fn]);
+    }
+}
+
+static void repeats(rig_suite *suite) {
+    static const char *const shapes[] = {"[1]",     "[12]",       "[4]",     "[1,6]",    "[12,3]",
+                                         "[1,1,4]", "[12,1,4,1]", "[3,2,2]", "[1,1,1,2]"};
+    rig_begin_family(suite, "repeating arguments", RIG_AS_F32);
+    for (size_t i = 0; i < RIG_COUNT_OF(shapes); i++)
+        rig_case(suite,
+                 "a = input f32 [12,6,4,2]\n"
+                 "b = const %s %s\n"
+                 "y = mul a b\n"
+                 "z = map shape=[12,6,4,2] then b\n"
+                 "output y\noutput z\n",
+                 float_types[i % 3], shapes[i]);
+    rig_case(suite, "y = map shape=[5,2] then 0.25\noutput y\n");
+    rig_case(suite, "a = input f32 [8,0]\ny = neg a\noutput y\n");
+}
+
+static void layouts(rig_suite *suite) {
+    rig_begin_family(suite, "strided expressions", RIG_AS_F16);
+    for (int i = 0; i < 2; i++)
+        rig_case(suite,
+                 "a = input %s [9,20,3]\n"
+                 "b = input f32 [64,9,3]\n"
+                 "t = permute a [1,0,2]\n"
+                 "v = view b f32 [20,9,3] strides=[4,256,2304] offset=12\n"
+                 "y = add t v as %s\n"
+                 "output y\n",
+                 float_types[i], float_types[i]);
+    rig_case(suite, "s = state f32 [700,40]\nb = input f32 [700]\ny = add s b into s\n");
+    rig_case(suite, "a = input f32 [9001,5]\n"
+                    "b = input f32 [9001,5]\n"
+                    "y = silu a, mul %%0 b, mul %%1 0.5, tanh %%2, add %%3 a, max %%4 %%0\n"
+                    "output y\n");
+}
+
+static void compounds(rig_suite *suite) {
+    static const char *const gates[] = {"fn=silu", "fn=gelu_erf", "kind=limited limit=7",
+                                        "kind=shifted alpha=1.702 limit=7"};
+    rig_begin_family(suite, "gates and batch norm", RIG_AS_F32);
+    for (size_t i = 0; i < RIG_COUNT_OF(gates); i++)
+        rig_case(suite,
+                 "wide = input f32 [70,5]\n"
+                 "gate = view wide f32 [35,5] strides=[4,280]\n"
+                 "up = view wide f32 [35,5] strides=[4,280] offset=140\n"
+                 "y = glu gate up %s\n"
+                 "output y\n",
+                 gates[i]);
+    rig_case(suite, "x = input f32 [9,4,3,2]\n"
+                    "mean = const f32 [1,1,3]\n"
+                    "positive = const f32 [1,1,3]\n"
+                    "gain = const f32 [1,1,3]\n"
+                    "bias = const f16 [1,1,3]\n"
+                    "y = batch_norm x mean positive gain bias eps=0.001\n"
+                    "output y\n");
+}
+
+void rig_elementwise_cases(rig_suite *suite) {
+    functions(suite);
+    arithmetic(suite);
+    repeats(suite);
+    layouts(suite);
+    compounds(suite);
+}

@@ -1,0 +1,23 @@
+// Groups the nodes that are not where the user wants them by what keeps them away, and works out
+// what would change that.
+#ifndef RIG_DIAGNOSTICS_EXPLAIN_CAUSES_H
+#define RIG_DIAGNOSTICS_EXPLAIN_CAUSES_H
+
+#include "diagnostics/explain/observation.h"
+
+typedef struct rig_cause {
+    const char *what, *advice; // sentences
+    const char *changes;       // for --what-if, to see the advice followed; may be NULL
+    int n_nodes;
+    double seconds;
+} rig_cause;
+
+typedef struct rig_causes {
+    rig_cause *items; // costliest first
+    int count;
+} rig_causes;
+
+// `backend` is the one that the user cares about. If memory runs out, the arena says so.
+rig_causes rig_find_causes(const rig_graph_view *graph, int backend, rig_arena *arena);
+
+#endif

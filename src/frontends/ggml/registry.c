@@ -1,0 +1,113 @@
+// The plugin's entry point.
+#include "diagnostics/explain/report.h"
+#include "frontends/ggml/fit.h"
+#include "frontends/ggml/host_affinity.h"
+#include "frontends/ggml/host_work.h"
+#include "frontends/ggml/plugin.h"
+#include "frontends/ggml/symbols.h"
+#include "os/variables.h"
+#include "passes/passes.h"
+#include "util/log.h"
+
+#include <string.h>
+
+static rig_settings settings;
+static rig_ggml_device devices[RIG_MAX_DEVICES];
+static int n_devices;
+static ggml_registry registry, empty_registry;
+
+static const char *get_name(ggml_registry *self) {
+    (void)self;
+    return RIG_REGISTRY_NAME;
+}
+
+static size_t get_device_count(ggml_registry *self) {
+    return self == &registry ? n_devices : 0;
+}
+
+static ggml_device *get_device(ggml_registry *self, size_t index) {
+    return index < get_device_count(self) ? &devices[index].ggml : NULL;
+}
+
+// With none, llama.cpp's --split-mode row splits by layer. Without the function, it will not load.
+static ggml_buffer_type *no_split_buffer_type(int main_device, const float *shares) {
+    (void)main_device, (void)shares;
+    return NULL;
+}
+
+static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
+    (void)self;
+    if (strcmp(name, "ggml_backend_set_n_threads") == 0)
+        return (ggml_slot)rig_backend_set_threads;
+    if (strcmp(name, "ggml_backend_set_abort_callback") == 0)
+        return (ggml_slot)rig_backend_set_abort_callback;
+    if (strcmp(name, "ggml_backend_split_buffer_type") == 0)
+        return (ggml_slot)no_split_buffer_type;
+    if (strcmp(name, RIG_PROFILE_EXTENSION) == 0)
+        return (ggml_slot)rig_backend_profile;
+    return NULL;
+}
+
+static rig_status start(rig_why *why) {
+    rig_device *opened[RIG_MAX_DEVICES];
+    rig_warn_of_misspellings(NULL);
+    RIG_TRY(rig_settings_read(&settings, why));
+    RIG_TRY(rig_check_options(&settings.options, why));
+    RIG_TRY(rig_devices_open(settings.devices, opened, &n_devices, why));
+    for (int i = 0; i < n_devices; i++)
+        rig_report_list_device(opened[i]->name);
+    rig_status status = rig_report_start(settings.report, why);
+    while (status != RIG_OK && n_devices > 0)
+        rig_device_close(opened[--n_devices]);
+    RIG_TRY(status);
+    for (int i = 0; i < n_devices; i++) {
+        devices[i].device = opened[i];
+        devices[i].settings = &settings;
+        rig_ggml_device_init(&devices[i], &registry, i);
+    }
+    registry = empty_registry = (ggml_registry){.api_version = rig_host.layout.api,
+                                                .get_name = get_name,
+                                                .get_device_count = get_device_count,
+                                                .get_device = get_device,
+                                                .get_proc_address = get_proc_address};
+    rig_wrap_fit(devices, n_devices);
+    rig_watch_host_pools();
+    if (settings.report)
+        rig_watch_host_work();
+    return RIG_OK;
+}
+
+// Our host is the first ggml that loads us and has a known layout. Any other is told why not, once.
+static bool is_host(const void *ggml) {
+    static bool has_host;
+    static rig_ggml_set declined;
+    rig_why why = {"another copy of ggml in this process has the plugin already"};
+    if (has_host ? ggml == rig_host.ggml : (has_host = rig_host_measure(ggml, &why) == RIG_OK))
+        return true;
+    if (rig_ggml_set_add(&declined, ggml ? ggml : &declined))
+        rig_log("%s, so %s goes on without Outrigger", why.text,
+                has_host ? "this one" : "the program");
+    return false;
+}
+
+// Hosts load a plugin again and again, and only a lack of memory may have passed by then.
+static bool has_started(const void *ggml) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static rig_status status = RIG_NO_MEMORY;
+    rig_why why;
+    pthread_mutex_lock(&lock);
+    bool is_served = is_host(ggml);
+    if (is_served && status == RIG_NO_MEMORY && (status = start(&why)) != RIG_OK)
+        rig_log("%s, so the program goes on without Outrigger", why.text);
+    bool is_ready = is_served && status == RIG_OK;
+    pthread_mutex_unlock(&lock);
+    return is_ready;
+}
+
+RIG_EXPORTED ggml_registry *ggml_backend_init(void) {
+    if (!has_started(rig_ggml_of(RIG_CALLER)))
+        return NULL;
+    // Older hosts list a registry's devices again each time that it is loaded.
+    bool is_registered = rig_host.backend_reg_by_name(RIG_REGISTRY_NAME) == &registry;
+    return is_registered ? &empty_registry : &registry;
+}

@@ -1,0 +1,160 @@
+#include "gpu/runtime/gpu.h"
+
+#include "gpu/lower.h"
+#include "gpu/packing.h"
+#include "gpu/runtime/blocklist.h"
+#include "gpu/runtime/cache_file.h"
+#include "gpu/runtime/kernels.h"
+#include "gpu/runtime/probes.h"
+#include "os/settings.h"
+#include "os/writing.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+
+static void describe_device(const rig_gpu *gpu, const char *model, rig_device_info *info) {
+    const rig_gpu_limits *limits = &gpu->limits;
+    uint32_t features = limits->features;
+    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s", model,
+             features & RIG_GPU_SUBGROUPS ? ", subgroups" : "",
+             features & RIG_GPU_HALF_ARITHMETIC ? ", fp16" : "",
+             features & RIG_GPU_INTEGER_DOT ? ", integer dot" : "",
+             features & RIG_GPU_TEXTURES ? ", textures" : "", limits->clamp ? ", clamped to " : "",
+             limits->clamp ? limits->clamp : "");
+}
+
+static void offer_textures(const rig_gpu_limits *limits, rig_device_info *info) {
+    info->scopes =
+        1U << RIG_SCOPE_TEXTURE_WEIGHT | 1U << RIG_SCOPE_TEXTURE_NHWC | 1U << RIG_SCOPE_TEXTURE;
+    info->largest_texture =
+        (rig_texture_size){limits->texture_side, limits->texture_side, limits->texture_layers};
+}
+
+rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info, rig_why *why) {
+    rig_settings settings;
+    gpu->dump = rig_settings_read(&settings, NULL) == RIG_OK ? settings.options.dump : NULL;
+    RIG_TRY(rig_probe_device(gpu, why));
+    gpu->plain_limits = gpu->limits;
+    gpu->plain_limits.class = RIG_GPU_SMALLEST;
+    gpu->plain_limits.features = 0;
+    gpu->plain_limits.is_last_resort = true;
+
+    static const uint32_t zeros[RIG_STATUS_SLOTS * RIG_STATUS_SPACING / 4];
+    RIG_TRY(rig_gpu_new_block(gpu, sizeof zeros, RIG_FOR_READING, &gpu->status, why));
+    RIG_TRY(gpu->api->upload(gpu, (rig_address){gpu->status, 0}, zeros, sizeof zeros, why));
+
+    describe_device(gpu, model, info);
+    info->own_memory = info->lost_in_fork = info->binds_scalars = true;
+    info->max_block_size = gpu->limits.allocation_size & ~(size_t)0xffff;
+
+    // Joined matmuls get results that do not overlap, so they need no barriers between them.
+    info->joins_matmuls = true;
+    if (gpu->limits.features & RIG_GPU_TEXTURES)
+        offer_textures(&gpu->limits, info);
+    return RIG_OK;
+}
+
+void rig_gpu_stop(rig_gpu *gpu) {
+    rig_free_kernels(gpu);
+    rig_gpu_free(gpu, gpu->scratch);
+    rig_gpu_free(gpu, gpu->status);
+}
+
+rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,
+                             rig_gpu_block **out_block, rig_why *why) {
+    *out_block = NULL;
+    size_t whole_quads = (size + 15) & ~(size_t)15;
+    if (size > gpu->limits.allocation_size)
+        return rig_fail(why, RIG_NO_MEMORY,
+                        "cannot allocate %zu MiB on %s, which gives %zu at once", size >> 20,
+                        gpu->name, gpu->limits.allocation_size >> 20);
+    RIG_TRY(gpu->api->alloc(gpu, whole_quads, use, out_block, why));
+    **out_block = (rig_gpu_block){whole_quads, ++gpu->n_blocks};
+    return RIG_OK;
+}
+
+rig_status rig_gpu_alloc(void *device, size_t size, void **out_block, rig_why *why) {
+    rig_gpu_block *block;
+    rig_status status = rig_gpu_new_block(device, size, RIG_FOR_DATA, &block, why);
+    *out_block = block;
+    return status;
+}
+
+rig_status rig_gpu_new_texture(rig_gpu *gpu, const rig_texture_size *size,
+                               rig_gpu_block **out_block, rig_why *why) {
+    const rig_gpu_limits *limits = &gpu->limits;
+    *out_block = NULL;
+    RIG_TRY(rig_check_limit(limits, "texels along a side", rig_max(size->width, size->height),
+                            limits->texture_side, why));
+    RIG_TRY(rig_check_limit(limits, "layers", size->layers, limits->texture_layers, why));
+    size_t n_bytes = (size_t)16 * size->width * size->height * size->layers;
+    RIG_TRY(rig_check_limit(limits, "bytes in a texture", n_bytes, limits->allocation_size, why));
+    RIG_TRY(gpu->api->alloc_texture(gpu, size, out_block, why));
+    **out_block = (rig_gpu_block){n_bytes, ++gpu->n_blocks};
+    return RIG_OK;
+}
+
+// After a refusal accept() declines textures, so the graph is compiled again with buffers.
+rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, void **out_block,
+                                 rig_why *why) {
+    rig_gpu *gpu = device;
+    rig_gpu_block *block;
+    rig_why fault, warning;
+    rig_status status = rig_gpu_new_texture(gpu, size, &block, &fault);
+    *out_block = block;
+    if (status == RIG_UNSUPPORTED && !atomic_exchange(&gpu->refuses_textures, true)) {
+        rig_say(&warning, "%.250s, so images stay in buffers", fault.text);
+        gpu->services->warn(warning.text);
+    }
+    return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", fault.text);
+}
+
+rig_status rig_gpu_dispatch(rig_gpu *gpu, const rig_dispatch *dispatch, rig_why *why) {
+    void *recording;
+    RIG_TRY(gpu->api->record(gpu, dispatch, 1, &recording, why));
+    rig_status status = gpu->api->replay(gpu, recording, why);
+    gpu->api->free_recording(gpu, recording);
+    return status;
+}
+
+void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *extension,
+                  const void *code, size_t size) {
+    if (!gpu->dump)
+        return;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s-%016" PRIx64 ".%s", gpu->dump, kernel->name,
+             rig_hash_bytes(code, size), extension);
+    rig_write_file(path, code, size, NULL);
+}
+
+void rig_gpu_free(void *device, void *block) {
+    rig_gpu *gpu = device;
+    if (block)
+        gpu->api->free(gpu, block);
+}
+
+static size_t size_when_packed(const rig_gpu *gpu, const rig_tensor *weight) {
+    rig_packing packing = rig_packing_of(weight, gpu->limits.binding_size);
+    size_t size = 0;
+    for (int part = 0; part < packing.n_parts; part++) {
+        rig_tensor rows = rig_packed_part(weight, &packing, part);
+        size += rig_packed_size(&rows);
+    }
+    return size;
+}
+
+// Whoever names a GPU wants it used, so the offer has no price.
+bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
+    const rig_gpu *gpu = device;
+    const rig_blocked_kernel *blocked = rig_why_blocked(gpu, node);
+    if (blocked && blocked->is_declined)
+        return rig_decline(why, "%s", blocked->second.text);
+    if (gpu->refuses_textures && rig_uses_a_texture(node))
+        return rig_decline(why, "the device has refused to make a texture");
+    rig_lowering lowering = {.limits = rig_limits_for(gpu, node), .node = node, .why = why};
+    if (rig_lower(&lowering) != RIG_OK)
+        return false;
+    offer->layout = lowering.wants_packing;
+    offer->packed_own_size = lowering.wants_packing ? size_when_packed(gpu, node->src[0]) : 0;
+    return true;
+}

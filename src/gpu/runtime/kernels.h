@@ -1,0 +1,29 @@
+// A device's kernels, by recipe. They last until it is closed.
+#ifndef RIG_GPU_RUNTIME_KERNELS_H
+#define RIG_GPU_RUNTIME_KERNELS_H
+
+#include "gpu/recipe.h"
+#include "gpu/runtime/gpu.h"
+
+typedef struct rig_gpu_kernel {
+    struct rig_gpu_kernel *next;
+    rig_recipe recipe;
+    void *pipeline; // NULL until it is compiled
+    bool is_trusted;
+    rig_why *fault; // NULL unless it is known to be bad
+} rig_gpu_kernel;
+
+// Finds or adds one. NULL if memory ran out.
+rig_gpu_kernel *rig_kernel_for(rig_gpu *gpu, const rig_recipe *recipe);
+
+// Does nothing if it has been done. RIG_UNSUPPORTED if the kernel is bad.
+rig_status rig_compile_kernel(rig_gpu *gpu, rig_gpu_kernel *kernel, rig_why *why);
+// Holds a written kernel to the limits, and compiles it.
+rig_status rig_compile_checked(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why);
+
+// If `status` is RIG_UNSUPPORTED, keeps `why` as the kernel's fault. Returns `status`.
+rig_status rig_remember_fault(rig_gpu_kernel *kernel, rig_status status, const rig_why *why);
+
+void rig_free_kernels(rig_gpu *gpu);
+
+#endif

@@ -1,0 +1,84 @@
+// A region as launches, their metadata, and the recordings that run them.
+//
+// Binding rewrites the metadata. The recordings stand for as long as every launch keeps its kernel,
+// still fits its dispatch, and finds its operands inside the windows that were bound.
+#ifndef RIG_GPU_RUNTIME_PROGRAM_H
+#define RIG_GPU_RUNTIME_PROGRAM_H
+
+#include "gpu/lower.h"
+#include "gpu/runtime/kernels.h"
+
+// The bytes behind one binding. Its block may since have been freed, as the serial shows.
+typedef struct rig_gpu_window {
+    rig_home home;
+    rig_gpu_block *block;
+    uint64_t serial;
+    size_t offset, size;
+    bool is_written;
+} rig_gpu_window;
+
+typedef struct rig_launch {
+    rig_gpu_kernel *kernel;
+    int node;                         // its place in the region
+    size_t metadata;                  // bytes into the program's
+    uint32_t n_groups, n_busy_groups; // as recorded, and how many of those have work
+    double seconds, recorded_seconds; // at the most
+    rig_gpu_window windows[RIG_MAX_BINDINGS];
+    rig_gemm gemm; // for the library
+} rig_launch;
+
+typedef struct rig_submission {
+    void *recording;
+    int n_dispatches;
+    int n_nodes_done; // once it has run
+} rig_submission;
+
+typedef struct rig_bytes {
+    char *bytes;
+    size_t size, capacity;
+} rig_bytes;
+
+typedef struct rig_gpu_program {
+    rig_gpu *gpu;
+    const rig_region *region;
+    rig_launch *launches;
+    int n_launches, launch_capacity;
+    bool checks_indices;
+
+    // The program's share of its plan's one buffer, and what belongs there.
+    struct rig_plan_metadata *plan;
+    size_t share_offset, share_size;
+    rig_bytes metadata, previous; // the second is from the bind before
+    uint64_t uploaded_to;         // the serial of the block that has it, or 0
+
+    rig_submission *submissions;
+    int n_submissions;
+    bool is_recorded, is_node_by_node;
+    uint64_t recorded_scratch, recorded_metadata; // serials
+} rig_gpu_program;
+
+// Lowers every node, and finds memory for the metadata and scratch. Compiles nothing. A self-test
+// gives the recipe whose tile and features are `tested`.
+rig_status rig_lay_out(rig_gpu_program *program, const rig_recipe *tested, rig_why *why);
+
+// Starts a compiled kernel with no work to do, since a refusal in the middle of a graph would come
+// too late to place the graph afresh. RIG_UNSUPPORTED if the device refuses. `why` is not NULL.
+rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch, rig_why *why);
+
+// Does nothing if the recordings still stand.
+rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why);
+void rig_forget_recordings(rig_gpu_program *program);
+
+// ---- The plan's metadata buffer ---------------------------------------------------------------
+
+// Makes the program's share large enough for its metadata.
+rig_status rig_house_metadata(rig_gpu_program *program, rig_why *why);
+// Does nothing if the buffer is up to date.
+rig_status rig_upload_metadata(rig_gpu_program *program, rig_why *why);
+rig_gpu_block *rig_metadata_block(const rig_gpu_program *program);
+void rig_release_metadata(rig_gpu_program *program);
+
+// Appends `size` zeros at a multiple of `alignment`. NULL if memory ran out.
+void *rig_append_bytes(rig_bytes *bytes, size_t size, size_t alignment, size_t *out_offset);
+
+#endif

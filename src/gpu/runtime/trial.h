@@ -1,0 +1,21 @@
+// A matmul that the generator runs for its own purposes, outside any plan.
+#ifndef RIG_GPU_RUNTIME_TRIAL_H
+#define RIG_GPU_RUNTIME_TRIAL_H
+
+#include "gpu/runtime/program.h"
+
+typedef struct rig_trial {
+    rig_tensor w, x, y;
+    rig_node node, *nodes[1];
+    rig_region region;
+    rig_gpu_program *program;
+} rig_trial;
+
+// The caller then gives each tensor its `host` bytes, and may make `w` a constant.
+void rig_shape_trial(rig_trial *trial, rig_type type, int64_t length, int64_t n_rows,
+                     int64_t n_tokens);
+// Sends the tensors to the device, and prepares the program. Even a failure needs ending.
+rig_status rig_start_trial(rig_gpu *gpu, rig_trial *trial, rig_why *why);
+void rig_end_trial(rig_gpu *gpu, rig_trial *trial);
+
+#endif

@@ -1,0 +1,10 @@
+// How much memory this process can have.
+#ifndef RIG_OS_HOST_MEMORY_H
+#define RIG_OS_HOST_MEMORY_H
+
+#include <stddef.h>
+
+// Within the limit of the process's control group if it has one.
+void rig_host_memory(size_t *out_free, size_t *out_total);
+
+#endif

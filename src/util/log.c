@@ -1,0 +1,17 @@
+#include "util/log.h"
+
+#include "util/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void rig_log(const char *format, ...) {
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+
+    rig_make_printable(line);
+    fprintf(stderr, "outrigger: %s\n", line);
+}

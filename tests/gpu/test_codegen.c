@@ -1,0 +1,287 @@
+// What the generator decides, seen through an API that only takes notes.
+#include "engine/evaluate.h"
+#include "gpu/kir/build.h"
+#include "gpu/packing.h"
+#include "gpu/runtime/cache_file.h"
+#include "gpu/runtime/program.h"
+#include "ir/shapes.h"
+#include "os/reading.h"
+#include "os/writing.h"
+#include "runtime/execute.h"
+#include "support/testing.h"
+#include "util/util.h"
+
+#include <unistd.h>
+
+static struct {
+    int n_recordings, n_dispatches, n_barriers;
+    uint64_t n_groups;
+    uint32_t most_bindings;
+} noted;
+
+static rig_status alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
+                        rig_why *why) {
+    (void)gpu, (void)size, (void)use, (void)why;
+    *out_block = present(malloc(sizeof **out_block));
+    return RIG_OK;
+}
+
+static void free_block(rig_gpu *gpu, rig_gpu_block *block) {
+    (void)gpu;
+    free(block);
+}
+
+static rig_status upload(void *gpu, rig_address to, const void *from, size_t size, rig_why *why) {
+    (void)gpu, (void)to, (void)from, (void)size, (void)why;
+    return RIG_OK;
+}
+
+static rig_status download(void *gpu, void *to, rig_address from, size_t size, rig_why *why) {
+    (void)gpu, (void)from, (void)why;
+    memset(to, 0, size);
+    return RIG_OK;
+}
+
+static rig_status record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
+                         void **out_recording, rig_why *why) {
+    (void)gpu, (void)why;
+    noted.n_recordings++;
+    noted.n_dispatches += count;
+    for (int i = 0; i < count; i++) {
+        noted.n_barriers += dispatches[i].waits;
+        noted.n_groups += dispatches[i].n_groups;
+        noted.most_bindings = (uint32_t)rig_max(noted.most_bindings, dispatches[i].n_bindings);
+    }
+    *out_recording = NULL;
+    return RIG_OK;
+}
+
+static rig_status replay(rig_gpu *gpu, void *recording, rig_why *why) {
+    (void)gpu, (void)recording, (void)why;
+    return RIG_OK;
+}
+
+static void free_recording(rig_gpu *gpu, void *recording) {
+    (void)gpu, (void)recording;
+}
+
+static rig_gpu_limits clamped(const char *clamp) {
+    rig_gpu_limits limits = {.class = RIG_GPU_DESKTOP,
+                             .features = (1 << RIG_GPU_FEATURE_COUNT) - 1,
+                             .group_threads = 1024,
+                             .shared_size = 48 << 10,
+                             .dispatch_groups = INT32_MAX,
+                             .n_bindings = 1000,
+                             .binding_size = UINT32_MAX,
+                             .metadata_size = 64 << 10,
+                             .allocation_size = (size_t)4 << 30};
+    setenv("OUTRIGGER_LIMITS", clamp, 1);
+    expect_ok(rig_settle_limits(&limits, &last_why));
+    return limits;
+}
+
+static rig_status open_gpu(const rig_services *services, int index, void **out_device,
+                           rig_device_info *info, rig_why *why) {
+    static const rig_gpu_api api = {.alloc = alloc,
+                                    .free = free_block,
+                                    .upload = upload,
+                                    .download = download,
+                                    .record = record,
+                                    .replay = replay,
+                                    .free_recording = free_recording};
+    (void)index;
+    rig_gpu *gpu = *out_device = present(calloc(1, sizeof *gpu));
+    gpu->api = &api;
+    gpu->services = services;
+    info->own_memory = info->joins_matmuls = true;
+    return rig_gpu_new_block(gpu, (size_t)0, RIG_FOR_READING, &gpu->status, why);
+}
+
+static void close_gpu(void *device) {
+    rig_gpu_stop(device);
+    free(device);
+}
+
+static rig_status bind_uncompiled(void *device, const rig_region *region, void *program,
+                                  rig_why *why) {
+    (void)device, (void)region;
+    return rig_lay_out(program, NULL, why);
+}
+
+static rig_device *gpu_clamped_to(const char *clamp) {
+    static const rig_driver driver = {.name = "gpu",
+                                      .open = open_gpu,
+                                      .close = close_gpu,
+                                      .accept = rig_gpu_accept,
+                                      .alloc = rig_gpu_alloc,
+                                      .free = rig_gpu_free,
+                                      .upload = upload,
+                                      .download = download,
+                                      .pack = rig_gpu_pack,
+                                      .free_packed = rig_gpu_free_packed,
+                                      .prepare = rig_gpu_prepare,
+                                      .bind = bind_uncompiled,
+                                      .run = rig_gpu_run,
+                                      .release = rig_gpu_release};
+    rig_device *device = device_for(&driver);
+    ((rig_gpu *)device->state)->limits = clamped(clamp);
+    return device;
+}
+
+static rig_program *run_on(const char *clamp, const char *text) {
+    rig_program *program = compiled(gpu_clamped_to(clamp), text);
+    memset(&noted, 0, sizeof noted);
+    expect_ok(rig_program_run(program, &last_why));
+    return program;
+}
+
+TEST(only_a_launch_that_depends_on_another_waits) {
+    run_on("none", "x = input f32 [64,2]\n"
+                   "a = const q8_0 [64,64]\n"
+                   "b = const q4_0 [64,64]\n"
+                   "n = norm x\n"
+                   "p = matmul a n\n"
+                   "q = matmul b n\n"
+                   "output p\noutput q\n");
+    assert_int_equal(noted.n_dispatches, 3);
+    assert_int_equal(noted.n_barriers, 1);
+}
+
+TEST(long_work_is_cut_into_submissions_that_suit_the_device) {
+    static const char text[] =
+        "w = const q4_0 [2048,2048]\nx = input f32 [2048,512]\ny = matmul w x\noutput y\n";
+    run_on("none", text);
+    assert_int_equal(noted.n_recordings, 1);
+    const rig_program *program = run_on("pi5", text);
+    const rig_gpu_program *launches = program->plan->steps[0].program;
+    assert_int_equal(noted.n_groups, launches->launches[0].n_groups);
+    double seconds =
+        2.0 * 2048 * 2048 * 512 / rig_tuning_of(&launches->gpu->limits)->operations_per_second;
+    assert_in_range(noted.n_recordings, 10 * seconds, 20 * seconds);
+}
+
+TEST(operands_share_a_binding_only_where_there_are_too_few) {
+    static const char text[] = "a = input f32 [9]\nb = input f32 [9]\nc = input f32 [9]\n"
+                               "d = input f16 [9]\ny = add a b, add %0 c, add %1 d\noutput y\n";
+    run_on("pi5", text);
+    assert_true(noted.most_bindings == 5 && noted.n_dispatches == 1);
+    run_on("minimum", text);
+    assert_true(noted.most_bindings == 4 && noted.n_dispatches == 3);
+}
+
+static void attend(rig_program *program, int64_t n_keys) {
+    for (int i = 0; i < program->graph->n_tensors; i++)
+        if (strcmp(program->graph->tensors[i]->name, "used") == 0)
+            program->graph->tensors[i]->shape[1] = n_keys;
+    expect_ok(rig_plan_for(program->session, program->graph, 0, &program->plan, &last_why));
+    expect_ok(rig_plan_execute(program->plan, program->session, &last_why));
+}
+
+TEST(a_growing_cache_is_recorded_again_once_and_then_only_for_the_watchdog) {
+    rig_program *program = run_on("mali-g610", "q = input f32 [128,1,32]\n"
+                                               "cache = state f16 [128,500000]\n"
+                                               "used = view cache f16 [128,256]\n"
+                                               "y = attention q used used\n"
+                                               "output y\n");
+    uint64_t n_updates = counter("metadata_updates");
+    for (int64_t n_keys = 512; n_keys <= 8192; n_keys += 256)
+        attend(program, n_keys);
+    assert_int_equal(noted.n_recordings, 2);
+    assert_int_equal(counter("metadata_updates"), n_updates + 31);
+    attend(program, 8192);
+    assert_int_equal(counter("metadata_updates"), n_updates + 31);
+    attend(program, 500000);
+    assert_true(noted.n_recordings > 4);
+}
+
+TEST(what_is_beyond_the_limits_is_declined_with_a_reason) {
+    static const char *const cases[][2] = {
+        {"x = input f32 [8192,4100]\ny = reduce x\noutput y\n",
+         "an operand spans 128.1 MiB, and one binding holds under 128.0 MiB"},
+        {"x = input f32 [2048]\ny = attention x x x\noutput y\n",
+         "heads of 2048 and 2048 do not fit a group of 128 threads"},
+        {"x = input f32 [32]\ny = neg x as q8_0\noutput y\n", "stored as q8_0"}};
+    rig_device *device = gpu_clamped_to("minimum");
+    for (size_t i = 0; i < RIG_COUNT_OF(cases); i++)
+        expect_text(plan_text(compiled(device, cases[i][0])), cases[i][1]);
+}
+
+TEST(what_would_outlast_a_limit_on_loops_is_declined_with_a_reason) {
+    static const char *const cases[] = {
+        "x = input f32 [8000000]\ny = norm x kind=layer\noutput y\n",
+        "x = input f32 [4000000]\ny = matmul x x\noutput y\n",
+        "q = input f32 [8]\nk = state f16 [8,4000000]\ny = attention q k k\noutput y\n",
+        "x = input f32 [300,300]\ny = pool x kind=mean width=300 height=300\noutput y\n",
+        "x = input f32 [1,1,70000]\ny = conv x x\noutput y\n",
+        "x = input f32 [300,300]\ny = resize x kind=antialiased shape=[1,1]\noutput y\n"};
+    rig_device *unlimited = gpu_clamped_to("minimum"), *limited = gpu_clamped_to("minimum");
+    ((rig_gpu *)limited->state)->limits.loop_steps = 65535;
+    for (size_t i = 0; i < RIG_COUNT_OF(cases); i++) {
+        assert_int_equal(node_named(compiled(unlimited, cases[i]), "y")->notes->place,
+                         RIG_ON_DEVICE);
+        expect_text(plan_text(compiled(limited, cases[i])), "and this device allows 61439");
+    }
+}
+
+static void expect_refused(const char *clamp, rig_kernel *kernel, const char *reason) {
+    rig_gpu_limits roomy = clamped("none"), limits = clamped(clamp);
+    expect_ok(rig_check_kernel(&roomy, kernel, &last_why));
+    assert_int_equal(rig_check_kernel(&limits, kernel, &last_why), RIG_DEVICE_ERROR);
+    expect_text(last_why.text, reason);
+    rig_kernel_free(kernel);
+}
+
+TEST(a_kernel_that_exceeds_a_clamp_is_an_error) {
+    expect_refused("pi5", &(rig_kernel){.n_threads = 512},
+                   "512 threads in a group are over the limit of 256 for pi5");
+    expect_refused("minimum", &(rig_kernel){.n_bindings = 5}, "5 bindings");
+    rig_kernel sharing = {0}, dotting = {.name = "new"};
+    rig_kernel_share(&sharing, RIG_K_QUAD, 2049);
+    expect_refused("adreno-740", &sharing, "32784 bytes of shared memory");
+    dot_bytes_n(&dotting, leaf(&dotting, RIG_K_THREAD), 1);
+    expect_refused("pi5", &dotting, "the new kernel uses integer dot products, which pi5 lacks");
+}
+
+TEST(a_dispatch_that_exceeds_a_clamp_is_an_error) {
+    rig_device *device = gpu_clamped_to("minimum");
+    rig_program *program = compiled(device, "x = input f32 [1024]\ny = neg x\noutput y\n");
+    ((rig_gpu *)device->state)->limits.binding_size = 2048;
+    assert_int_equal(rig_plan_execute(program->plan, program->session, &last_why),
+                     RIG_DEVICE_ERROR);
+    expect_text(last_why.text, "4096 bytes in a binding are over the limit of 2048 for minimum");
+}
+
+TEST(packing_hardly_grows_a_weight) {
+    for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++) {
+        if (rig_is_integer(type) || type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_IQ4_XS)
+            continue;
+        rig_tensor weight = {.type = type, .constant = true, .shape = {2048, 64, 1, 1}};
+        rig_pack_strides(&weight);
+        rig_packing packing = rig_packing_of(&weight, 1 << 20);
+        rig_tensor part = rig_packed_part(&weight, &packing, 0);
+        assert_in_range(rig_packed_size(&part), rig_extent(&weight),
+                        rig_extent(&weight) * (type == RIG_TYPE_TQ2_0 ? 122 : 103) / 100);
+    }
+}
+
+TEST(a_cache_file_that_is_cut_short_or_changed_is_not_read) {
+    char path[] = "/tmp/outrigger-cache-XXXXXX", *bytes, *whole;
+    size_t size, whole_size;
+    close(mkstemp(path));
+    expect_ok(rig_write_cache(path, "pipelines", 10, &last_why));
+    expect_ok(rig_read_cache(path, &bytes, &size, &last_why));
+    assert_true(size == 10 && strcmp(bytes, "pipelines") == 0);
+    free(bytes);
+    expect_ok(rig_read_file(path, 100, &whole, &whole_size, &last_why));
+    for (size_t at = 0; at < whole_size; at++) {
+        expect_ok(rig_write_file(path, whole, at, &last_why));
+        assert_int_equal(rig_read_cache(path, &bytes, &size, &last_why), RIG_INVALID);
+        whole[at] ^= 4;
+        expect_ok(rig_write_file(path, whole, whole_size, &last_why));
+        assert_int_equal(rig_read_cache(path, &bytes, &size, &last_why), RIG_INVALID);
+        whole[at] ^= 4;
+    }
+    free(whole);
+    unlink(path);
+    assert_int_equal(rig_read_cache(path, &bytes, &size, &last_why), RIG_NOT_FOUND);
+}

@@ -1,12 +1,10 @@
-// Times the compiler and the runtime on a Llama-shaped graph. The device is cpu with its kernels
-// taken out, so a replay's time is the runtime's alone.
+// Times compiling a Llama-shaped graph for cpu, and binding its plan to new sizes.
 #include "check.h"
 #include "cli/bench_median.h"
 #include "drivers/drivers.h"
 #include "engine/evaluate.h"
 #include "os/system.h"
 #include "passes/passes.h"
-#include "runtime/execute.h"
 #include "runtime/memory.h"
 #include "util/text.h"
 
@@ -57,17 +55,11 @@ static rig_graph *make_graph(int n_nodes, int n_tokens, rig_memory *memory) {
     return graph;
 }
 
-static rig_status run_nothing(void *device, const rig_region *region, void *program,
-                              rig_context *context, rig_why *reason) {
-    (void)device, (void)region, (void)program, (void)context, (void)reason;
-    return RIG_OK;
-}
-
 static void measure(rig_device *device, rig_memory *memory, int n_nodes) {
     rig_graph *graphs[2] = {make_graph(n_nodes, 5, memory), make_graph(n_nodes, 17, memory)};
     rig_session *session;
     check(rig_session_new(device, NULL, &(rig_options){0}, &session, &why));
-    double compiling[ROUNDS], binding[ROUNDS], replaying[ROUNDS];
+    double compiling[ROUNDS], binding[ROUNDS];
     rig_plan *plan;
     for (int round = 0; round < ROUNDS; round++) {
         double start = rig_seconds_now();
@@ -80,29 +72,19 @@ static void measure(rig_device *device, rig_memory *memory, int n_nodes) {
         check(rig_plan_for(session, graphs[round % 2], 1 + round, &plan, &why));
         binding[round] = rig_seconds_now() - start;
     }
-    for (int round = 0; round < ROUNDS; round++) {
-        double start = rig_seconds_now();
-        plan = rig_session_bound_plan(session, ROUNDS);
-        check(plan ? rig_plan_execute(plan, session, &why)
-                   : rig_fail(&why, RIG_NOT_FOUND, "the plan did not stay bound"));
-        replaying[round] = rig_seconds_now() - start;
-    }
-    printf("| %d | %.2f ms | %.0f us | %.2f us |\n", graphs[0]->n_nodes,
-           1e3 * rig_median(compiling, ROUNDS), 1e6 * rig_median(binding, ROUNDS),
-           1e6 * rig_median(replaying, ROUNDS));
+    printf("| %d | %.2f ms | %.0f us |\n", graphs[0]->n_nodes, 1e3 * rig_median(compiling, ROUNDS),
+           1e6 * rig_median(binding, ROUNDS));
     rig_session_free(session);
     rig_graph_free(graphs[0]);
     rig_graph_free(graphs[1]);
 }
 
 int main(void) {
-    rig_driver idle = rig_cpu_driver;
-    idle.run = run_nothing;
     rig_device *device;
     rig_memory *memory;
-    check(rig_device_open_alone(&idle, 0, &device, &why));
+    check(rig_device_open_alone(&rig_cpu_driver, 0, &device, &why));
     check(rig_memory_new(device, NULL, 1 << 27, &memory, &why));
-    printf("| Nodes | Compile | Bind to new sizes | Replay |\n|---|---|---|---|\n");
+    printf("| Nodes | Compile | Bind to new sizes |\n|---|---|---|\n");
     for (int n_nodes = 1000; n_nodes <= 10000; n_nodes += n_nodes == 1000 ? 2000 : 7000)
         measure(device, memory, n_nodes);
     printf("\n");

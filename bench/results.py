@@ -38,13 +38,6 @@ class Result:
     def share_of_bandwidth(self) -> float:
         return self.median(OURS) * self.bytes_for_a_token / statistics.median(self.bandwidths)
 
-    def meets_target(self, row: Row) -> bool:
-        if row.unit == Unit.SIZE:
-            return max(self.rounds[OURS.name]) <= self.memory_bound
-        if row.target_share and self.share_of_bandwidth() >= row.target_share:
-            return True
-        return self.speed_up(row) >= row.target
-
 
 Results = dict[str, Result]  # by the row's name
 

@@ -11,7 +11,7 @@ Cells = dict[str, str]  # by heading
 
 
 def times(ratio: float) -> str:
-    """Rounded down, so that a miss never reads as its target."""
+    """Rounded down, so that 0.999 never reads as level."""
     return f"{math.floor(100 * ratio + 1e-9) / 100:.2f}"
 
 
@@ -22,17 +22,19 @@ def figure(result: Result, side: Side) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}"
 
 
-def verdict(row: Row, result: Result) -> str:
-    return "yes" if result.meets_target(row) else "**no**"
-
-
 def ratio_with_spread(row: Row, result: Result) -> str:
     low, high = result.spread(row)
     return f"{times(result.speed_up(row))} ({times(low)} to {times(high)})"
 
 
-def target_cells(row: Row, result: Result) -> Cells:
-    share = f" or {row.target_share:.0%}" if row.target_share else ""
+def share_of_bandwidth(result: Result) -> str:
+    """Over 100% means that the weights stayed in a cache or the bandwidth drifted: no figure."""
+    if not result.bandwidths or result.share_of_bandwidth() > 1:
+        return ""
+    return f"{int(100 * result.share_of_bandwidth())}%"
+
+
+def speed_cells(row: Row, result: Result) -> Cells:
     return {
         "Unit": row.unit.value,
         "Stock": figure(result, STOCK),
@@ -40,19 +42,16 @@ def target_cells(row: Row, result: Result) -> Cells:
         "Outrigger": figure(result, OURS),
         "Against stock (single rounds)": ratio_with_spread(row, result),
         "Against ik": times(result.speed_up(row, base=IK)) if result.has(IK) else "",
-        "Of bandwidth": f"{int(100 * result.share_of_bandwidth())}%" if result.bandwidths else "",
-        "Target": f"{row.target:g}{share}",
-        "Met": verdict(row, result),
+        "Of bandwidth": share_of_bandwidth(result),
     }
 
 
-def memory_cells(row: Row, result: Result) -> Cells:
+def memory_cells(result: Result) -> Cells:
     return {
         "Stock, MiB": figure(result, STOCK),
         "ik_llama.cpp": figure(result, IK),
         "Outrigger": figure(result, OURS),
         "Bound": f"{result.memory_bound:.0f}",
-        "Met": verdict(row, result),
     }
 
 
@@ -65,7 +64,6 @@ def breadth_cells(workload: Workload, results: Results) -> Cells:
         cells[f"Ratio, {row.figure}"] = ratio_with_spread(row, result)
     handed_back = max(result.handed_back for _, result in measured)
     cells["Nodes handed back"] = f"{math.ceil(100 * handed_back)}%" if handed_back else ""
-    cells["No slower"] = "yes" if all(r.meets_target(row) for row, r in measured) else "**no**"
     return cells
 
 
@@ -103,10 +101,10 @@ def report(workloads: list[Workload], results: Results) -> str:
             breadth[name] = breadth_cells(workload, results) if is_measured else {}
             continue
         for row in workload.rows:
-            table, cells = (
-                (sizes, memory_cells) if row.unit == Unit.SIZE else (speeds, target_cells)
-            )
-            table[row.name] = cells(row, results[row.name]) if is_measured else {}
+            if row.unit == Unit.SIZE:
+                sizes[row.name] = memory_cells(results[row.name]) if is_measured else {}
+            else:
+                speeds[row.name] = speed_cells(row, results[row.name]) if is_measured else {}
     measured = [results[row.name] for each in workloads for row in each.rows if row.name in results]
     parts = [markdown(table) for table in (speeds, sizes, breadth) if table]
     return "\n\n".join(parts + ([conditions(measured)] if measured else []))

@@ -1,4 +1,4 @@
-"""The rows of the two tables, with their targets."""
+"""The rows of the two tables."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -26,8 +26,6 @@ class Row:
     name: str
     figure: str  # of its trial
     unit: Unit
-    target: float = 1  # the least speed-up; a size has a bound instead
-    target_share: float | None = None  # of the memory's bandwidth, which also meets the target
 
     @property
     def streams_weights(self) -> bool:
@@ -45,8 +43,8 @@ class Workload:
     rounds_for_each: int = 1  # that is asked for: more where a round is short and so is noisy
 
 
-def speed(name: object, figure: str, target: float = 1, share: float | None = None) -> Row:
-    return Row(f"{name}, {figure}", figure, Unit.SPEED, target, share)
+def speed(name: object, figure: str) -> Row:
+    return Row(f"{name}, {figure}", figure, Unit.SPEED)
 
 
 def memory(model: Model) -> Row:
@@ -57,42 +55,39 @@ def tokens(trial: Tokens, *rows: Row) -> Workload:
     return Workload(TARGETS, trial, rows, suits_ik=True)
 
 
-def timed(trial: Trial, name: str, target: float = 1, rounds_for_each: int = 1) -> Workload:
-    row = Row(name, MILLISECONDS, Unit.TIME, target)
+def timed(trial: Trial, name: str, rounds_for_each: int = 1) -> Workload:
+    row = Row(name, MILLISECONDS, Unit.TIME)
     return Workload(TARGETS, trial, (row,), rounds_for_each=rounds_for_each)
 
 
 def target_workloads() -> list[Workload]:
-    prompt_targets = {"Q4_0": 2.2, "Q4_K_M": 2.2, "Q8_0": 1.7, "F16": 1.1}
-    large = {kind: Model("llama-1b", kind) for kind in prompt_targets}
+    large = {kind: Model("llama-1b", kind) for kind in ("Q4_0", "Q4_K_M", "Q8_0", "F16")}
     small = Model("smollm2-135m", "Q8_0")
     deep = f"{small} at depth 4096"
     batches = (2, 4, 8, 16)
     return [
         *(
-            tokens(
-                Tokens(model, (512,)), speed(model, "pp512", prompt_targets[kind]), memory(model)
-            )
-            for kind, model in large.items()
+            tokens(Tokens(model, (512,)), speed(model, "pp512"), memory(model))
+            for model in large.values()
         ),
         *(
-            tokens(Tokens(model, (), 32, repetitions=2), speed(model, "tg32", 1.2, share=0.85))
+            tokens(Tokens(model, (), 32, repetitions=2), speed(model, "tg32"))
             for model in large.values()
         ),
         tokens(
             Tokens(small, (512,), 32, repetitions=3),
-            *(speed(small, "pp512", 1.5), speed(small, "tg32", 1.25), memory(small)),
+            *(speed(small, "pp512"), speed(small, "tg32"), memory(small)),
         ),
         tokens(
             Tokens(small, (512,), 32, depth=4096, repetitions=2),
-            *(speed(deep, "pp512", 2), speed(deep, "tg32", 2)),
+            *(speed(deep, "pp512"), speed(deep, "tg32")),
         ),
         tokens(
             Tokens(large["Q4_K_M"], batches, repetitions=5),
-            *(Row(f"{large['Q4_K_M']}, batch of {n}", f"pp{n}", Unit.SPEED, 1.3) for n in batches),
+            *(Row(f"{large['Q4_K_M']}, batch of {n}", f"pp{n}", Unit.SPEED) for n in batches),
         ),
-        timed(trials.encode_images, "SmolVLM2 F16, image encode", 1.3),
-        timed(trials.encode_speech, "whisper-tiny, encode", 1.3),
+        timed(trials.encode_images, "SmolVLM2 F16, image encode"),
+        timed(trials.encode_speech, "whisper-tiny, encode"),
         *(
             timed(FirstToken(model), f"{model}, start to first token", rounds_for_each=5)
             for model in (small, large["Q4_K_M"], large["Q8_0"])

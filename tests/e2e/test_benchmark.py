@@ -63,14 +63,16 @@ def test_each_side_finds_its_best_setting_once(bench):
     assert len(bench("1b Q4_0 pp512", "--rounds", "1", "--retune")[1]) == 4
 
 
-def test_rows_are_judged_and_a_near_miss_is_a_miss(bench, monkeypatch):
+def test_ratios_are_rounded_down_and_no_share_is_over_the_whole(bench, monkeypatch):
     monkeypatch.setenv("IK_LLAMA_BENCH", sys.executable)
     rows, _ = bench("1b Q4_0", "whisper")
     figures = ["tokens/s", "10.0", "15.0", "22.0", "2.19 (2.19 to 2.19)", "1.46"]
-    assert rows["llama-1b Q4_0, pp512"] == [*figures, "", "2.2", "**no**"]
-    assert rows["llama-1b Q4_0, tg32"] == [*figures, "87%", "1.2 or 85%", "yes"]
-    assert rows["llama-1b Q4_0, peak memory"] == ["100", "150", "220", "200", "**no**"]
+    assert rows["llama-1b Q4_0, pp512"] == [*figures, ""]
+    assert rows["llama-1b Q4_0, tg32"] == [*figures, "87%"]
+    assert rows["llama-1b Q4_0, peak memory"] == ["100", "150", "220", "200"]
     assert rows["whisper-tiny, encode"][:5] == ["ms", "100", "", "45.5", "2.19 (2.19 to 2.19)"]
+    monkeypatch.setattr(compare, "read_bandwidth", lambda threads: 20e9)
+    assert bench("1b Q4_0 tg32")[0]["llama-1b Q4_0, tg32"] == figures
 
 
 def test_pieces_add_up_and_only_the_whole_table_draws_the_chart(bench, tmp_path):

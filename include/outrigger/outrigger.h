@@ -30,7 +30,7 @@ const char *rig_device_name(const rig_device *device);
 rig_graph *rig_graph_new(void);
 void rig_graph_free(rig_graph *graph);
 
-// Reads the text form (docs/graphs.md). An error names its line.
+// Reads the text form (docs/architecture.md). An error names its line.
 rig_status rig_graph_parse(const char *text, rig_graph **out_graph, rig_why *why);
 // The text form, which the caller frees with free(). NULL if memory ran out.
 char *rig_graph_print(const rig_graph *graph);

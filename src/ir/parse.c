@@ -1,4 +1,4 @@
-// Reads the text form, one statement a line. docs/graphs.md gives the grammar.
+// Reads the text form, one statement a line. docs/architecture.md gives the grammar.
 #include "ir/build.h"
 #include "ir/names.h"
 #include "ir/ops.h"

@@ -1,4 +1,4 @@
-// A model of ggml's scheduler that also keeps the cause of each decision. docs/scheduler.md
+// A model of ggml's scheduler that also keeps the cause of each decision. docs/explain.md
 // describes the rules.
 #ifndef RIG_DIAGNOSTICS_EXPLAIN_SCHEDULER_H
 #define RIG_DIAGNOSTICS_EXPLAIN_SCHEDULER_H

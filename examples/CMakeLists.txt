@@ -5,3 +5,4 @@ add_executable(example-resnet18 resnet18.c ppm.c safetensors.c)
 target_link_libraries(example-resnet18 PRIVATE outrigger)
 
 add_library(example-driver MODULE driver/driver.c)
+add_library(example-matmul MODULE driver/matmul.c)

@@ -156,7 +156,6 @@ static void describe(void *device, const rig_node *node, rig_choices *choices) {
 const rig_driver *rig_driver_entry(void) {
     static const rig_driver driver = {
         .version = RIG_DRIVER_VERSION,
-        .size = sizeof(rig_driver),
         .name = "example",
         .open = open_card,
         .close = close_card,

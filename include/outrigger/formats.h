@@ -46,12 +46,13 @@ typedef struct rig_format {
     void (*quantize)(const float *values, void *block);
 } rig_format;
 
-// One sub-block, whatever its format.
+// One sub-block, whatever its format, as unpack() in services.h gives it.
 typedef struct rig_unpacked {
     uint8_t codes[RIG_SUB_BLOCK];
     int8_t levels[RIG_SUB_BLOCK];
     int factor, offset_factor;
     uint16_t scale_bits, offset_bits; // its block's, as they are stored
+    float scale, offset;              // with their factors: weight = scale * level + offset
 } rig_unpacked;
 
 #endif

@@ -172,6 +172,7 @@ typedef struct rig_node {
     bool joined;
     // What pack() made of src[0], if accept() asked for a layout; set from bind() on.
     void *packed;
+    uint32_t packed_layout; // which layout that is; 0 without one
 
     struct rig_node_notes *notes; // Outrigger's own
 

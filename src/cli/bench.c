@@ -71,8 +71,9 @@ static rig_status bench_beside_cpu(rig_device *device, rig_session *session, boo
         return rig_fail(why, RIG_DEVICE_ERROR, "%s failed to run a matmul", device->name);
     rig_calibration request = {operations_in(&products[ARITHMETIC]) / on_cpu[ARITHMETIC].measured,
                                bytes_in(&products[STREAMING]) / on_cpu[STREAMING].measured, saves};
-    return device->driver->calibrate
-               ? device->driver->calibrate(device->state, &session->context, &request, stdout, why)
+    return device->calibration.calibrate
+               ? device->calibration.calibrate(device->state, &session->context, &request, stdout,
+                                               why)
                : RIG_OK;
 }
 
@@ -99,7 +100,7 @@ int rig_command_bench(const rig_arguments *arguments) {
     int status = 0;
     for (int i = 0; i < chosen.count; i++) {
         rig_device *device = chosen.devices[i];
-        if (arguments->save && !device->driver->calibrate) {
+        if (arguments->save && !device->calibration.calibrate) {
             rig_log("%s has no constants to save", device->name);
             status = RIG_EXIT_USAGE;
         } else if (!bench_device(device, arguments->save != NULL)) {

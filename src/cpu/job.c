@@ -2,13 +2,11 @@
 
 #include <string.h>
 
-static const size_t registers_size = sizeof(float) * RIG_MAX_TERMS * RIG_REGISTER_LENGTH;
-
 // Less work than this, in elements, is done sooner than another thread can fetch it.
 enum { TASK_ELEMENTS = 8192 };
 
 bool rig_job_reserve(rig_job *job, size_t shared_size, size_t per_thread_size) {
-    job->thread_stride = registers_size + rig_align(per_thread_size);
+    job->thread_stride = RIG_REGISTERS_SIZE + rig_align(per_thread_size);
     size_t all_threads = job->thread_stride * job->context->n_threads;
     job->per_thread = job->context->workspace(job->context, all_threads + shared_size);
     job->shared = job->per_thread ? job->per_thread + all_threads : NULL;
@@ -20,7 +18,7 @@ float *rig_job_registers(const rig_job *job, int thread) {
 }
 
 void *rig_job_scratch(const rig_job *job, int thread) {
-    return job->per_thread + thread * job->thread_stride + registers_size;
+    return job->per_thread + thread * job->thread_stride + RIG_REGISTERS_SIZE;
 }
 
 static inline void copy_each(char *to, int64_t to_stride, const char *from, int64_t from_stride,

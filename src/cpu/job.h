@@ -10,6 +10,7 @@
 
 // Floats in each of the expression interpreter's registers.
 enum { RIG_REGISTER_LENGTH = 512 };
+#define RIG_REGISTERS_SIZE (sizeof(float) * RIG_MAX_TERMS * RIG_REGISTER_LENGTH)
 
 // One kernel's run.
 typedef struct rig_job {

@@ -14,20 +14,20 @@ void rig_unpack_at(rig_type type, const void *row, int64_t first, rig_unpacked *
     out->offset_factor = sub.offset_factor;
     out->scale_bits = rig_scale_bits(format, block);
     out->offset_bits = format->has_offset ? rig_half_at(block, format->offset_at) : 0;
+    out->scale = format->scale_type == RIG_SCALE_E8M0 ? rig_from_e8m0(out->scale_bits)
+                                                      : rig_from_f16(out->scale_bits);
+    out->scale *= (float)sub.factor;
+    out->offset =
+        format->has_offset ? rig_from_f16(out->offset_bits) * (float)sub.offset_factor : 0;
 }
 
 static void dequantize_sub_block(rig_type type, const void *row, int64_t first, float *out) {
-    const rig_format *format = rig_formats[type];
     rig_unpacked sub;
     rig_unpack_at(type, row, first, &sub);
-    float scale = format->scale_type == RIG_SCALE_E8M0 ? rig_from_e8m0(sub.scale_bits)
-                                                       : rig_from_f16(sub.scale_bits);
-    scale *= (float)sub.factor;
-    float offset = rig_from_f16(sub.offset_bits) * (float)sub.offset_factor;
     for (int i = 0; i < RIG_SUB_BLOCK; i++)
-        out[i] = scale * (float)sub.levels[i];
-    for (int i = 0; i < RIG_SUB_BLOCK && format->has_offset; i++)
-        out[i] += offset;
+        out[i] = sub.scale * (float)sub.levels[i];
+    for (int i = 0; i < RIG_SUB_BLOCK && rig_formats[type]->has_offset; i++)
+        out[i] += sub.offset;
 }
 
 static float plain_element(rig_type type, const void *element) {

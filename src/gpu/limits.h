@@ -4,7 +4,8 @@
 #define RIG_GPU_LIMITS_H
 
 #include "gpu/kir/kernel.h"
-#include "outrigger/driver.h"
+#include "outrigger/ext/dispatch.h"
+#include "outrigger/ext/textures.h"
 
 typedef enum rig_gpu_class {
     RIG_GPU_SMALLEST, // whose kernels are also what any device falls back on

@@ -53,7 +53,7 @@ rig_texture_size rig_covering(rig_texture_size a, rig_texture_size b) {
 }
 
 bool rig_texture_fits(const rig_device_info *info, rig_texture_size size) {
-    const rig_texture_size *most = &info->largest_texture;
+    const rig_texture_size *most = &info->textures->largest_texture;
     if (size.width > most->width || size.height > most->height || size.layers > most->layers)
         return false;
     int64_t count = rig_texel_count(size);

@@ -3,6 +3,7 @@
 #define RIG_IR_LAYOUTS_H
 
 #include "ir/shapes.h"
+#include "outrigger/ext/textures.h"
 
 extern const char *const rig_layout_names[], *const rig_scope_names[RIG_SCOPE_COUNT];
 

@@ -5,6 +5,7 @@
 #include "ir/layouts.h"
 #include "ir/names.h"
 #include "ir/ops.h"
+#include "outrigger/ext/dispatch.h"
 #include "util/text.h"
 
 #include <inttypes.h>

@@ -93,9 +93,10 @@ static void allot(const rig_graph *graph, rig_device *device, const demand *want
 bool rig_budget_start(rig_compilation *unit, rig_budget *out_budget) {
     const rig_graph *graph = unit->graph;
     rig_device *device = unit->target->devices[RIG_ON_DEVICE];
-    *out_budget = (rig_budget){
-        .capacity = device->info.packed_capacity ? device->info.packed_capacity : SIZE_MAX,
-        .verdicts = RIG_NEW(&unit->scratch, uint8_t, graph->n_tensors)};
+    *out_budget = (rig_budget){.capacity = device->shared_cpu.packed_capacity
+                                               ? device->shared_cpu.packed_capacity
+                                               : SIZE_MAX,
+                               .verdicts = RIG_NEW(&unit->scratch, uint8_t, graph->n_tensors)};
     demand wanted = {.packed_sizes = RIG_NEW(&unit->scratch, size_t, graph->n_nodes)};
     if (!out_budget->verdicts || !wanted.packed_sizes)
         return false;

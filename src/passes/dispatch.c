@@ -127,7 +127,7 @@ static void offer_chain(rig_compilation *unit, const rig_dispatch_rule *rule,
 }
 
 void rig_pass_dispatch(rig_compilation *unit) {
-    const rig_dispatch_rule *rule = unit->target->devices[RIG_ON_DEVICE]->info.dispatch_table;
+    const rig_dispatch_rule *rule = unit->target->devices[RIG_ON_DEVICE]->dispatch.table;
     const rig_uses *uses = rule ? rig_find_uses(unit) : NULL;
     for (pattern wanted; uses && rule->pattern && parse(rule->pattern, &wanted); rule++) {
         for (int at = 0; at < unit->graph->n_nodes; at++) {

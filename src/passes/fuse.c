@@ -33,7 +33,7 @@ static bool find_place(fusion *f, bool is_stored) {
     rig_place from = f->producer->notes->place, to = f->reader->notes->place;
     f->place = is_stored || f->reader->op == RIG_OP_MAP ? from : to;
     return from == to || (f->place == RIG_ON_DEVICE && (from == RIG_ON_CPU || to == RIG_ON_CPU) &&
-                          f->unit->target->devices[RIG_ON_DEVICE]->info.uses_cpu);
+                          f->unit->target->devices[RIG_ON_DEVICE]->shared_cpu.uses_cpu);
 }
 
 static const rig_node *chain_of(const rig_node *node) {

@@ -68,7 +68,7 @@ static bool can_lead(const rig_compilation *unit, const rig_node *norm, int firs
     const rig_node *leader = graph->nodes[first];
     bool is_within_reach = norm->notes->place == leader->notes->place ||
                            (norm->notes->place == RIG_ON_CPU &&
-                            unit->target->devices[leader->notes->place]->info.uses_cpu);
+                            unit->target->devices[leader->notes->place]->shared_cpu.uses_cpu);
     if (norm->op != RIG_OP_NORM || norm->dst != leader->src[1] || norm->rows || !is_within_reach ||
         !rig_assume(graph, rig_has_same_shape, norm->result, norm->dst))
         return false;

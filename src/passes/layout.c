@@ -195,7 +195,7 @@ static void drop_unread_conversions(rig_compilation *unit) {
 
 void rig_pass_layout(rig_compilation *unit) {
     rig_graph *graph = unit->graph;
-    if (!unit->target->devices[RIG_ON_DEVICE]->info.packs_channels)
+    if (!unit->target->devices[RIG_ON_DEVICE]->textures.packs_channels)
         return;
     packer p = {unit, graph, .twins = RIG_NEW(&unit->scratch, twin, graph->n_values)};
     if (!p.twins)

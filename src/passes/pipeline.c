@@ -13,7 +13,7 @@ typedef struct stage {
 } stage;
 
 static const stage pipeline[] = {
-    {"decompose", rig_pass_decompose, false}, // compound ops become maps and reductions
+    {"decompose", rig_pass_decompose, false}, // compound ops become maps
     {"prune", rig_pass_prune, false},         // dead and duplicate values go
     {"raise", rig_pass_raise, false},         // chains of nodes become convolution and attention
     {"fold", rig_pass_fold, false},           // what depends on weights alone is computed once
@@ -107,12 +107,12 @@ static void run_drivers_pass(rig_graph *graph, const rig_device *device,
 static rig_status run_passes(rig_compilation *unit, rig_why *why) {
     static const rig_pass_edit no_edits = {0};
     const rig_device *device = unit->target->devices[RIG_ON_DEVICE];
-    const rig_pass_edit *edits = device->info.pass_edits ? device->info.pass_edits : &no_edits;
+    const rig_pass_edit *edits = device->passes.edits ? device->passes.edits : &no_edits;
     bool is_skipped[N_STAGES] = {false};
     RIG_TRY(mark_skipped("a skipped pass", unit->target->options.skipped, is_skipped, why));
     for (const rig_pass_edit *edit = edits; edit->name; edit++)
         RIG_TRY(check_edit(edit, is_skipped, why));
-    RIG_TRY(rig_check_dispatch_table(device->info.dispatch_table, why));
+    RIG_TRY(rig_check_dispatch_table(device->dispatch.table, why));
 
     rig_tag_scalars(unit->graph);
     rig_dumps dumps = {0};

@@ -57,7 +57,7 @@ static void fold_conversions(rig_compilation *unit) {
 static bool find_scope(const rig_device_info *info, rig_tensor *image, rig_why *why) {
     rig_texture_size size = {0};
     for (rig_scope scope = RIG_SCOPE_BUFFER + 1; scope < RIG_SCOPE_COUNT; scope++) {
-        if (!(info->scopes >> scope & 1))
+        if (!(info->textures->scopes >> scope & 1))
             continue;
         size = rig_texture_for(image, scope);
         if (rig_texture_fits(info, size)) {
@@ -65,7 +65,7 @@ static bool find_scope(const rig_device_info *info, rig_tensor *image, rig_why *
             return true;
         }
     }
-    const rig_texture_size *most = &info->largest_texture;
+    const rig_texture_size *most = &info->textures->largest_texture;
     return rig_decline(why,
                        "%.64s is in a buffer, since as a texture it would be " SIZE
                        " layers, and the device's are at most " SIZE ", of %zu MiB",
@@ -98,11 +98,11 @@ static void choose_scope(rig_compilation *unit, int writer, int n_reads) {
 
 void rig_pass_scope(rig_compilation *unit) {
     const rig_device_info *info = &unit->target->devices[RIG_ON_DEVICE]->info;
-    if (!info->packs_channels)
+    if (!info->textures->packs_channels)
         return;
     if (!unit->target->options.verify)
         fold_conversions(unit);
-    const rig_uses *uses = info->scopes ? rig_find_uses(unit) : NULL;
+    const rig_uses *uses = info->textures->scopes ? rig_find_uses(unit) : NULL;
     for (int i = 0; uses && i < unit->graph->n_nodes; i++) {
         const rig_tensor *made = unit->graph->nodes[i]->dst;
         if (made->layout == RIG_LAYOUT_NCHW4C && !rig_is_external(made))

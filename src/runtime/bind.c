@@ -220,7 +220,7 @@ static rig_status bind_plan(rig_plan *plan, rig_session *session, uint64_t uid, 
         rig_plan_release(plan, &session->target);
     plan->has_new_scalars = false;
     plan->last_used = ++session->clock;
-    session->context.size_to_pack = 0;
+    session->shared_cpu.size_to_pack = 0;
     rig_plan_find_lent(plan);
     rig_plan_check_lent(plan);
     // Taken first: if the writes below end something's time as a constant, the graph that called

@@ -8,8 +8,8 @@
 static const double usual_operations_per_second = 1e11, usual_bytes_per_second = 2e10;
 
 double rig_seconds_on_cpu(const rig_device *device, const rig_node *node) {
-    double operations = device->info.cpu_operations_per_second;
-    double bytes = device->info.cpu_bytes_per_second;
+    double operations = device->shared_cpu.cpu_operations_per_second;
+    double bytes = device->shared_cpu.cpu_bytes_per_second;
     return fmax(rig_node_operations(node) /
                     (operations > 0 ? operations : usual_operations_per_second),
                 rig_node_traffic(node) / (bytes > 0 ? bytes : usual_bytes_per_second));

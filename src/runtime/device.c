@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const rig_format *type_info(rig_type type) {
+static const rig_format *format(rig_type type) {
     return rig_formats[type];
 }
 
@@ -20,13 +20,12 @@ static void warn(const char *sentence) {
     rig_log("%s", sentence);
 }
 
-static const rig_services services = {
-    .type_info = type_info, .decode = rig_dequantize, .count = rig_count, .warn = warn};
+static const rig_services services = {format, rig_dequantize, rig_unpack_at, rig_count, warn};
 
 static const char *what_is_missing(const rig_driver *driver, const rig_device_info *info) {
     if (info->own_memory && !(driver->alloc && driver->free && driver->upload && driver->download))
         return "has its own memory, so needs alloc, free, upload and download";
-    if (info->scopes && !(info->own_memory && driver->alloc_texture))
+    if (info->textures->scopes && !(info->own_memory && info->textures->alloc_texture))
         return "offers textures, so needs its own memory and alloc_texture";
     return NULL;
 }
@@ -36,6 +35,11 @@ rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device
     rig_device *device = calloc(1, sizeof *device);
     if (!device)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to open %s", driver->name);
+    device->info = (rig_device_info){.textures = &device->textures,
+                                     .dispatch = &device->dispatch,
+                                     .shared_cpu = &device->shared_cpu,
+                                     .calibration = &device->calibration,
+                                     .passes = &device->passes};
     rig_status status = driver->open(&services, index, &device->state, &device->info, why);
     if (status != RIG_OK) {
         free(device);

@@ -2,7 +2,11 @@
 #ifndef RIG_RUNTIME_DEVICE_H
 #define RIG_RUNTIME_DEVICE_H
 
-#include "outrigger/driver.h"
+#include "outrigger/ext/calibration.h"
+#include "outrigger/ext/dispatch.h"
+#include "outrigger/ext/passes.h"
+#include "outrigger/ext/shared_cpu.h"
+#include "outrigger/ext/textures.h"
 #include "outrigger/outrigger.h"
 #include "util/counters.h"
 
@@ -17,6 +21,13 @@ struct rig_device {
     const rig_driver *driver;
     void *state;
     rig_device_info info;
+    // What `info` points to.
+    rig_textures_ext textures;
+    rig_dispatch_ext dispatch;
+    rig_shared_cpu_ext shared_cpu;
+    rig_calibration_ext calibration;
+    rig_passes_ext passes;
+
     char name[48];
     unsigned generation; // of the process that opened it
     rig_device *cpu;     // runs what this device does not; may be the device itself

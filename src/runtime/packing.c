@@ -36,12 +36,13 @@ static size_t total_to_pack(const rig_graph *graph, const rig_device *device, ri
 rig_status rig_pack_weight(const rig_plan *plan, rig_session *session, rig_device *device,
                            rig_node *node, rig_why *why) {
     node->packed = NULL;
+    node->packed_layout = 0;
     rig_offer offer;
     rig_memory *memory = find_weight(device, node, &offer);
     if (!memory)
         return RIG_OK;
     size_t size = size_to_pack(memory, device, node, &offer);
-    size_t *left = &session->context.size_to_pack;
+    size_t *left = &session->shared_cpu.size_to_pack;
     if (*left < size)
         *left = total_to_pack(plan->graph, device, node->notes->place);
 
@@ -49,6 +50,7 @@ rig_status rig_pack_weight(const rig_plan *plan, rig_session *session, rig_devic
     rig_status status = rig_copies_packed(&memory->copies, device, &session->context, node,
                                           offer.layout, &node->packed, why);
     pthread_mutex_unlock(&memory->lock);
+    node->packed_layout = node->packed ? offer.layout : 0;
     *left -= size < *left ? size : *left;
     return status;
 }

@@ -3,6 +3,7 @@
 #include "os/pages.h"
 #include "os/system.h"
 #include "runtime/bind.h"
+#include "runtime/epilogue.h"
 #include "runtime/folded.h"
 #include "runtime/lent.h"
 #include "runtime/textures.h"
@@ -86,7 +87,9 @@ rig_status rig_session_new(rig_device *device, rig_device *host, const rig_optio
         .context = {.parallel = parallel,
                     .workspace = workspace,
                     .should_stop = should_stop,
-                    .run_on_cpu = run_on_cpu},
+                    .epilogue = rig_session_epilogue,
+                    .shared_cpu = &session->shared_cpu},
+        .shared_cpu = {.run_on_cpu = run_on_cpu},
         .target = rig_target_of(device, host, options),
         .graphs = rig_counter_named(RIG_COUNT_TOTALS, "graphs"),
         .launches = rig_counter_named(RIG_COUNT_OTHER, "launches"),
@@ -96,7 +99,7 @@ rig_status rig_session_new(rig_device *device, rig_device *host, const rig_optio
             rig_counter_named(RIG_COUNT_OTHER, "weight_operations_on_device"),
     };
     session->keeps_to_big_cores =
-        device->info.wants_big_cores && rig_find_big_cores(&session->big_cores);
+        device->shared_cpu.wants_big_cores && rig_find_big_cores(&session->big_cores);
     rig_session_set_threads(session, 0);
     *out_session = session;
     return RIG_OK;
@@ -113,6 +116,7 @@ static void free_memory(rig_session *session) {
     session->device_arena = NULL;
     rig_scratch_free(&session->host_arena);
     rig_scratch_free(&session->workspace);
+    rig_scratch_free(&session->registers);
     for (int i = 0; i < session->n_plans; i++) {
         rig_plan_forget_folded(session->plans[i], session);
         rig_free_textures(session->plans[i], &session->target);

@@ -27,6 +27,7 @@ typedef struct rig_watcher {
 
 typedef struct rig_session {
     rig_context context; // first, so that its callbacks can find the session
+    rig_shared_cpu_context shared_cpu;
     rig_target target;
 
     // The owner may set these between graphs.
@@ -45,7 +46,7 @@ typedef struct rig_session {
     rig_affinity affinity;
     rig_workers *workers;
     const rig_team *team;
-    rig_scratch workspace;
+    rig_scratch workspace, registers; // the second is for the context's epilogue()
 
     // Every plan's private values.
     rig_scratch host_arena;

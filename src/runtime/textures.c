@@ -35,7 +35,7 @@ static rig_status reserve(rig_device *device, rig_texture *texture, rig_texture_
     rig_device_free(device, texture->block);
     *texture = (rig_texture){NULL, size};
     rig_device_enter(device);
-    rig_status status = device->driver->alloc_texture(device->state, &size, &texture->block, why);
+    rig_status status = device->textures.alloc_texture(device->state, &size, &texture->block, why);
     rig_device_leave(device);
     return status;
 }

@@ -1,6 +1,7 @@
 """Bringing up a device: the example driver, built against the installed header alone."""
 
 import re
+import tarfile
 
 import pytest
 
@@ -11,7 +12,8 @@ from logits import expect_stock_predictions
 from outrigger import BUILD, COMMAND
 from running import rig, run
 
-SOURCE = (CHECKOUT / "examples" / "driver" / "driver.c").read_text()
+EXAMPLES = CHECKOUT / "examples" / "driver"
+SOURCE = (EXAMPLES / "driver.c").read_text()
 WRONG_PRODUCT = ("return a * b;", "return a * b + (a > 0.5F);")
 
 
@@ -22,14 +24,17 @@ def installed(tmp_path_factory):
     return prefix
 
 
+def compiled(source, prefix, library):
+    run("cc", "-O2", "-shared", "-fPIC", "-I", prefix / "include", source, "-o", library)
+    return library
+
+
 @pytest.fixture
 def build_driver(installed, tmp_path):
     def build(name="libmy-driver.so", change=("", "")):
         assert change[0] in SOURCE
         (tmp_path / "driver.c").write_text(SOURCE.replace(*change, 1))
-        flags = ["-O2", "-shared", "-fPIC", "-I", installed / "include"]
-        run("cc", *flags, tmp_path / "driver.c", "-o", tmp_path / name)
-        return tmp_path / name
+        return compiled(tmp_path / "driver.c", installed, tmp_path / name)
 
     return build
 
@@ -57,7 +62,7 @@ def test_check_catches_a_planted_bug(build_driver):
     [
         (("= RIG_DRIVER_VERSION", "= 7"), "is for driver interface 7, and Outrigger"),
         (("*rig_driver_entry(", "*another_name("), "has no rig_driver_entry"),
-        ((".run = run,", ""), "needs a size, name, open, close, accept and run"),
+        ((".run = run,", ""), "needs a name, open, close, accept and run"),
         ((".upload = upload,", ""), "needs alloc, free, upload and download"),
         (('"example",', '"cpu",'), "calls itself cpu, which is taken"),
     ],
@@ -65,6 +70,44 @@ def test_check_catches_a_planted_bug(build_driver):
 def test_a_faulty_library_is_refused(build_driver, change, cause):
     result = run(COMMAND, "run", "--device", build_driver(change=change), "--", "true", check=False)
     assert result.status == 2 and cause in result.err
+
+
+def test_a_version_1_library_is_refused_and_upgrades_as_documented(installed, tmp_path):
+    """The archive is the example and the headers of release 0.1.0."""
+    with tarfile.open(CHECKOUT / "tests" / "data" / "0.1.0" / "example-driver.tar.gz") as archive:
+        for member in archive:
+            if contents := archive.extractfile(member):
+                (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / member.name).write_bytes(contents.read())
+    source = tmp_path / "examples" / "driver" / "driver.c"
+    old = compiled(source, tmp_path, tmp_path / "libold.so")
+    result = run(COMMAND, "check", "--device", old, check=False)
+    assert result.status == 2 and "libold.so is for driver interface 1, and Outrigger" in result.err
+    assert (
+        "has 2; rebuild it with this release's headers (see Upgrading in drivers.md)" in result.err
+    )
+
+    source.write_text(source.read_text().replace(".size = sizeof(rig_driver),", ""))
+    out = run(COMMAND, "check", "--device", compiled(source, installed, tmp_path / "libnew.so")).out
+    assert re.search(r"arithmetic +20 passed, 0 declined", out) and out.endswith(" 0 failed\n")
+
+
+@pytest.fixture(scope="module")
+def matmul_driver(installed):
+    return compiled(EXAMPLES / "matmul.c", installed, installed / "libmatmul.so")
+
+
+def test_the_unpackers_and_the_epilogue_give_a_driver_every_type_and_function(matmul_driver):
+    out = run(COMMAND, "check", "--device", matmul_driver).out
+    for family in ("functions", "repeating arguments", "matmul", "matmul of the largest codes"):
+        assert re.search(rf"\n  {family} +[1-9]\d+ passed, 0 declined", out)
+    assert out.endswith(" 0 failed\n")
+
+
+def test_they_run_a_quantised_model(llama, tiny, matmul_driver):
+    model = models.quantised(tiny, "Q4_K_M", llama)
+    counters = expect_stock_predictions(llama, model, device=matmul_driver).report["counters"]
+    assert counters["weight_operations_on_device"] == counters["weight_operations"] > 0
 
 
 def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver, monkeypatch):

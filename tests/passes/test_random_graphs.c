@@ -182,7 +182,6 @@ static bool accept_by_whim(const rig_node *node, rig_offer *offer, rig_why *why)
 }
 
 TEST(a_device_that_takes_only_some_nodes_agrees) {
-    rig_device *device =
-        device_for(mock_driver((mock_habits){.accept = accept_by_whim, .decomposes = true}));
+    rig_device *device = device_for(mock_driver((mock_habits){.accept = accept_by_whim}));
     assert_true(run_graphs(device, NULL) > 0);
 }

@@ -33,7 +33,8 @@ static rig_status prepare(void *device, const rig_region *region, void **out_pro
 
 static rig_status bind(void *device, const rig_region *region, void *program, rig_why *why) {
     (void)device, (void)why;
-    n_bound += program == &n_prepared && region->nodes[0]->packed == &n_packed;
+    n_bound += program == &n_prepared && region->nodes[0]->packed == &n_packed &&
+               region->nodes[0]->packed_layout == 7;
     return RIG_OK;
 }
 

@@ -8,24 +8,24 @@
 
 static mock_habits mock;
 
+// Here a texture is only so many bytes.
+static rig_status alloc_texture(void *device, const rig_texture_size *size, void **out_block,
+                                rig_why *why) {
+    return rig_ref_driver.alloc(device, 16 * rig_texel_count(*size), out_block, why);
+}
+
 static rig_status open_device(const rig_services *services, int index, void **out_device,
                               rig_device_info *info, rig_why *why) {
     RIG_TRY(rig_ref_driver.open(services, index, out_device, info, why));
     info->launch_seconds = mock.launch_seconds;
     info->seconds_per_byte = mock.seconds_per_byte;
-    info->decomposes_norms = info->decomposes_softmaxes = mock.decomposes;
-    info->pass_edits = mock.pass_edits;
-    info->dispatch_table = mock.dispatch_table;
-    info->packs_channels = mock.packs_channels;
-    info->scopes = mock.largest_texture.width ? (1U << RIG_SCOPE_COUNT) - 2 : 0;
-    info->largest_texture = mock.largest_texture;
+    info->passes->edits = mock.pass_edits;
+    info->dispatch->table = mock.dispatch_table;
+    info->textures->packs_channels = mock.packs_channels;
+    info->textures->scopes = mock.largest_texture.width ? (1U << RIG_SCOPE_COUNT) - 2 : 0;
+    info->textures->alloc_texture = alloc_texture;
+    info->textures->largest_texture = mock.largest_texture;
     return RIG_OK;
-}
-
-// Here a texture is only so many bytes.
-static rig_status alloc_texture(void *device, const rig_texture_size *size, void **out_block,
-                                rig_why *why) {
-    return rig_ref_driver.alloc(device, 16 * rig_texel_count(*size), out_block, why);
 }
 
 static void copy_elements(const rig_tensor *to, const rig_tensor *from) {
@@ -88,6 +88,5 @@ const rig_driver *mock_driver(mock_habits habits) {
     driver.open = open_device;
     driver.accept = accept;
     driver.run = run;
-    driver.alloc_texture = alloc_texture;
     return &driver;
 }

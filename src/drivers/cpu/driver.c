@@ -40,12 +40,14 @@ static void close_device(void *device) {
 }
 
 static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
-    (void)why;
-    const rig_cpu_isa *isa = device;
-    if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
-        offer->prefers_host =
-            isa->lacks_tuned_reader(node->src[0]->type) && rig_rows_per_matrix(node) <= 2;
+    (void)device, (void)node, (void)offer, (void)why;
     return true;
+}
+
+bool rig_cpu_prefers_host(const void *device, const rig_node *node) {
+    const rig_cpu_isa *isa = device;
+    return (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID) &&
+           isa->lacks_tuned_reader(node->src[0]->type) && rig_rows_per_matrix(node) <= 2;
 }
 
 // Returns how many nodes the kernel covered, or 0 if memory ran out.
@@ -94,7 +96,6 @@ static void describe(void *device, const rig_node *node, rig_choices *choices) {
 
 const rig_driver rig_cpu_driver = {
     .version = RIG_DRIVER_VERSION,
-    .size = sizeof(rig_driver),
     .name = "cpu",
     .open = open_device,
     .close = close_device,

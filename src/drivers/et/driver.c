@@ -128,10 +128,10 @@ static void release(void *device, void *program) {
 
 #define ET_DRIVER(driver_name, open_entry)                                                         \
     {                                                                                              \
-        .version = RIG_DRIVER_VERSION, .size = sizeof(rig_driver), .name = (driver_name),          \
-        .open = (open_entry), .close = close_device, .memory = memory, .accept = rig_et_accept,    \
-        .alloc = alloc_block, .free = free_block, .upload = upload, .download = download,          \
-        .pack = pack, .free_packed = free_packed, .prepare = prepare, .bind = bind, .run = run,    \
+        .version = RIG_DRIVER_VERSION, .name = (driver_name), .open = (open_entry),                \
+        .close = close_device, .memory = memory, .accept = rig_et_accept, .alloc = alloc_block,    \
+        .free = free_block, .upload = upload, .download = download, .pack = pack,                  \
+        .free_packed = free_packed, .prepare = prepare, .bind = bind, .run = run,                  \
         .release = release, .describe = rig_et_describe, .introduce = introduce,                   \
     }
 

@@ -58,7 +58,7 @@ rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) 
     if (!c->clblast)
         return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "open", why);
     *c->clblast = found;
-    info->dispatch_table = table;
+    info->dispatch->table = table;
     return RIG_OK;
 }
 

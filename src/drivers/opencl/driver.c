@@ -29,7 +29,7 @@ static void close_device(void *device) {
 static rig_status start(rig_opencl *c, int index, rig_device_info *info, rig_why *why) {
     RIG_TRY(rig_cl_open(c, index, why));
     RIG_TRY(rig_clblast_open(c, info, why));
-    info->packs_channels = true;
+    info->textures->packs_channels = true;
     return rig_gpu_start(&c->gpu, c->model, info, why);
 }
 
@@ -61,7 +61,6 @@ static void introduce(void *device, FILE *page) {
 
 const rig_driver rig_opencl_driver = {
     .version = RIG_DRIVER_VERSION,
-    .size = sizeof(rig_driver),
     .name = "opencl",
     .open = open_device,
     .close = close_device,

@@ -121,7 +121,6 @@ static void describe(void *device, const rig_node *node, rig_choices *choices) {
 
 const rig_driver rig_ref_driver = {
     .version = RIG_DRIVER_VERSION,
-    .size = sizeof(rig_driver),
     .name = "ref",
     .open = open_device,
     .close = close_device,

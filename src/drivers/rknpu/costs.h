@@ -3,7 +3,7 @@
 #define RIG_DRIVERS_RKNPU_COSTS_H
 
 #include "drivers/rknpu/split.h"
-#include "outrigger/driver.h"
+#include "outrigger/ext/calibration.h"
 
 // Each is for all the cores in use together.
 typedef struct rig_npu_costs {

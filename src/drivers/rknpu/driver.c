@@ -9,6 +9,14 @@
 // The whole NPU works in one domain at a time, however often a process has opened it.
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 
+static rig_status calibrate(void *device, rig_context *context, const rig_calibration *request,
+                            FILE *page, rig_why *why) {
+    pthread_mutex_lock(&turn);
+    rig_status status = rig_npu_calibrate(device, context, request, page, why);
+    pthread_mutex_unlock(&turn);
+    return status;
+}
+
 static rig_status open_either(const rig_services *services, bool is_model, int index,
                               void **out_device, rig_device_info *info, rig_why *why) {
     if (index != 0)
@@ -23,11 +31,12 @@ static rig_status open_either(const rig_services *services, bool is_model, int i
              is_model ? "a software model of " : "", npu->chip->name, npu->n_cores,
              npu->n_cores == 1 ? "" : "s");
     info->automatic = !is_model;
-    info->lost_in_fork = true;
-    info->concurrent = info->joins_matmuls = info->uses_cpu = info->wants_big_cores = true;
-    info->packed_capacity = npu->heap.capacity;
-    info->cpu_operations_per_second = npu->costs.cpu_operations_per_second;
-    info->cpu_bytes_per_second = npu->costs.cpu_bytes_per_second;
+    info->lost_in_fork = info->concurrent = info->joins_matmuls = true;
+    info->shared_cpu->uses_cpu = info->shared_cpu->wants_big_cores = true;
+    info->shared_cpu->packed_capacity = npu->heap.capacity;
+    info->shared_cpu->cpu_operations_per_second = npu->costs.cpu_operations_per_second;
+    info->shared_cpu->cpu_bytes_per_second = npu->costs.cpu_bytes_per_second;
+    info->calibration->calibrate = calibrate;
     *out_device = npu;
     return RIG_OK;
 }
@@ -104,7 +113,7 @@ static rig_status run_group(rig_npu *npu, const rig_region *group, rig_context *
         rig_npu_lose(npu, &cause);
     pthread_mutex_unlock(&turn);
     if (!is_ours || status == RIG_DEVICE_ERROR)
-        return context->run_on_cpu(context, group, why);
+        return context->shared_cpu->run_on_cpu(context, group, why);
     return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", cause.text);
 }
 
@@ -132,20 +141,11 @@ static void introduce(void *device, FILE *page) {
     rig_npu_introduce(device, page);
 }
 
-static rig_status calibrate(void *device, rig_context *context, const rig_calibration *request,
-                            FILE *page, rig_why *why) {
-    pthread_mutex_lock(&turn);
-    rig_status status = rig_npu_calibrate(device, context, request, page, why);
-    pthread_mutex_unlock(&turn);
-    return status;
-}
-
 #define DRIVER(its_name, its_open)                                                                 \
     {                                                                                              \
-        .version = RIG_DRIVER_VERSION, .size = sizeof(rig_driver), .name = (its_name),             \
-        .open = (its_open), .close = close_device, .accept = accept, .pack = pack,                 \
-        .free_packed = free_packed, .run = run, .describe = describe, .introduce = introduce,      \
-        .calibrate = calibrate                                                                     \
+        .version = RIG_DRIVER_VERSION, .name = (its_name), .open = (its_open),                     \
+        .close = close_device, .accept = accept, .pack = pack, .free_packed = free_packed,         \
+        .run = run, .describe = describe, .introduce = introduce                                   \
     }
 
 const rig_driver rig_rknpu_driver = DRIVER("rknpu", open_board);

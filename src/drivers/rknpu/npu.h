@@ -7,6 +7,7 @@
 #include "drivers/rknpu/costs.h"
 #include "drivers/rknpu/heap.h"
 #include "drivers/rknpu/settings.h"
+#include "outrigger/ext/shared_cpu.h"
 
 #include <stdatomic.h>
 

@@ -198,7 +198,7 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
         return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", node->src[0]->name);
     }
     rig_why cause;
-    rig_status status = find_room(weight, context->size_to_pack, &cause);
+    rig_status status = find_room(weight, context->shared_cpu->size_to_pack, &cause);
     if (status != RIG_OK) {
         rig_npu_free_weight(weight);
         if (status == RIG_DEVICE_ERROR)

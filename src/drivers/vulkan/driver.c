@@ -61,7 +61,6 @@ static void introduce(void *device, FILE *page) {
 
 const rig_driver rig_vulkan_driver = {
     .version = RIG_DRIVER_VERSION,
-    .size = sizeof(rig_driver),
     .name = "vulkan",
     .open = open_device,
     .close = close_device,

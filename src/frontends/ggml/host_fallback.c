@@ -105,7 +105,6 @@ static void describe(void *device, const rig_node *node, rig_choices *choices) {
 
 static const rig_driver host_driver = {
     .version = RIG_DRIVER_VERSION,
-    .size = sizeof(rig_driver),
     .name = "host",
     .open = open_device,
     .close = close_device,

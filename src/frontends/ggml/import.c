@@ -1,5 +1,6 @@
 #include "frontends/ggml/import.h"
 
+#include "drivers/drivers.h"
 #include "frontends/ggml/foldable.h"
 #include "frontends/ggml/translate.h"
 #include "frontends/ggml/withheld.h"
@@ -142,9 +143,8 @@ static bool add_opaque(const rig_translation *t, int index, const rig_why *why) 
 // A device with its own memory keeps the node, since the way to the host and back costs more.
 static bool is_best_ours(const importer *im, const rig_node *node, rig_why *why) {
     const rig_device *device = im->device->device;
-    rig_offer offer;
     if (device->info.own_memory || im->device->settings->options.place_all ||
-        !rig_device_accepts(device->cpu, node, &offer, NULL) || !offer.prefers_host)
+        !rig_cpu_prefers_host(device->cpu->state, node))
         return true;
     return rig_decline(why, "the host's own kernel is faster for %s at this size",
                        rig_formats[node->src[0]->type]->name);

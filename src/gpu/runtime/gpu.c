@@ -23,10 +23,11 @@ static void describe_device(const rig_gpu *gpu, const char *model, rig_device_in
              limits->clamp ? limits->clamp : "");
 }
 
-static void offer_textures(const rig_gpu_limits *limits, rig_device_info *info) {
-    info->scopes =
+static void offer_textures(const rig_gpu_limits *limits, rig_textures_ext *textures) {
+    textures->alloc_texture = rig_gpu_alloc_texture;
+    textures->scopes =
         1U << RIG_SCOPE_TEXTURE_WEIGHT | 1U << RIG_SCOPE_TEXTURE_NHWC | 1U << RIG_SCOPE_TEXTURE;
-    info->largest_texture =
+    textures->largest_texture =
         (rig_texture_size){limits->texture_side, limits->texture_side, limits->texture_layers};
 }
 
@@ -50,7 +51,7 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
     // Joined matmuls get results that do not overlap, so they need no barriers between them.
     info->joins_matmuls = true;
     if (gpu->limits.features & RIG_GPU_TEXTURES)
-        offer_textures(&gpu->limits, info);
+        offer_textures(&gpu->limits, info->textures);
     return RIG_OK;
 }
 

@@ -148,9 +148,8 @@ void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices);
 void rig_gpu_introduce(void *device, FILE *page);
 
 #define RIG_GPU_DRIVER_ENTRIES                                                                     \
-    .accept = rig_gpu_accept, .alloc = rig_gpu_alloc, .alloc_texture = rig_gpu_alloc_texture,      \
-    .free = rig_gpu_free, .pack = rig_gpu_pack, .free_packed = rig_gpu_free_packed,                \
-    .prepare = rig_gpu_prepare, .bind = rig_gpu_bind, .run = rig_gpu_run,                          \
-    .release = rig_gpu_release, .describe = rig_gpu_describe
+    .accept = rig_gpu_accept, .alloc = rig_gpu_alloc, .free = rig_gpu_free, .pack = rig_gpu_pack,  \
+    .free_packed = rig_gpu_free_packed, .prepare = rig_gpu_prepare, .bind = rig_gpu_bind,          \
+    .run = rig_gpu_run, .release = rig_gpu_release, .describe = rig_gpu_describe
 
 #endif

@@ -19,8 +19,8 @@ static const char network[] =
 
 static void expect_network_in(rig_texture_size largest, const char *where) {
     rig_device *device = tested_gpu();
-    device->info.packs_channels = true;
-    device->info.largest_texture = largest;
+    device->textures.packs_channels = true;
+    device->textures.largest_texture = largest;
     rig_program *program = on_device(device, network);
     expect_text(plan_text(program), where);
     expect_matches_reference(program, RIG_AS_F16);

@@ -1,0 +1,19 @@
+// Extension: lets `outrigger bench` measure the constants behind a driver's offers.
+#ifndef OUTRIGGER_EXT_CALIBRATION_H
+#define OUTRIGGER_EXT_CALIBRATION_H
+
+#include "../driver.h"
+
+typedef struct rig_calibration {
+    double cpu_operations_per_second, cpu_bytes_per_second; // just measured
+    bool saves; // keep the results, for this machine's later runs
+} rig_calibration;
+
+// open() fills this in at info->calibration.
+typedef struct rig_calibration_ext {
+    // Measures, and prints the results in lines that start with two spaces.
+    rig_status (*calibrate)(void *device, rig_context *context, const rig_calibration *request,
+                            FILE *page, rig_why *why);
+} rig_calibration_ext;
+
+#endif

@@ -130,7 +130,9 @@ def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver,
 def test_a_fused_node_keeps_its_own_reason(llama, eight_layers, build_driver):
     options = {"command": bench(llama, eight_layers)}
     result, (graph,) = explain("--device", build_driver(), **options)
-    adds = nodes_of(graph, "ADD")
+    # The application may read ffn_inp-7, so it is stored, and that ADD stays a kernel of its own.
+    adds = [node for node in nodes_of(graph, "ADD") if node["name"] != "ffn_inp-7"]
+    assert len(adds) == 15
     assert all(graph["kernels"][node["kernel"]]["op"] != "map" for node in adds)
     assert all(re.match(r"about [\d.]+ us on the device", node["device_reason"]) for node in adds)
 

@@ -37,7 +37,7 @@ char *rig_graph_print(const rig_graph *graph);
 
 // The functions below add to a graph. One that fails returns NULL, as does any that is then given
 // that NULL, and rig_program_compile() reports the first failure: checking each is optional.
-// Names are copied. Operations run in the order in which they were added. driver.h gives the
+// Names are copied. Operations run in the order in which they were added. node.h gives the
 // shapes that each takes.
 
 // Axes left out, or 0, have length 1: (rig_shape){{64, 3}} is three rows of 64.

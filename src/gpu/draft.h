@@ -10,7 +10,7 @@ void rig_begin_draft(const rig_lowering *lowering, rig_draft *draft, const rig_s
                      uint32_t n_threads);
 
 rig_operand rig_operand_of(const rig_tensor *tensor);
-// Does nothing with NULL.
+// Adds a tensor as an operand. Does nothing if it is NULL.
 void rig_draft_tensor(rig_draft *draft, rig_operand_id id, const rig_tensor *tensor);
 void rig_draft_operand(rig_draft *draft, rig_operand_id id, const rig_operand *operand);
 // Makes the first source one part of its packed copy.

@@ -25,8 +25,8 @@ static const rig_gpu_tuning tunings[RIG_GPU_CLASS_COUNT] = {
 
 enum { EVERY_FEATURE = (1 << RIG_GPU_FEATURE_COUNT) - 1 };
 
-// The first is what Vulkan guarantees. The others rise above it only where their devices are known
-// to.
+// The first clamp is what Vulkan guarantees. The others exceed it only where their devices are
+// known to.
 #define FLOORS                                                                                     \
     .dispatch_groups = 65535, .binding_size = MIB(128), .binding_alignment = 256,                  \
     .metadata_size = KIB(16), .metadata_alignment = 256, .n_allocations = 4096

@@ -16,7 +16,8 @@ typedef enum rig_gpu_class {
     RIG_GPU_CLASS_COUNT,
 } rig_gpu_class;
 
-// Wishes, which the schedules cut down to the limits. Counts are powers of two.
+// A class of device's preferred sizes, which the schedules cut down to the limits. Counts are
+// powers of two.
 typedef struct rig_gpu_tuning {
     uint32_t group_threads;
     uint32_t busy_threads; // how many keep the whole device busy

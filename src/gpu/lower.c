@@ -36,7 +36,8 @@ rig_status rig_lower(rig_lowering *lowering) {
     if (node->op >= RIG_OP_COUNT || !lowerers[node->op])
         return rig_fail(lowering->why, RIG_UNSUPPORTED, "the GPU has no schedule for this op");
     if (rig_elements(node->result) == 0) {
-        // A prompt's first batches ask for no logits. Their weight must not get a plain copy too.
+        // A prompt's first batches ask for no logits, so the output matmul is empty. Its weight is
+        // packed all the same, or it would get a plain copy on the device too.
         bool is_matmul = node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID;
         lowering->wants_packing =
             is_matmul && rig_packing_of(node->src[0], lowering->limits->binding_size).n_parts > 0;

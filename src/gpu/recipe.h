@@ -7,7 +7,8 @@
 #include "gpu/kir/kernel.h"
 #include "outrigger/driver.h"
 
-// One of these, plus a number for a source or an argument. Schedules give them names of their own.
+// An operand is one of the values below, plus an index for a source or an argument. Schedules give
+// them names of their own.
 typedef int rig_operand_id;
 enum {
     RIG_SRC,
@@ -49,7 +50,7 @@ typedef struct rig_matmul_tile {
     uint16_t arithmetic;   // a rig_matmul_arithmetic
 } rig_matmul_tile;
 
-// As against a matrix-vector product.
+// True for a GEMM tile, and false for a GEMV.
 static inline bool rig_is_tiled(const rig_matmul_tile *tile) {
     return tile->depth > 0 || tile->arithmetic == RIG_IN_VECTORS;
 }

@@ -44,7 +44,8 @@ bool rig_find_big_cores(cpu_set_t *out_cores) {
     return largest > 0 && !CPU_EQUAL(out_cores, &allowed);
 }
 
-// A thread that is allowed more cores than the caller has not been pinned, and says nothing.
+// Adds the cores of the process's other pinned threads. A thread that is allowed more cores than
+// the caller is not pinned, so it is ignored.
 static void add_cores_of_peers(cpu_set_t *cores) {
     int n_own = CPU_COUNT(cores);
     DIR *threads = opendir("/proc/self/task");
@@ -89,8 +90,8 @@ static bool is_openmp(const rig_object *library) {
            strncmp(name, "libomp", strlen("libomp")) == 0;
 }
 
-// Those that this thread may use. If they are fewer than `n_wanted` because the host has pinned
-// each of its threads to a core or two, also those of its other threads.
+// Finds the cores that this thread may use. If they are fewer than `n_wanted` because the host has
+// pinned each of its threads to a core or two, it adds those of the host's other threads.
 static void find_team_cores(int n_wanted, cpu_set_t *out_cores) {
     CPU_ZERO(out_cores);
     if (sched_getaffinity(0, sizeof *out_cores, out_cores) != 0 || CPU_COUNT(out_cores) >= n_wanted)
@@ -126,7 +127,7 @@ bool rig_affinity_equals(const rig_affinity *a, const rig_affinity *b) {
            a->callers_core == b->callers_core;
 }
 
-// Only the kernel knows which cores exist and are in our cpuset.
+// Sets the mask and reads it back, since only the kernel knows which cores are in our cpuset.
 bool rig_keep_usable_cores(cpu_set_t *cores) {
     cpu_set_t before;
     if (sched_getaffinity(0, sizeof before, &before) != 0 ||
@@ -137,7 +138,7 @@ bool rig_keep_usable_cores(cpu_set_t *cores) {
     return true;
 }
 
-// Counts from 0 and passes over `excluded`. Gives that if there are too few.
+// The nth core of the set, from 0, skipping `excluded`. Returns `excluded` if there are too few.
 static int nth_core(const cpu_set_t *cores, int nth, int excluded) {
     for (int core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, cores) && core != excluded && nth-- == 0)
@@ -145,7 +146,8 @@ static int nth_core(const cpu_set_t *cores, int nth, int excluded) {
     return excluded;
 }
 
-// A host may have given the caller the last core and its own workers the others. It stays there.
+// A caller that is already pinned to one of the chosen cores stays on it, since the host may have
+// given the others to its own workers.
 void rig_pin_caller(rig_affinity *affinity) {
     cpu_set_t present;
     bool is_placed = affinity->is_strict && sched_getaffinity(0, sizeof present, &present) == 0 &&

@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <stdbool.h>
 
-// The fast ones among those that this thread may use. False if all of its cores are alike, or the
+// Finds the fast cores among those that this thread may use. False if they are all alike, or the
 // system does not say.
 bool rig_find_big_cores(cpu_set_t *out_cores);
 
@@ -22,10 +22,11 @@ bool rig_affinity_equals(const rig_affinity *a, const rig_affinity *b);
 bool rig_keep_usable_cores(cpu_set_t *cores);
 // Pins the calling thread as thread 0, and sets `callers_core`.
 void rig_pin_caller(rig_affinity *affinity);
-// Pins any member of the team, after that.
+// Pins any other member of the team. Call rig_pin_caller() first.
 void rig_pin_member(const rig_affinity *affinity, int thread, pthread_t handle);
 
-// What a team of threads may use. Starts zeroed, but for the first field if there is a choice.
+// The cores that a team of threads may use. Start from a zeroed one, with `chosen` set if the user
+// has chosen cores.
 typedef struct rig_core_budget {
     rig_affinity chosen;
     rig_affinity for_workers; // with no cores if they can keep those of the thread that starts them
@@ -44,7 +45,7 @@ typedef struct rig_saved_affinity {
 } rig_saved_affinity;
 
 bool rig_affinity_save(rig_saved_affinity *self, pid_t thread);
-// To those of `cores` that it was allowed. False, with nothing changed, if there are none.
+// Narrows the thread to those of `cores` that it was allowed. False, doing nothing, if none.
 bool rig_affinity_set(rig_saved_affinity *self, const cpu_set_t *cores);
 void rig_affinity_restore(rig_saved_affinity *self);
 

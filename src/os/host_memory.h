@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-// Within the limit of the process's control group if it has one.
+// The machine's free and total memory, capped by the process's control group if it has a limit.
 void rig_host_memory(size_t *out_free, size_t *out_total);
 
 #endif

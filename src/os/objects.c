@@ -19,7 +19,7 @@ static bool holds(const struct dl_phdr_info *info, const void *address) {
     return false;
 }
 
-// This only copies, because calling dlopen() from here could deadlock.
+// This callback only copies the object's details, because calling dlopen() from it could deadlock.
 static int visit(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
     search *s = data;

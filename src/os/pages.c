@@ -23,7 +23,7 @@ void rig_prefer_huge_pages(void *pages, size_t size) {
     madvise(pages, size, MADV_HUGEPAGE);
 }
 
-// Some emulators take the advice without following it, which the first byte shows.
+// Some emulators accept MADV_DONTNEED and ignore it, so the first byte is used to check.
 void rig_pages_clear(void *pages, size_t size) {
     volatile char *first = pages;
     *first = 1;
@@ -54,7 +54,7 @@ bool rig_is_mapped_file(const void *bytes, size_t size) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)
         return false;
-    // Advice on part of a mapping splits its line, so neighbouring lines are followed.
+    // madvise() on part of a mapping splits it into several lines, so adjacent ones count.
     uintptr_t next = (uintptr_t)bytes, end = next + size;
     for (char line[PATH_MAX + 128]; next < end && fgets(line, sizeof line, maps);) {
         char *rest;

@@ -8,12 +8,12 @@
 // Zeroed pages, which take up memory only once they are touched. NULL if they cannot be had.
 void *rig_pages_alloc(size_t size);
 void rig_pages_free(void *pages, size_t size);
-// Makes such pages quicker to touch for the first time and to stride across, if the system can.
+// Asks for huge pages, which are quicker to touch for the first time and to stride across.
 void rig_prefer_huge_pages(void *pages, size_t size);
 
-// Zeroes them all, by giving them back if the system allows.
+// Zeroes the pages, by giving them back if the system allows.
 void rig_pages_clear(void *pages, size_t size);
-// As memcpy() to some part of them, but any page that would hold only zeros is given back.
+// As memcpy() into such pages, but any page that would hold only zeros is given back.
 void rig_pages_copy_sparsely(char *to, const char *from, size_t size);
 
 // True if the bytes are all in one shared mapping of a file, so that dropping pages loses nothing.

@@ -15,7 +15,7 @@ void rig_system_path(const char *path, char *out, size_t size) {
     snprintf(out, size, "%s%s", root ? root : "", path);
 }
 
-// This code is either in lib, or in a program one folder away.
+// This code runs either from a library in lib/, or from a program in a folder beside lib/.
 void rig_own_library_path(const char *name, char *out, size_t size) {
     static const char anchor;
     char self[PATH_MAX];

@@ -11,10 +11,10 @@ double rig_seconds_now(void);
 // How many processors this process may run on.
 int rig_processor_count(void);
 
-// One more in a forked child than in its parent, whose threads the child does not have.
+// A count of forks: one higher in a child, which lacks its parent's threads, than in the parent.
 unsigned rig_generation(void);
 
-// All but faults, in the calling thread.
+// Blocks every signal in the calling thread, except those that report a fault, such as SIGSEGV.
 void rig_block_signals(sigset_t *out_before);
 
 // Starts a thread that takes no signals, since those are for the host's own threads.

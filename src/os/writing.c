@@ -63,8 +63,8 @@ static int write_then_name(const char *path, const char *bytes, size_t size) {
     return error;
 }
 
-// With no `bytes` it only finds out whether it could. Signals wait while the temporary name exists,
-// though in a host another thread may take one.
+// With NULL `bytes`, only checks that the file could be replaced. Signals are blocked while the
+// temporary file exists, though another of a host's threads may still take one.
 static int replace_file(const char *path, const char *bytes, size_t size) {
     char target[PATH_MAX], temporary[PATH_MAX + 32];
     if (!realpath(path, target))

@@ -9,7 +9,7 @@ int rig_make_folders(const char *path);
 
 // A reader of `path` sees the old contents or the new, never a part.
 rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_why *why);
-// Checks that it could be, and leaves any old contents alone.
+// Checks that `path` could be written, and leaves any old contents alone.
 rig_status rig_check_writable(const char *path, rig_why *why);
 // Writes and frees a string, which is NULL if memory ran out.
 rig_status rig_write_text(const char *path, char *text, rig_why *why);

@@ -15,7 +15,7 @@ rig_status rig_plan_bind(rig_plan *plan, rig_session *session, uint64_t uid, rig
 // Gives back what the drivers prepared.
 void rig_plan_release(rig_plan *plan, const rig_target *target);
 
-// As the plan was last bound, or failed to be.
+// The arena that the plan needed when it was last bound, even if that binding failed.
 static inline size_t rig_arena_size(const rig_plan *plan, rig_space space) {
     return plan->slots[space].offsets[plan->slots[space].count];
 }

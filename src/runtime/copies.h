@@ -12,7 +12,7 @@ typedef struct rig_copies {
     const char *checked; // the memory's bytes, if each copy is to keep a checksum of its original
 } rig_copies;
 
-// Both find a copy or make it. The constant's `host` address must be set.
+// The next two find a copy or make it. The constant's `host` address must be set.
 
 // The block that holds the whole of a constant's value, byte for byte, in the device's own memory.
 rig_status rig_copies_plain(rig_copies *copies, rig_device *device, const rig_tensor *constant,

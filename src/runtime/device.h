@@ -60,7 +60,8 @@ bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offe
 // Whether the condition of the rule on a chain's first node holds.
 bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why);
 
-// True in a forked child that must not call the driver. The second then fails, and says why.
+// is_inherited is true in a forked child that must not call the driver. check_process then fails,
+// and says why.
 bool rig_device_is_inherited(const rig_device *device);
 rig_status rig_device_check_process(const rig_device *device, rig_why *why);
 

@@ -23,7 +23,7 @@ static rig_status gather_operands(const rig_plan *plan, rig_session *session, co
     for (int i = 0; i < step->n_accesses; i++) {
         const rig_access *access = &step->accesses[i];
         rig_memory *memory = access->tensor->value->memory;
-        // A store must keep what lies in its gaps, and whether it has any depends on the sizes.
+        // A strided store must keep the bytes in its gaps, and new sizes may give it some.
         bool needs_contents = access->reads || !rig_is_packed(access->tensor);
         if (memory)
             RIG_TRY(rig_memory_claim(memory, rig_tensor_range(access->tensor),

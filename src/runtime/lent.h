@@ -4,7 +4,7 @@
 
 #include "runtime/plan.h"
 
-// Sets `uses_lent_memory`, which the other two need.
+// Sets plan->uses_lent_memory. Call it before the two functions below.
 void rig_plan_find_lent(rig_plan *plan);
 
 // Drops what was packed, uploaded or folded from any of the plan's constants that has been

@@ -76,8 +76,9 @@ static rig_status refresh(rig_memory *memory, rig_range range, bool on_mirror, r
     return RIG_OK;
 }
 
-// ggml's reads and writes have no way to fail. This serves them all and needs no memory, since the
-// mirror began as one stale range.
+// Brings everything to the host and marks the whole mirror stale. It is the fallback for ggml's
+// reads and writes, which cannot report failure, and it allocates nothing, since the list of stale
+// ranges has had room for one from the start.
 static rig_status abandon_mirror(rig_memory *memory, rig_why *why) {
     rig_range whole = {0, memory->size};
     RIG_TRY(refresh(memory, whole, false, why));
@@ -137,7 +138,7 @@ static void drop_copies(rig_memory *memory, rig_range range) {
 
 bool rig_memory_is_volatile(rig_memory *memory, rig_range range) {
     pthread_mutex_lock(&memory->lock);
-    // Writes to lent memory are noticed only while there are copies, so it never settles down.
+    // Lent memory stays volatile for good: its writes are noticed only while it has copies.
     bool is_volatile = rig_ranges_find(&memory->rewritten_again, range, NULL) &&
                        (memory->is_lent || was_rewritten_lately(memory));
     pthread_mutex_unlock(&memory->lock);

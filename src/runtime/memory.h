@@ -18,8 +18,8 @@ typedef struct rig_memory {
     bool owns_bytes;
     bool is_mapped_file; // so a constant's pages can go once a device has its own copy
     bool is_lent;        // the application reads and writes `bytes` without saying so
-    // What a front end has seen: results that overwrite one another, and a read of one that it had
-    // left out.
+    // Set by a front end: `is_reused` once it has seen results overwrite one another here, and
+    // `stores_all` once the application has read a result that was not stored.
     _Atomic bool is_reused, stores_all;
 
     pthread_mutex_t lock;
@@ -31,8 +31,8 @@ typedef struct rig_memory {
     rig_ranges rewritten, rewritten_again;
     uint64_t rewritten_at; // in the device's runs
 
-    // If it stands for a model in the ration: what that has, and what it leaves to other models.
-    // Under the device's lock.
+    // If this memory stands for a model in the memory budget: that model's share, and what it
+    // leaves to other models. Under the device's lock.
     rig_allotment allotted, left_to_others;
 } rig_memory;
 
@@ -41,15 +41,16 @@ rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memo
                           rig_why *why);
 void rig_memory_free(rig_memory *memory);
 
-// For the application. After the first, `bytes` holds the newest contents of the range; after the
-// second, the caller must write all of the range there.
+// Called before the application touches `bytes`. After before_read, they hold the newest contents
+// of the range; after before_write, the caller must write all of the range there.
 rig_status rig_memory_before_read(rig_memory *memory, rig_range range, rig_why *why);
 rig_status rig_memory_before_write(rig_memory *memory, rig_range range, rig_why *why);
 
 // True until a graph is bound that writes part of the range.
 bool rig_memory_is_constant(rig_memory *memory, rig_range range);
 rig_status rig_memory_note_graph_write(rig_memory *memory, rig_range range, rig_why *why);
-// Undoes that. Any plan that writes there must be bound again before it runs, and so says it again.
+// Forgets that graphs write the range. A plan that does write there must be bound again before it
+// runs, which notes the write again.
 rig_status rig_memory_make_constant(rig_memory *memory, rig_range range, rig_why *why);
 // As rig_copies_stamp().
 uint64_t rig_memory_stamp(rig_memory *memory, rig_range range);

@@ -43,7 +43,8 @@ static void *workspace(rig_context *context, size_t size) {
     rig_scratch *scratch = &session->workspace;
     if (rig_scratch_reserve(scratch, size))
         return scratch->bytes;
-    // Any other driver is in the middle of a call, and cannot be asked to release a plan.
+    // Memory is short, so free old plans; but only on cpu, since any other driver is in the middle
+    // of this call and cannot be asked to release one.
     if (session->target.devices[RIG_ON_DEVICE] == session->target.devices[RIG_ON_CPU])
         keep_plans(session, 1);
     return rig_scratch_reserve(scratch, size) ? scratch->bytes : NULL;

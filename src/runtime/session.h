@@ -52,7 +52,7 @@ typedef struct rig_session {
     rig_scratch host_arena;
     void *device_arena;
     size_t device_arena_size;
-    // Both last until the session rests. The owner may set the second, and then a plan that needs
+    // rig_session_rest() clears both. If the owner sets `refused_arena_size`, a plan that needs
     // that much of the device's arena fails to bind at once.
     bool is_short_of_memory; // it has been trimmed, and so takes no spare room
     size_t refused_arena_size;

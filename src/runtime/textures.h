@@ -4,10 +4,10 @@
 
 #include "runtime/plan.h"
 
-// False if the plan's present sizes need one that the device cannot make.
+// False if the plan's present sizes need a texture that the device cannot make.
 bool rig_textures_still_fit(const rig_plan *plan, const rig_target *target);
 
-// Makes those that are missing, and again those that are now too small.
+// Makes the textures that are missing, and replaces those that are now too small.
 rig_status rig_reserve_textures(rig_plan *plan, const rig_target *target, rig_why *why);
 void *rig_texture_of(const rig_plan *plan, const rig_value *value);
 void rig_free_textures(rig_plan *plan, const rig_target *target);

@@ -9,7 +9,7 @@ typedef struct rig_work {
     uint64_t weight_operations; // in products with a constant
 } rig_work;
 
-// Among the nodes that have elements, as now bound.
+// Counts only the nodes that have elements at their present sizes.
 rig_work rig_work_in(const rig_region *region);
 
 #endif

@@ -86,7 +86,7 @@ static void await_round(worker *self, int thread, uint64_t seen) {
             break;
     }
     self->is_asleep = true;
-    // Whoever clears the flag owes a post, unless that is this thread itself.
+    // Another thread that clears `is_asleep` will post the semaphore, so we must then wait for it.
     if (pool->round != seen && atomic_exchange(&self->is_asleep, false))
         return;
     while (sem_wait(&self->alarm) != 0)
@@ -125,7 +125,7 @@ static void start_threads(rig_workers *pool, int n_threads) {
             pool->next_try = rig_seconds_now() + seconds_between_tries;
             break;
         }
-        // It could not do this itself until it had had a turn on our core.
+        // We pin the new thread, since it would have to wait for a turn on our core to pin itself.
         rig_pin_member(&pool->budget.for_workers, pool->n_started, fresh->handle);
     }
 }

@@ -48,7 +48,7 @@ bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *d
 et_type rig_et_type_of(rig_type type);
 // Zeroed if `tensor` is NULL.
 et_operand rig_et_operand(const rig_tensor *tensor);
-// The node's dst, in the result's shape if it can be seen so. That saves the kernels divisions.
+// The node's dst, viewed in the result's shape if its strides allow, to save divisions.
 rig_tensor rig_et_dst_of(const rig_node *node);
 // F32 that lasts until the end of the node, with each row at the start of a line.
 et_operand rig_et_stage(rig_et_list *list, const uint32_t shape[RIG_RANK]);

@@ -68,7 +68,8 @@ static void pack_f32(const char *row, int64_t length, int lane, char *panel) {
 
 enum { FULL_GAIN = 1 << 10 };
 
-// Times 2^10, every subnormal is normal. A row gets as much of that as its largest leaves room for.
+// The power of two to scale an F16 row by. 2^10 makes every subnormal normal, and a row gets as
+// much of that as its largest element leaves room for.
 static int gain_for(const char *row, int64_t length) {
     uint16_t half;
     int largest_exponent = 0;

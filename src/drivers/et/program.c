@@ -40,7 +40,7 @@ static rig_status reserve_shared(rig_et_device *device, const rig_et_list *list,
     return status;
 }
 
-// Gives how many bytes that took.
+// *out_size is the number of bytes uploaded.
 static rig_status upload_commands(rig_et_device *device, rig_et_program *program, size_t *out_size,
                                   rig_why *why) {
     size_t size = program->list.size;

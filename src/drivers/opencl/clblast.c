@@ -22,7 +22,7 @@ typedef struct rig_clblast {
 
 static const rig_dispatch_rule table[] = {{"matmul", rig_gpu_prefers_library, "CLBlast"}, {0}};
 
-// It is never closed, since it has exit handlers.
+// The library is never closed, since it has exit handlers.
 static bool load(const rig_opencl *c, rig_clblast *out, rig_why *why) {
     const char *given = rig_variable("OUTRIGGER_CLBLAST_LIBRARY");
     const char *name = given ? given : "libclblast.so.1";
@@ -31,7 +31,7 @@ static bool load(const rig_opencl *c, rig_clblast *out, rig_why *why) {
         library = dlopen("libclblast.so", RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return rig_decline(why, "%.200s is not installed, or cannot be loaded", name);
-    // Another library than the one that made our handles could crash on them.
+    // A CLBlast linked to a different OpenCL library from ours could crash on our handles.
     void *finish = dlsym(library, "clFinish");
     if (finish && memcmp(&finish, &c->cl.Finish, sizeof finish) != 0)
         return rig_decline(why, "%.200s is linked to another OpenCL library than the device's",
@@ -62,7 +62,7 @@ rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) 
     return RIG_OK;
 }
 
-// Our rows are its columns, so the weight is transposed.
+// CLBlast is called in column-major order, where our rows are columns, so the weight is transposed.
 rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_event *out_event,
                                rig_why *why) {
     const rig_gemm *gemm = &dispatch->gemm;
@@ -81,7 +81,7 @@ rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_e
     return rig_cl_check_extra(c, result, "run CLBlast", why);
 }
 
-// Its programs would otherwise keep our context alive.
+// CLBlast's cached programs would keep our context alive, so its cache is cleared.
 void rig_clblast_close(rig_opencl *c) {
     if (c->clblast && c->clblast->has_run)
         c->clblast->clear_cache();

@@ -100,7 +100,8 @@ static cl_int start_kernel(const rig_opencl *c, const command *each, cl_event *o
                                       &each->program->n_threads, 0, NULL, out_event);
 }
 
-// A want of resources may be the queue's, which passes, or the kernel's own, such as registers.
+// CL_OUT_OF_RESOURCES may mean a full queue, which passes, or a kernel that needs too much, such as
+// too many registers.
 static rig_status enqueue(rig_opencl *c, const command *each, cl_event *out_event, rig_why *why) {
     *out_event = NULL;
     if (each->for_library)

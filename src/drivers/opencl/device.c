@@ -41,7 +41,7 @@ static size_t size_in_bytes(const rig_opencl *c, uint32_t question) {
     return answer < SIZE_MAX / 2 ? (size_t)answer : SIZE_MAX / 2;
 }
 
-// For free(). Empty if there is no answer, and NULL if memory ran out.
+// A device's answer as a string, for free(). Empty if it has none, and NULL if memory ran out.
 static char *text(const rig_opencl *c, uint32_t question) {
     size_t size = 0;
     c->cl.GetDeviceInfo(c->device, question, 0, NULL, &size);

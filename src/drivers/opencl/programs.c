@@ -62,7 +62,7 @@ static void save(rig_opencl *c, const job *j) {
     free(bytes);
 }
 
-// Compilers give up with all manner of results, even a full memory.
+// A compiler that fails may return any error code, even that for running out of memory.
 static rig_status explain_failure(const rig_opencl *c, const job *j, cl_int result, rig_why *why) {
     size_t size = 0;
     if (j->program)

@@ -104,8 +104,9 @@ static void write_keys(const unit *u, int first, int thread) {
     write_band(u, KEYS, operand, first, u->all->scoring.width, thread);
 }
 
-// One infinity would spoil the channel's scale, and so every query. Its key is spoilt instead,
-// which matters only to the queries that see it. Other channels' threads may be doing the same.
+// One infinite value would ruin its channel's scale, and so every query's result. Its key's scale
+// becomes NaN instead, which affects only the queries that see that key. Other channels' threads
+// may be writing the same scale.
 static void blame_keys_for_infinities(const unit *u, float *channel) {
     if (isfinite(u->all->job->isa->sum(channel, u->all->n_keys)))
         return;
@@ -234,7 +235,7 @@ static rig_status send(attention *a, int buffer, rig_why *why) {
     return RIG_OK;
 }
 
-// The matmul of buffer `first` and the next, into the one after that.
+// Multiplies buffers `first` and `first` + 1 into buffer `first` + 2, on every core.
 static rig_status multiply(attention *a, int first, const rig_npu_split *split, rig_why *why) {
     rig_npu_run runs[RIG_NPU_MOST_CORES];
     RIG_TRY(send(a, first + 1, why));
@@ -276,7 +277,7 @@ static rig_status attend(attention *a, rig_why *why) {
     return RIG_OK;
 }
 
-// These two are sized for the first block of keys, which is the longest.
+// This function and the next size memory for the first block of keys, which is the longest.
 static size_t carve(attention *a, char *base) {
     rig_carver carver = {.base = base};
     size_t per_query = a->m * sizeof(float);

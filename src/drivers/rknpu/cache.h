@@ -27,7 +27,7 @@ typedef struct rig_npu_cache {
     rig_npu_context contexts[RIG_NPU_MOST_CONTEXTS];
 } rig_npu_cache;
 
-// Good until as many others have been asked for as there are cores.
+// The context stays valid until as many others have been asked for as there are cores.
 rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int core,
                                rig_npu_context **out_context, rig_why *why);
 

@@ -143,7 +143,8 @@ static rig_status time_round(rig_npu *npu, rig_npu_shape shape, double *out_seco
     return RIG_OK;
 }
 
-// What is left of a time once its other parts are taken off, which noise must not bring to nothing.
+// The part of a measured time that other costs do not explain. It is at least a tenth, so that
+// noise cannot make it zero.
 static double rest_of(double seconds, double explained) {
     return fmax(seconds - explained, seconds / 10);
 }

@@ -22,7 +22,7 @@ double rig_npu_product_seconds(const struct rig_npu *npu, const rig_npu_split *s
                                int64_t n_rows);
 double rig_npu_attention_seconds(const struct rig_npu *npu, const rig_node *node);
 
-// In calibration.c. The first takes the chip's usual constants, then any that were saved.
+// In calibration.c. Loading takes the chip's usual constants, then any that were saved.
 void rig_npu_load_costs(struct rig_npu *npu);
 rig_status rig_npu_parse_costs(const char *text, rig_npu_costs *out_costs, rig_why *why);
 rig_status rig_npu_calibrate(struct rig_npu *npu, rig_context *context,

@@ -33,7 +33,8 @@ static size_t held_in(const rig_npu_heap *heap, int domain) {
     return held;
 }
 
-// A domain may hold less than it should. It is no use full, so some room is held back meanwhile.
+// An IOMMU domain may hold less than it should, and a full one has no room for working buffers. So
+// some headroom is allocated first, and freed afterwards.
 static rig_status allocate_with_headroom(rig_npu_vendor *vendor, int domain, size_t size,
                                          rig_npu_memory *out_memory, rig_why *why) {
     rig_npu_memory headroom;
@@ -140,7 +141,7 @@ rig_status rig_npu_heap_take(rig_npu_heap *heap, size_t share, size_t expected,
     return RIG_OK;
 }
 
-// A hole that there is no memory to note is lost until the chunk is empty.
+// If memory runs out for the list of holes, this room is lost until the chunk is empty.
 static void leave_hole(rig_npu_chunk *chunk, rig_range hole) {
     if (!rig_ranges_add(&chunk->holes, hole))
         return;

@@ -35,7 +35,7 @@ typedef struct rig_npu_sums {
     int first_row, n_rows, first_column, width; // columns in whole tiles
 } rig_npu_sums;
 
-// Writes them as rows of floats, or adds them to what is there.
+// Writes the sums to `out` as rows of floats, or with `adds` adds them to what is there.
 void rig_npu_collect(const rig_npu_sums *sums, bool adds, float *out, int64_t pitch);
 // values[i] *= factor * factors[i]
 void rig_npu_rescale(float *values, float factor, const float *factors, int64_t count);

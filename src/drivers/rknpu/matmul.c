@@ -27,7 +27,7 @@ int rig_npu_group_size(rig_node *const *nodes, int n_nodes) {
     while (end < rig_min(n_nodes, first + RIG_NPU_MOST_MEMBERS) &&
            can_follow(nodes[first], nodes[end]))
         end++;
-    // Otherwise it could not be done over if the NPU failed half way.
+    // A group must not overwrite its input, or the CPU could not redo it after an NPU failure.
     for (int i = 0; first && i < end; i++)
         if (overwrites_input_of(nodes[i], nodes[0]))
             return 1;

@@ -21,7 +21,7 @@ typedef struct rig_npu_operand {
     const void *source;
 } rig_npu_operand;
 
-// How much it uses, from the start of a thread's scratch.
+// How many bytes rig_npu_write_rows() uses, from the start of a thread's scratch.
 size_t rig_npu_writing_scratch(const rig_npu_split *split);
 
 enum { RIG_NPU_ROW_STEP = 4 };

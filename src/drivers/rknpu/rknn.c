@@ -17,7 +17,7 @@ static const struct {
                ENTRY(create_mem_from_fd), ENTRY(mem_sync),
                ENTRY(destroy_mem)};
 
-// It came with 2.1.0. Earlier releases have the same calls, with other layouts.
+// This symbol came with librknnrt 2.1.0. Earlier releases have the same calls, with other layouts.
 static const char mark_of_a_recent_library[] = "rknn_matmul_create_dynamic_shape";
 
 static rig_status too_old(const char *name, const char *symbol, rig_why *why) {

@@ -11,7 +11,7 @@ typedef struct rig_npu_run {
     int n_rows, n_columns; // of C that mean anything
 } rig_npu_run;
 
-// The first comes before any run, so that a lack of memory is not taken for a faulty core.
+// Lanes are made before any run, so that a lack of memory is not taken for a faulty core.
 rig_status rig_npu_make_lanes(rig_npu *npu, rig_why *why);
 void rig_npu_stop_lanes(rig_npu *npu);
 

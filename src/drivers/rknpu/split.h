@@ -19,7 +19,7 @@ struct rig_npu;
 rig_npu_split rig_npu_split_for(const struct rig_npu *npu, const rig_npu_pipeline *pipeline,
                                 int length, int width);
 
-// The last of each may be shorter.
+// The last segment and the last slice may be shorter than the rest.
 static inline int rig_npu_segment_length(const rig_npu_split *split, int segment) {
     return (int)rig_min(split->segment_length,
                         split->padded_length - segment * split->segment_length);

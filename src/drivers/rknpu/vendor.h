@@ -38,7 +38,7 @@ typedef struct rig_npu_vendor {
     bool sets_cores;
     rig_npu_tiles tiles[RIG_NPU_TYPES]; // as the library reported them, once it has
 
-    // Memory must not outlive the context that made it, so each domain has one for that alone.
+    // Memory must not outlive the context that made it, so each domain has one just for allocating.
     rknn_context anchors[RIG_NPU_DOMAINS];
     unsigned anchored; // a bit mask
     bool holds_lock;

@@ -145,8 +145,9 @@ void rig_npu_free_weight(rig_npu_weight *weight) {
     free(weight);
 }
 
-// With the same signs, weights that share their activations share the rounded copy too. At 4 bits
-// they would also share its large errors, which has been measured to cost accuracy.
+// The seed of a weight's rotation. With one seed for all, weights that share their activations can
+// share the rounded copy too. At 4 bits they would also share its large errors, which has been
+// measured to cost accuracy, so each then has its own.
 static uint64_t seed_for(const rig_npu_pipeline *pipeline, const rig_tensor *weight) {
     uint64_t seed = 0;
     for (const char *c = weight->name; pipeline->type == RIG_NPU_INT4 && pipeline->parts == 1 && *c;

@@ -36,7 +36,7 @@ static int choose_type(const rig_vulkan *v, uint32_t allowed, rig_block_use use)
     return type;
 }
 
-// Hosts decide by this how much of a model the device gets.
+// The heap's free bytes, from which hosts decide how much of a model the device gets.
 static size_t room_in(const rig_vulkan *v, uint32_t heap) {
     uint64_t allowed = v->memory.memoryHeaps[heap].size, used = v->allocated;
     if (v->has_budget) {

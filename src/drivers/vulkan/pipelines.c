@@ -52,8 +52,8 @@ static void save(rig_vulkan *v) {
     free(bytes);
 }
 
-// A host may exit without closing the device, so this is done as we go, but is given no more than
-// a twentieth of the time.
+// A host may exit without closing the device, so the cache is saved as we go. Saving takes no more
+// than a twentieth of the time.
 void rig_vk_save_pipelines(rig_gpu *gpu) {
     rig_vulkan *v = (rig_vulkan *)gpu;
     double start = rig_seconds_now();
@@ -122,7 +122,7 @@ static VkResult create_pipeline(rig_vulkan *v, const VkShaderModuleCreateInfo *c
     return result;
 }
 
-// Compilers give up with all manner of results, even success and no pipeline, or a full memory.
+// A compiler that fails may return any code: out of memory, or even success with no pipeline.
 rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why) {
     rig_vulkan *v = (rig_vulkan *)gpu;
     RIG_TRY(have_layouts(v, kernel->n_bindings, why));

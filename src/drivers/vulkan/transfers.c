@@ -95,7 +95,8 @@ static rig_vk_copy copy_of(rig_address address, size_t size) {
                          size < STAGING_SIZE ? size : STAGING_SIZE};
 }
 
-// Sets where in staging it goes. Copies in one command buffer must not overlap.
+// Whether a copy can join those that are waiting; also sets its place in staging. Copies in one
+// command buffer must not overlap.
 static bool can_wait(const rig_vulkan *v, rig_vk_copy *copy) {
     for (const rig_vk_copy *c = v->waiting; c < v->waiting + v->n_waiting; c++) {
         copy->staged_at = rig_align(c->staged_at + c->size);

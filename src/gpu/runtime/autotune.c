@@ -33,7 +33,7 @@ static rig_status fastest_round(rig_gpu *gpu, rig_trial *trial, double *out_seco
     return RIG_OK;
 }
 
-// With no rule, it is our kernel's turn.
+// Times the library that `rule` names, or our own kernel if it is NULL.
 static rig_status time_one(rig_gpu *gpu, rig_type type, const rig_dispatch_rule *rule,
                            double *out_seconds, rig_why *why) {
     char *zeros = calloc(rig_row_size(RIG_TYPE_F32, SIDE), SIDE);
@@ -67,7 +67,7 @@ static bool recall(const char *path, rig_autotune *race) {
     return race->ours > 0;
 }
 
-// Whichever fails takes for ever. That is not kept on disk, since the cause may pass.
+// A side that fails counts as infinitely slow. That result is not saved, since the cause may pass.
 static void run_autotune(rig_gpu *gpu, const rig_node *node, rig_autotune *race) {
     char path[PATH_MAX];
     path_for(gpu, node, path);

@@ -15,7 +15,8 @@ static uint64_t mix_type(uint64_t hash, const rig_tensor *tensor) {
     return rig_mix(hash, tensor ? tensor->type + 1 : 0);
 }
 
-// Only what accept() can know, and nothing that changes from one bind to the next.
+// The blocklist's key. It hashes only what accept() can know, and nothing that changes from one
+// bind to the next.
 static uint64_t kind_of(const rig_node *node) {
     uint64_t hash = mix_type(mix_type(node->op, node->dst), node->rows);
     hash = rig_mix(hash, node->rule ? 3 : rig_has_packed_layout(node) + rig_uses_a_texture(node));

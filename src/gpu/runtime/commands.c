@@ -91,7 +91,8 @@ static void fill_dispatch(const rig_gpu_program *program, const rig_launch *laun
         dispatch->bindings[i] = binding_of(program, &launch->windows[i]);
 }
 
-// No launch has a group of this number, so it ends at once whatever the metadata holds.
+// The dispatch starts at group UINT32_MAX, which no launch has, so the kernel ends at once whatever
+// the metadata holds.
 rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch, rig_why *why) {
     if (!program->gpu->api->may_refuse_kernels || !launch->kernel->pipeline)
         return RIG_OK;

@@ -144,7 +144,7 @@ static size_t size_when_packed(const rig_gpu *gpu, const rig_tensor *weight) {
     return size;
 }
 
-// Whoever names a GPU wants it used, so the offer has no price.
+// A user who names a GPU wants it used, so the offer gives no time and wins every node.
 bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
     const rig_gpu *gpu = device;
     const rig_blocked_kernel *blocked = rig_why_blocked(gpu, node);

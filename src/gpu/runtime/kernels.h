@@ -16,9 +16,9 @@ typedef struct rig_gpu_kernel {
 // Finds or adds one. NULL if memory ran out.
 rig_gpu_kernel *rig_kernel_for(rig_gpu *gpu, const rig_recipe *recipe);
 
-// Does nothing if it has been done. RIG_UNSUPPORTED if the kernel is bad.
+// Compiles the kernel, unless it is compiled already. RIG_UNSUPPORTED if the kernel is bad.
 rig_status rig_compile_kernel(rig_gpu *gpu, rig_gpu_kernel *kernel, rig_why *why);
-// Holds a written kernel to the limits, and compiles it.
+// Checks a kernel's code against the device's limits, and compiles it.
 rig_status rig_compile_checked(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why);
 
 // If `status` is RIG_UNSUPPORTED, keeps `why` as the kernel's fault. Returns `status`.

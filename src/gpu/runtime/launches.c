@@ -55,8 +55,8 @@ static bool covers(const rig_gpu_window *outer, const rig_gpu_window *inner) {
            outer->offset + outer->size >= inner->offset + inner->size;
 }
 
-// Narrow windows spare barriers. But what has moved or grown once will again, as a KV cache's views
-// do, so it then gets as much of its block as one binding holds.
+// Narrow windows need fewer barriers. But an operand that has moved or grown once will do so again,
+// as a KV cache's views do, so its window becomes as large as one binding allows.
 static void widen(const rig_gpu_limits *limits, rig_gpu_window *window) {
     if (!window->block)
         return;
@@ -68,7 +68,7 @@ static void widen(const rig_gpu_limits *limits, rig_gpu_window *window) {
         window->size = limits->binding_size;
 }
 
-// Returns whether the old ones will do.
+// Updates the launch's windows, and returns whether the recorded ones still cover its operands.
 static bool keep_windows(const rig_gpu_limits *limits, const rig_draft *draft, rig_launch *launch) {
     bool are_kept = true;
     for (uint32_t i = 0; i < draft->recipe.n_bindings; i++) {
@@ -138,8 +138,8 @@ static rig_launch *next_launch(layout *l) {
     return &program->launches[l->n_launches++];
 }
 
-// Returns whether the old count will do. Spare groups end at once, so a launch that has grown, as
-// those that copy a mask do, gets plenty.
+// Updates the count of groups, and returns whether the recorded one is still good. Spare groups end
+// at once, so a launch that has grown, as those that copy a mask do, gets plenty.
 static bool keep_groups(const rig_draft *draft, rig_launch *launch) {
     launch->n_busy_groups = draft->numbers[RIG_GROUP_COUNT];
     uint32_t needed = (uint32_t)rig_max(launch->n_busy_groups, draft->most_groups);
@@ -150,7 +150,8 @@ static bool keep_groups(const rig_draft *draft, rig_launch *launch) {
     return false;
 }
 
-// Returns whether the old one will do. The library takes its sizes as it is recorded.
+// Updates the GEMM's sizes, and returns whether they are unchanged. A recording holds the library's
+// sizes, so any change needs a new one.
 static bool keep_gemm(const rig_draft *draft, rig_launch *launch) {
     static const rig_operand_id operands[] = {RIG_SRC, RIG_SRC + 1, RIG_DST};
     rig_gemm old = launch->gemm;
@@ -196,7 +197,7 @@ static uint32_t *take_table(rig_lowering *lowering, size_t size, size_t *out_off
                             out_offset);
 }
 
-// Programs see the new serial when they next run.
+// A new scratch block has a new serial, which makes each program record again when it next runs.
 static rig_status reserve_scratch(rig_gpu *gpu, size_t size, rig_why *why) {
     enum { LEAST = 1 << 20 };
     if (gpu->scratch && size <= gpu->scratch->size)

@@ -50,7 +50,7 @@ static rig_status join_plan(rig_gpu_program *program, rig_why *why) {
     return RIG_OK;
 }
 
-// The plan's programs see the new serial when they next run.
+// The new block has a new serial, which makes the plan's programs record again when they next run.
 static rig_status grow_buffer(rig_gpu *gpu, rig_plan_metadata *plan, size_t needed, rig_why *why) {
     size_t usual = (size_t)plan->nodes->n_nodes * USUAL_BYTES_PER_NODE;
     rig_gpu_block *larger;

@@ -8,7 +8,8 @@
 // The first binding has a word of input for each thread, and then a word of output.
 enum { THREADS = 64 };
 
-// Its halves are a subnormal and a small whole number, and some of its bytes are negative.
+// A thread's input word. As two F16s it is a subnormal and a small whole number; as four bytes,
+// some are negative.
 static uint32_t input_of(uint32_t thread) {
     return (uint32_t)rig_to_f16((float)thread - 20) << 16 | (15 * thread + 3);
 }
@@ -111,7 +112,7 @@ static val fill_texture(rig_kernel *k, val input) {
     return 0;
 }
 
-// Each reads to the left of another's texel, which for some is beyond the edge.
+// Each thread reads the texel to the left of another thread's, which for some is beyond the edge.
 static val read_texture(rig_kernel *k, val input) {
     (void)input;
     val texel = bit_xor_n(k, leaf(k, RIG_K_THREAD), THREADS - 1);

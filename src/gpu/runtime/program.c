@@ -108,7 +108,7 @@ rig_status rig_gpu_run(void *device, const rig_region *region, void *prepared, r
     RIG_TRY(rig_upload_metadata(program, why));
     RIG_TRY(rig_record_program(program, context && context->kernel_done, why));
     rig_status status = submit_all(program, context, why);
-    // Even after a stop, so that no report is left for the next run to find.
+    // Indices are checked even after a stop, or the next run would report this one's.
     if (program->checks_indices && (status == RIG_OK || status == RIG_STOPPED))
         RIG_TRY(check_indices(program, why));
     return status;

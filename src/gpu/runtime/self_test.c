@@ -24,7 +24,8 @@ static float random_float(test *t) {
     return (float)(t->seed >> 40) * 0x1p-23F - 1;
 }
 
-// Any bytes are a block once its scales are finite. These are subnormal, as real ones often are.
+// Random bytes make a valid block once its scales are finite. The scales here are subnormal, as
+// real ones often are.
 static void fill_block(test *t, rig_type type, unsigned char *block) {
     float value = random_float(t);
     if (rig_is_float(type)) {

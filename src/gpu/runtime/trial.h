@@ -14,7 +14,7 @@ typedef struct rig_trial {
 // The caller then gives each tensor its `host` bytes, and may make `w` a constant.
 void rig_shape_trial(rig_trial *trial, rig_type type, int64_t length, int64_t n_rows,
                      int64_t n_tokens);
-// Sends the tensors to the device, and prepares the program. Even a failure needs ending.
+// Sends the tensors to the device, and prepares the program. Call rig_end_trial() even if it fails.
 rig_status rig_start_trial(rig_gpu *gpu, rig_trial *trial, rig_why *why);
 void rig_end_trial(rig_gpu *gpu, rig_trial *trial);
 

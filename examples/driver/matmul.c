@@ -59,7 +59,7 @@ static rig_status pack(void *device, rig_context *context, const rig_node *node,
     int64_t length = w->shape[0];
     size_t pitch =
         layout == AS_FLOATS ? length * sizeof(float) : length / RIG_SUB_BLOCK * sizeof(group);
-    char *packed = *out_packed = malloc(pitch * w->shape[1] + 1); // never 0 bytes
+    char *packed = *out_packed = calloc(pitch * w->shape[1] + 1, 1); // never 0 bytes
     if (!packed)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", w->name);
     for (int64_t n = 0; n < w->shape[1]; n++, packed += pitch) {

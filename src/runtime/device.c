@@ -30,21 +30,26 @@ static const char *what_is_missing(const rig_driver *driver, const rig_device_in
     return NULL;
 }
 
+static void link_extensions(rig_device *device) {
+    device->info.textures = &device->textures;
+    device->info.dispatch = &device->dispatch;
+    device->info.shared_cpu = &device->shared_cpu;
+    device->info.calibration = &device->calibration;
+    device->info.passes = &device->passes;
+}
+
 rig_status rig_device_open_alone(const rig_driver *driver, int index, rig_device **out_device,
                                  rig_why *why) {
     rig_device *device = calloc(1, sizeof *device);
     if (!device)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to open %s", driver->name);
-    device->info = (rig_device_info){.textures = &device->textures,
-                                     .dispatch = &device->dispatch,
-                                     .shared_cpu = &device->shared_cpu,
-                                     .calibration = &device->calibration,
-                                     .passes = &device->passes};
+    link_extensions(device);
     rig_status status = driver->open(&services, index, &device->state, &device->info, why);
     if (status != RIG_OK) {
         free(device);
         return status;
     }
+    link_extensions(device); // again, in case open() assigned the whole of *info
     const char *lack = what_is_missing(driver, &device->info);
     if (lack) {
         driver->close(device->state);

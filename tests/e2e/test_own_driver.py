@@ -49,6 +49,12 @@ def test_it_is_short_and_passes_check(installed, build_driver, tmp_path):
     assert "the card only adds, subtracts, multiplies and divides" in out
 
 
+def test_open_may_assign_the_whole_of_its_info(build_driver):
+    change = ("info->own_memory = true;", "*info = (rig_device_info){.own_memory = true};")
+    out = run(COMMAND, "check", "--device", build_driver(change=change)).out
+    assert re.search(r"arithmetic +20 passed, 0 declined", out)
+
+
 def test_check_catches_a_planted_bug(build_driver):
     result = run(COMMAND, "check", "--device", build_driver(change=WRONG_PRODUCT), check=False)
     assert result.status == 1

@@ -16,6 +16,7 @@ static inline uint64_t rig_checksum(const void *bytes, size_t size) {
     const uint64_t step = 0x9e3779b97f4a7c15U;
     uint64_t sum = 0, key = step, words[2];
     size_t done = 0;
+#pragma GCC unroll 16 // the whole of a ggml tensor
     for (; done + sizeof words <= size; done += sizeof words, key += step) {
         memcpy(words, (const char *)bytes + done, sizeof words);
         sum += rig_checksum_pair(words, key);

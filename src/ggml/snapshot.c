@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { CHECKED_SIZE = offsetof(ggml_tensor, name), LINE_SIZE = 64, PREFETCH_DISTANCE = 8 };
+enum { CHECKED_SIZE = offsetof(ggml_tensor, name), LINE_SIZE = 64, PREFETCH_DISTANCE = 32 };
 
 // The graph's nodes come first. Each later tensor comes after one that points to it, so it is read
 // only when that has shown it to be still in use.

@@ -62,23 +62,37 @@ static int use_count(const ggml_graph *graph, const ggml_tensor *tensor) {
     return -1;
 }
 
-static bool op_starts_with(const ggml_tensor *node, const char *prefix) {
-    const char *name = rig_host.op_name(node->op);
-    return name[0] == prefix[0] && strncmp(name, prefix, strlen(prefix)) == 0;
+typedef enum op_kind { UNKNOWN, OTHER, MATMUL, CONVOLUTION, UNFOLD, SOFTMAX } op_kind;
+
+static op_kind kind_named(const char *name) {
+    static const char *const prefixes[] = {
+        [MATMUL] = "MUL_MAT", [CONVOLUTION] = "CONV_", [UNFOLD] = "IM2COL", [SOFTMAX] = "SOFT_MAX"};
+    for (op_kind kind = MATMUL; kind <= SOFTMAX; kind++)
+        if (strncmp(name, prefixes[kind], strlen(prefixes[kind])) == 0)
+            return kind;
+    return OTHER;
+}
+
+static op_kind kind_of(const ggml_tensor *node) {
+    static _Atomic uint8_t known[512];
+    if ((size_t)node->op >= RIG_COUNT_OF(known))
+        return OTHER;
+    if (known[node->op] == UNKNOWN)
+        known[node->op] = kind_named(rig_host.op_name(node->op));
+    return known[node->op];
 }
 
 static bool note_operand(rig_survey *survey, const ggml_tensor *node, rig_facts *result) {
-    bool is_unfold = op_starts_with(node, "IM2COL"), is_softmax = op_starts_with(node, "SOFT_MAX");
-    bool has_weight = is_unfold || op_starts_with(node, "MUL_MAT") || op_starts_with(node, "CONV_");
-    if (!node->src[0] || !(has_weight || is_softmax))
+    op_kind kind = kind_of(node);
+    if (!node->src[0] || kind == OTHER)
         return true;
     rig_facts *operand = rig_facts_of(survey, ggml_root(node->src[0]));
     if (!operand)
         return false;
-    bool has_scores = is_softmax && op_starts_with(operand->key, "MUL_MAT");
-    operand->is_weight_operand |= has_weight;
+    bool has_scores = kind == SOFTMAX && kind_of(operand->key) == MATMUL;
+    operand->is_weight_operand |= kind != SOFTMAX;
     operand->is_transient |= has_scores;
-    result->is_transient |= has_scores || is_unfold;
+    result->is_transient |= has_scores || kind == UNFOLD;
     return true;
 }
 

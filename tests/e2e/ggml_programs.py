@@ -227,6 +227,32 @@ def every_result_read_in_and_after_callbacks(g):
     yield from map(g.read, nodes)
 
 
+@program
+def every_result_of_random_graphs(g):
+    weights = {
+        (rows, width): g.weight(rows, width)
+        for rows in (WIDTH, 2 * WIDTH)
+        for width in (WIDTH, 2 * WIDTH)
+    }
+
+    def product(a, _):
+        return g.scale(g.mul_mat(weights[int(g.random.choice([1, 2])) * WIDTH, a.ne[0]], a), 0.125)
+
+    steps = [product, product, g.add, lambda a, b: g.mul(g.tanh(a), b), lambda a, _: g.cont(a)]
+    steps += [g.swiglu_split, lambda a, _: g.rms_norm(a, 0.1), lambda a, _: g.neg_inplace(g.sqr(a))]
+    for _ in range(8):
+        g.context = g.new_context()
+        nodes = [x := g.input(int(g.random.choice([1, 5, TOKENS])), WIDTH)]
+        for _ in range(24):
+            a = nodes[-1 - g.random.integers(min(2, len(nodes)))]
+            alike = [each for each in nodes if each.ne[0] == a.ne[0]]
+            nodes.append(g.random.choice(steps)(a, alike[g.random.integers(len(alike))]))
+        g.allocate(graph := g.graph(*nodes[-2:]))
+        g.fill(x)
+        g.compute(graph)
+        yield from (g.read(node) for node in nodes[1:] if node.data)
+
+
 def read_attention_weights(g, n_nodes_before):
     x = q = g.input(TOKENS, WIDTH)
     for _ in range(n_nodes_before):
@@ -391,11 +417,24 @@ def a_new_step_size_on_each_run(g):
         yield g.read(y)
 
 
-# ---- Memory --------------------------------------------------------------------------------------
+# ---- Memory; these run only when they are named --------------------------------------------------
+
+
+def callbacks_on_a_recurrent_network(g):
+    """Stopped at every node, it has 40 kinds of piece that no plan can share."""
+    x = y = g.input(WIDTH)
+    for layer in range(1, 41):
+        (state,) = g.allocated((layer, WIDTH))
+        y = g.tanh(g.cpy(g.add(g.mul(state, g.weight(layer, 1)), y), state))
+        y = g.view_1d(y, WIDTH, 0)
+    run = g.scheduled(g.graph(y := g.neg(y)), x, callback=lambda *_: True)
+    for _ in range(10):
+        g.fill(x)
+        run()
+        yield g.read(y)
 
 
 def small_and_large_batches(g):
-    """Too large for the simulators, so it runs only when it is named."""
     allocator = None
     for n_rows in (2048, 1, 2048, 2, 2048):
         g.context = g.new_context()

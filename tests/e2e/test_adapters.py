@@ -62,6 +62,16 @@ def test_adapters_are_switched_at_run_time(driver, llama, tiny, adapters):
     assert (firsts[0] == firsts[6]).all() and (firsts[1] == firsts[5]).all()
 
 
+def test_a_new_scale_needs_no_new_plan(driver, llama, tiny, adapters):
+    def talk(server):
+        for step in range(1, 7):
+            complete(server, n=2, lora=[{"id": 0, "scale": step / 7}], cache_prompt=False)
+
+    arguments = ["-m", tiny, "-c", 256, "-np", 1, "--lora", adapters[0]]
+    report = driver.expect_stock_server(llama, arguments, talk)[1].report
+    assert report["graphs"] >= 12 and report["compiles"] <= 3
+
+
 def test_a_control_vector(driver, llama, tiny, tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "direction.gguf", "controlvector")
     writer.add_tensor("direction.1", Weights(writer, seed=1).normal(WIDTH))

@@ -22,7 +22,8 @@ on_every_driver = pytest.mark.parametrize("driver", [*drivers.NAMES, "ref"], ind
 def run_programs(host, device, *names):
     """Gives each one's difference from stock, and the result."""
     script = Path(__file__).with_name("ggml_programs.py")
-    env = drivers.find(device).env
+    # Stock leaves a norm unwritten when it fuses that with a product.
+    env = drivers.find(device).env | {"GGML_CPU_DISABLE_FUSION": "1"}
     result = rig(sys.executable, script, libggml(host), PLUGIN, *names, device=device, env=env)
     return {name: float(value) for name, value in map(str.split, result.out.splitlines())}, result
 
@@ -72,3 +73,10 @@ def test_a_read_of_withheld_scores_is_noticed_and_they_are_stored_from_then_on(l
     differences, result = run_programs(llama, device, "attention_weights_of_a_network")
     assert differences["attention_weights_of_a_network"] <= TOLERANCE
     assert result.err.count("had not marked as an output") == 1
+
+
+def test_a_callback_that_stops_at_every_node_does_not_thrash_the_cache(llama):
+    """Each kind of piece is compiled before and after its state is first written."""
+    differences, report = run_silently(llama, "cpu", "callbacks_on_a_recurrent_network")
+    assert differences["callbacks_on_a_recurrent_network"] <= TOLERANCE
+    assert report["graphs"] >= 10 * 160 and 80 <= report["compiles"] < 90

@@ -1,4 +1,5 @@
 #include "api/evaluate.h"
+#include "drivers/drivers.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 #include "support/mock_driver.h"
@@ -10,12 +11,15 @@ typedef struct stage {
     rig_memory *memory;
 } stage;
 
-static stage set_up_on(const char *name) {
+static stage set_up(rig_device *device) {
     stage s;
-    rig_device *device = device_named(name);
     expect_ok(rig_session_new(device, NULL, &(rig_options){0}, &s.session, &last_why));
     expect_ok(rig_memory_new(device, NULL, 1 << 16, &s.memory, &last_why));
     return s;
+}
+
+static stage set_up_on(const char *name) {
+    return set_up(device_named(name));
 }
 
 static void tear_down(stage s) {
@@ -148,6 +152,37 @@ TEST(plans_share_what_they_fold) {
     run_text(s, texts[1], 3);
     assert_true(*y == -13);
     assert_int_equal(counter("folds") - before, 3);
+    tear_down(s);
+}
+
+static int n_blocks_left;
+
+static rig_status alloc_scarce(void *device, size_t size, void **out_block, rig_why *why) {
+    if (n_blocks_left == 0)
+        return rig_fail(why, RIG_NO_MEMORY, "the card is full");
+    n_blocks_left--;
+    return rig_ref_driver.alloc(device, size, out_block, why);
+}
+
+static void free_scarce(void *device, void *block) {
+    n_blocks_left++;
+    rig_ref_driver.free(device, block);
+}
+
+TEST(idle_plans_are_dropped_before_an_allocation_fails) {
+    static rig_driver driver;
+    driver = rig_ref_driver;
+    driver.alloc = alloc_scarce;
+    driver.free = free_scarce;
+    n_blocks_left = 3; // the mirror, and the folded values of two plans
+    stage s = set_up(device_for(&driver));
+    for (int size = 1; size < 10; size++) {
+        run_text(s, "w = const f32 [%d]\nx = input f32 [1]\nr = add w %d\ny = add r x\noutput y\n",
+                 size);
+        expect_ok(rig_memory_before_read(s.memory, (rig_range){0, s.memory->size}, &last_why));
+        assert_true(*(float *)(s.memory->bytes + (2 << 14)) == (float)size);
+        assert_int_equal(s.session->n_plans, 2 - size % 2);
+    }
     tear_down(s);
 }
 

@@ -116,8 +116,8 @@ def test_no_cause_is_unknown_with_vulkan(build, eight_layers):
 
 
 @pytest.mark.sanitized
-def test_a_nodes_story_has_our_own_decisions(llama, tiny):
-    command = bench(llama, models.quantised(tiny, "Q4_0", llama))
+def test_a_nodes_story_has_our_own_decisions(llama, eight_layers):
+    command = bench(llama, models.quantised(eight_layers, "Q4_0", llama))
     result, (graph,) = explain("--node", "ffn_up-0", command=command)
     story = " ".join(result.out[result.out.index("ffn_up-0: node") :].split())
     for part in (

@@ -85,7 +85,8 @@ def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver,
 
 
 def test_a_fused_node_keeps_its_own_reason(llama, eight_layers, build_driver):
-    options = {"command": bench(llama, eight_layers)}
+    # Otherwise a last layer's product is left readable, and its ADD stays a kernel of its own.
+    options = {"command": bench(llama, eight_layers), "env": {"OUTRIGGER_PRIVATE": "any"}}
     result, (graph,) = explain("--device", build_driver(), **options)
     adds = nodes_of(graph, "ADD")
     assert all(graph["kernels"][node["kernel"]]["op"] != "map" for node in adds)

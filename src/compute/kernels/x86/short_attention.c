@@ -3,6 +3,8 @@
 #include "compute/kernels/vmath.h"
 #include "compute/kernels/x86/shorts.h"
 
+#include <float.h>
+
 // The weight of a block's best key. The weights' length is then within 8 times this, and their
 // product with values of RIG_FULL_LENGTH within 32 bits.
 #define FULL_WEIGHT 8100.F
@@ -190,14 +192,14 @@ static bool can_score(float query_length, float key_length) {
 
 // What a block's weights add up to, for eight queries.
 typedef struct weight_sums {
-    vf best;                 // score
-    vf sum, squares, signal; // of the weights, their squares, and those times the values' squares
+    vf best;        // score
+    vf sum, signal; // of the weights, and of their squares times the values' squares
 } weight_sums;
 
 // Weights are rounded beside the best of their own block, so that a much better key elsewhere
 // costs them no digits.
-INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], const rig_short_block *block, int64_t side,
-                         short_panel *weights) {
+INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, const rig_short_block *block,
+                         int64_t side, short_panel *weights) {
     int pitch = (int)rig_short_pitch(block->n_keys);
     for (int key = block->n_keys; key < pitch; key++)
         scores[key][side] = vf_all(-INFINITY);
@@ -205,21 +207,22 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], const rig_short_block *bloc
     for (int key = 4; key < pitch; key += 4) {
         UNROLLED for (int i = 0; i < 4; i++) most[i] = vf_max(most[i], scores[key + i][side]);
     }
-    weight_sums sums = {.best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]))};
+    vf best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]));
+    weight_sums sums = {.best = best * query_scales};
+    vf to_log2 = query_scales * 1.44269504F, odd_signal = {0};
     __m256i sum = {0};
-    vf origin = LOG2_FULL_WEIGHT - sums.best * 1.44269504F;
+    vf origin = LOG2_FULL_WEIGHT - best * to_log2;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
-        vf even = rough_power_of_two(scores[key][side] * 1.44269504F + origin);
-        vf odd = rough_power_of_two(scores[key + 1][side] * 1.44269504F + origin);
+        vf even = rough_power_of_two(scores[key][side] * to_log2 + origin);
+        vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin);
         __m256i pair = _mm256_cvtps_epi32(even + ISA(dither)[key]) |
                        _mm256_slli_epi32(_mm256_cvtps_epi32(odd + ISA(dither)[key + 1]), 16);
         weights->pairs[key / 2][side] = pair;
         sum = add_short_products(sum, pair, _mm256_set1_epi16(1));
-        even *= even;
-        odd *= odd;
-        sums.squares += even + odd;
-        sums.signal += even * block->value_squares[key] + odd * block->value_squares[key + 1];
+        sums.signal += even * even * block->value_squares[key];
+        odd_signal += odd * odd * block->value_squares[key + 1];
     }
+    sums.signal += odd_signal;
     sums.sum = vf_from_ints((vi)sum);
     return sums;
 }
@@ -238,18 +241,19 @@ INLINE bool can_bear(vf signal, vf noise, float tolerance) {
     return _mm256_movemask_ps((vf)is_small) == 0xff;
 }
 
-// Adds a block to eight queries' softmax, unless their rounding error would then be too large.
+// Adds a block to eight queries' softmax. False if their rounding error is then too large.
 INLINE bool add_block(const rig_short_block *block, const short_panel *queries, weight_sums sums,
-                      const float *weighted, int64_t side, rig_running_softmax *state,
-                      vf *out_scale) {
+                      const float *weighted, int64_t side, const rig_running_softmax *state,
+                      rig_running_softmax *out_state, vf *out_scale) {
     int64_t lane = side * LANES;
     vf before = vf_load(state->largest + lane), largest = vf_max(sums.best, before);
     vf rescale = vf_attention_weight(before - largest);
     vf scale = *out_scale = vf_attention_weight(sums.best - largest) * (1 / FULL_WEIGHT);
 
-    // From rounding the weights, the values and the scores, in that order.
+    // From rounding the weights, the values and the scores, in that order. The weights' squares add
+    // to no more than their sum times the largest.
     vf lengths = queries->scales[side] * (RIG_FULL_LENGTH * block->longest_key);
-    vf own_noise = (1.F + sums.squares * (1 / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
+    vf own_noise = (1.F + sums.sum * (FULL_WEIGHT / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
                        (STEP_VARIANCE * block->all_value_squares) +
                    PRODUCT_VARIANCE * lengths * lengths * sums.signal;
     vf noise = vf_load(state->noise + lane) * rescale * rescale + own_noise * scale * scale;
@@ -260,40 +264,49 @@ INLINE bool add_block(const rig_short_block *block, const short_panel *queries, 
         signal =
             squared_lengths(weighted, block->value_length, side) * rescale * rescale + own_signal;
 
-    vf_store(state->largest + lane, largest);
-    vf_store(state->rescale + lane, rescale);
-    vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sums.sum * scale);
-    vf_store(state->noise + lane, noise);
-    vf_store(state->signal + lane, signal);
+    vf_store(out_state->largest + lane, largest);
+    vf_store(out_state->rescale + lane, rescale);
+    vf_store(out_state->sum + lane, vf_load(state->sum + lane) * rescale + sums.sum * scale);
+    vf_store(out_state->noise + lane, noise);
+    vf_store(out_state->signal + lane, signal);
     return can_bear(signal, noise, TOLERANCE);
 }
 
-INLINE vf score_mean_key(const rig_short_block *block, const float *queries) {
-    vf sums[4] = {{0}};
+INLINE void score_mean_key(const rig_short_block *block, const float *queries,
+                           vf out[PANEL_VECTORS]) {
+    vf sums[4][PANEL_VECTORS] = {{{0}}};
     int64_t i = 0;
     for (; i + 4 <= block->key_length; i += 4) {
-        UNROLLED for (int j = 0; j < 4; j++) sums[j] +=
-            vf_load(queries + (i + j) * RIG_PANEL) * block->mean_key[i + j];
+        UNROLLED for (int64_t j = 0; j < 4 * (int64_t)PANEL_VECTORS; j++) sums[j / 2][j % 2] +=
+            vf_load(queries + i * RIG_PANEL + j * LANES) * block->mean_key[i + j / 2];
     }
-    for (; i < block->key_length; i++)
-        sums[0] += vf_load(queries + i * RIG_PANEL) * block->mean_key[i];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    UNROLLED for (int64_t side = 0; side < PANEL_VECTORS; side++) {
+        out[side] = (sums[0][side] + sums[1][side]) + (sums[2][side] + sums[3][side]);
+        for (int64_t rest = i; rest < block->key_length; rest++)
+            out[side] += vf_load(queries + rest * RIG_PANEL + side * LANES) * block->mean_key[rest];
+    }
 }
 
 static bool attend(const rig_short_block *block, const void *queries, const float *float_queries,
                    rig_running_softmax *state, float *weighted) {
-    vf scores[RIG_KEY_BLOCK][PANEL_VECTORS];
+    vf scores[RIG_KEY_BLOCK][PANEL_VECTORS], of_mean[PANEL_VECTORS];
     alignas(32) char room[sizeof(short_panel) + sizeof(int16_t) * RIG_KEY_BLOCK * RIG_PANEL];
     short_panel *weights = (short_panel *)room;
     short_tile tile = {.panel = queries, .length = block->key_length};
+    score_mean_key(block, float_queries, of_mean);
     multiply_rows(block->keys, block->n_keys, &tile, SET, (float *)scores);
-    rig_running_softmax after = *state;
+    rig_running_softmax after;
+    bool is_exact = true;
     for (int64_t side = 0; side < PANEL_VECTORS; side++) {
-        weight_sums sums = weigh(scores, block, side, weights);
-        sums.best += score_mean_key(block, float_queries + side * LANES);
-        if (!add_block(block, queries, sums, weighted, side, &after, &weights->scales[side]))
-            return false;
+        // A query of zeros has no scale, which must not hide the padding's minus infinity.
+        vf scales = vf_max(tile.panel->scales[side], vf_all(FLT_MIN));
+        weight_sums sums = weigh(scores, scales, block, side, weights);
+        sums.best += of_mean[side];
+        is_exact &=
+            add_block(block, queries, sums, weighted, side, state, &after, &weights->scales[side]);
     }
+    if (!is_exact)
+        return false;
     *state = after;
     tile = (short_tile){.panel = weights, .length = block->n_keys, .rescale = state->rescale};
     multiply_rows(block->values, block->value_length, &tile, RESCALE_AND_ADD, weighted);

@@ -43,17 +43,17 @@ void ISA(raise_scales)(const void *panels, int n_panels, float *largest_scales) 
 // A result's variance is at most PRODUCT_VARIANCE times the squared lengths of its row of
 // activations and of its weights' longest group. Its bar is the least square that can bear that.
 //
-// A row passes if its squares together reach their bars, which bounds its RMS error. Its mean does
-// not count, since a softmax or a norm may take that away. A quarter of the squares must also each
-// reach their own bar, so that a few large results cannot vouch for the rest.
-int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
-                           const float *largest_scales, int width, int *out_rows) {
+// A row passes if its squares together reach their bars, which bounds its RMS error. A quarter of
+// them must also each reach their own, so that a few large results cannot vouch for the rest. And a
+// softmax or a norm may take the row's mean away, so what is left must bear four times the error.
+INLINE int find_inexact_rows(const float *tile, const float *squares, int n_rows,
+                             const float *largest_scales, int width, int *out_rows) {
     enum { VECTORS = RIG_TILE_WIDTH / LANES };
     const vi lane = {0, 1, 2, 3, 4, 5, 6, 7};
     vf bars[VECTORS], all_bars = {0};
     vi exists[VECTORS];
     int n_rounded = 0; // rows of zeros are exact
-    for (int64_t v = 0; v < VECTORS; v++) {
+    UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
         exists[v] = lane < width - (int)v * LANES;
         vf length = (vf)((vi)vf_load(largest_scales + v * LANES) & exists[v]) * RIG_FULL_LENGTH;
         all_bars += bars[v] = length * length;
@@ -63,19 +63,32 @@ int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
     int n_inexact = 0;
     for (int64_t r = 0; r < n_rows; r++) {
         float factor = squares[r] * (PRODUCT_VARIANCE / (TOLERANCE * TOLERANCE));
-        vf sum = {0}, sum_of_squares = {0};
+        enum { PLAIN, SQUARES, N_ABOVE };
+        vf lanes[4] = {{0}};
         vi n_above = {0};
         UNROLLED for (int64_t v = 0; v < VECTORS; v++) {
             vf result = (vf)((vi)vf_load(tile + r * RIG_TILE_WIDTH + v * LANES) & exists[v]);
-            sum += result;
-            sum_of_squares += result * result;
-            n_above -= result * result > bars[v] * factor;
+            vf square = result * result;
+            lanes[PLAIN] += result;
+            lanes[SQUARES] += square;
+            n_above -= square > bars[v] * factor;
         }
-        float plain = vf_sum(sum), total = vf_sum(sum_of_squares) - plain * plain * share;
-        bool is_exact = total >= total_bar * factor && total < INFINITY &&
-                        (4 * (int)vf_sum(vf_from_ints(n_above)) >= n_rounded || factor == 0);
-        out_rows[n_inexact] = (int)r;
-        n_inexact += !is_exact;
+        lanes[N_ABOVE] = vf_from_ints(n_above);
+        float sums[4], bar = total_bar * factor;
+        vf_sum4(lanes, sums);
+        float about_mean = sums[SQUARES] - sums[PLAIN] * sums[PLAIN] * share;
+        bool is_exact = sums[SQUARES] >= bar && 16 * about_mean >= bar &&
+                        sums[SQUARES] < INFINITY &&
+                        (4 * sums[N_ABOVE] >= (float)n_rounded || factor == 0);
+        if (!is_exact)
+            out_rows[n_inexact++] = (int)r;
     }
     return n_inexact;
+}
+
+int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
+                           const float *largest_scales, int width, int *out_rows) {
+    if (width == RIG_TILE_WIDTH) // so that the masks fold away
+        return find_inexact_rows(tile, squares, n_rows, largest_scales, RIG_TILE_WIDTH, out_rows);
+    return find_inexact_rows(tile, squares, n_rows, largest_scales, width, out_rows);
 }

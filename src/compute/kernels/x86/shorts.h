@@ -63,6 +63,7 @@ vf ISA(round_rows)(rig_type type, const char *const rows[LANES], int64_t length,
 // Turns eight such rows into one side of a panel.
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, short_panel *panel);
 
+// SET leaves out the panel's scales, for the caller to fold into its next step.
 typedef enum short_start { SET, ADD, RESCALE_AND_ADD } short_start;
 
 typedef struct short_tile {
@@ -99,8 +100,7 @@ INLINE void multiply_fixed_shorts(const short_tile *tile, short_start start, int
             if (start == RESCALE_AND_ADD)
                 before *= vf_load(tile->rescale + v * LANES);
             vf products = vf_from_ints((vi)sums[r][v]) * scale;
-            vf_store(out, start == SET ? products * tile->panel->scales[v]
-                                       : products * tile->panel->scales[v] + before);
+            vf_store(out, start == SET ? products : products * tile->panel->scales[v] + before);
         }
     }
 }

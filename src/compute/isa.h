@@ -56,7 +56,7 @@ typedef struct rig_matmul_kernel {
     // Unpacks the first `length` elements, at most a group, of up to RIG_PANEL rows.
     void (*pack)(rig_weights weights, int length, void *panel);
     // Adds the products of each group at x[r] + offset with the panels to row r of `tile`, whose
-    // rows are RIG_TILE_WIDTH long.
+    // rows are RIG_TILE_WIDTH long. With shorts, an offset of 0 discards what the tile held.
     void (*multiply)(const char *const *x, int n_rows, int64_t offset, const void *panels,
                      int n_panels, int length, float *tile);
 } rig_matmul_kernel;

@@ -78,7 +78,8 @@ static void multiply_panels(const product *p, const rig_matmul_kernel *kernel, r
     int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->panel_form);
     int n_panels = (int)rig_divide_up(weights.count, RIG_PANEL);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
-    memset(s.tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
+    if (kernel->panel_form != RIG_SHORTS || length == 0)
+        memset(s.tile, 0, sizeof(float) * n_rows * RIG_TILE_WIDTH);
     for (int64_t done = 0; done < length; done += RIG_GROUP) {
         int count = (int)rig_min(RIG_GROUP, length - done);
         for (int64_t i = 0; i < n_panels; i++) {

@@ -5,10 +5,11 @@
 
 #include <float.h>
 
-// The weight of a block's best key. The weights' length is then within 8 times this, and their
-// product with values of RIG_FULL_LENGTH within 32 bits.
-#define FULL_WEIGHT 8100.F
-#define LOG2_FULL_WEIGHT 12.983706F
+// The weight of a block's best key. If the weights add to at most 16 times this, or else are
+// halved, their length is within 4 times it, and their product with values of RIG_FULL_LENGTH
+// within 32 bits.
+#define FULL_WEIGHT 16200.F
+#define LOG2_FULL_WEIGHT 13.983706F
 _Static_assert(RIG_KEY_BLOCK <= 8 * 8, "the weights would be too long");
 
 static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_short_rows out) {
@@ -192,9 +193,26 @@ static bool can_score(float query_length, float key_length) {
 
 // What a block's weights add up to, for eight queries.
 typedef struct weight_sums {
+    vf step;        // what one unit of a rounded weight stands for: 1, or 2 if they were halved
     vf best;        // score
     vf sum, signal; // of the weights, and of their squares times the values' squares
 } weight_sums;
+
+INLINE void halve_if_too_long(int pitch, int64_t side, short_panel *weights, weight_sums *sums) {
+    vi is_long = sums->sum > 16 * FULL_WEIGHT;
+    sums->step = vf_select(is_long, vf_all(2), vf_all(1));
+    if (_mm256_testz_si256((__m256i)is_long, (__m256i)is_long))
+        return;
+    __m256i sum = {0}, ones = _mm256_set1_epi16(1), shift = (__m256i)(is_long & 1);
+    __m256i kept = (__m256i)(is_long & 0x10001);
+    for (int pair = 0; pair < pitch / 2; pair++) {
+        __m256i *two = &weights->pairs[pair][side];
+        // Of each two, the first is rounded up and the second down.
+        *two = _mm256_srlv_epi32(_mm256_andnot_si256(kept, _mm256_add_epi32(*two, shift)), shift);
+        sum = add_short_products(sum, *two, ones);
+    }
+    sums->sum = vf_from_ints((vi)sum) * sums->step;
+}
 
 // Weights are rounded beside the best of their own block, so that a much better key elsewhere
 // costs them no digits.
@@ -224,6 +242,7 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, const rig_
     }
     sums.signal += odd_signal;
     sums.sum = vf_from_ints((vi)sum);
+    halve_if_too_long(pitch, side, weights, &sums);
     return sums;
 }
 
@@ -248,14 +267,16 @@ INLINE bool add_block(const rig_short_block *block, const short_panel *queries, 
     int64_t lane = side * LANES;
     vf before = vf_load(state->largest + lane), largest = vf_max(sums.best, before);
     vf rescale = vf_attention_weight(before - largest);
-    vf scale = *out_scale = vf_attention_weight(sums.best - largest) * (1 / FULL_WEIGHT);
+    vf scale = vf_attention_weight(sums.best - largest) * (1 / FULL_WEIGHT);
+    *out_scale = scale * sums.step;
 
     // From rounding the weights, the values and the scores, in that order. The weights' squares add
     // to no more than their sum times the largest.
     vf lengths = queries->scales[side] * (RIG_FULL_LENGTH * block->longest_key);
-    vf own_noise = (1.F + sums.sum * (FULL_WEIGHT / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
-                       (STEP_VARIANCE * block->all_value_squares) +
-                   PRODUCT_VARIANCE * lengths * lengths * sums.signal;
+    vf own_noise =
+        (sums.step * sums.step + sums.sum * (FULL_WEIGHT / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
+            (STEP_VARIANCE * block->all_value_squares) +
+        PRODUCT_VARIANCE * lengths * lengths * sums.signal;
     vf noise = vf_load(state->noise + lane) * rescale * rescale + own_noise * scale * scale;
     vf own_signal = sums.signal * scale * scale;
     vf signal = vf_load(state->signal + lane) * rescale * rescale + own_signal;
@@ -294,7 +315,7 @@ static bool attend(const rig_short_block *block, const void *queries, const floa
     short_panel *weights = (short_panel *)room;
     short_tile tile = {.panel = queries, .length = block->key_length};
     score_mean_key(block, float_queries, of_mean);
-    multiply_rows(block->keys, block->n_keys, &tile, SET, (float *)scores);
+    multiply_rows(block->keys, block->n_keys, &tile, SET_UNSCALED, (float *)scores);
     rig_running_softmax after;
     bool is_exact = true;
     for (int64_t side = 0; side < PANEL_VECTORS; side++) {

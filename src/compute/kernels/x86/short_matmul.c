@@ -26,7 +26,10 @@ void ISA(multiply_shorts)(const char *const *x, int n_rows, int64_t offset, cons
         for (int64_t panel = 0; panel < n_panels; panel++) {
             tile.panel = (const void *)((const char *)panels + panel * SHORT_PANEL_SIZE);
             tile.out = out + first * RIG_TILE_WIDTH + panel * RIG_PANEL;
-            multiply_shorts(&tile, ADD, height);
+            if (offset == 0)
+                multiply_shorts(&tile, SET, height);
+            else
+                multiply_shorts(&tile, ADD, height);
         }
     }
 }

@@ -63,8 +63,8 @@ vf ISA(round_rows)(rig_type type, const char *const rows[LANES], int64_t length,
 // Turns eight such rows into one side of a panel.
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, short_panel *panel);
 
-// SET leaves out the panel's scales, for the caller to fold into its next step.
-typedef enum short_start { SET, ADD, RESCALE_AND_ADD } short_start;
+// SET_UNSCALED leaves out the panel's scales, for the caller to fold into its next step.
+typedef enum short_start { SET_UNSCALED, SET, ADD, RESCALE_AND_ADD } short_start;
 
 typedef struct short_tile {
     const int16_t *rows[SHORT_TILE_ROWS];
@@ -96,11 +96,12 @@ INLINE void multiply_fixed_shorts(const short_tile *tile, short_start start, int
         vf scale = vf_all(*tile->scales[r]);
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
             float *out = tile->out + r * tile->pitch + v * LANES;
-            vf before = start == SET ? vf_all(0) : vf_load(out);
+            vf before = start <= SET ? vf_all(0) : vf_load(out);
             if (start == RESCALE_AND_ADD)
                 before *= vf_load(tile->rescale + v * LANES);
             vf products = vf_from_ints((vi)sums[r][v]) * scale;
-            vf_store(out, start == SET ? products : products * tile->panel->scales[v] + before);
+            vf_store(out,
+                     start == SET_UNSCALED ? products : products * tile->panel->scales[v] + before);
         }
     }
 }

@@ -29,8 +29,9 @@ INLINE __m256i add_short_products(__m256i sums, __m256i a, __m256i b) {
 #if defined(RIG_WITH_VNNI)
     __asm__(ENCODING "vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #else
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
-    __asm__("" : "+x"(sums)); // keeps the compiler from regrouping sums, which would spill them
+    // Left to itself the compiler regroups the sums and spills them, or moves them between
+    // registers.
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(a, b)));
 #endif
     return sums;
 }

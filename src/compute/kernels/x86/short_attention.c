@@ -152,12 +152,12 @@ INLINE void multiply_rows(rig_short_rows rows, int64_t n_rows, short_tile *tile,
     }
 }
 
-// 2 to the x, to within 0.008%, which is less than rounding it loses.
-INLINE vf rough_power_of_two(vf x) {
+// 2 to the x, to within 0.008%, which is less than rounding it loses; plus `dither`.
+INLINE vf rough_power_of_two(vf x, float dither) {
     x = vf_max(x, vf_all(-30));
-    vf shifted = x + ROUNDER, r = x - (shifted - ROUNDER);
+    vf shifted = x + (ROUNDER + 127), r = x - (shifted - (ROUNDER + 127));
     vf series = ((r * 0.05517177F + 0.24261158F) * r + 0.69326101F) * r + 0.99992805F;
-    return (vf)((vu)series + ((vu)shifted << 23));
+    return series * (vf)((vu)shifted << 23) + dither;
 }
 
 static void measure_values(rig_short_block *block) {
@@ -231,10 +231,9 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, const rig_
     __m256i sum = {0};
     vf origin = LOG2_FULL_WEIGHT - best * to_log2;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
-        vf even = rough_power_of_two(scores[key][side] * to_log2 + origin);
-        vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin);
-        __m256i pair = _mm256_cvtps_epi32(even + ISA(dither)[key]) |
-                       _mm256_slli_epi32(_mm256_cvtps_epi32(odd + ISA(dither)[key + 1]), 16);
+        vf even = rough_power_of_two(scores[key][side] * to_log2 + origin, ISA(dither)[key]);
+        vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin, ISA(dither)[key + 1]);
+        __m256i pair = _mm256_cvtps_epi32(even) | _mm256_slli_epi32(_mm256_cvtps_epi32(odd), 16);
         weights->pairs[key / 2][side] = pair;
         sum = add_short_products(sum, pair, _mm256_set1_epi16(1));
         sums.signal += even * even * block->value_squares[key];

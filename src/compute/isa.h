@@ -67,6 +67,7 @@ typedef struct rig_running_softmax {
     float rescale[RIG_PANEL]; // by how much the last keys shrank the weight of earlier ones
     // Squared lengths: of the error that rounding has put in the weighted values, and of those.
     float noise[RIG_PANEL], signal[RIG_PANEL];
+    float halves[RIG_PANEL]; // 1 if the next block's weights are expected to need halving, else 0
 } rig_running_softmax;
 
 // Some rows of a KV cache, in F32 or F16.
@@ -114,7 +115,8 @@ typedef struct rig_short_block {
     int64_t key_length, value_length;
     rig_short_rows keys, values; // a row for each key, and for each element of a value
     // Keys often share a large part, which would cost them digits. So their mean is scored in F32,
-    // and only the rest is rounded.
+    // and only the rest is rounded, unless that mean is small.
+    bool is_centred;
     float *mean_key;
     float longest_key;
     float value_squares[RIG_KEY_BLOCK], all_value_squares; // from measure_values()

@@ -31,35 +31,51 @@ static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_sho
                : INFINITY;
 }
 
-INLINE void centre_keys(rig_type type, rig_cache_rows rows, float *centred,
-                        rig_short_block *block) {
+INLINE void find_mean_key(rig_type type, rig_cache_rows rows, rig_short_block *block) {
     enum { STRIP = 4 };
     int64_t length = block->key_length, i = 0;
     float share = 1 / (float)block->n_keys;
     for (; i + (int64_t)STRIP * LANES <= length; i += (int64_t)STRIP * LANES) {
-        vf means[STRIP] = {{0}};
+        vf sums[STRIP] = {{0}};
         for (int key = 0; key < block->n_keys; key++) {
             const char *row = rig_cache_row(rows, key);
-            UNROLLED for (int64_t v = 0; v < STRIP; v++) means[v] +=
+            UNROLLED for (int64_t v = 0; v < STRIP; v++) sums[v] +=
                 vf_load_typed(type, row, i + v * LANES);
         }
         UNROLLED for (int64_t v = 0; v < STRIP; v++)
-            vf_store(block->mean_key + i + v * LANES, means[v] *= share);
-        for (int key = 0; key < block->n_keys; key++) {
-            const char *row = rig_cache_row(rows, key);
-            UNROLLED for (int64_t v = 0; v < STRIP; v++)
-                vf_store(centred + key * length + i + v * LANES,
-                         vf_load_typed(type, row, i + v * LANES) - means[v]);
-        }
+            vf_store(block->mean_key + i + v * LANES, sums[v] * share);
     }
     for (; i < length; i += LANES) {
-        vf mean = {0};
+        vf sum = {0};
         for (int key = 0; key < block->n_keys; key++)
-            mean += load_or_pad(type, rig_cache_row(rows, key), i, length);
-        vf_store_some(block->mean_key + i, mean *= share, length - i);
-        for (int key = 0; key < block->n_keys; key++)
-            vf_store_some(centred + key * length + i,
-                          load_or_pad(type, rig_cache_row(rows, key), i, length) - mean,
+            sum += load_or_pad(type, rig_cache_row(rows, key), i, length);
+        vf_store_some(block->mean_key + i, sum * share, length - i);
+    }
+}
+
+// Leaves the keys alone if their mean has under an eighth of the first one's squares.
+INLINE void centre_keys(rig_type type, rig_cache_rows rows, float *centred,
+                        rig_short_block *block) {
+    int64_t length = block->key_length;
+    find_mean_key(type, rows, block);
+    vf excess = {0};
+    for (int64_t i = 0; i < length; i += LANES) {
+        vf mean = vf_load_some(block->mean_key + i, length - i, 0);
+        vf first = load_or_pad(type, rig_cache_row(rows, 0), i, length);
+        excess += 8.F * mean * mean - first * first;
+    }
+    block->is_centred = vf_sum(excess) > 0;
+    for (int key = 0; key < block->n_keys && block->is_centred; key++) {
+        const char *row = rig_cache_row(rows, key);
+        float *out = centred + key * length;
+        prefetch_row(type, rows.later + key * rows.later_stride, length);
+        int64_t i = 0;
+        for (; i + LANES <= length; i += LANES)
+            vf_store(out + i, vf_load_typed(type, row, i) - vf_load(block->mean_key + i));
+        if (i < length)
+            vf_store_some(out + i,
+                          vf_load_typed_tail(type, row, i, length - i) -
+                              vf_load_some(block->mean_key + i, length - i, 0),
                           length - i);
     }
 }
@@ -69,10 +85,9 @@ static void round_keys(rig_cache_rows rows, float *spare, rig_short_block *block
         centre_keys(RIG_TYPE_F16, rows, spare, block);
     else
         centre_keys(RIG_TYPE_F32, rows, spare, block);
-    for (int key = 0; key < block->n_keys; key++)
-        prefetch_row(rows.type, rows.later + key * rows.later_stride, block->key_length);
-    block->longest_key = round_rows(rig_float_rows(spare, block->key_length), block->n_keys,
-                                    block->key_length, block->keys);
+    block->longest_key =
+        round_rows(block->is_centred ? rig_float_rows(spare, block->key_length) : rows,
+                   block->n_keys, block->key_length, block->keys);
 }
 
 // Elements `index` and `index` + 1 of eight rows, a row to a lane.
@@ -199,8 +214,7 @@ typedef struct weight_sums {
 } weight_sums;
 
 INLINE void halve_if_too_long(int pitch, int64_t side, short_panel *weights, weight_sums *sums) {
-    vi is_long = sums->sum > 16 * FULL_WEIGHT;
-    sums->step = vf_select(is_long, vf_all(2), vf_all(1));
+    vi is_long = (sums->sum > 16 * FULL_WEIGHT) & (sums->step == 1.F);
     if (_mm256_testz_si256((__m256i)is_long, (__m256i)is_long))
         return;
     __m256i sum = {0}, ones = _mm256_set1_epi16(1), shift = (__m256i)(is_long & 1);
@@ -211,13 +225,14 @@ INLINE void halve_if_too_long(int pitch, int64_t side, short_panel *weights, wei
         *two = _mm256_srlv_epi32(_mm256_andnot_si256(kept, _mm256_add_epi32(*two, shift)), shift);
         sum = add_short_products(sum, *two, ones);
     }
+    sums->step = vf_select(is_long, vf_all(2), sums->step);
     sums->sum = vf_from_ints((vi)sum) * sums->step;
 }
 
 // Weights are rounded beside the best of their own block, so that a much better key elsewhere
 // costs them no digits.
-INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, const rig_short_block *block,
-                         int64_t side, short_panel *weights) {
+INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, vf halves,
+                         const rig_short_block *block, int64_t side, short_panel *weights) {
     int pitch = (int)rig_short_pitch(block->n_keys);
     for (int key = block->n_keys; key < pitch; key++)
         scores[key][side] = vf_all(-INFINITY);
@@ -226,10 +241,10 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, const rig_
         UNROLLED for (int i = 0; i < 4; i++) most[i] = vf_max(most[i], scores[key + i][side]);
     }
     vf best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]));
-    weight_sums sums = {.best = best * query_scales};
+    weight_sums sums = {.step = 1.F + halves, .best = best * query_scales};
     vf to_log2 = query_scales * 1.44269504F, odd_signal = {0};
     __m256i sum = {0};
-    vf origin = LOG2_FULL_WEIGHT - best * to_log2;
+    vf origin = LOG2_FULL_WEIGHT - halves - best * to_log2;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
         vf even = rough_power_of_two(scores[key][side] * to_log2 + origin, ISA(dither)[key]);
         vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin, ISA(dither)[key + 1]);
@@ -239,8 +254,8 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, const rig_
         sums.signal += even * even * block->value_squares[key];
         odd_signal += odd * odd * block->value_squares[key + 1];
     }
-    sums.signal += odd_signal;
-    sums.sum = vf_from_ints((vi)sum);
+    sums.signal = (sums.signal + odd_signal) * sums.step * sums.step;
+    sums.sum = vf_from_ints((vi)sum) * sums.step;
     halve_if_too_long(pitch, side, weights, &sums);
     return sums;
 }
@@ -287,6 +302,7 @@ INLINE bool add_block(const rig_short_block *block, const short_panel *queries, 
     vf_store(out_state->largest + lane, largest);
     vf_store(out_state->rescale + lane, rescale);
     vf_store(out_state->sum + lane, vf_load(state->sum + lane) * rescale + sums.sum * scale);
+    vf_store(out_state->halves + lane, (vf)((vi)vf_all(1) & (sums.sum > 12 * FULL_WEIGHT)));
     vf_store(out_state->noise + lane, noise);
     vf_store(out_state->signal + lane, signal);
     return can_bear(signal, noise, TOLERANCE);
@@ -309,18 +325,20 @@ INLINE void score_mean_key(const rig_short_block *block, const float *queries,
 
 static bool attend(const rig_short_block *block, const void *queries, const float *float_queries,
                    rig_running_softmax *state, float *weighted) {
-    vf scores[RIG_KEY_BLOCK][PANEL_VECTORS], of_mean[PANEL_VECTORS];
+    vf scores[RIG_KEY_BLOCK][PANEL_VECTORS], of_mean[PANEL_VECTORS] = {{0}};
     alignas(32) char room[sizeof(short_panel) + sizeof(int16_t) * RIG_KEY_BLOCK * RIG_PANEL];
     short_panel *weights = (short_panel *)room;
     short_tile tile = {.panel = queries, .length = block->key_length};
-    score_mean_key(block, float_queries, of_mean);
+    if (block->is_centred)
+        score_mean_key(block, float_queries, of_mean);
     multiply_rows(block->keys, block->n_keys, &tile, SET_UNSCALED, (float *)scores);
     rig_running_softmax after;
     bool is_exact = true;
     for (int64_t side = 0; side < PANEL_VECTORS; side++) {
         // A query of zeros has no scale, which must not hide the padding's minus infinity.
         vf scales = vf_max(tile.panel->scales[side], vf_all(FLT_MIN));
-        weight_sums sums = weigh(scores, scales, block, side, weights);
+        weight_sums sums =
+            weigh(scores, scales, vf_load(state->halves + side * LANES), block, side, weights);
         sums.best += of_mean[side];
         is_exact &=
             add_block(block, queries, sums, weighted, side, state, &after, &weights->scales[side]);

@@ -63,7 +63,7 @@ typedef struct rig_matmul_kernel {
     // Unpacks the first `length` elements, at most a group, of up to a panel of rows.
     rig_pack_fn *pack;
     // Adds the products of each group at x[r] + offset with the panels to row r of `tile`, whose
-    // rows are tile_width long.
+    // rows are tile_width long. For I16, an offset of 0 discards what the tile held.
     void (*gemm)(const char *const *x, int n_rows, int64_t offset, const void *panels, int n_panels,
                  int length, float *tile);
 } rig_matmul_kernel;
@@ -74,6 +74,7 @@ typedef struct rig_running_softmax {
     float rescale[RIG_PANEL]; // by how much the last keys shrank the weight of earlier ones
     // Squared lengths: of the error that rounding has put in the weighted values, and of those.
     float noise[RIG_PANEL], signal[RIG_PANEL];
+    float halves[RIG_PANEL]; // 1 if the next block's weights are expected to need halving, else 0
 } rig_running_softmax;
 
 // Some rows of a KV cache, in F32 or F16.
@@ -121,7 +122,8 @@ typedef struct rig_i16_block {
     int64_t key_length, value_length;
     rig_i16_rows keys, values; // a row for each key, and for each element of a value
     // Keys often share a large part, which would cost them digits. So their mean is scored in F32,
-    // and only the rest is rounded.
+    // and only the rest is rounded, unless that mean is small.
+    bool is_centred;
     float *mean_key;
     float longest_key;
     float value_squares[RIG_KEY_BLOCK], all_value_squares; // from measure_values()

@@ -134,7 +134,8 @@ def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver,
 
 
 def test_a_fused_node_keeps_its_own_reason(llama, eight_layers, build_driver):
-    options = {"command": bench(llama, eight_layers)}
+    # Otherwise a last layer's product is left readable, and its ADD stays a kernel of its own.
+    options = {"command": bench(llama, eight_layers), "env": {"OUTRIGGER_PRIVATE": "any"}}
     result, (graph,) = explain("--device", build_driver(), **options)
     # The application may read ffn_inp-7, so it is stored, and that ADD stays a kernel of its own.
     adds = [node for node in nodes_of(graph, "ADD") if node["name"] != "ffn_inp-7"]

@@ -79,7 +79,8 @@ static void gemm_panels(const product *p, const rig_matmul_kernel *kernel, rig_w
     int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->gemm_form);
     int n_panels = (int)rig_divide_up(weights.count, kernel->panel_width);
     bool is_dense = weights.stride == rig_row_size(weights.type, length);
-    memset(s.tile, 0, sizeof(float) * n_rows * kernel->tile_width);
+    if (kernel->gemm_form != RIG_FORM_I16 || length == 0)
+        memset(s.tile, 0, sizeof(float) * n_rows * kernel->tile_width);
     for (int64_t done = 0; done < length; done += RIG_GROUP) {
         int count = (int)rig_min(RIG_GROUP, length - done);
         for (int64_t i = 0; i < n_panels; i++) {

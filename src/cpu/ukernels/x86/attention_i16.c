@@ -3,10 +3,13 @@
 #include "cpu/ukernels/x86/i16.h"
 #include "formats/formats.h"
 
-// The weight of a block's best key. The weights' length is then within 8 times this, and their
-// product with values of RIG_FULL_LENGTH within 32 bits.
-#define FULL_WEIGHT 8100.F
-#define LOG2_FULL_WEIGHT 12.983706F
+#include <float.h>
+
+// The weight of a block's best key. If the weights add to at most 16 times this, or else are
+// halved, their length is within 4 times it, and their product with values of RIG_FULL_LENGTH
+// within 32 bits.
+#define FULL_WEIGHT 16200.F
+#define LOG2_FULL_WEIGHT 13.983706F
 _Static_assert(RIG_KEY_BLOCK <= 8 * 8, "the weights would be too long");
 
 static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_i16_rows out) {
@@ -28,34 +31,50 @@ static float round_rows(rig_cache_rows rows, int n_rows, int64_t length, rig_i16
                : INFINITY;
 }
 
-INLINE void centre_keys(rig_type type, rig_cache_rows rows, float *centred, rig_i16_block *block) {
+INLINE void find_mean_key(rig_type type, rig_cache_rows rows, rig_i16_block *block) {
     enum { STRIP = 4 };
     int64_t length = block->key_length, i = 0;
     float share = 1 / (float)block->n_keys;
     for (; i + (int64_t)STRIP * LANES <= length; i += (int64_t)STRIP * LANES) {
-        vf means[STRIP] = {{0}};
+        vf sums[STRIP] = {{0}};
         for (int key = 0; key < block->n_keys; key++) {
             const char *row = rig_cache_row(rows, key);
-            UNROLLED for (int64_t v = 0; v < STRIP; v++) means[v] +=
+            UNROLLED for (int64_t v = 0; v < STRIP; v++) sums[v] +=
                 vf_load_typed(type, row, i + v * LANES);
         }
         UNROLLED for (int64_t v = 0; v < STRIP; v++)
-            vf_store(block->mean_key + i + v * LANES, means[v] *= share);
-        for (int key = 0; key < block->n_keys; key++) {
-            const char *row = rig_cache_row(rows, key);
-            UNROLLED for (int64_t v = 0; v < STRIP; v++)
-                vf_store(centred + key * length + i + v * LANES,
-                         vf_load_typed(type, row, i + v * LANES) - means[v]);
-        }
+            vf_store(block->mean_key + i + v * LANES, sums[v] * share);
     }
     for (; i < length; i += LANES) {
-        vf mean = {0};
+        vf sum = {0};
         for (int key = 0; key < block->n_keys; key++)
-            mean += load_or_pad(type, rig_cache_row(rows, key), i, length);
-        vf_store_some(block->mean_key + i, mean *= share, length - i);
-        for (int key = 0; key < block->n_keys; key++)
-            vf_store_some(centred + key * length + i,
-                          load_or_pad(type, rig_cache_row(rows, key), i, length) - mean,
+            sum += load_or_pad(type, rig_cache_row(rows, key), i, length);
+        vf_store_some(block->mean_key + i, sum * share, length - i);
+    }
+}
+
+// Leaves the keys alone if their mean has under an eighth of the first one's squares.
+INLINE void centre_keys(rig_type type, rig_cache_rows rows, float *centred, rig_i16_block *block) {
+    int64_t length = block->key_length;
+    find_mean_key(type, rows, block);
+    vf excess = {0};
+    for (int64_t i = 0; i < length; i += LANES) {
+        vf mean = vf_load_some(block->mean_key + i, length - i, 0);
+        vf first = load_or_pad(type, rig_cache_row(rows, 0), i, length);
+        excess += 8.F * mean * mean - first * first;
+    }
+    block->is_centred = vf_sum(excess) > 0;
+    for (int key = 0; key < block->n_keys && block->is_centred; key++) {
+        const char *row = rig_cache_row(rows, key);
+        float *out = centred + key * length;
+        prefetch_row(type, rows.later + key * rows.later_stride, length);
+        int64_t i = 0;
+        for (; i + LANES <= length; i += LANES)
+            vf_store(out + i, vf_load_typed(type, row, i) - vf_load(block->mean_key + i));
+        if (i < length)
+            vf_store_some(out + i,
+                          vf_load_typed_tail(type, row, i, length - i) -
+                              vf_load_some(block->mean_key + i, length - i, 0),
                           length - i);
     }
 }
@@ -65,10 +84,9 @@ static void round_keys(rig_cache_rows rows, float *spare, rig_i16_block *block) 
         centre_keys(RIG_TYPE_F16, rows, spare, block);
     else
         centre_keys(RIG_TYPE_F32, rows, spare, block);
-    for (int key = 0; key < block->n_keys; key++)
-        prefetch_row(rows.type, rows.later + key * rows.later_stride, block->key_length);
-    block->longest_key = round_rows(rig_float_rows(spare, block->key_length), block->n_keys,
-                                    block->key_length, block->keys);
+    block->longest_key =
+        round_rows(block->is_centred ? rig_float_rows(spare, block->key_length) : rows,
+                   block->n_keys, block->key_length, block->keys);
 }
 
 // Elements `index` and `index` + 1 of eight rows, a row to a lane.
@@ -148,12 +166,12 @@ INLINE void gemm_rows(rig_i16_rows rows, int64_t n_rows, i16_tile *tile, i16_sta
     }
 }
 
-// 2 to the x, to within 0.008%, which is less than rounding it loses.
-INLINE vf rough_power_of_two(vf x) {
+// 2 to the x, to within 0.008%, which is less than rounding it loses; plus `dither`.
+INLINE vf rough_power_of_two(vf x, float dither) {
     x = vf_max(x, vf_all(-30));
-    vf shifted = x + ROUNDER, r = x - (shifted - ROUNDER);
+    vf shifted = x + (ROUNDER + 127), r = x - (shifted - (ROUNDER + 127));
     vf series = ((r * 0.05517177F + 0.24261158F) * r + 0.69326101F) * r + 0.99992805F;
-    return (vf)((vu)series + ((vu)shifted << 23));
+    return series * (vf)((vu)shifted << 23) + dither;
 }
 
 static void measure_values(rig_i16_block *block) {
@@ -189,14 +207,31 @@ static bool can_score(float query_length, float key_length) {
 
 // What a block's weights add up to, for eight queries.
 typedef struct weight_sums {
-    vf best;                 // score
-    vf sum, squares, signal; // of the weights, their squares, and those times the values' squares
+    vf step;        // what one unit of a rounded weight stands for: 1, or 2 if they were halved
+    vf best;        // score
+    vf sum, signal; // of the weights, and of their squares times the values' squares
 } weight_sums;
+
+INLINE void halve_if_too_long(int pitch, int64_t side, i16_panel *weights, weight_sums *sums) {
+    vi is_long = (sums->sum > 16 * FULL_WEIGHT) & (sums->step == 1.F);
+    if (_mm256_testz_si256((__m256i)is_long, (__m256i)is_long))
+        return;
+    __m256i sum = {0}, ones = _mm256_set1_epi16(1), shift = (__m256i)(is_long & 1);
+    __m256i kept = (__m256i)(is_long & 0x10001);
+    for (int pair = 0; pair < pitch / 2; pair++) {
+        __m256i *two = &weights->pairs[pair][side];
+        // Of each two, the first is rounded up and the second down.
+        *two = _mm256_srlv_epi32(_mm256_andnot_si256(kept, _mm256_add_epi32(*two, shift)), shift);
+        sum = add_i16_products(sum, *two, ones);
+    }
+    sums->step = vf_select(is_long, vf_all(2), sums->step);
+    sums->sum = vf_from_ints((vi)sum) * sums->step;
+}
 
 // Weights are rounded beside the best of their own block, so that a much better key elsewhere
 // costs them no digits.
-INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], const rig_i16_block *block, int64_t side,
-                         i16_panel *weights) {
+INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, vf halves,
+                         const rig_i16_block *block, int64_t side, i16_panel *weights) {
     int pitch = (int)rig_i16_pitch(block->n_keys);
     for (int key = block->n_keys; key < pitch; key++)
         scores[key][side] = vf_all(-INFINITY);
@@ -204,22 +239,23 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], const rig_i16_block *block,
     for (int key = 4; key < pitch; key += 4) {
         UNROLLED for (int i = 0; i < 4; i++) most[i] = vf_max(most[i], scores[key + i][side]);
     }
-    weight_sums sums = {.best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]))};
+    vf best = vf_max(vf_max(most[0], most[1]), vf_max(most[2], most[3]));
+    weight_sums sums = {.step = 1.F + halves, .best = best * query_scales};
+    vf to_log2 = query_scales * 1.44269504F, odd_signal = {0};
     __m256i sum = {0};
-    vf origin = LOG2_FULL_WEIGHT - sums.best * 1.44269504F;
+    vf origin = LOG2_FULL_WEIGHT - halves - best * to_log2;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
-        vf even = rough_power_of_two(scores[key][side] * 1.44269504F + origin);
-        vf odd = rough_power_of_two(scores[key + 1][side] * 1.44269504F + origin);
-        __m256i pair = _mm256_cvtps_epi32(even + ISA(dither)[key]) |
-                       _mm256_slli_epi32(_mm256_cvtps_epi32(odd + ISA(dither)[key + 1]), 16);
+        vf even = rough_power_of_two(scores[key][side] * to_log2 + origin, ISA(dither)[key]);
+        vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin, ISA(dither)[key + 1]);
+        __m256i pair = _mm256_cvtps_epi32(even) | _mm256_slli_epi32(_mm256_cvtps_epi32(odd), 16);
         weights->pairs[key / 2][side] = pair;
         sum = add_i16_products(sum, pair, _mm256_set1_epi16(1));
-        even *= even;
-        odd *= odd;
-        sums.squares += even + odd;
-        sums.signal += even * block->value_squares[key] + odd * block->value_squares[key + 1];
+        sums.signal += even * even * block->value_squares[key];
+        odd_signal += odd * odd * block->value_squares[key + 1];
     }
-    sums.sum = vf_from_ints((vi)sum);
+    sums.signal = (sums.signal + odd_signal) * sums.step * sums.step;
+    sums.sum = vf_from_ints((vi)sum) * sums.step;
+    halve_if_too_long(pitch, side, weights, &sums);
     return sums;
 }
 
@@ -237,20 +273,23 @@ INLINE bool can_bear(vf signal, vf noise, float tolerance) {
     return _mm256_movemask_ps((vf)is_small) == 0xff;
 }
 
-// Adds a block to eight queries' softmax, unless their rounding error would then be too large.
+// Adds a block to eight queries' softmax. False if their rounding error is then too large.
 INLINE bool add_block(const rig_i16_block *block, const i16_panel *queries, weight_sums sums,
-                      const float *weighted, int64_t side, rig_running_softmax *state,
-                      vf *out_scale) {
+                      const float *weighted, int64_t side, const rig_running_softmax *state,
+                      rig_running_softmax *out_state, vf *out_scale) {
     int64_t lane = side * LANES;
     vf before = vf_load(state->largest + lane), largest = vf_max(sums.best, before);
     vf rescale = vf_attention_weight(before - largest);
-    vf scale = *out_scale = vf_attention_weight(sums.best - largest) * (1 / FULL_WEIGHT);
+    vf scale = vf_attention_weight(sums.best - largest) * (1 / FULL_WEIGHT);
+    *out_scale = scale * sums.step;
 
-    // From rounding the weights, the values and the scores, in that order.
+    // From rounding the weights, the values and the scores, in that order. The weights' squares add
+    // to no more than their sum times the largest.
     vf lengths = queries->scales[side] * (RIG_FULL_LENGTH * block->longest_key);
-    vf own_noise = (1.F + sums.squares * (1 / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
-                       (STEP_VARIANCE * block->all_value_squares) +
-                   PRODUCT_VARIANCE * lengths * lengths * sums.signal;
+    vf own_noise =
+        (sums.step * sums.step + sums.sum * (FULL_WEIGHT / (RIG_FULL_LENGTH * RIG_FULL_LENGTH))) *
+            (STEP_VARIANCE * block->all_value_squares) +
+        PRODUCT_VARIANCE * lengths * lengths * sums.signal;
     vf noise = vf_load(state->noise + lane) * rescale * rescale + own_noise * scale * scale;
     vf own_signal = sums.signal * scale * scale;
     vf signal = vf_load(state->signal + lane) * rescale * rescale + own_signal;
@@ -259,40 +298,52 @@ INLINE bool add_block(const rig_i16_block *block, const i16_panel *queries, weig
         signal =
             squared_lengths(weighted, block->value_length, side) * rescale * rescale + own_signal;
 
-    vf_store(state->largest + lane, largest);
-    vf_store(state->rescale + lane, rescale);
-    vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sums.sum * scale);
-    vf_store(state->noise + lane, noise);
-    vf_store(state->signal + lane, signal);
+    vf_store(out_state->largest + lane, largest);
+    vf_store(out_state->rescale + lane, rescale);
+    vf_store(out_state->sum + lane, vf_load(state->sum + lane) * rescale + sums.sum * scale);
+    vf_store(out_state->halves + lane, (vf)((vi)vf_all(1) & (sums.sum > 12 * FULL_WEIGHT)));
+    vf_store(out_state->noise + lane, noise);
+    vf_store(out_state->signal + lane, signal);
     return can_bear(signal, noise, TOLERANCE);
 }
 
-INLINE vf score_mean_key(const rig_i16_block *block, const float *queries) {
-    vf sums[4] = {{0}};
+INLINE void score_mean_key(const rig_i16_block *block, const float *queries,
+                           vf out[PANEL_VECTORS]) {
+    vf sums[4][PANEL_VECTORS] = {{{0}}};
     int64_t i = 0;
     for (; i + 4 <= block->key_length; i += 4) {
-        UNROLLED for (int j = 0; j < 4; j++) sums[j] +=
-            vf_load(queries + (i + j) * RIG_PANEL) * block->mean_key[i + j];
+        UNROLLED for (int64_t j = 0; j < 4 * (int64_t)PANEL_VECTORS; j++) sums[j / 2][j % 2] +=
+            vf_load(queries + i * RIG_PANEL + j * LANES) * block->mean_key[i + j / 2];
     }
-    for (; i < block->key_length; i++)
-        sums[0] += vf_load(queries + i * RIG_PANEL) * block->mean_key[i];
-    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    UNROLLED for (int64_t side = 0; side < PANEL_VECTORS; side++) {
+        out[side] = (sums[0][side] + sums[1][side]) + (sums[2][side] + sums[3][side]);
+        for (int64_t rest = i; rest < block->key_length; rest++)
+            out[side] += vf_load(queries + rest * RIG_PANEL + side * LANES) * block->mean_key[rest];
+    }
 }
 
 static bool attend(const rig_i16_block *block, const void *queries, const float *float_queries,
                    rig_running_softmax *state, float *weighted) {
-    vf scores[RIG_KEY_BLOCK][PANEL_VECTORS];
+    vf scores[RIG_KEY_BLOCK][PANEL_VECTORS], of_mean[PANEL_VECTORS] = {{0}};
     alignas(32) char room[sizeof(i16_panel) + sizeof(int16_t) * RIG_KEY_BLOCK * RIG_PANEL];
     i16_panel *weights = (i16_panel *)room;
     i16_tile tile = {.panel = queries, .length = block->key_length};
-    gemm_rows(block->keys, block->n_keys, &tile, SET, (float *)scores);
-    rig_running_softmax after = *state;
+    if (block->is_centred)
+        score_mean_key(block, float_queries, of_mean);
+    gemm_rows(block->keys, block->n_keys, &tile, SET_UNSCALED, (float *)scores);
+    rig_running_softmax after;
+    bool is_exact = true;
     for (int64_t side = 0; side < PANEL_VECTORS; side++) {
-        weight_sums sums = weigh(scores, block, side, weights);
-        sums.best += score_mean_key(block, float_queries + side * LANES);
-        if (!add_block(block, queries, sums, weighted, side, &after, &weights->scales[side]))
-            return false;
+        // A query of zeros has no scale, which must not hide the padding's minus infinity.
+        vf scales = vf_max(tile.panel->scales[side], vf_all(FLT_MIN));
+        weight_sums sums =
+            weigh(scores, scales, vf_load(state->halves + side * LANES), block, side, weights);
+        sums.best += of_mean[side];
+        is_exact &=
+            add_block(block, queries, sums, weighted, side, state, &after, &weights->scales[side]);
     }
+    if (!is_exact)
+        return false;
     *state = after;
     tile = (i16_tile){.panel = weights, .length = block->n_keys, .rescale = state->rescale};
     gemm_rows(block->values, block->value_length, &tile, RESCALE_AND_ADD, weighted);

@@ -63,7 +63,8 @@ vf ISA(round_rows)(rig_type type, const char *const rows[LANES], int64_t length,
 // Turns eight such rows into one side of a panel.
 void ISA(interleave)(const int16_t *codes, int64_t length, int side, i16_panel *panel);
 
-typedef enum i16_start { SET, ADD, RESCALE_AND_ADD } i16_start;
+// SET_UNSCALED leaves out the panel's scales, for the caller to fold into its next step.
+typedef enum i16_start { SET_UNSCALED, SET, ADD, RESCALE_AND_ADD } i16_start;
 
 typedef struct i16_tile {
     const int16_t *rows[I16_TILE_ROWS];
@@ -95,12 +96,12 @@ INLINE void gemm_i16_fixed(const i16_tile *tile, i16_start start, int n_rows) {
         vf scale = vf_all(*tile->scales[r]);
         UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
             float *out = tile->out + r * tile->pitch + v * LANES;
-            vf before = start == SET ? vf_all(0) : vf_load(out);
+            vf before = start <= SET ? vf_all(0) : vf_load(out);
             if (start == RESCALE_AND_ADD)
                 before *= vf_load(tile->rescale + v * LANES);
             vf products = vf_from_ints((vi)sums[r][v]) * scale;
-            vf_store(out, start == SET ? products * tile->panel->scales[v]
-                                       : products * tile->panel->scales[v] + before);
+            vf_store(out,
+                     start == SET_UNSCALED ? products : products * tile->panel->scales[v] + before);
         }
     }
 }

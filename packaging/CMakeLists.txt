@@ -24,6 +24,6 @@ install(FILES ${generated}/outrigger.bash DESTINATION share/bash-completion/comp
 install(FILES ${generated}/outrigger.zsh DESTINATION share/zsh/site-functions RENAME _outrigger)
 install(FILES ${generated}/outrigger.fish DESTINATION share/fish/vendor_completions.d)
 
-install(FILES ../README.md ../LICENSE DESTINATION share/doc/outrigger)
+install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/outrigger)
 install(DIRECTORY ../docs DESTINATION share/doc/outrigger)
 install(DIRECTORY ../examples/driver DESTINATION share/doc/outrigger/examples)

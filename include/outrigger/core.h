@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RIG_VERSION "0.1.0"
+#define RIG_VERSION "0.2.0"
 
 // Shapes list the fastest-moving axis first, as in ggml: [row length, rows, ...].
 #define RIG_RANK 4

@@ -71,7 +71,7 @@ static void prefetch_ahead(rig_weights weights, int64_t done, int length, int pa
     }
 }
 
-// With shorts, also finds each weight row's largest scale.
+// With I16, also finds each weight row's largest scale.
 static void gemm_panels(const product *p, const rig_matmul_kernel *kernel, rig_weights weights,
                         const char *const *x, int n_rows, scratch s, float *largest_scales) {
     const rig_cpu_isa *isa = p->job->isa;

@@ -11,11 +11,11 @@ typedef struct rig_activations {
     const rig_tensor *x;
     const rig_node *norm; // computes x first; may be NULL
     bool wants[RIG_FORM_COUNT];
-    bool meets_float_weights, meets_quantised_weights; // as shorts
+    bool meets_float_weights, meets_quantised_weights; // as I16
     // Group g of every row comes before group g + 1 of any, the order in which kernels read them.
     // Floats are whole rows instead, or NULL if x's own will do.
     char *forms[RIG_FORM_COUNT];
-    float *squares; // with shorts: the squared length by which each row's results are checked
+    float *squares; // with I16: the squared length by which each row's results are checked
 } rig_activations;
 
 void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,

@@ -2,8 +2,21 @@ include_directories(.)
 
 include(cpu/ukernels/isas.cmake)
 
-sources_in(core_sources util os formats ir passes runtime engine frontends/capi cpu drivers
-           drivers/cpu drivers/ref drivers/rknpu)
+# Each RIG_OP_NAME in node.h is defined by a rig_op_name in ir/ops/.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../include/outrigger/node.h)
+file(READ ../include/outrigger/node.h node_h)
+string(REGEX MATCHALL "\n    RIG_OP_[A-Z0-9_]+" ops "${node_h}")
+list(TRANSFORM ops REPLACE "\n    RIG_OP_" "")
+list(REMOVE_ITEM ops COUNT)
+foreach(op ${ops})
+    string(TOLOWER ${op} name)
+    string(APPEND op_list "OP(RIG_OP_${op}, ${name})\n")
+endforeach()
+file(GENERATE OUTPUT ops.inc CONTENT "${op_list}")
+set_source_files_properties(ir/ops.c PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
+sources_in(core_sources util os formats ir ir/ops passes runtime engine frontends/capi cpu
+           drivers drivers/cpu drivers/ref drivers/rknpu)
 # The loops that feed the NPU and collect from it are vectorised by the compiler.
 set_source_files_properties(drivers/rknpu/spot_check.c drivers/rknpu/layouts.c
                             drivers/rknpu/rotation.c drivers/rknpu/rounding.c PROPERTIES

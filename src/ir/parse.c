@@ -220,7 +220,7 @@ static void parse_attribute(parser *p, const rig_op_info *op, rig_params *params
 }
 
 static void parse_op(parser *p, rig_node_spec *draft, int64_t result_shape[RIG_RANK]) {
-    const rig_op_info *op = &rig_ops[draft->op];
+    const rig_op_info *op = rig_ops[draft->op];
     for (const rig_attribute *each = op->attributes; each && each->name; each++)
         set_attribute(&draft->params, each, (int32_t)each->preset, each->preset);
 

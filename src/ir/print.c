@@ -133,7 +133,7 @@ static void print_steps(printer *p, const rig_node *node) {
 }
 
 static bool needs_shape(const rig_node *node) {
-    if (node->op == RIG_OP_ARGSORT || node->op == RIG_OP_RESIZE)
+    if (rig_ops[node->op]->takes_shape)
         return !rig_same_shape(node->result, node->src[0]);
     for (int i = 0; i < node->n_args; i++)
         if (rig_same_shape(node->result, node->arg[i]))
@@ -142,7 +142,7 @@ static bool needs_shape(const rig_node *node) {
 }
 
 static void print_computation(printer *p, const rig_node *node) {
-    const rig_op_info *op = &rig_ops[node->op];
+    const rig_op_info *op = rig_ops[node->op];
     if (node->op == RIG_OP_MAP && !needs_shape(node) && node->n_terms > 1) {
         print_steps(p, node);
         return;

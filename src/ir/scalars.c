@@ -28,7 +28,7 @@ typedef struct rig_scalar_use {
 
 uint32_t rig_float_params(rig_op op) {
     uint32_t words = 0;
-    for (const rig_attribute *each = rig_ops[op].attributes; each && each->name; each++)
+    for (const rig_attribute *each = rig_ops[op]->attributes; each && each->name; each++)
         if (each->kind == RIG_ATTRIBUTE_FLOAT)
             words |= 1U << each->offset / sizeof(int32_t);
     return words;

@@ -9,6 +9,11 @@ static inline bool rig_same_shape(const rig_tensor *a, const rig_tensor *b) {
            a->shape[3] == b->shape[3];
 }
 
+// True if a `part`-long axis can repeat, or be grouped, to fill a `whole`-long one.
+static inline bool rig_divides(int64_t part, int64_t whole) {
+    return part == whole || part == 1 || whole == 0 || (part > 0 && whole % part == 0);
+}
+
 static inline int64_t rig_row_count(const rig_tensor *tensor) {
     return tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }

@@ -1,7 +1,7 @@
 #include "ir/verify.h"
 
 #include "ir/expr.h"
-#include "ir/shape_rules.h"
+#include "ir/ops.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static bool is_known(const rig_tensor *tensor, rig_why *why) {
 }
 
 bool rig_infer_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
-    const rig_op_info *op = &rig_ops[node->op];
+    const rig_op_info *op = rig_ops[node->op];
     for (int i = 0; i < RIG_MAX_SOURCES; i++) {
         if (!node->src[i] && i < op->n_required)
             return rig_decline(why, "%s needs %d sources", op->name, op->n_required);
@@ -70,7 +70,7 @@ bool rig_infer_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why
         if (node->src[i] && node->op != RIG_OP_OPAQUE && !is_known(node->src[i], why))
             return false;
     }
-    return op->shape_rule(node, shape, why);
+    return !op->shape_rule || op->shape_rule(node, shape, why);
 }
 
 static bool verify_term(const rig_node *node, int index, rig_why *why) {
@@ -114,10 +114,12 @@ bool rig_stores_whole_blocks(const rig_tensor *result, const rig_tensor *dst) {
 static bool verify_stored_type(const rig_node *node, rig_why *why) {
     const rig_tensor *dst = node->dst;
     rig_type natural = rig_natural_type(node);
-    bool keeps_bytes = rig_ops[node->op].class == RIG_CLASS_INJECTIVE && node->n_terms == 0 &&
+    bool keeps_bytes = rig_ops[node->op]->class == RIG_CLASS_INJECTIVE && node->n_terms == 0 &&
                        node->src[0]->type == dst->type;
-    if (node->op == RIG_OP_ARGSORT && !(dst->type == natural && rig_same_shape(dst, node->result)))
-        return rig_decline(why, "an argsort is stored as i32, in its own shape");
+    if (rig_ops[node->op]->gives_indices &&
+        !(dst->type == natural && rig_same_shape(dst, node->result)))
+        return rig_decline(why, "the result of %s is stored as i32, in its own shape",
+                           rig_ops[node->op]->name);
     if (!keeps_bytes && !rig_can_quantize(dst->type))
         return rig_decline(why, "there is no encoder for %s", rig_formats[dst->type]->name);
     if (!rig_stores_whole_blocks(node->result, dst))
@@ -157,10 +159,11 @@ bool rig_verify_node(const rig_node *node, rig_why *why) {
 }
 
 static bool works_in_place(const rig_node *node, const rig_tensor *read) {
-    rig_op op = node->op;
-    bool can = op == RIG_OP_MAP || op == RIG_OP_COPY || op == RIG_OP_NORM || op == RIG_OP_SOFTMAX ||
-               op == RIG_OP_ROPE ||
-               (op == RIG_OP_GATHER && read != node->src[0] && read != node->src[1]);
+    bool is_source = false;
+    for (int i = 0; i < RIG_MAX_SOURCES; i++)
+        is_source |= read == node->src[i];
+    bool can =
+        rig_ops[node->op]->in_place >= (is_source ? RIG_OVER_ANY_OPERAND : RIG_OVER_ARGUMENTS);
     return can && read->offset == node->dst->offset && rig_extent(read) == rig_extent(node->dst) &&
            rig_elements(read) == rig_elements(node->dst);
 }

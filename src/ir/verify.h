@@ -23,7 +23,7 @@ bool rig_verify_node(const rig_node *node, rig_why *why);
 // Checks every tensor and node, and that nothing is read before it is written.
 rig_status rig_verify_graph(const rig_graph *graph, rig_why *why);
 
-// Checks that a node does not store over what it reads, but as driver.h allows. Views with gaps
+// Checks that a node does not store over what it reads, except as node.h allows. Views with gaps
 // may interleave, and scatters depend on their data, so those pass.
 bool rig_verify_overwrites(const rig_node *node, rig_why *why);
 

@@ -36,7 +36,7 @@ static bool parse(const char *text, pattern *out) {
             return false;
         out->functions[out->n_functions++] = rig_fn_named(word);
     }
-    return out->op > RIG_OP_MAP && out->op < RIG_OP_OPAQUE;
+    return out->op != RIG_OP_MAP && out->op != RIG_OP_OPAQUE && out->op != RIG_OP_COUNT;
 }
 
 rig_status rig_check_dispatch_table(const rig_dispatch_rule *table, rig_why *why) {

@@ -1,13 +1,11 @@
 #include "runtime/work.h"
 
-#include "ir/graph.h"
+#include "ir/ops.h"
 
 static uint64_t weight_operations(const rig_node *node) {
-    bool is_matmul = node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID;
-    if (!(is_matmul || node->op == RIG_OP_CONV) || !node->src[0]->constant)
-        return 0;
-    const int64_t *shape = node->src[0]->shape;
-    return 2 * rig_elements(node->result) * (is_matmul ? shape[0] : shape[0] * shape[1] * shape[2]);
+    rig_sum sum = rig_sum_of(node);
+    bool has_weights = sum.kind == RIG_SUM_OF_PRODUCTS && node->src[0]->constant;
+    return has_weights ? 2 * rig_elements(node->result) * sum.n_terms : 0;
 }
 
 rig_work rig_work_in(const rig_region *region) {

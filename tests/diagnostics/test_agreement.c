@@ -1,5 +1,4 @@
 #include "diagnostics/conformance/agreement.h"
-#include "diagnostics/conformance/cases.h"
 #include "diagnostics/conformance/samples.h"
 #include "support/testing.h"
 

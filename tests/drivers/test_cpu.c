@@ -1,4 +1,4 @@
-#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/agreement.h"
 #include "diagnostics/conformance/compare.h"
 #include "support/testing.h"
 

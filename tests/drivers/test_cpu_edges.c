@@ -4,8 +4,8 @@
 //
 //     test_cpu_edges [CASES_OF_EACH_KIND]
 #include "cpu/isa.h"
-#include "diagnostics/conformance/cases.h"
 #include "diagnostics/conformance/samples.h"
+#include "diagnostics/conformance/suite.h"
 #include "drivers/drivers.h"
 #include "util/util.h"
 
@@ -137,7 +137,7 @@ static const char *const floats[] = {"f32", "f16", "bf16"};
 static const char *const storable[] = {"f32", "f16", "bf16", "q8_0", "q4_0", "q5_1"};
 
 static int from_to(rig_suite *suite, int least, int most) {
-    return least + (int)rig_random_below(&suite->seed, most - least + 1);
+    return least + (int)rig_random_below(&((rig_conformance *)suite)->seed, most - least + 1);
 }
 
 // From 1 up, with the small ones, where the edges are, as likely as the large.
@@ -259,20 +259,20 @@ static void count(void *counts, const rig_outcome *outcome) {
         fprintf(stderr, "%s\n%s\n", outcome->why, outcome->graph);
 }
 
-static bool passes(rig_suite suite, const rig_cpu_isa *isa, long n_rounds) {
+static bool passes(rig_conformance check, const rig_cpu_isa *isa, long n_rounds) {
     int counts[RIG_VERDICT_COUNT] = {0};
-    suite.data = counts;
-    suite.device->state = (void *)isa;
+    check.data = counts;
+    check.device->state = (void *)isa;
     n_spread = 0;
     for (long round = 0; round < n_rounds; round++) {
         for (rig_type type = 0; type < RIG_TYPE_COUNT; type++)
             if (rig_is_float(type) || rig_is_quantised(type))
-                matmul(&suite, type);
+                matmul(&check.suite, type);
         for (int i = 0; i < 3; i++)
-            attention(&suite);
-        rows(&suite);
-        rope(&suite);
-        images(&suite);
+            attention(&check.suite);
+        rows(&check.suite);
+        rope(&check.suite);
+        images(&check.suite);
     }
     int n_others = counts[RIG_DECLINED] + counts[RIG_FAILED];
     printf("%s: %d odd shapes passed and %d did not; %d operands spanned over 4 GiB\n", isa->name,
@@ -283,16 +283,16 @@ static bool passes(rig_suite suite, const rig_cpu_isa *isa, long n_rounds) {
 int main(int argc, char **argv) {
     rig_driver moving = rig_cpu_driver;
     moving.run = run;
-    rig_suite suite = {.tell = count};
-    if (rig_device_open_driver(&moving, 0, &suite.device, NULL) != RIG_OK ||
-        rig_device_open_driver(&rig_ref_driver, 0, &suite.reference, NULL) != RIG_OK)
+    rig_conformance check = {.suite.run = rig_run_case, .tell = count};
+    if (rig_device_open_driver(&moving, 0, &check.device, NULL) != RIG_OK ||
+        rig_device_open_driver(&rig_ref_driver, 0, &check.reference, NULL) != RIG_OK)
         return 1;
     reserve_slots();
     const rig_cpu_isa *isa;
     bool all_pass = true;
     for (int i = 0; (isa = rig_supported_isa(i)) != NULL; i++)
-        all_pass &= passes(suite, isa, argc > 1 ? strtol(argv[1], NULL, 10) : 10);
-    rig_device_close(suite.device);
-    rig_device_close(suite.reference);
+        all_pass &= passes(check, isa, argc > 1 ? strtol(argv[1], NULL, 10) : 10);
+    rig_device_close(check.device);
+    rig_device_close(check.reference);
     return !all_pass;
 }

@@ -1,4 +1,4 @@
-#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/agreement.h"
 #include "support/testing.h"
 
 static float run_with(rig_program *program, const char *name, float value) {

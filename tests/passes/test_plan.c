@@ -1,4 +1,4 @@
-#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/agreement.h"
 #include "support/testing.h"
 
 static int slots_for(const char *text) {

@@ -2,7 +2,6 @@
 // ones, and is run at several sizes so that plans are bound again. The answer comes from ref, a
 // node at a time, with nothing shared.
 #include "diagnostics/conformance/agreement.h"
-#include "diagnostics/conformance/cases.h"
 #include "diagnostics/conformance/samples.h"
 #include "drivers/et/card.h"
 #include "engine/evaluate.h"

@@ -1,6 +1,6 @@
 #include "support/testing.h"
 
-#include "diagnostics/conformance/cases.h"
+#include "diagnostics/conformance/agreement.h"
 #include "diagnostics/conformance/compare.h"
 #include "drivers/drivers.h"
 #include "support/surroundings.h"

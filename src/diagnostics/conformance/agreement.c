@@ -74,7 +74,7 @@ static void name_work(const rig_graph *graph, const rig_value *value, char *name
     snprintf(name, size, "%s",
              !node                                         ? "which nothing should write"
              : node->op == RIG_OP_MAP && node->n_terms > 1 ? ""
-                                                           : rig_ops[node->op].name);
+                                                           : rig_ops[node->op]->name);
     for (int i = 0; node && i < node->n_terms; i++)
         if (node->terms[i].kind == RIG_TERM_CALL)
             snprintf(name + strlen(name), size - strlen(name), "%s%s", *name ? ", " : "",

@@ -2,14 +2,9 @@
 #ifndef RIG_DIAGNOSTICS_CONFORMANCE_AGREEMENT_H
 #define RIG_DIAGNOSTICS_CONFORMANCE_AGREEMENT_H
 
+#include "ir/cases.h"
 #include "ir/graph.h"
 #include "runtime/device.h"
-
-// Tolerances: the most squared error allowed, as a share of the squared result.
-#define RIG_EXACT 0.0
-#define RIG_AS_F32 1e-7
-#define RIG_AS_F16 1e-6  // a result, or a product's operands, may be rounded to F16
-#define RIG_AS_INT8 2e-4 // a result, or a product's activations, may be rounded to 8 bits
 
 // The sum of the squared errors that the device states for a graph's nodes; 0 if it states none.
 double rig_stated_error(const rig_device *device, const rig_graph *graph);

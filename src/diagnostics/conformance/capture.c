@@ -5,6 +5,7 @@
 #include "diagnostics/conformance/samples.h"
 #include "drivers/drivers.h"
 #include "engine/program.h"
+#include "ir/ops.h"
 #include "os/reading.h"
 
 #include <math.h>
@@ -192,8 +193,8 @@ static rig_status run_on(const rig_capture *capture, const rig_graph *graph, rig
 static double tolerance_of(const rig_node *node) {
     if (rig_is_quantised(node->dst->type))
         return FOR_QUANTISED_STORES;
-    bool is_product = node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID ||
-                      node->op == RIG_OP_ATTENTION || node->op == RIG_OP_CONV;
+    rig_sum sum = rig_sum_of(node);
+    bool is_product = sum.kind == RIG_SUM_OF_PRODUCTS || sum.kind == RIG_SUM_OF_ATTENTION;
     return is_product || node->dst->type == RIG_TYPE_BF16 ? RIG_AS_INT8 : RIG_AS_F16;
 }
 

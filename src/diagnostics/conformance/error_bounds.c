@@ -1,6 +1,7 @@
 #include "diagnostics/conformance/error_bounds.h"
 
 #include "ir/build.h"
+#include "ir/ops.h"
 #include "util/util.h"
 
 #include <float.h>
@@ -68,8 +69,8 @@ static rig_tensor *as_floats(analysis *s, rig_tensor *a) {
 }
 
 static rig_tensor *mean_of_rows(analysis *s, rig_tensor *a) {
-    return add_node(
-        s, &(rig_node_spec){.op = RIG_OP_REDUCE, .params.reduce.kind = RIG_REDUCE_MEAN, .src = {a}});
+    return add_node(s, &(rig_node_spec){
+                           .op = RIG_OP_REDUCE, .params.reduce.kind = RIG_REDUCE_MEAN, .src = {a}});
 }
 
 static bool is_matmul(const rig_node *node) {
@@ -78,7 +79,8 @@ static bool is_matmul(const rig_node *node) {
 
 // A node's op alone, with nothing rounded that need not be.
 static rig_node_spec op_of(const rig_node *node) {
-    rig_node_spec draft = {.op = node->op, .params = node->params, .result_shape = node->result->shape};
+    rig_node_spec draft = {
+        .op = node->op, .params = node->params, .result_shape = node->result->shape};
     memcpy(draft.src, node->src, sizeof draft.src);
     if (is_matmul(node))
         draft.params.matmul = (rig_matmul_params){.precise = 1, .bits = 32};
@@ -112,13 +114,11 @@ static rig_tensor *operand_error(analysis *s, rig_type met, rig_tensor *sizes, r
     return call(s, RIG_FN_MIN, worst, with(s, RIG_FN_MUL, norm, fmax(0x1p-6, stated)));
 }
 
-static rig_tensor *product_error(analysis *s, const rig_node *node) {
-    const int64_t *shape = node->src[0]->shape;
+static rig_tensor *product_error(analysis *s, const rig_node *node, int64_t n_terms) {
     rig_tensor *w = magnitude(s, as_floats(s, node->src[0]));
     rig_tensor *x = magnitude(s, as_floats(s, node->src[1]));
     rig_tensor *sizes = op_with(s, node, 0, w, x);
-    rig_tensor *error =
-        summing_error(s, sizes, is_matmul(node) ? shape[0] : shape[0] * shape[1] * shape[2]);
+    rig_tensor *error = summing_error(s, sizes, n_terms);
     if (is_matmul(node) && node->params.matmul.bits >= 32)
         return error;
     w = square(s, w);
@@ -168,36 +168,27 @@ static rig_tensor *centring_error(analysis *s, const rig_node *node) {
     return call(s, RIG_FN_DIV, with(s, RIG_FN_MUL, magnitude(s, mean), 2 * ONE_ROUNDING), size);
 }
 
-// For an op that adds up its one operand's elements, with weights.
+// The op itself, given its sources' magnitudes, adds up those of its terms.
 static rig_tensor *linear_error(analysis *s, const rig_node *node, int64_t n_terms) {
-    rig_tensor *sizes = op_with(s, node, 0, magnitude(s, node->src[0]), NULL);
-    return summing_error(s, magnitude(s, sizes), n_terms);
+    rig_node_spec draft = op_of(node);
+    for (int i = 0; i < RIG_MAX_SOURCES; i++)
+        if (draft.src[i] && rig_is_float(draft.src[i]->type))
+            draft.src[i] = magnitude(s, draft.src[i]);
+    return summing_error(s, magnitude(s, add_node(s, &draft)), n_terms);
 }
 
 static rig_tensor *error_of_op(analysis *s, const rig_node *node, rig_tensor *result) {
-    const rig_pool_params *pool = &node->params.pool;
-    switch (node->op) {
-    case RIG_OP_COPY:
-    case RIG_OP_GATHER:
-    case RIG_OP_UNFOLD:
+    rig_sum sum = rig_sum_of(node);
+    switch (sum.kind) {
+    case RIG_SUM_NONE:
         return NULL;
-    case RIG_OP_MATMUL:
-    case RIG_OP_MATMUL_ID:
-    case RIG_OP_CONV:
-        return product_error(s, node);
-    case RIG_OP_ATTENTION:
+    case RIG_SUM_IN_F32:
+        return linear_error(s, node, sum.n_terms);
+    case RIG_SUM_OF_PRODUCTS:
+        return product_error(s, node, sum.n_terms);
+    case RIG_SUM_OF_ATTENTION:
         return attention_error(s, node);
-    case RIG_OP_REDUCE:
-        return node->params.reduce.kind == RIG_REDUCE_MAX
-                   ? NULL
-                   : linear_error(s, node, node->src[0]->shape[0]);
-    case RIG_OP_POOL:
-        return pool->kind == RIG_POOL_MAX
-                   ? NULL
-                   : linear_error(s, node, (int64_t)pool->window.size[0] * pool->window.size[1]);
-    case RIG_OP_RESIZE:
-        return node->params.resize.kind == RIG_RESIZE_NEAREST ? NULL : linear_error(s, node, 16);
-    default:
+    case RIG_SUM_UNSTATED:
         break;
     }
     rig_tensor *error = with(s, RIG_FN_MUL, magnitude(s, result), SOME_ROUNDINGS);
@@ -268,7 +259,7 @@ static estimate estimate_leaf(analysis *s, int position, rig_term term) {
 static estimate estimate_node(analysis *s, int position) {
     const rig_node *node = s->nodes.nodes[position];
     estimate result = {0}, terms[RIG_MAX_TERMS] = {{0}};
-    if (node->op == RIG_OP_ARGSORT || node->op == RIG_OP_OPAQUE)
+    if (rig_ops[node->op]->gives_indices || node->op == RIG_OP_OPAQUE)
         return result;
     if (node->op != RIG_OP_MAP) {
         rig_node_spec draft = op_of(node);

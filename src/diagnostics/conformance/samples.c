@@ -1,5 +1,6 @@
 #include "diagnostics/conformance/samples.h"
 
+#include "ir/ops.h"
 #include "util/half.h"
 #include "util/util.h"
 
@@ -28,17 +29,13 @@ static bool is_in(const rig_tensor *tensor, const rig_value *value) {
 static usage find_usage(const rig_graph *graph, const rig_value *value) {
     for (int i = 0; i < graph->n_nodes; i++) {
         const rig_node *node = graph->nodes[i];
-        rig_op op = node->op;
+        const rig_op_info *op = rig_ops[node->op];
         if (is_in(node->rows, value))
             return (usage){.end = node->dst->shape[1], .is_distinct = true};
-        if (op == RIG_OP_GATHER && is_in(node->src[1], value))
-            return (usage){.least = -1, .end = node->src[0]->shape[1]};
-        if (op == RIG_OP_MATMUL_ID && is_in(node->src[2], value))
-            return (usage){.least = -1, .end = node->src[0]->shape[2]};
-        if (op == RIG_OP_ATTENTION && is_in(node->src[5], value))
-            return (usage){.least = -1, .end = node->src[1]->shape[1]};
-        if ((op == RIG_OP_ATTENTION && is_in(node->src[3], value)) ||
-            (op == RIG_OP_SOFTMAX && is_in(node->src[1], value)))
+        if (op->indices.source && is_in(node->src[op->indices.source], value))
+            return (usage){.least = -1,
+                           .end = node->src[op->indices.into]->shape[op->indices.axis]};
+        if (op->mask && is_in(node->src[op->mask], value))
             return (usage){.is_mask = true};
     }
     return (usage){.end = 4096};

@@ -85,7 +85,7 @@ static void describe(const rig_profile *profile, rig_seen_kernel *kernels, rig_s
                                   .is_joined = node->joined,
                                   .is_on_chosen_device = place == RIG_ON_DEVICE,
                                   .is_folded = place == RIG_AT_BIND};
-        snprintf(seen->op, sizeof seen->op, "%s", rig_ops[node->op].name);
+        snprintf(seen->op, sizeof seen->op, "%s", rig_ops[node->op]->name);
         snprintf(seen->device, sizeof seen->device, "%s", target->devices[place]->name);
         snprintf(seen->why_placed, sizeof seen->why_placed, "%s", node->notes->why_placed);
         describe_choices(target->devices[place], node, &seen->choices);

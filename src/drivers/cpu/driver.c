@@ -2,24 +2,10 @@
 #include "cpu/bands.h"
 #include "drivers/cpu/ops.h"
 #include "drivers/drivers.h"
+#include "ir/reference.h"
 
-static rig_kernel_fn *const kernels[RIG_OP_COUNT] = {
-    [RIG_OP_MAP] = rig_run_map,
-    [RIG_OP_COPY] = rig_run_move,
-    [RIG_OP_GATHER] = rig_run_move,
-    [RIG_OP_ATTENTION] = rig_run_attention,
-    [RIG_OP_NORM] = rig_run_norm,
-    [RIG_OP_SOFTMAX] = rig_run_softmax,
-    [RIG_OP_REDUCE] = rig_run_reduce,
-    [RIG_OP_ROPE] = rig_run_rope,
-    [RIG_OP_ARGSORT] = rig_run_argsort,
-    [RIG_OP_CONV] = rig_run_conv,
-    [RIG_OP_UNFOLD] = rig_run_unfold,
-    [RIG_OP_POOL] = rig_run_pool,
-    [RIG_OP_RESIZE] = rig_run_resize,
-    [RIG_OP_GLU] = rig_run_compound,
-    [RIG_OP_BATCH_NORM] = rig_run_compound,
-};
+#define LIST_KERNEL(op, kernel) [op] = (kernel),
+static rig_kernel_fn *const kernels[RIG_OP_COUNT] = {RIG_EACH_CPU_KERNEL(LIST_KERNEL)};
 
 static rig_status open_device(const rig_services *services, int index, void **out_device,
                               rig_device_info *info, rig_why *why) {
@@ -46,8 +32,9 @@ static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why
 
 bool rig_cpu_prefers_host(const void *device, const rig_node *node) {
     const rig_cpu_isa *isa = device;
-    return (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID) &&
-           isa->lacks_tuned_reader(node->src[0]->type) && rig_rows_per_matrix(node) <= 2;
+    if (node->op != RIG_OP_MATMUL && node->op != RIG_OP_MATMUL_ID)
+        return !kernels[node->op];
+    return isa->lacks_tuned_reader(node->src[0]->type) && rig_rows_per_matrix(node) <= 2;
 }
 
 // Returns how many nodes the kernel covered, or 0 if memory ran out.
@@ -58,7 +45,11 @@ static int run_kernel(rig_job *job, rig_node *const *nodes, int n_nodes) {
     bool leads_matmuls = n_nodes > 1 && nodes[1]->joined && rig_elements(nodes[1]->result) > 0;
     if (leads_matmuls || node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
         return rig_run_matmuls(job, nodes, n_nodes);
-    return kernels[node->op](job, node);
+    if (kernels[node->op])
+        return kernels[node->op](job, node);
+    rig_status status = rig_ref_run_node(node, job->context, NULL);
+    job->has_bad_index = status == RIG_INVALID;
+    return status != RIG_NO_MEMORY;
 }
 
 static rig_status run(void *device, const rig_region *region, void *program, rig_context *context,
@@ -92,6 +83,8 @@ static void describe(void *device, const rig_node *node, rig_choices *choices) {
         rig_describe_attention(isa, node, choices);
     else if (node->op == RIG_OP_CONV)
         rig_describe_conv(isa, node, choices);
+    else if (!kernels[node->op])
+        rig_say(&choices->kernel, "the reference, since this op has no kernel yet");
 }
 
 const rig_driver rig_cpu_driver = {

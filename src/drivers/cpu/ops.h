@@ -4,11 +4,28 @@
 
 #include "cpu/job.h"
 
+// Each op but the matmuls, and its kernel. An op that is not listed runs its reference, slowly.
+#define RIG_EACH_CPU_KERNEL(KERNEL)                                                                \
+    KERNEL(RIG_OP_MAP, rig_run_map)                                                                \
+    KERNEL(RIG_OP_COPY, rig_run_move)                                                              \
+    KERNEL(RIG_OP_GATHER, rig_run_move)                                                            \
+    KERNEL(RIG_OP_ATTENTION, rig_run_attention)                                                    \
+    KERNEL(RIG_OP_NORM, rig_run_norm)                                                              \
+    KERNEL(RIG_OP_SOFTMAX, rig_run_softmax)                                                        \
+    KERNEL(RIG_OP_REDUCE, rig_run_reduce)                                                          \
+    KERNEL(RIG_OP_ROPE, rig_run_rope)                                                              \
+    KERNEL(RIG_OP_ARGSORT, rig_run_argsort)                                                        \
+    KERNEL(RIG_OP_CONV, rig_run_conv)                                                              \
+    KERNEL(RIG_OP_UNFOLD, rig_run_unfold)                                                          \
+    KERNEL(RIG_OP_POOL, rig_run_pool)                                                              \
+    KERNEL(RIG_OP_RESIZE, rig_run_resize)                                                          \
+    KERNEL(RIG_OP_GLU, rig_run_compound)                                                           \
+    KERNEL(RIG_OP_BATCH_NORM, rig_run_compound)
+
 // Each returns false if memory ran out.
 typedef bool rig_kernel_fn(rig_job *job, const rig_node *node);
-rig_kernel_fn rig_run_map, rig_run_move, rig_run_norm, rig_run_softmax, rig_run_reduce,
-    rig_run_rope, rig_run_argsort, rig_run_attention, rig_run_conv, rig_run_unfold, rig_run_pool,
-    rig_run_resize, rig_run_compound;
+#define RIG_DECLARE_KERNEL(op, kernel) rig_kernel_fn kernel;
+RIG_EACH_CPU_KERNEL(RIG_DECLARE_KERNEL)
 
 typedef void rig_describe_fn(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices);
 rig_describe_fn rig_describe_matmul, rig_describe_attention, rig_describe_conv;

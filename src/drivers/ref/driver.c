@@ -2,6 +2,7 @@
 // never learns a real address, so a copy that the runtime forgets shows up as a wrong answer.
 #include "drivers/drivers.h"
 #include "drivers/ref/ref.h"
+#include "ir/reference.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -99,6 +100,28 @@ static rig_status bind(void *device, const rig_region *region, void *program, ri
     return RIG_OK;
 }
 
+// The reference reads host addresses, so it gets copies of the tensors that point into our blocks.
+static void locate(rig_tensor **tensors, int count, rig_tensor **next_copy) {
+    for (int i = 0; i < count; i++) {
+        if (!tensors[i])
+            continue;
+        rig_tensor *copy = (*next_copy)++;
+        *copy = *tensors[i];
+        copy->host = copy->device.block ? rig_ref_row(copy, (rig_row){0}) : NULL;
+        tensors[i] = copy;
+    }
+}
+
+static rig_status run_node(const rig_node *node, rig_context *context, rig_why *why) {
+    rig_tensor copies[RIG_MAX_SOURCES + RIG_MAX_ARGS + 2], *next = copies;
+    rig_node located = *node;
+    locate(located.src, RIG_MAX_SOURCES, &next);
+    locate(located.arg, node->n_args, &next);
+    locate(&located.dst, 1, &next);
+    locate(&located.rows, 1, &next);
+    return rig_ref_run_node(&located, context, why);
+}
+
 static rig_status run(void *device, const rig_region *region, void *program, rig_context *context,
                       rig_why *why) {
     (void)device, (void)program;
@@ -106,7 +129,7 @@ static rig_status run(void *device, const rig_region *region, void *program, rig
         if (context->should_stop(context))
             return rig_fail(why, RIG_STOPPED, "the application asked to stop");
         if (rig_elements(region->nodes[i]->result) > 0)
-            RIG_TRY(rig_ref_run_node(region->nodes[i], context, why));
+            RIG_TRY(run_node(region->nodes[i], context, why));
         if (context->kernel_done)
             context->kernel_done(context, i + 1);
     }

@@ -65,7 +65,7 @@ rig_tensor *rig_permute(rig_graph *graph, rig_tensor *x, const int axes[RIG_RANK
 }
 
 static rig_tensor *add(rig_graph *graph, const rig_node_spec *draft) {
-    const rig_op_info *op = &rig_ops[draft->op];
+    const rig_op_info *op = rig_ops[draft->op];
     for (int i = 0; i < op->n_sources; i++)
         if ((i < op->n_required || draft->src[i]) && !has_operand(graph, op->name, draft->src[i]))
             return NULL;

@@ -140,11 +140,13 @@ static bool add_opaque(const rig_translation *t, int index, const rig_why *why) 
     return true;
 }
 
-// A device with its own memory keeps the node, since the way to the host and back costs more.
+// A device with its own memory keeps a node that it accepts, since a round trip costs more.
 static bool is_best_ours(const importer *im, const rig_node *node, rig_why *why) {
     const rig_device *device = im->device->device;
-    if (device->info.own_memory || im->device->settings->options.place_all ||
-        !rig_cpu_prefers_host(device->cpu->state, node))
+    rig_offer offer;
+    if (im->device->settings->options.place_all ||
+        !rig_cpu_prefers_host(device->cpu->state, node) ||
+        (device->info.own_memory && rig_device_accepts(device, node, &offer, NULL)))
         return true;
     return rig_decline(why, "the host's own kernel is faster for %s at this size",
                        rig_formats[node->src[0]->type]->name);

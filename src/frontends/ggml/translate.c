@@ -139,7 +139,7 @@ bool rig_emit_with(rig_translation *t, rig_op op, const rig_params *params) {
     if (!node)
         return false;
     node->params = *params;
-    for (int i = 0; i < rig_ops[op].n_sources; i++)
+    for (int i = 0; i < rig_ops[op]->n_sources; i++)
         node->src[i] = t->src[i];
     return true;
 }

@@ -1,6 +1,11 @@
-#include "diagnostics/conformance/cases.h"
+// A node that is only an expression.
 #include "ir/expr.h"
-#include "util/util.h"
+#include "ir/ops/op.h"
+
+static bool map_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    (void)shape;
+    return node->n_terms > 0 || rig_decline(why, "a map needs an expression");
+}
 
 static const char *const float_types[] = {"f32", "f16", "bf16"};
 
@@ -73,31 +78,40 @@ static void layouts(rig_suite *suite) {
                     "output y\n");
 }
 
-static void compounds(rig_suite *suite) {
-    static const char *const gates[] = {"fn=silu", "fn=gelu_erf", "kind=limited limit=7",
-                                        "kind=shifted alpha=1.702 limit=7"};
-    rig_begin_family(suite, "gates and batch norm", RIG_AS_F32);
-    for (size_t i = 0; i < RIG_COUNT_OF(gates); i++)
+// Data on which a kernel that is right for ordinary numbers may overflow, vanish or lose a NaN.
+static void extremes(rig_suite *suite) {
+    static const char *const tails[] = {"silu", "gelu", "gelu_erf", "gelu_quick"};
+    rig_begin_family(suite, "infinities and NaN", RIG_AS_F32);
+    for (rig_fn fn = 0; fn < RIG_FN_COUNT; fn++)
         rig_case(suite,
-                 "wide = input f32 [70,5]\n"
-                 "gate = view wide f32 [35,5] strides=[4,280]\n"
-                 "up = view wide f32 [35,5] strides=[4,280] offset=140\n"
-                 "y = glu gate up %s\n"
+                 "not_finite = input f32 [37,3,2]\n"
+                 "positive = input f32 [37,3,2]\n"
+                 "y = %s not_finite %s\n"
                  "output y\n",
-                 gates[i]);
-    rig_case(suite, "x = input f32 [9,4,3,2]\n"
-                    "mean = const f32 [1,1,3]\n"
-                    "positive = const f32 [1,1,3]\n"
-                    "gain = const f32 [1,1,3]\n"
-                    "bias = const f16 [1,1,3]\n"
-                    "y = batch_norm x mean positive gain bias eps=0.001\n"
-                    "output y\n");
+                 rig_fn_names[fn], rig_fn_is_binary(fn) ? "positive" : "");
+
+    rig_begin_family(suite, "extreme values", RIG_AS_F32);
+    for (size_t i = 0; i < RIG_COUNT_OF(tails); i++)
+        rig_case(suite,
+                 "positive = input f32 [50]\ny = mul positive -1e37, %s %%0, add %%1 1\noutput y\n",
+                 tails[i]);
+    rig_case(suite, "a = input f32 [50]\ny = mul a 1e9, sin %%0\nz = mul a 1e30, cos %%0\n"
+                    "output y\noutput z\n");
+    rig_case(suite, "positive = input f32 [50]\ny = mul positive 1.5e38, div 1e38 %%0\noutput y\n");
 }
 
-void rig_elementwise_cases(rig_suite *suite) {
+static void cases(rig_suite *suite) {
     functions(suite);
     arithmetic(suite);
     repeats(suite);
     layouts(suite);
-    compounds(suite);
+    extremes(suite);
 }
+
+const rig_op_info rig_op_map = {
+    .name = "map",
+    .class = RIG_CLASS_ELEMENTWISE,
+    .in_place = RIG_OVER_ANY_OPERAND,
+    .shape_rule = map_shape,
+    .cases = cases,
+};

@@ -1,5 +1,16 @@
-#include "diagnostics/conformance/cases.h"
-#include "formats/formats.h"
+// Every copy, cast and scatter: the store does the work.
+#include "ir/ops/op.h"
+
+static bool copy_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
+    (void)why;
+    return give_like(shape, node->src[0]);
+}
+
+static bool copy_row(const rig_node *node, rig_row row, double *out, double *work) {
+    (void)work;
+    rig_ref_read_row(node->src[0], row, out);
+    return true;
+}
 
 static void copies(rig_suite *suite) {
     rig_begin_family(suite, "copies", RIG_EXACT);
@@ -34,21 +45,6 @@ static void casts(rig_suite *suite) {
     }
 }
 
-static void gathers(rig_suite *suite) {
-    rig_begin_family(suite, "gather", RIG_AS_F32);
-    for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++)
-        rig_case(suite,
-                 "t = const %s [256,9,2]\nids = input i32 [5,2]\ny = gather t ids\noutput y\n",
-                 rig_formats[type]->name);
-    rig_case(
-        suite,
-        "t = input f32 [1,16,3]\nids = input i32 [4,3]\ny = gather t ids then mul _ 2\noutput y\n");
-    rig_case(suite, "t = const f32 [40,6]\nids = input i32 [7]\ns = state f32 [40,7]\ny = gather t "
-                    "ids then add _ s into s\n");
-    rig_case(suite, "t = input f32 [5000,3]\nids = input i32 [2]\ny = gather t ids\noutput y\n");
-    rig_case(suite, "t = input f32 [8,3]\nids = input i32 [0]\ny = gather t ids\noutput y\n");
-}
-
 static void scatters(rig_suite *suite) {
     for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++) {
         rig_begin_family(suite, "scatter", rig_is_quantised(type) ? RIG_AS_INT8 : RIG_EXACT);
@@ -66,9 +62,19 @@ static void scatters(rig_suite *suite) {
                     "copy x into cache rows at\n");
 }
 
-void rig_movement_cases(rig_suite *suite) {
+static void cases(rig_suite *suite) {
     copies(suite);
     casts(suite);
-    gathers(suite);
     scatters(suite);
 }
+
+const rig_op_info rig_op_copy = {
+    .name = "copy",
+    .class = RIG_CLASS_INJECTIVE,
+    .n_required = 1,
+    .n_sources = 1,
+    .in_place = RIG_OVER_ANY_OPERAND,
+    .shape_rule = copy_shape,
+    .reference_row = copy_row,
+    .cases = cases,
+};

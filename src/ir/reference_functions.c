@@ -1,4 +1,5 @@
-#include "drivers/ref/ref.h"
+// The elementwise functions and a node's expression, for the reference.
+#include "ir/reference.h"
 #include "util/util.h"
 
 #include <math.h>
@@ -24,7 +25,7 @@ static double gated(double gate, double a) {
     return a == -INFINITY ? 0 : gate * a;
 }
 
-static double call(rig_fn fn, double a, double b) {
+double rig_ref_call(rig_fn fn, double a, double b) {
     // clang-format off
     switch (fn) {
     case RIG_FN_ADD:         return a + b;
@@ -79,31 +80,9 @@ void rig_ref_apply_expression(const rig_node *node, rig_row row, double *values)
             } else if (term.kind == RIG_TERM_NUMBER) {
                 terms[i] = term.number;
             } else {
-                terms[i] = (float)call(term.fn, terms[term.a], terms[term.b]);
+                terms[i] = (float)rig_ref_call(term.fn, terms[term.a], terms[term.b]);
             }
         }
         values[column] = terms[node->n_terms - 1];
-    }
-}
-
-static double glu(const rig_glu_params *params, double gate, double up) {
-    if (params->kind != RIG_GLU_PLAIN) {
-        gate = smaller(gate, params->limit);
-        up = larger(-params->limit, smaller(up, params->limit));
-    }
-    if (params->kind == RIG_GLU_SHIFTED)
-        return gate * sigmoid(params->alpha * gate) * (up + 1);
-    return call(params->fn, gate, gate) * up;
-}
-
-void rig_ref_compound_row(const rig_node *node, rig_row row, double *out) {
-    for (int64_t column = 0; column < node->result->shape[0]; column++) {
-        double x[5] = {0};
-        for (int i = 0; i < 5 && node->src[i]; i++)
-            x[i] = rig_ref_element(node->src[i], column % node->src[i]->shape[0],
-                                   rig_ref_repeated(node->src[i], row));
-        out[column] = node->op == RIG_OP_GLU
-                          ? glu(&node->params.glu, x[0], x[1])
-                          : (x[0] - x[1]) / sqrt(x[2] + node->params.norm.eps) * x[3] + x[4];
     }
 }

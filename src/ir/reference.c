@@ -1,20 +1,26 @@
 // Reads elements, and takes a node through its three steps a row at a time.
-#include "drivers/ref/ref.h"
+#include "ir/reference.h"
+
+#include "ir/ops.h"
 #include "util/util.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
+static char *row_start(const rig_tensor *tensor, rig_row row) {
+    return tensor->host + rig_row_offset(tensor, row.i, row.j, row.k);
+}
+
 double rig_ref_element(const rig_tensor *tensor, int64_t column, rig_row row) {
     float block[RIG_MAX_BLOCK_LENGTH];
     int length = rig_formats[tensor->type]->block_length;
-    rig_dequantize(tensor->type, rig_ref_row(tensor, row) + column / length * tensor->stride[0],
+    rig_dequantize(tensor->type, row_start(tensor, row) + column / length * tensor->stride[0],
                    block, length);
     return block[column % length];
 }
 
 int64_t rig_ref_index(const rig_tensor *tensor, int64_t column, rig_row row) {
-    return rig_index_at(tensor->type, rig_ref_row(tensor, row) + column * tensor->stride[0]);
+    return rig_index_at(tensor->type, row_start(tensor, row) + column * tensor->stride[0]);
 }
 
 void rig_ref_read_row(const rig_tensor *tensor, rig_row row, double *out) {
@@ -24,7 +30,7 @@ void rig_ref_read_row(const rig_tensor *tensor, rig_row row, double *out) {
     for (int64_t column = 0; column < tensor->shape[0]; column += step) {
         int64_t count = rig_min(step, tensor->shape[0] - column);
         const char *first =
-            rig_ref_row(tensor, row) + rig_blocks(tensor->type, column) * tensor->stride[0];
+            row_start(tensor, row) + rig_blocks(tensor->type, column) * tensor->stride[0];
         rig_dequantize(tensor->type, first, chunk, count);
         for (int64_t i = 0; i < count; i++)
             out[column + i] = chunk[i];
@@ -49,7 +55,7 @@ static char *destination(const rig_node *node, int64_t flat) {
         if (row.i < 0 || row.i >= dst->shape[1])
             return NULL;
     }
-    return rig_ref_row(dst, row) + rig_blocks(dst->type, flat % dst->shape[0]) * dst->stride[0];
+    return row_start(dst, row) + rig_blocks(dst->type, flat % dst->shape[0]) * dst->stride[0];
 }
 
 static bool store_row(const rig_node *node, int64_t number, const double *values) {
@@ -63,7 +69,7 @@ static bool store_row(const rig_node *node, int64_t number, const double *values
         float block[RIG_MAX_BLOCK_LENGTH];
         for (int i = 0; i < length; i++)
             block[i] = (float)values[column + i];
-        if (node->op == RIG_OP_ARGSORT) // too many bits for a float
+        if (rig_ops[node->op]->gives_indices) // too many bits for a float
             *(int32_t *)to = (int32_t)values[column];
         else
             rig_quantize(type, block, to, length);
@@ -86,7 +92,7 @@ static bool move_row(const rig_node *node, int64_t number) {
         if (row.i == -1)
             memset(to, 0, type->block_size);
         else
-            memmove(to, rig_ref_row(source, row) + block * source->stride[0], type->block_size);
+            memmove(to, row_start(source, row) + block * source->stride[0], type->block_size);
     }
     return true;
 }
@@ -104,8 +110,12 @@ static bool run_row(const rig_node *node, int64_t number, double *values) {
         node->src[0]->type == node->dst->type)
         return move_row(node, number);
     rig_row row = rig_row_numbered(node->result, number);
-    if (!rig_ref_compute_row(node, row, values, values + node->result->shape[0]))
+    const rig_op_info *op = rig_ops[node->op];
+    int64_t width = node->result->shape[0];
+    if (op->reference_row && !op->reference_row(node, row, values, values + width))
         return false;
+    for (int64_t column = 0; op->reference_element && column < width; column++)
+        values[column] = op->reference_element(node, column, row);
     rig_ref_apply_expression(node, row, values);
     return store_row(node, number, values);
 }
@@ -118,11 +128,17 @@ static void run_rows(void *data, int64_t task, int thread) {
             work->has_bad_index = true;
 }
 
+static int64_t work_size(const rig_node *node) {
+    if (rig_ops[node->op]->work_size)
+        return rig_ops[node->op]->work_size(node);
+    return node->src[0] ? 2 * node->src[0]->shape[0] : 0;
+}
+
 rig_status rig_ref_run_node(const rig_node *node, rig_context *context, rig_why *why) {
     int64_t n_rows = rig_row_count(node->result);
     job work = {.node = node,
                 .rows_per_task = rig_divide_up(n_rows, 1024),
-                .doubles_per_thread = node->result->shape[0] + rig_ref_work_size(node)};
+                .doubles_per_thread = node->result->shape[0] + work_size(node)};
     work.memory =
         context->workspace(context, context->n_threads * work.doubles_per_thread * sizeof(double));
     if (!work.memory)

@@ -99,7 +99,7 @@ bool rig_add_origin(rig_graph *graph, rig_node *node, int number) {
     return *end != NULL;
 }
 
-// They go in front, since one node may be heir to thousands.
+// Prepends, since the heir's own list may be thousands long.
 void rig_move_origins(rig_node *heir, rig_node *node) {
     rig_origin **end = &node->notes->origins;
     while (*end)

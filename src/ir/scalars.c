@@ -13,7 +13,7 @@ _Static_assert(sizeof(rig_rope_params) <= TAG_WORD * sizeof(int32_t), "the last 
 enum { FIRST_PARAM = RIG_MAX_TERMS };
 _Static_assert(FIRST_PARAM + TAG_WORD <= 64, "a bit for each slot fits in a word");
 
-// Its tag is its index plus one.
+// A scalar's tag is its index plus one.
 typedef struct rig_scalar {
     int node, slot; // in the original graph
     uint32_t bits;  // as it was compiled

@@ -59,7 +59,7 @@ static void measure(const rig_graph *graph, const rig_device *device, demand *wa
             graph->values[i]->role == RIG_ROLE_CONSTANT ? graph->values[i]->size : 0;
 }
 
-// A model gains from one that has gone, and loses nothing to one that came after it.
+// A model's budget grows when an earlier model is freed, and never shrinks for a later one.
 static rig_allotment left_to_others(const rig_device *device, rig_memory *model) {
     if (!model)
         return device->allotted;

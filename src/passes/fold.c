@@ -54,7 +54,7 @@ void rig_hoist_folded(rig_compilation *unit) {
         *(node->notes->place == RIG_AT_BIND ? &graph->nodes[n_folded++] : &others[n_others++]) =
             node;
     }
-    // One that only other folded nodes read need not be kept.
+    // A result that only other folded nodes read need not be kept.
     for (int i = 0; i < n_folded; i++) {
         rig_value *value = graph->nodes[i]->dst->value;
         value->role = value->is_foldable ? RIG_ROLE_FOLDED : RIG_ROLE_PRIVATE;

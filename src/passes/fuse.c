@@ -28,7 +28,7 @@ static bool assume(fusion *f, rig_predicate *holds, const rig_tensor *a, const r
     return a == b || rig_assume(f->unit->graph, holds, a, b);
 }
 
-// A driver that uses the CPU anyway takes on the CPU's expressions and stores.
+// Nodes fuse across sides only for a driver that runs its epilogues on the CPU anyway.
 static bool find_place(fusion *f, bool is_stored) {
     rig_place from = f->producer->notes->place, to = f->reader->notes->place;
     f->place = is_stored || f->reader->op == RIG_OP_MAP ? from : to;
@@ -132,7 +132,7 @@ static bool is_safe(fusion *f, rig_why *why) {
     return rig_verify_node(&f->merged, why) && rig_device_accepts(device, &f->merged, &offer, why);
 }
 
-// Why the producer's op was not dispatched or raised is as true of the merged node.
+// The merged node inherits the reasons why the producer was not dispatched or raised.
 static void inherit_remarks(const fusion *f) {
     rig_remark **end = &f->reader->notes->held_back;
     while (*end)

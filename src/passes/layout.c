@@ -126,7 +126,7 @@ static bool is_accepted(const packer *p, rig_why *why) {
            (!p->after.dst || rig_device_accepts(device, &p->after, &offer, why));
 }
 
-// To just after whichever folded node gives its source, whose memory is then free for the next.
+// Moves the last node, a folded copy, to just after its producer, so their memory is reused sooner.
 static void move_last_among_folded(rig_graph *graph) {
     rig_node *copy = graph->nodes[graph->n_nodes - 1];
     int place = 0;

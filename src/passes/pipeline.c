@@ -83,7 +83,7 @@ static rig_status check_edit(const rig_pass_edit *edit, bool is_skipped[N_STAGES
                     "the driver's %s pass is to go before one that does not exist", edit->name);
 }
 
-// So that a fault names the pass that made it.
+// Verifies the graph after each pass, so that a fault names the pass that made it.
 static rig_status finish_pass(rig_compilation *unit, rig_dumps *dumps, rig_why *why) {
     if (unit->scratch.failed || unit->graph->arena.failed)
         return no_memory(why);
@@ -96,7 +96,7 @@ static rig_status finish_pass(rig_compilation *unit, rig_dumps *dumps, rig_why *
     return RIG_OK;
 }
 
-// Nothing says which scalars it relies on.
+// A driver's pass may rely on any scalar, so all are fixed for this plan.
 static void run_drivers_pass(rig_graph *graph, const rig_device *device,
                              const rig_pass_edit *edit) {
     for (int i = 0; i < graph->n_nodes; i++)

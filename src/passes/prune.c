@@ -29,7 +29,7 @@ static void redirect(const pruner *p, rig_tensor *tensor) {
         tensor->value = p->merged[tensor->value->id];
 }
 
-// Today's sizes go in too, which keeps the many slices of one value apart.
+// The hash includes the current offsets and lengths, so slices of one value do not collide.
 static uint64_t hash_node(const pruner *p, const rig_node *node, const rig_reads *reads) {
     uint64_t hash = rig_mix(node->op, (uint32_t)node->params.words[0]);
     for (int i = 0; i < node->n_terms; i++)

@@ -64,7 +64,7 @@ static bool starts_step(const rig_compilation *unit, int position) {
             !rig_is_verified_with_previous(unit, position));
 }
 
-// Now that fusion is over, for later bindings to compare with.
+// Records the fused node's speed-up, which later bindings compare with their own.
 static void note_speed_up(const rig_target *target, const rig_node *node) {
     rig_offer offer;
     if (node->notes->device_accepts && node->notes->place <= RIG_ON_DEVICE &&

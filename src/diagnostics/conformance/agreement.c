@@ -111,7 +111,7 @@ bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results resul
     bool is_close = e.squared_error <= allowed;
     // A cache is mostly zeros, which say nothing about the size of what is written to it.
     double typical = sqrt(e.squared_result / (double)rig_max(e.n_nonzero, 1));
-    // Nor do its old contents, and a stated error is a share of what the device computed.
+    // A stated error is relative to what the device computed, so leave out a cache's old contents.
     if (results.coarser > 0)
         typical = fmax(typical, sqrt(e.squared_inexact / (double)rig_max(e.n_inexact, 1)));
     e = is_close ? measure(tensor, &results, typical, 8 * limit, times * rounding.worst)

@@ -14,7 +14,7 @@
 
 static const char first_line[] = "# outrigger case, format 1\n";
 
-// A case is one kernel, and judging it takes time by the square of its tensors.
+// A saved case is one kernel. Judging it is quadratic in its tensors, so a file's are limited.
 enum { MOST_TENSORS = 4096 };
 
 // One code that rounds the other way moves an element by a sixteenth of its block's range.
@@ -204,7 +204,7 @@ typedef struct judgement {
     const rig_capture *capture;
     rig_device *device, *reference;
     double stated; // the device's own squared error
-    // There is no FOUND if the results are in the live plan, and no ROUNDED if nothing may be.
+    // FOUND is NULL if the results are in the live plan, and ROUNDED if no node may round.
     // LOWER and UPPER are slow to compute, and wait until a result seems wrong.
     rig_program *programs[N_RESULTS];
     char *bytes[N_RESULTS];
@@ -218,8 +218,8 @@ static bool may_round(const judgement *j, const rig_node *node) {
             node->src[1]->shape[0] % rig_formats[RIG_TYPE_Q8_0]->block_length == 0);
 }
 
-// Real activations have outliers, so what 8 bits cost varies a hundredfold. It is measured, with an
-// exact product of rounded activations, which owes nothing to any integer kernel.
+// The error of 8-bit activations varies a hundredfold with their outliers. So ROUNDED measures it,
+// by multiplying rounded activations exactly, with no integer kernel involved.
 static rig_status run_reference(judgement *j, int result, int n_threads, rig_why *why) {
     rig_graph *graph = rig_graph_clone(j->capture->graph);
     if (!graph)

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-// Shares of a result: an F32 operation's error, and that of a library's function or a whole op.
+// Relative errors: of one F32 operation, and of a libm function or a whole op.
 #define ONE_ROUNDING 0x1p-23
 #define SOME_ROUNDINGS 0x1p-19
 
@@ -17,7 +17,7 @@ typedef struct estimate {
     rig_tensor *value, *error;
 } estimate;
 
-// After a failure the helpers give NULL, and take it.
+// After a failure the helpers below return NULL, and accept NULL operands.
 typedef struct analysis {
     rig_graph *graph;
     double stated;
@@ -59,7 +59,7 @@ static rig_tensor *root(analysis *s, rig_tensor *a) {
     return call(s, RIG_FN_SQRT, a, a);
 }
 
-// Of two errors, either of which may be NULL.
+// Adds two errors, either of which may be NULL.
 static rig_tensor *plus(analysis *s, rig_tensor *a, rig_tensor *b) {
     return a && b ? call(s, RIG_FN_ADD, a, b) : a ? a : b;
 }
@@ -77,7 +77,7 @@ static bool is_matmul(const rig_node *node) {
     return node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID;
 }
 
-// A node's op alone, with nothing rounded that need not be.
+// A node's op at its highest precision, without its expression and stores.
 static rig_node_spec op_of(const rig_node *node) {
     rig_node_spec draft = {
         .op = node->op, .params = node->params, .result_shape = node->result->shape};
@@ -128,7 +128,7 @@ static rig_tensor *product_error(analysis *s, const rig_node *node, int64_t n_te
                 operand_error(s, is_precise ? RIG_TYPE_F16 : node->src[0]->type, sizes, norm));
 }
 
-// Of each query's scores, which is also the share by which its probabilities may be out.
+// The absolute error of each query's scores, which is the relative error of its probabilities.
 static rig_tensor *score_error(analysis *s, const rig_node *node) {
     rig_node_spec keys = op_of(node);
     keys.src[2] = magnitude(s, as_floats(s, node->src[1]));
@@ -235,7 +235,7 @@ static estimate estimate_call(analysis *s, rig_fn fn, const estimate operands[2]
     return e;
 }
 
-// Of an argument that an earlier node of the kernel has just stored.
+// The error of an argument that an earlier node of the kernel stored; NULL for any other.
 static rig_tensor *error_of_argument(const analysis *s, int position, const rig_tensor *arg) {
     while (position-- > 0) {
         const rig_node *node = s->nodes.nodes[position];

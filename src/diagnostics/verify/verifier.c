@@ -15,7 +15,7 @@ struct rig_verifier {
     rig_capture capture;
 };
 
-// Whatever follows a wrong result is computed from it, and would only repeat the news.
+// Only the first wrong result is reported, since later ones are computed from it.
 static atomic_bool has_stopped;
 
 static void save(const rig_capture *capture, const rig_device *device) {

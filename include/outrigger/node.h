@@ -7,6 +7,7 @@
 #define RIG_MAX_SOURCES 10
 #define RIG_MAX_ARGS 8
 #define RIG_MAX_TERMS 32
+#define RIG_MAX_EXTRA_DSTS 2
 
 // A place in a device's own memory: `offset` bytes into a block that the driver's alloc() made.
 typedef struct rig_address {
@@ -182,6 +183,11 @@ typedef struct rig_node {
 
     // The row of the driver's dispatch table that is to run this node, or NULL.
     const struct rig_dispatch_rule *rule;
+
+    // Where the further results go, for the ops that list any; NULL from the first that is not
+    // wanted. They are F32, and skip steps 2 and 3. One that is a new state may be the very tensor
+    // that holds the old one, which is then updated in place.
+    rig_tensor *extra_dst[RIG_MAX_EXTRA_DSTS];
 } rig_node;
 
 // Nodes to run in order. Nobody else touches their memory meanwhile.

@@ -114,6 +114,7 @@ rig_tensor *rig_build_node(rig_graph *graph, const char *name, const rig_node_sp
         return rig_build_fail(graph, RIG_NO_MEMORY, name, "out of memory");
     node->params = draft->params;
     memcpy(node->src, draft->src, sizeof node->src);
+    memcpy(node->extra_dst, draft->extra_dst, sizeof node->extra_dst);
 
     int64_t shape[RIG_RANK];
     if (draft->result_shape)

@@ -33,6 +33,7 @@ typedef struct rig_node_spec {
     rig_tensor *into, *rows;
     rig_type stored_type;
     const int64_t *stored_shape;
+    rig_tensor *extra_dst[RIG_MAX_EXTRA_DSTS]; // existing tensors
 } rig_node_spec;
 
 // Returns the node's dst.

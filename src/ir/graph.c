@@ -194,6 +194,15 @@ void rig_node_reads(const rig_node *node, rig_reads *out_reads) {
     out_reads->count = count;
 }
 
+int rig_reads_of(const rig_node *node, const rig_value *value) {
+    rig_reads reads;
+    rig_node_reads(node, &reads);
+    int count = 0;
+    for (int i = 0; i < reads.count; i++)
+        count += reads.tensors[i]->value == value;
+    return count;
+}
+
 static rig_tensor *twin(const rig_graph *copy, const rig_tensor *tensor) {
     return tensor ? copy->tensors[tensor->id] : NULL;
 }
@@ -218,6 +227,8 @@ static bool clone_node(rig_graph *copy, const rig_node *node) {
     fresh->result = twin(copy, node->result);
     fresh->dst = twin(copy, node->dst);
     fresh->rows = twin(copy, node->rows);
+    for (int i = 0; i < RIG_MAX_EXTRA_DSTS; i++)
+        fresh->extra_dst[i] = twin(copy, node->extra_dst[i]);
     for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
         rig_add_origin(copy, fresh, origin->number);
     return !arena->failed;

@@ -1,8 +1,8 @@
 // The intermediate representation.
 //
 // A value is a block of bytes, a tensor is a typed and strided view of one, and a node reads
-// tensors and stores into one. The order of the nodes is part of the meaning: a node may store
-// into a value that already exists, as a scatter into a KV cache does.
+// tensors and stores into one or more. The order of the nodes is part of the meaning: a node may
+// store into a value that already exists, as a scatter into a KV cache does.
 //
 // Sizes, strides, addresses and scalars are only the current binding. A compiled graph is bound to
 // others later, so a pass that relies on any of them records that, with rig_assume() or
@@ -165,6 +165,14 @@ typedef struct rig_reads {
 } rig_reads;
 
 void rig_node_reads(const rig_node *node, rig_reads *out_reads);
+
+// How many of a node's operands are in `value`.
+int rig_reads_of(const rig_node *node, const rig_value *value);
+
+// Everything that a node stores into: dst is number 0, and NULL follows the last.
+static inline rig_tensor *rig_nth_dst(const rig_node *node, int n) {
+    return n < 1 ? node->dst : n <= RIG_MAX_EXTRA_DSTS ? node->extra_dst[n - 1] : NULL;
+}
 
 static inline bool rig_is_external(const rig_tensor *tensor) {
     return tensor->value->role != RIG_ROLE_PRIVATE;

@@ -33,6 +33,12 @@ rig_sum rig_sum_of(const rig_node *node) {
     return (rig_sum){op->class == RIG_CLASS_INJECTIVE ? RIG_SUM_NONE : RIG_SUM_UNSTATED, 0};
 }
 
+bool rig_updates_in_place(const rig_node *node, int n) {
+    int source = n > 0 ? rig_ops[node->op]->state_of[n - 1] : 0;
+    const rig_tensor *state = rig_nth_dst(node, n);
+    return source > 0 && node->src[source] == state && rig_reads_of(node, state->value) == 1;
+}
+
 rig_type rig_natural_type(const rig_node *node) {
     if (rig_ops[node->op]->gives_indices)
         return RIG_TYPE_I32;
@@ -62,6 +68,8 @@ double rig_node_traffic(const rig_node *node) {
     rig_node_reads(node, &reads);
     for (int i = 0; i < reads.count; i++)
         bytes += packed_size(reads.tensors[i]);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        bytes += packed_size(rig_nth_dst(node, n));
     // Experts that no row asks for are not read.
     double n_idle = node->op == RIG_OP_MATMUL_ID
                         ? (double)(node->src[0]->shape[2] - rig_row_count(node->result))

@@ -54,6 +54,10 @@ typedef struct rig_op_info {
         RIG_OVER_ANY_OPERAND
     } in_place; // where dst may be
 
+    // Its further results, whose shapes the shape rule checks. Each may have a source that holds
+    // its old state, and that it may overwrite. Source 0 is never one.
+    int n_extra_results, state_of[RIG_MAX_EXTRA_DSTS];
+
     // So that samples are valid: which source is a mask, and which holds indices along an axis of
     // the source `into`. Source 0 is never either.
     int mask;
@@ -67,6 +71,8 @@ typedef struct rig_op_info {
     // The reference for step 1 of a node; give one of these. False if an index is out of range.
     double (*reference_element)(const rig_node *node, int64_t column, rig_row row);
     bool (*reference_row)(const rig_node *node, rig_row row, double *out, double *work);
+    // For recurrences: results[n] is all of result n, packed, or NULL if that is not wanted.
+    bool (*reference_whole)(const rig_node *node, double *const *results, double *work);
     // How many doubles `work` holds, if not two rows of src[0].
     int64_t (*work_size)(const rig_node *node);
 
@@ -82,6 +88,10 @@ rig_op rig_op_named(const char *name);
 rig_op_class rig_class_of(const rig_node *node);
 
 rig_sum rig_sum_of(const rig_node *node);
+
+// True if result number `n` overwrites the old state as the op allows, and no other operand of the
+// node is in that value.
+bool rig_updates_in_place(const rig_node *node, int n);
 
 // The type that a node's result has unless it is stored as another.
 rig_type rig_natural_type(const rig_node *node);

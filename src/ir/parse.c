@@ -239,9 +239,9 @@ static void parse_op(parser *p, rig_node_spec *draft, int64_t result_shape[RIG_R
         parse_steps(p, draft);
 }
 
-static rig_tensor *parse_node(parser *p, const char *name) {
+static rig_tensor *parse_node(parser *p, const char *name, rig_node_spec draft) {
     int64_t result_shape[RIG_RANK], stored_shape[RIG_RANK];
-    rig_node_spec draft = {.op = rig_op_named(p->word)};
+    draft.op = rig_op_named(p->word);
     if (draft.op != RIG_OP_COUNT) {
         advance(p);
         parse_op(p, &draft, result_shape);
@@ -268,7 +268,15 @@ static rig_tensor *parse_node(parser *p, const char *name) {
     return stored;
 }
 
+// From just after the name. Further results follow it, as in "y, state = ...".
 static rig_tensor *parse_definition(parser *p, const char *name) {
+    rig_node_spec draft = {0};
+    for (int i = 0; i < RIG_MAX_EXTRA_DSTS && accept(p, ","); i++)
+        draft.extra_dst[i] = parse_tensor(p);
+    if (!expect(p, "="))
+        return NULL;
+    if (draft.extra_dst[0])
+        return parse_node(p, name, draft);
     for (rig_role role = RIG_ROLE_PRIVATE; role <= RIG_ROLE_STATE; role++)
         if (accept(p, rig_role_keyword(role)))
             return parse_declaration(p, name, role);
@@ -277,7 +285,7 @@ static rig_tensor *parse_definition(parser *p, const char *name) {
     bool is_reshape = accept(p, "reshape");
     if (is_reshape || accept(p, "permute"))
         return parse_rearrangement(p, name, is_reshape);
-    return parse_node(p, name);
+    return parse_node(p, name, draft);
 }
 
 static void parse_statement(parser *p) {
@@ -295,7 +303,7 @@ static void parse_statement(parser *p) {
     if (rig_names_find(&p->names, name))
         COMPLAIN(p, "%s is already defined", name);
     advance(p);
-    rig_tensor *tensor = expect(p, "=") ? parse_definition(p, name) : NULL;
+    rig_tensor *tensor = parse_definition(p, name);
     if (tensor && !rig_names_add(&p->names, name, tensor))
         rig_build_fail(p->graph, RIG_NO_MEMORY, name, "out of memory");
 }

@@ -189,8 +189,13 @@ static void print_node(printer *p, const rig_node *node, const char *const *plac
     bool defines = is_computed && !p->names[dst->id] && dst == dst->value->whole && !node->rows;
     if (!defines)
         declare(p, dst);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        declare(p, rig_nth_dst(node, n));
     const char *name = choose_name(p, defines ? dst->name : node->name, dst);
-    rig_text_add(&p->text, "%s =", name);
+    rig_text_add(&p->text, "%s", name);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        rig_text_add(&p->text, ", %s", p->names[rig_nth_dst(node, n)->id]);
+    rig_text_add(&p->text, " =");
     print_computation(p, node);
 
     if (defines) {

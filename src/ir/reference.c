@@ -102,17 +102,21 @@ typedef struct job {
     int64_t rows_per_task;
     double *memory;
     int64_t doubles_per_thread;
+    double *results[1 + RIG_MAX_EXTRA_DSTS]; // for an op with a reference_whole
     atomic_bool has_bad_index;
 } job;
 
-static bool run_row(const rig_node *node, int64_t number, double *values) {
+static bool run_row(const job *work, int64_t number, double *values) {
+    const rig_node *node = work->node;
     if ((node->op == RIG_OP_COPY || node->op == RIG_OP_GATHER) && node->n_terms == 0 &&
         node->src[0]->type == node->dst->type)
         return move_row(node, number);
     rig_row row = rig_row_numbered(node->result, number);
     const rig_op_info *op = rig_ops[node->op];
     int64_t width = node->result->shape[0];
-    if (op->reference_row && !op->reference_row(node, row, values, values + width))
+    if (op->reference_whole)
+        values = work->results[0] + number * width;
+    else if (op->reference_row && !op->reference_row(node, row, values, values + width))
         return false;
     for (int64_t column = 0; op->reference_element && column < width; column++)
         values[column] = op->reference_element(node, column, row);
@@ -124,7 +128,7 @@ static void run_rows(void *data, int64_t task, int thread) {
     job *work = data;
     int64_t end = rig_min((task + 1) * work->rows_per_task, rig_row_count(work->node->result));
     for (int64_t number = task * work->rows_per_task; number < end; number++)
-        if (!run_row(work->node, number, work->memory + thread * work->doubles_per_thread))
+        if (!run_row(work, number, work->memory + thread * work->doubles_per_thread))
             work->has_bad_index = true;
 }
 
@@ -134,16 +138,42 @@ static int64_t work_size(const rig_node *node) {
     return node->src[0] ? 2 * node->src[0]->shape[0] : 0;
 }
 
+static void store_extra(const rig_tensor *dst, const double *values) {
+    for (int64_t i = 0; i < rig_elements(dst); i++) {
+        char *row = row_start(dst, rig_row_numbered(dst, i / dst->shape[0]));
+        *(float *)(row + i % dst->shape[0] * dst->stride[0]) = (float)values[i];
+    }
+}
+
+// Nothing is stored until all is computed, so a reference need not mind a state that is in place.
+static bool compute_whole(job *work, double *space) {
+    const rig_node *node = work->node;
+    for (int n = 0; rig_nth_dst(node, n); n++) {
+        work->results[n] = space;
+        space += rig_elements(n ? rig_nth_dst(node, n) : node->result);
+    }
+    if (!rig_ops[node->op]->reference_whole(node, work->results, work->memory))
+        return false;
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        store_extra(rig_nth_dst(node, n), work->results[n]);
+    return true;
+}
+
 rig_status rig_ref_run_node(const rig_node *node, rig_context *context, rig_why *why) {
     int64_t n_rows = rig_row_count(node->result);
     job work = {.node = node,
                 .rows_per_task = rig_divide_up(n_rows, 1024),
                 .doubles_per_thread = node->result->shape[0] + work_size(node)};
-    work.memory =
-        context->workspace(context, context->n_threads * work.doubles_per_thread * sizeof(double));
+    bool is_whole = rig_ops[node->op]->reference_whole != NULL;
+    int64_t for_threads = context->n_threads * work.doubles_per_thread, for_results = 0;
+    for (int n = 0; is_whole && rig_nth_dst(node, n); n++)
+        for_results += rig_elements(n ? rig_nth_dst(node, n) : node->result);
+    work.memory = context->workspace(context, (for_threads + for_results) * sizeof(double));
     if (!work.memory)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to compute %s", node->name);
-    context->parallel(context, rig_divide_up(n_rows, work.rows_per_task), run_rows, &work);
+    work.has_bad_index = is_whole && !compute_whole(&work, work.memory + for_threads);
+    if (!work.has_bad_index)
+        context->parallel(context, rig_divide_up(n_rows, work.rows_per_task), run_rows, &work);
     if (work.has_bad_index)
         return rig_fail(why, RIG_INVALID, "%s was given an index that is out of range", node->name);
     return RIG_OK;

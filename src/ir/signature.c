@@ -20,6 +20,8 @@ static uint64_t hash_node(const rig_node *node) {
     hash = rig_mix(hash, number(node->rows) << 32 | (node->notes->origins != NULL));
     for (int i = 0; i < RIG_MAX_SOURCES; i += 2)
         hash = rig_mix(hash, number(node->src[i]) << 32 | number(node->src[i + 1]));
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        hash = rig_mix(hash, number(rig_nth_dst(node, n)) << 32 | n);
     for (int i = 0; i < node->n_args; i++)
         hash = rig_mix(hash, number(node->arg[i]));
     for (int i = 0; i < node->n_terms; i++) {

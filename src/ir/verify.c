@@ -70,6 +70,9 @@ bool rig_infer_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why
         if (node->src[i] && node->op != RIG_OP_OPAQUE && !is_known(node->src[i], why))
             return false;
     }
+    if (rig_nth_dst(node, op->n_extra_results + 1))
+        return rig_decline(why, "%s has at most %d result%s", op->name, op->n_extra_results + 1,
+                           op->n_extra_results ? "s" : "");
     return !op->shape_rule || op->shape_rule(node, shape, why);
 }
 
@@ -144,6 +147,26 @@ static bool verify_store(const rig_node *node, rig_why *why) {
     return true;
 }
 
+// Kernels read and write in any order, so a further result shares its value with nothing else in
+// the node. Drivers skip a node whose first result is empty.
+static bool verify_extra_dsts(const rig_node *node, rig_why *why) {
+    for (int n = 1; rig_nth_dst(node, n); n++) {
+        const rig_tensor *extra = rig_nth_dst(node, n);
+        if (extra->type != RIG_TYPE_F32 || extra->layout)
+            return rig_decline(why, "%s is %s, but a further result is plain f32", extra->name,
+                               rig_formats[extra->type]->name);
+        if (rig_reads_of(node, extra->value) > 0 && !rig_updates_in_place(node, n))
+            return rig_decline(why, "%s would store over %s while still reading it", node->name,
+                               extra->name);
+        if (rig_elements(node->result) == 0 && rig_elements(extra) > 0)
+            return rig_decline(why, "%s has elements, but the first result has none", extra->name);
+        for (int earlier = 0; earlier < n; earlier++)
+            if (rig_nth_dst(node, earlier)->value == extra->value)
+                return rig_decline(why, "two results are stored in %s", extra->value->whole->name);
+    }
+    return true;
+}
+
 bool rig_verify_node(const rig_node *node, rig_why *why) {
     if (node->op == RIG_OP_OPAQUE)
         return (node->n_terms == 0 && !node->rows) ||
@@ -155,7 +178,7 @@ bool rig_verify_node(const rig_node *node, rig_why *why) {
     if (memcmp(shape, node->result->shape, sizeof shape) != 0)
         return rig_decline(why, "the result is " SHAPE ", but the sources give " SHAPE,
                            LENGTHS(node->result->shape), LENGTHS(shape));
-    return verify_expression(node, why) && verify_store(node, why);
+    return verify_expression(node, why) && verify_store(node, why) && verify_extra_dsts(node, why);
 }
 
 static bool works_in_place(const rig_node *node, const rig_tensor *read) {
@@ -197,11 +220,14 @@ static bool verify_order(const rig_node *node, bool *is_written, rig_why *why) {
     if (rig_has_packed_layout(node) && node->notes->place != RIG_ON_DEVICE &&
         !(node->notes->place == RIG_AT_BIND && rig_is_conversion(node)))
         return rig_decline(why, "it uses a layout that only the device knows");
-    if (node->dst->value->role == RIG_ROLE_CONSTANT)
-        return rig_decline(why, "%s is a constant and cannot be written", node->dst->name);
-    if (node->dst->value->role == RIG_ROLE_FOLDED && node->notes->place != RIG_AT_BIND)
-        return rig_decline(why, "%s is folded, but is written on every run", node->dst->name);
-    is_written[node->dst->value->id] = true;
+    for (int n = 0; rig_nth_dst(node, n); n++) {
+        const rig_tensor *dst = rig_nth_dst(node, n);
+        if (dst->value->role == RIG_ROLE_CONSTANT)
+            return rig_decline(why, "%s is a constant and cannot be written", dst->name);
+        if (dst->value->role == RIG_ROLE_FOLDED && node->notes->place != RIG_AT_BIND)
+            return rig_decline(why, "%s is folded, but is written on every run", dst->name);
+        is_written[dst->value->id] = true;
+    }
     return true;
 }
 

@@ -32,6 +32,8 @@ static bool can_fold(const rig_compilation *unit, const rig_node *node, const ri
             return rig_decline(why, "%s may be an input", reads->tensors[i]->name);
     if (node->op == RIG_OP_OPAQUE)
         return rig_decline(why, "only the host knows whether it gives the same result every time");
+    if (node->extra_dst[0])
+        return rig_decline(why, "%s has several results", node->name);
     if (rig_is_external(node->dst) && !node->dst->value->is_foldable)
         return rig_decline(why, "%s can be read from outside the graph", node->name);
     if (uses[node->dst->value->id].n_writers != 1)

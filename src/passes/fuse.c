@@ -96,6 +96,7 @@ static bool merge_expressions(fusion *f, rig_why *why) {
     f->merged.params = anchor->params;
     f->merged.result = anchor->result;
     memcpy(f->merged.src, anchor->src, sizeof f->merged.src);
+    memcpy(f->merged.extra_dst, anchor->extra_dst, sizeof f->merged.extra_dst);
     return rig_expr_attach(f->unit->graph, &f->merged, &expr, last) ||
            rig_decline(why, "one expression holds at most %d terms and %d tensors", RIG_MAX_TERMS,
                        RIG_MAX_ARGS);

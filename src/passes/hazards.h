@@ -11,7 +11,8 @@
 // Passes look no further than this many nodes, which keeps compiling linear.
 #define RIG_MOTION_LIMIT 64
 
-// True if `writer` stores to nothing that `reader` reads, apart from the value `except`.
+// True if `writer` stores to nothing that `reader` reads, apart from the value `except`. If they
+// are one node, it may update its state in place, but its results must be apart from one another.
 bool rig_leaves_reads_alone(rig_graph *graph, const rig_node *writer, const rig_node *reader,
                             const rig_value *except, rig_why *why);
 

@@ -139,8 +139,11 @@ static void move_last_among_folded(rig_graph *graph) {
 }
 
 static void note_writes(packer *p, const rig_node *node) {
-    p->age += rig_is_external(node->dst) || rig_writes_sources(node);
-    p->twins[node->dst->value->id].packed = NULL;
+    p->age += rig_writes_sources(node);
+    for (int n = 0; rig_nth_dst(node, n); n++) {
+        p->age += rig_is_external(rig_nth_dst(node, n));
+        p->twins[rig_nth_dst(node, n)->value->id].packed = NULL;
+    }
     for (int i = 0; i < RIG_MAX_SOURCES && rig_writes_sources(node); i++)
         if (node->src[i])
             p->twins[node->src[i]->value->id].packed = NULL;

@@ -24,7 +24,10 @@ static bool touches_state(const rig_node *node) {
     for (int i = 0; i < reads.count; i++)
         if (reads.tensors[i]->value->role == RIG_ROLE_STATE)
             return true;
-    return node->dst->value->role == RIG_ROLE_STATE;
+    for (int n = 0; rig_nth_dst(node, n); n++)
+        if (rig_nth_dst(node, n)->value->role == RIG_ROLE_STATE)
+            return true;
+    return false;
 }
 
 // Prices a node on each side, and gives the reason if that leaves no choice.
@@ -78,9 +81,11 @@ static bool measure_crossings(rig_compilation *unit, choice *choices) {
         rig_node_reads(graph->nodes[i], &reads);
         for (int r = 0; r < reads.count; r++)
             alive_until[reads.tensors[r]->value->id] = i + 1;
-        const rig_value *written = graph->nodes[i]->dst->value;
-        if (written->role != RIG_ROLE_INPUT && alive_from[written->id] == 0)
-            alive_from[written->id] = i + 1;
+        for (int n = 0; rig_nth_dst(graph->nodes[i], n); n++) {
+            const rig_value *written = rig_nth_dst(graph->nodes[i], n)->value;
+            if (written->role != RIG_ROLE_INPUT && alive_from[written->id] == 0)
+                alive_from[written->id] = i + 1;
+        }
     }
     for (int i = 0; i < graph->n_values; i++) {
         const rig_value *value = graph->values[i];

@@ -106,9 +106,11 @@ static void merge_duplicates(pruner *p) {
             redirect(p, reads.tensors[r]);
             p->versions[reads.tensors[r]->value->id] += rig_writes_sources(node);
         }
-        if (node->op != RIG_OP_OPAQUE && !node->rows && merge_if_repeated(p, node, &reads))
+        bool may_merge = node->op != RIG_OP_OPAQUE && !node->rows && !node->extra_dst[0];
+        if (may_merge && merge_if_repeated(p, node, &reads))
             graph->nodes[i] = NULL;
-        p->versions[node->dst->value->id]++;
+        for (int n = 0; rig_nth_dst(node, n); n++)
+            p->versions[rig_nth_dst(node, n)->value->id]++;
     }
 }
 
@@ -117,8 +119,11 @@ static void drop_dead(rig_graph *graph, bool *is_read_later) {
         const rig_node *node = graph->nodes[i];
         if (!node)
             continue;
-        if (!rig_is_external(node->dst) && !is_read_later[node->dst->value->id] &&
-            node->op != RIG_OP_OPAQUE) {
+        bool is_needed = node->op == RIG_OP_OPAQUE;
+        for (int n = 0; rig_nth_dst(node, n); n++)
+            is_needed |= rig_is_external(rig_nth_dst(node, n)) ||
+                         is_read_later[rig_nth_dst(node, n)->value->id];
+        if (!is_needed) {
             graph->nodes[i] = NULL;
             continue;
         }

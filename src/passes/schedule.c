@@ -54,6 +54,8 @@ static void use_operands(scheduler *s, const rig_node *node) {
     for (int i = 0; i < reads.count; i++)
         use(s, reads.tensors[i], true, rig_writes_sources(node));
     use(s, node->dst, !rig_overwrites_dst(node), true);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        use(s, rig_nth_dst(node, n), !rig_is_packed(rig_nth_dst(node, n)), true);
 }
 
 static bool starts_step(const rig_compilation *unit, int position) {

@@ -5,6 +5,7 @@
 #include "passes/passes.h"
 
 typedef struct rig_uses {
+    // A write to anything but a node's dst counts twice, so a sole writer's dst is this value.
     int n_writers;
     int writer;  // the position of the last
     int n_reads; // one for each operand of each node
@@ -15,8 +16,5 @@ rig_uses *rig_find_uses(rig_compilation *unit);
 
 // Adds `change` to the count of each read that `node` makes.
 void rig_count_reads(rig_uses *uses, const rig_node *node, int change);
-
-// How many of a node's operands are in `value`.
-int rig_reads_of(const rig_node *node, const rig_value *value);
 
 #endif

@@ -165,7 +165,9 @@ static rig_status bind_node(const rig_plan *plan, rig_session *session, rig_devi
     rig_node_reads(node, &reads);
     for (int i = node->packed ? 1 : 0; i < reads.count; i++)
         RIG_TRY(locate_on_device(plan, session, reads.tensors[i], why));
-    return locate_on_device(plan, session, node->dst, why);
+    for (int n = 0; rig_nth_dst(node, n); n++)
+        RIG_TRY(locate_on_device(plan, session, rig_nth_dst(node, n), why));
+    return RIG_OK;
 }
 
 static rig_status ready_driver(rig_device *device, rig_step *step, rig_why *why) {

@@ -70,7 +70,9 @@ static errors measure(const rig_tensor *tensor, const rig_results *results, doub
 static void name_work(const rig_graph *graph, const rig_value *value, char *name, size_t size) {
     const rig_node *node = NULL;
     for (int i = 0; i < graph->n_nodes; i++)
-        node = graph->nodes[i]->dst->value->id == value->id ? graph->nodes[i] : node;
+        for (int n = 0; rig_nth_dst(graph->nodes[i], n); n++)
+            if (rig_nth_dst(graph->nodes[i], n)->value->id == value->id)
+                node = graph->nodes[i];
     snprintf(name, size, "%s",
              !node                                         ? "which nothing should write"
              : node->op == RIG_OP_MAP && node->n_terms > 1 ? ""

@@ -74,6 +74,10 @@ static char *print_region(const rig_region *region, const rig_tensor **live) {
             copy->arg[a] = copy_tensor(&graph, live, node->arg[a]);
         copy->rows = copy_tensor(&graph, live, node->rows);
         copy->dst = copy_tensor(&graph, live, node->dst);
+        for (int e = 0; e < RIG_MAX_EXTRA_DSTS; e++)
+            copy->extra_dst[e] = rig_updates_in_place(node, e + 1)
+                                     ? copy->src[rig_ops[node->op]->state_of[e]]
+                                     : copy_tensor(&graph, live, node->extra_dst[e]);
     }
     char *text = graph.arena.failed ? NULL : rig_graph_print(&graph);
     rig_arena_free(&graph.arena);
@@ -112,8 +116,9 @@ static const rig_value *next_stored(const rig_graph *graph, int *position) {
 
 rig_status rig_capture_region(rig_capture *capture, rig_device *device, const rig_region *region,
                               rig_why *why) {
-    capture->live = calloc((size_t)region->n_nodes * (RIG_MAX_SOURCES + RIG_MAX_ARGS + 2),
-                           sizeof(rig_tensor *));
+    capture->live =
+        calloc((size_t)region->n_nodes * (RIG_MAX_SOURCES + RIG_MAX_ARGS + RIG_MAX_EXTRA_DSTS + 2),
+               sizeof(rig_tensor *));
     char *text = capture->live ? print_region(region, capture->live) : NULL;
     rig_status status = text ? rig_graph_parse(text, &capture->graph, why) : no_memory(why);
     size_t at = text ? strlen(first_line) + strlen(text) + 1 : 0;
@@ -190,12 +195,12 @@ static rig_status run_on(const rig_capture *capture, const rig_graph *graph, rig
     return rig_program_run(*out_program, why);
 }
 
-static double tolerance_of(const rig_node *node) {
-    if (rig_is_quantised(node->dst->type))
+static double tolerance_of(const rig_node *node, const rig_tensor *dst) {
+    if (rig_is_quantised(dst->type))
         return FOR_QUANTISED_STORES;
     rig_sum sum = rig_sum_of(node);
     bool is_product = sum.kind == RIG_SUM_OF_PRODUCTS || sum.kind == RIG_SUM_OF_ATTENTION;
-    return is_product || node->dst->type == RIG_TYPE_BF16 ? RIG_AS_INT8 : RIG_AS_F16;
+    return is_product || dst->type == RIG_TYPE_BF16 ? RIG_AS_INT8 : RIG_AS_F16;
 }
 
 enum { FOUND, EXPECTED, ROUNDED, LOWER, UPPER, N_RESULTS };
@@ -253,9 +258,10 @@ static rig_status run_bound(judgement *j, int result, int n_threads, rig_why *wh
     return status;
 }
 
-static rig_status judge_node(judgement *j, const rig_node *node, rig_why *why) {
+static rig_status judge_result(judgement *j, const rig_node *node, const rig_tensor *dst,
+                               rig_why *why) {
     const rig_graph *graph = j->capture->graph;
-    const rig_value *value = node->dst->value;
+    const rig_value *value = dst->value;
     if (value->role == RIG_ROLE_PRIVATE)
         return RIG_OK;
     int stored = 0;
@@ -278,14 +284,15 @@ static rig_status judge_node(judgement *j, const rig_node *node, rig_why *why) {
                            .coarser = sqrt(j->stated / RIG_AS_INT8),
                            .lower = j->bytes[LOWER],
                            .upper = j->bytes[UPPER]};
-    double tolerance = fmax(tolerance_of(node), rig_tolerance_for(j->stated, node->result));
+    double tolerance = fmax(tolerance_of(node, dst), rig_tolerance_for(j->stated, node->result));
     return rig_agree(graph, value, results, tolerance, why) ? RIG_OK : RIG_DEVICE_ERROR;
 }
 
 static rig_status judge_nodes(judgement *j, rig_why *why) {
     const rig_graph *graph = j->capture->graph;
     for (int i = 0; i < graph->n_nodes; i++)
-        RIG_TRY(judge_node(j, graph->nodes[i], why));
+        for (int n = 0; rig_nth_dst(graph->nodes[i], n); n++)
+            RIG_TRY(judge_result(j, graph->nodes[i], rig_nth_dst(graph->nodes[i], n), why));
     return RIG_OK;
 }
 

@@ -95,6 +95,7 @@ static rig_status bind(void *device, const rig_region *region, void *program, ri
         const rig_node *node = region->nodes[i];
         RIG_TRY(check_tensors(node->src, RIG_MAX_SOURCES, why));
         RIG_TRY(check_tensors(node->arg, node->n_args, why));
+        RIG_TRY(check_tensors(node->extra_dst, RIG_MAX_EXTRA_DSTS, why));
         RIG_TRY(check_tensors((rig_tensor *[]){node->dst, node->rows}, 2, why));
     }
     return RIG_OK;
@@ -113,12 +114,13 @@ static void locate(rig_tensor **tensors, int count, rig_tensor **next_copy) {
 }
 
 static rig_status run_node(const rig_node *node, rig_context *context, rig_why *why) {
-    rig_tensor copies[RIG_MAX_SOURCES + RIG_MAX_ARGS + 2], *next = copies;
+    rig_tensor copies[RIG_MAX_SOURCES + RIG_MAX_ARGS + RIG_MAX_EXTRA_DSTS + 2], *next = copies;
     rig_node located = *node;
     locate(located.src, RIG_MAX_SOURCES, &next);
     locate(located.arg, node->n_args, &next);
     locate(&located.dst, 1, &next);
     locate(&located.rows, 1, &next);
+    locate(located.extra_dst, RIG_MAX_EXTRA_DSTS, &next);
     return rig_ref_run_node(&located, context, why);
 }
 

@@ -43,6 +43,12 @@ static inline bool has_length(const rig_tensor *x, int axis, int64_t length, rig
                        x->shape[axis], length);
 }
 
+static inline bool has_shape(const rig_tensor *x, int64_t a, int64_t b, int64_t c, int64_t d,
+                             rig_why *why) {
+    return has_length(x, 0, a, why) && has_length(x, 1, b, why) && has_length(x, 2, c, why) &&
+           has_length(x, 3, d, why);
+}
+
 static inline bool has_at_least(const rig_tensor *x, int axis, int64_t length, rig_why *why) {
     return x->shape[axis] >= length ||
            rig_decline(why, "axis %d of %s is %" PRId64 " long, needs at least %" PRId64, axis,

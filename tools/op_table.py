@@ -71,6 +71,10 @@ OPS = {
     "IM2COL": [f"{IMAGE}; @y = unfold @x width=3 height=3 as f16"],
     "CONV_2D": [f"@w = const f16 [3,3,32,32]; {IMAGE}; @y = conv @w @x width=3 height=3"],
     "CONV_2D_DW": [f"@w = const f16 [3,3,1,32]; {IMAGE}; @y = conv @w @x width=3 height=3"],
+    "SSM_CONV": [
+        "@x = input f32 [#,256]; @w = const f32 [4,256]; @s = input f32 [3,256]; "
+        "@y = ssm_conv @x @w @s"
+    ],
     "POOL_1D POOL_2D": kinds(f"{IMAGE}; @y = pool @x width=2 height=2", "max mean mean_inside"),
     "UPSCALE": kinds(
         f"{IMAGE}; @y = resize @x shape=[32,32,32]", "nearest linear cubic antialiased"

@@ -108,6 +108,10 @@ typedef enum rig_op {
     RIG_OP_BATCH_NORM,
     // Known to the host alone, and never offered to a device.
     RIG_OP_OPAQUE,
+    // x [L,C,B], w [K,C], state? [K-1,C,B] -> [C,T,B], and new state? [K-1,C,B]. A channel's inputs
+    // are its state and then its x, and output t is the dot product of its w with inputs t to
+    // t+K-1. So T is L with a state, and L-K+1 without. The new state is the last K-1 inputs.
+    RIG_OP_SSM_CONV,
     RIG_OP_COUNT,
 } rig_op;
 

@@ -253,6 +253,17 @@ static void images(rig_suite *suite) {
              lengths[0], lengths[1], ONE_OF(suite, resizes), aligns, lengths[2], lengths[3]);
 }
 
+static void ssm_conv(rig_suite *suite) {
+    int n_taps = length_up_to(suite, 9), n_tokens = length_up_to(suite, 80);
+    int n_channels = length_up_to(suite, 300), has_state = from_to(suite, 0, 1);
+    rig_begin_family(suite, "ssm_conv", RIG_AS_F32);
+    rig_case(suite,
+             "x = input f32 [%d,%d,2]\npositive = const f32 [%d,%d]\ns = input f32 [%d,%d,2]\n"
+             "y = ssm_conv x positive %s\noutput y\n",
+             has_state ? n_tokens : n_tokens + n_taps - 1, n_channels, n_taps, n_channels,
+             n_taps - 1, n_channels, has_state ? "s" : "");
+}
+
 static void count(void *counts, const rig_outcome *outcome) {
     ((int *)counts)[outcome->verdict]++;
     if (outcome->verdict != RIG_PASSED)
@@ -273,6 +284,7 @@ static bool passes(rig_conformance check, const rig_cpu_isa *isa, long n_rounds)
         rows(&check.suite);
         rope(&check.suite);
         images(&check.suite);
+        ssm_conv(&check.suite);
     }
     int n_others = counts[RIG_DECLINED] + counts[RIG_FAILED];
     printf("%s: %d odd shapes passed and %d did not; %d operands spanned over 4 GiB\n", isa->name,

@@ -125,6 +125,11 @@ class Driver:
         return logits, server
 
 
+def declining_layers_of(model):
+    """Only `cpu` has the SSM_CONV in LFM2's layers."""
+    return {"declined_by": ["et-sim", *gpus.DRIVERS] if model == "lfm2" else []}
+
+
 def find(name):
     """The cost model would keep a tiny model on the CPU."""
     env = gpus.find(name).env if name in gpus.DRIVERS else {}

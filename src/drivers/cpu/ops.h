@@ -19,6 +19,7 @@
     KERNEL(RIG_OP_UNFOLD, rig_run_unfold)                                                          \
     KERNEL(RIG_OP_POOL, rig_run_pool)                                                              \
     KERNEL(RIG_OP_RESIZE, rig_run_resize)                                                          \
+    KERNEL(RIG_OP_SSM_CONV, rig_run_ssm_conv)                                                      \
     KERNEL(RIG_OP_GLU, rig_run_compound)                                                           \
     KERNEL(RIG_OP_BATCH_NORM, rig_run_compound)
 

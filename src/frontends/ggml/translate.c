@@ -53,6 +53,7 @@ static const op_row rows[] = {
     {"ADD_ID",         rig_from_add_id,      0,                3,  0},
     {"CONCAT",         rig_from_concat,      0,                2,  1},
     {"PAD",            rig_from_pad,         0,                1,  9},
+    {"SSM_CONV",       rig_from_plain,       RIG_OP_SSM_CONV,  2,  0},
     {"IM2COL",         rig_from_im2col,      0,                2,  7},
     {"CONV_2D",        rig_from_conv,        0,                2,  6},
     {"CONV_2D_DW",     rig_from_conv,        0,                2,  6},

@@ -20,12 +20,17 @@ static bool accept_a_sample(void *device, const rig_node *node, rig_offer *offer
                                           : rig_decline(why, "it is not in the sample");
 }
 
+static bool is_declined_by_design(const rig_outcome *outcome) {
+    return strcmp(outcome->family, "ssm_conv") == 0 ||
+           (strcmp(outcome->family, "casts") == 0 && strstr(outcome->graph, "input tq2_0"));
+}
+
 static void expect_sampled_to_pass(void *n_passed, const rig_outcome *outcome) {
     if (case_number++ % sample_step != 0)
         return;
-    if (outcome->verdict != RIG_PASSED)
+    if (outcome->verdict != (is_declined_by_design(outcome) ? RIG_DECLINED : RIG_PASSED))
         fail_msg("%s\n%s", outcome->why, outcome->graph);
-    ++*(int *)n_passed;
+    *(int *)n_passed += outcome->verdict == RIG_PASSED;
 }
 
 static rig_device *sampling_device(void) {

@@ -136,16 +136,17 @@ static rig_status run(void *isa, const rig_region *region, void *program, rig_co
 static const char *const floats[] = {"f32", "f16", "bf16"};
 static const char *const storable[] = {"f32", "f16", "bf16", "q8_0", "q4_0", "q5_1"};
 
-static int from_to(rig_suite *suite, int least, int most) {
-    return least + (int)rig_random_below(&((rig_conformance *)suite)->seed, most - least + 1);
+static int from_to(int least, int most) {
+    static uint64_t seed;
+    return least + (int)rig_random_below(&seed, most - least + 1);
 }
 
 // From 1 up, with the small ones, where the edges are, as likely as the large.
-static int length_up_to(rig_suite *suite, int most) {
-    return from_to(suite, 1, from_to(suite, 0, 1) ? most : (int)rig_min(most, 5));
+static int length_up_to(int most) {
+    return from_to(1, from_to(0, 1) ? most : (int)rig_min(most, 5));
 }
 
-#define ONE_OF(suite, words) (words)[from_to(suite, 0, (int)RIG_COUNT_OF(words) - 1)]
+#define ONE_OF(words) (words)[from_to(0, (int)RIG_COUNT_OF(words) - 1)]
 
 // Rounding errors are judged by their mean, which takes some dozens of results.
 static int batch_for(int n_results) {
@@ -154,9 +155,9 @@ static int batch_for(int n_results) {
 
 static void matmul(rig_suite *suite, rig_type type) {
     int block = rig_formats[type]->block_length;
-    int length = block * from_to(suite, 1, block == 1 ? 300 : 600 / block);
-    int width = length_up_to(suite, 70), n_rows = length_up_to(suite, width < 20 ? 40 : 9);
-    int batch = batch_for(width * n_rows), is_precise = from_to(suite, 0, 4) == 0;
+    int length = block * from_to(1, block == 1 ? 300 : 600 / block);
+    int width = length_up_to(70), n_rows = length_up_to(width < 20 ? 40 : 9);
+    int batch = batch_for(width * n_rows), is_precise = from_to(0, 4) == 0;
     rig_begin_family(suite, "matmul", RIG_AS_INT8);
     rig_case(suite,
              "w = const %s [%d,%d,%d]\nx = input f32 [%d,%d,%d]\n"
@@ -165,12 +166,12 @@ static void matmul(rig_suite *suite, rig_type type) {
 }
 
 static void attention(rig_suite *suite) {
-    int type = from_to(suite, 0, RIG_COUNT_OF(storable) - 1), unit = type < 3 ? 1 : 32;
-    int head = unit * from_to(suite, 1, 70 / unit), value = unit * from_to(suite, 1, 70 / unit);
-    int n_keys = length_up_to(suite, 280), n_queries = length_up_to(suite, 18);
-    int n_heads = from_to(suite, 1, 3), batch = batch_for(value * n_queries * n_heads);
-    bool is_transposed = type < 3 && from_to(suite, 0, 1);
-    const char *mask = from_to(suite, 0, 1) ? "mask" : "";
+    int type = from_to(0, RIG_COUNT_OF(storable) - 1), unit = type < 3 ? 1 : 32;
+    int head = unit * from_to(1, 70 / unit), value = unit * from_to(1, 70 / unit);
+    int n_keys = length_up_to(280), n_queries = length_up_to(18);
+    int n_heads = from_to(1, 3), batch = batch_for(value * n_queries * n_heads);
+    bool is_transposed = type < 3 && from_to(0, 1);
+    const char *mask = from_to(0, 1) ? "mask" : "";
     rig_begin_family(suite, "attention", RIG_AS_INT8);
     rig_case(suite,
              "q = input f32 [%d,%d,%d,%d]\nk = state %s [%d,%d]\nstored = state %s [%d,%d]\n"
@@ -195,8 +196,8 @@ static void rows(rig_suite *suite) {
         "copy positive into cache rows at",
     };
     for (size_t i = 0; i < RIG_COUNT_OF(nodes); i++) {
-        int length = length_up_to(suite, 600), n_rows = length_up_to(suite, 20);
-        const char *type = ONE_OF(suite, floats);
+        int length = length_up_to(600), n_rows = length_up_to(20);
+        const char *type = ONE_OF(floats);
         rig_begin_family(suite, "rows", RIG_AS_F16);
         rig_case(suite,
                  "positive = input %s [%d,%d]\nturned = permute positive [1,0]\n"
@@ -209,9 +210,9 @@ static void rows(rig_suite *suite) {
 
 static void rope(rig_suite *suite) {
     static const char *const kinds[] = {"adjacent", "halves"};
-    int dims = 2 * length_up_to(suite, 40), first = from_to(suite, 0, 2);
-    int n_heads = length_up_to(suite, 9), n_tokens = from_to(suite, 1, 3);
-    const char *type = ONE_OF(suite, floats), *kind = ONE_OF(suite, kinds);
+    int dims = 2 * length_up_to(40), first = from_to(0, 2);
+    int n_heads = length_up_to(9), n_tokens = from_to(1, 3);
+    const char *type = ONE_OF(floats), *kind = ONE_OF(kinds);
     rig_begin_family(suite, "rope", RIG_AS_F32);
     rig_case(suite,
              "x = input %s [%d,%d,%d]\nat = input i32 [%d]\n"
@@ -227,15 +228,15 @@ static void images(rig_suite *suite) {
     for (size_t i = 0; i < RIG_COUNT_OF(nodes); i++) {
         int size[2], stride[2], pad[2], dilation[2], length[2];
         for (int axis = 0; axis < 2; axis++) {
-            size[axis] = from_to(suite, 1, 3);
-            stride[axis] = from_to(suite, 1, 3);
-            pad[axis] = from_to(suite, 0, 2);
-            dilation[axis] = from_to(suite, 1, 2);
-            length[axis] = dilation[axis] * (size[axis] - 1) + length_up_to(suite, axis ? 4 : 50);
+            size[axis] = from_to(1, 3);
+            stride[axis] = from_to(1, 3);
+            pad[axis] = from_to(0, 2);
+            dilation[axis] = from_to(1, 2);
+            length[axis] = dilation[axis] * (size[axis] - 1) + length_up_to(axis ? 4 : 50);
         }
-        int n_groups = from_to(suite, 1, 2), depth = from_to(suite, 1, 3);
-        int n_filters = n_groups * from_to(suite, 1, 7);
-        const char *type = ONE_OF(suite, floats), *filter_type = ONE_OF(suite, floats);
+        int n_groups = from_to(1, 2), depth = from_to(1, 3);
+        int n_filters = n_groups * from_to(1, 7);
+        const char *type = ONE_OF(floats), *filter_type = ONE_OF(floats);
         rig_case(suite,
                  "positive = input %s [%d,%d,%d]\npositive_w = const %s [%d,%d,%d,%d]\n"
                  "y = %s width=%d height=%d stride0=%d stride1=%d pad0=%d pad1=%d "
@@ -244,18 +245,18 @@ static void images(rig_suite *suite) {
                  n_filters, nodes[i], size[0], size[1], stride[0], stride[1], pad[0], pad[1],
                  dilation[0], dilation[1]);
     }
-    int lengths[4], aligns = from_to(suite, 0, 1);
+    int lengths[4], aligns = from_to(0, 1);
     for (int i = 0; i < 4; i++)
-        lengths[i] = length_up_to(suite, 20);
+        lengths[i] = length_up_to(20);
     rig_case(suite,
              "positive = input f32 [%d,%d,2]\n"
              "y = resize positive kind=%s align_corners=%d shape=[%d,%d,2]\noutput y\n",
-             lengths[0], lengths[1], ONE_OF(suite, resizes), aligns, lengths[2], lengths[3]);
+             lengths[0], lengths[1], ONE_OF(resizes), aligns, lengths[2], lengths[3]);
 }
 
 static void ssm_conv(rig_suite *suite) {
-    int n_taps = length_up_to(suite, 9), n_tokens = length_up_to(suite, 80);
-    int n_channels = length_up_to(suite, 300), has_state = from_to(suite, 0, 1);
+    int n_taps = length_up_to(9), n_tokens = length_up_to(80);
+    int n_channels = length_up_to(300), has_state = from_to(0, 1);
     rig_begin_family(suite, "ssm_conv", RIG_AS_F32);
     rig_case(suite,
              "x = input f32 [%d,%d,2]\npositive = const f32 [%d,%d]\ns = input f32 [%d,%d,2]\n"

@@ -3,6 +3,7 @@
 #include "diagnostics/conformance/compare.h"
 #include "drivers/drivers.h"
 #include "ir/ops.h"
+#include "util/checksum.h"
 
 // The first node that the device did not take, or NULL.
 static const rig_node *find_declined(const rig_program *program) {
@@ -24,8 +25,8 @@ static double largest_stated_error(const rig_device *device, const rig_graph *gr
 }
 
 // The second round shows whether the device notices new weights, and has more threads.
-static rig_verdict judge(rig_conformance *self, rig_program *tested, rig_program *trusted,
-                         rig_why *why) {
+static rig_verdict judge(const rig_suite *suite, uint64_t seed, rig_program *tested,
+                         rig_program *trusted, rig_why *why) {
     const rig_node *declined = find_declined(tested);
     if (declined) {
         rig_say(why, "%s", declined->notes->why_placed);
@@ -35,8 +36,8 @@ static rig_verdict judge(rig_conformance *self, rig_program *tested, rig_program
     rig_program_set_threads(trusted, 1);
     for (int n_threads = 1; n_threads <= 3; n_threads += 2) {
         rig_program_set_threads(tested, n_threads);
-        if (rig_compare_programs(tested, trusted, self->suite.tolerance, self->suite.magnitude,
-                                 &self->seed, why) != RIG_OK)
+        if (rig_compare_programs(tested, trusted, suite->tolerance, suite->magnitude, &seed, why) !=
+            RIG_OK)
             return RIG_FAILED;
     }
     if (!tested->session->has_given_back)
@@ -46,7 +47,9 @@ static rig_verdict judge(rig_conformance *self, rig_program *tested, rig_program
 }
 
 void rig_run_case(rig_suite *suite, const char *text) {
-    rig_conformance *self = (rig_conformance *)suite;
+    const rig_conformance *self = (rig_conformance *)suite;
+    // Seeded by the text, so that a new op or type does not change other cases' samples.
+    uint64_t seed = rig_checksum(text, strlen(text));
     rig_why why = {""};
     rig_outcome outcome = {suite->family, text, RIG_FAILED, why.text, 0};
     rig_graph *graph;
@@ -58,7 +61,7 @@ void rig_run_case(rig_suite *suite, const char *text) {
         rig_program_compile_with(self->reference, graph, &rig_literal_options, &trusted, &why) ==
             RIG_OK) {
         outcome.stated_error = largest_stated_error(self->device, tested->plan->graph);
-        outcome.verdict = judge(self, tested, trusted, &why);
+        outcome.verdict = judge(suite, seed, tested, trusted, &why);
     }
     rig_program_free(tested);
     rig_program_free(trusted);

@@ -22,7 +22,6 @@ typedef struct rig_conformance {
     rig_device *device, *reference;
     rig_outcome_fn *tell;
     void *data;
-    uint64_t seed;
 } rig_conformance;
 
 // The `run` of such a suite.

@@ -7,6 +7,7 @@
 #define RIG_MAX_SOURCES 10
 #define RIG_MAX_ARGS 8
 #define RIG_MAX_TERMS 32
+#define RIG_MAX_EXTRA_DSTS 2
 
 // A place in a device's own memory: `offset` bytes into a block that the driver's alloc() made.
 typedef struct rig_address {
@@ -107,6 +108,10 @@ typedef enum rig_op {
     RIG_OP_BATCH_NORM,
     // Known to the host alone, and never offered to a device.
     RIG_OP_OPAQUE,
+    // x [L,C,B], w [K,C], state? [K-1,C,B] -> [C,T,B], and new state? [K-1,C,B]. A channel's inputs
+    // are its state and then its x, and output t is the dot product of its w with inputs t to
+    // t+K-1. So T is L with a state, and L-K+1 without. The new state is the last K-1 inputs.
+    RIG_OP_SSM_CONV,
     RIG_OP_COUNT,
 } rig_op;
 
@@ -182,6 +187,11 @@ typedef struct rig_node {
 
     // The row of the driver's dispatch table that is to run this node, or NULL.
     const struct rig_dispatch_rule *rule;
+
+    // Where the further results go, for the ops that list any; NULL from the first that is not
+    // wanted. They are F32, and skip steps 2 and 3. One that is a new state may be the very tensor
+    // that holds the old one, which is then updated in place.
+    rig_tensor *extra_dst[RIG_MAX_EXTRA_DSTS];
 } rig_node;
 
 // Nodes to run in order. Nobody else touches their memory meanwhile.

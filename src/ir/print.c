@@ -133,7 +133,7 @@ static void print_steps(printer *p, const rig_node *node) {
 }
 
 static bool needs_shape(const rig_node *node) {
-    if (node->op == RIG_OP_ARGSORT || node->op == RIG_OP_RESIZE)
+    if (rig_ops[node->op]->takes_shape)
         return !rig_same_shape(node->result, node->src[0]);
     for (int i = 0; i < node->n_args; i++)
         if (rig_same_shape(node->result, node->arg[i]))
@@ -142,7 +142,7 @@ static bool needs_shape(const rig_node *node) {
 }
 
 static void print_computation(printer *p, const rig_node *node) {
-    const rig_op_info *op = &rig_ops[node->op];
+    const rig_op_info *op = rig_ops[node->op];
     if (node->op == RIG_OP_MAP && !needs_shape(node) && node->n_terms > 1) {
         print_steps(p, node);
         return;
@@ -189,8 +189,13 @@ static void print_node(printer *p, const rig_node *node, const char *const *plac
     bool defines = is_computed && !p->names[dst->id] && dst == dst->value->whole && !node->rows;
     if (!defines)
         declare(p, dst);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        declare(p, rig_nth_dst(node, n));
     const char *name = choose_name(p, defines ? dst->name : node->name, dst);
-    rig_text_add(&p->text, "%s =", name);
+    rig_text_add(&p->text, "%s", name);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        rig_text_add(&p->text, ", %s", p->names[rig_nth_dst(node, n)->id]);
+    rig_text_add(&p->text, " =");
     print_computation(p, node);
 
     if (defines) {

@@ -1,7 +1,7 @@
 #include "ir/verify.h"
 
 #include "ir/expr.h"
-#include "ir/shape_rules.h"
+#include "ir/ops.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static bool is_known(const rig_tensor *tensor, rig_why *why) {
 }
 
 bool rig_infer_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
-    const rig_op_info *op = &rig_ops[node->op];
+    const rig_op_info *op = rig_ops[node->op];
     for (int i = 0; i < RIG_MAX_SOURCES; i++) {
         if (!node->src[i] && i < op->n_required)
             return rig_decline(why, "%s needs %d sources", op->name, op->n_required);
@@ -70,7 +70,10 @@ bool rig_infer_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why
         if (node->src[i] && node->op != RIG_OP_OPAQUE && !is_known(node->src[i], why))
             return false;
     }
-    return op->shape_rule(node, shape, why);
+    if (rig_nth_dst(node, op->n_extra_results + 1))
+        return rig_decline(why, "%s has at most %d result%s", op->name, op->n_extra_results + 1,
+                           op->n_extra_results ? "s" : "");
+    return !op->shape_rule || op->shape_rule(node, shape, why);
 }
 
 static bool verify_term(const rig_node *node, int index, rig_why *why) {
@@ -114,10 +117,12 @@ bool rig_stores_whole_blocks(const rig_tensor *result, const rig_tensor *dst) {
 static bool verify_stored_type(const rig_node *node, rig_why *why) {
     const rig_tensor *dst = node->dst;
     rig_type natural = rig_natural_type(node);
-    bool keeps_bytes = rig_ops[node->op].class == RIG_CLASS_INJECTIVE && node->n_terms == 0 &&
+    bool keeps_bytes = rig_ops[node->op]->class == RIG_CLASS_INJECTIVE && node->n_terms == 0 &&
                        node->src[0]->type == dst->type;
-    if (node->op == RIG_OP_ARGSORT && !(dst->type == natural && rig_same_shape(dst, node->result)))
-        return rig_decline(why, "an argsort is stored as i32, in its own shape");
+    if (rig_ops[node->op]->gives_indices &&
+        !(dst->type == natural && rig_same_shape(dst, node->result)))
+        return rig_decline(why, "the result of %s is stored as i32, in its own shape",
+                           rig_ops[node->op]->name);
     if (!keeps_bytes && !rig_can_quantize(dst->type))
         return rig_decline(why, "there is no encoder for %s", rig_formats[dst->type]->name);
     if (!rig_stores_whole_blocks(node->result, dst))
@@ -142,6 +147,26 @@ static bool verify_store(const rig_node *node, rig_why *why) {
     return true;
 }
 
+// Kernels read and write in any order, so a further result shares its value with nothing else in
+// the node. Drivers skip a node whose first result is empty.
+static bool verify_extra_dsts(const rig_node *node, rig_why *why) {
+    for (int n = 1; rig_nth_dst(node, n); n++) {
+        const rig_tensor *extra = rig_nth_dst(node, n);
+        if (extra->type != RIG_TYPE_F32 || extra->layout)
+            return rig_decline(why, "%s is %s, but a further result is plain f32", extra->name,
+                               rig_formats[extra->type]->name);
+        if (rig_reads_of(node, extra->value) > 0 && !rig_updates_in_place(node, n))
+            return rig_decline(why, "%s would store over %s while still reading it", node->name,
+                               extra->name);
+        if (rig_elements(node->result) == 0 && rig_elements(extra) > 0)
+            return rig_decline(why, "%s has elements, but the first result has none", extra->name);
+        for (int earlier = 0; earlier < n; earlier++)
+            if (rig_nth_dst(node, earlier)->value == extra->value)
+                return rig_decline(why, "two results are stored in %s", extra->value->whole->name);
+    }
+    return true;
+}
+
 bool rig_verify_node(const rig_node *node, rig_why *why) {
     if (node->op == RIG_OP_OPAQUE)
         return (node->n_terms == 0 && !node->rows) ||
@@ -153,14 +178,15 @@ bool rig_verify_node(const rig_node *node, rig_why *why) {
     if (memcmp(shape, node->result->shape, sizeof shape) != 0)
         return rig_decline(why, "the result is " SHAPE ", but the sources give " SHAPE,
                            LENGTHS(node->result->shape), LENGTHS(shape));
-    return verify_expression(node, why) && verify_store(node, why);
+    return verify_expression(node, why) && verify_store(node, why) && verify_extra_dsts(node, why);
 }
 
 static bool works_in_place(const rig_node *node, const rig_tensor *read) {
-    rig_op op = node->op;
-    bool can = op == RIG_OP_MAP || op == RIG_OP_COPY || op == RIG_OP_NORM || op == RIG_OP_SOFTMAX ||
-               op == RIG_OP_ROPE ||
-               (op == RIG_OP_GATHER && read != node->src[0] && read != node->src[1]);
+    bool is_source = false;
+    for (int i = 0; i < RIG_MAX_SOURCES; i++)
+        is_source |= read == node->src[i];
+    bool can =
+        rig_ops[node->op]->in_place >= (is_source ? RIG_OVER_ANY_OPERAND : RIG_OVER_ARGUMENTS);
     return can && read->offset == node->dst->offset && rig_extent(read) == rig_extent(node->dst) &&
            rig_elements(read) == rig_elements(node->dst);
 }
@@ -194,11 +220,14 @@ static bool verify_order(const rig_node *node, bool *is_written, rig_why *why) {
     if (rig_has_packed_layout(node) && node->notes->place != RIG_ON_DEVICE &&
         !(node->notes->place == RIG_AT_BIND && rig_is_conversion(node)))
         return rig_decline(why, "it uses a layout that only the device knows");
-    if (node->dst->value->role == RIG_ROLE_CONSTANT)
-        return rig_decline(why, "%s is a constant and cannot be written", node->dst->name);
-    if (node->dst->value->role == RIG_ROLE_FOLDED && node->notes->place != RIG_AT_BIND)
-        return rig_decline(why, "%s is folded, but is written on every run", node->dst->name);
-    is_written[node->dst->value->id] = true;
+    for (int n = 0; rig_nth_dst(node, n); n++) {
+        const rig_tensor *dst = rig_nth_dst(node, n);
+        if (dst->value->role == RIG_ROLE_CONSTANT)
+            return rig_decline(why, "%s is a constant and cannot be written", dst->name);
+        if (dst->value->role == RIG_ROLE_FOLDED && node->notes->place != RIG_AT_BIND)
+            return rig_decline(why, "%s is folded, but is written on every run", dst->name);
+        is_written[dst->value->id] = true;
+    }
     return true;
 }
 

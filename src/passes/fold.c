@@ -32,6 +32,8 @@ static bool can_fold(const rig_compilation *unit, const rig_node *node, const ri
             return rig_decline(why, "%s may be an input", reads->tensors[i]->name);
     if (node->op == RIG_OP_OPAQUE)
         return rig_decline(why, "only the host knows whether it gives the same result every time");
+    if (node->extra_dst[0])
+        return rig_decline(why, "%s has several results", node->name);
     if (rig_is_external(node->dst) && !node->dst->value->is_foldable)
         return rig_decline(why, "%s can be read from outside the graph", node->name);
     if (uses[node->dst->value->id].n_writers != 1)
@@ -54,7 +56,7 @@ void rig_hoist_folded(rig_compilation *unit) {
         *(node->notes->place == RIG_AT_BIND ? &graph->nodes[n_folded++] : &others[n_others++]) =
             node;
     }
-    // One that only other folded nodes read need not be kept.
+    // A result that only other folded nodes read need not be kept.
     for (int i = 0; i < n_folded; i++) {
         rig_value *value = graph->nodes[i]->dst->value;
         value->role = value->is_foldable ? RIG_ROLE_FOLDED : RIG_ROLE_PRIVATE;

@@ -28,7 +28,7 @@ static bool assume(fusion *f, rig_predicate *holds, const rig_tensor *a, const r
     return a == b || rig_assume(f->unit->graph, holds, a, b);
 }
 
-// A driver that uses the CPU anyway takes on the CPU's expressions and stores.
+// Nodes fuse across sides only for a driver that runs its epilogues on the CPU anyway.
 static bool find_place(fusion *f, bool is_stored) {
     rig_place from = f->producer->notes->place, to = f->reader->notes->place;
     f->place = is_stored || f->reader->op == RIG_OP_MAP ? from : to;
@@ -96,6 +96,7 @@ static bool merge_expressions(fusion *f, rig_why *why) {
     f->merged.params = anchor->params;
     f->merged.result = anchor->result;
     memcpy(f->merged.src, anchor->src, sizeof f->merged.src);
+    memcpy(f->merged.extra_dst, anchor->extra_dst, sizeof f->merged.extra_dst);
     return rig_expr_attach(f->unit->graph, &f->merged, &expr, last) ||
            rig_decline(why, "one expression holds at most %d terms and %d tensors", RIG_MAX_TERMS,
                        RIG_MAX_ARGS);
@@ -132,7 +133,7 @@ static bool is_safe(fusion *f, rig_why *why) {
     return rig_verify_node(&f->merged, why) && rig_device_accepts(device, &f->merged, &offer, why);
 }
 
-// Why the producer's op was not dispatched or raised is as true of the merged node.
+// The merged node inherits the reasons why the producer was not dispatched or raised.
 static void inherit_remarks(const fusion *f) {
     rig_remark **end = &f->reader->notes->held_back;
     while (*end)

@@ -126,7 +126,7 @@ static bool is_accepted(const packer *p, rig_why *why) {
            (!p->after.dst || rig_device_accepts(device, &p->after, &offer, why));
 }
 
-// To just after whichever folded node gives its source, whose memory is then free for the next.
+// Moves the last node, a folded copy, to just after its producer, so their memory is reused sooner.
 static void move_last_among_folded(rig_graph *graph) {
     rig_node *copy = graph->nodes[graph->n_nodes - 1];
     int place = 0;
@@ -139,8 +139,11 @@ static void move_last_among_folded(rig_graph *graph) {
 }
 
 static void note_writes(packer *p, const rig_node *node) {
-    p->age += rig_is_external(node->dst) || rig_writes_sources(node);
-    p->twins[node->dst->value->id].packed = NULL;
+    p->age += rig_writes_sources(node);
+    for (int n = 0; rig_nth_dst(node, n); n++) {
+        p->age += rig_is_external(rig_nth_dst(node, n));
+        p->twins[rig_nth_dst(node, n)->value->id].packed = NULL;
+    }
     for (int i = 0; i < RIG_MAX_SOURCES && rig_writes_sources(node); i++)
         if (node->src[i])
             p->twins[node->src[i]->value->id].packed = NULL;

@@ -54,6 +54,8 @@ static void use_operands(scheduler *s, const rig_node *node) {
     for (int i = 0; i < reads.count; i++)
         use(s, reads.tensors[i], true, rig_writes_sources(node));
     use(s, node->dst, !rig_overwrites_dst(node), true);
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        use(s, rig_nth_dst(node, n), !rig_is_packed(rig_nth_dst(node, n)), true);
 }
 
 static bool starts_step(const rig_compilation *unit, int position) {
@@ -64,7 +66,7 @@ static bool starts_step(const rig_compilation *unit, int position) {
             !rig_is_verified_with_previous(unit, position));
 }
 
-// Now that fusion is over, for later bindings to compare with.
+// Records the fused node's speed-up, which later bindings compare with their own.
 static void note_speed_up(const rig_target *target, const rig_node *node) {
     rig_offer offer;
     if (node->notes->device_accepts && node->notes->place <= RIG_ON_DEVICE &&

@@ -70,11 +70,13 @@ static errors measure(const rig_tensor *tensor, const rig_results *results, doub
 static void name_work(const rig_graph *graph, const rig_value *value, char *name, size_t size) {
     const rig_node *node = NULL;
     for (int i = 0; i < graph->n_nodes; i++)
-        node = graph->nodes[i]->dst->value->id == value->id ? graph->nodes[i] : node;
+        for (int n = 0; rig_nth_dst(graph->nodes[i], n); n++)
+            if (rig_nth_dst(graph->nodes[i], n)->value->id == value->id)
+                node = graph->nodes[i];
     snprintf(name, size, "%s",
              !node                                         ? "which nothing should write"
              : node->op == RIG_OP_MAP && node->n_terms > 1 ? ""
-                                                           : rig_ops[node->op].name);
+                                                           : rig_ops[node->op]->name);
     for (int i = 0; node && i < node->n_terms; i++)
         if (node->terms[i].kind == RIG_TERM_CALL)
             snprintf(name + strlen(name), size - strlen(name), "%s%s", *name ? ", " : "",
@@ -111,7 +113,7 @@ bool rig_agree(const rig_graph *graph, const rig_value *value, rig_results resul
     bool is_close = e.squared_error <= allowed;
     // A cache is mostly zeros, which say nothing about the size of what is written to it.
     double typical = sqrt(e.squared_result / (double)rig_max(e.n_nonzero, 1));
-    // Nor do its old contents, and a stated error is a share of what the device computed.
+    // A stated error is relative to what the device computed, so leave out a cache's old contents.
     if (results.coarser > 0)
         typical = fmax(typical, sqrt(e.squared_inexact / (double)rig_max(e.n_inexact, 1)));
     e = is_close ? measure(tensor, &results, typical, 8 * limit, times * rounding.worst)

@@ -1,20 +1,26 @@
 // Reads elements, and takes a node through its three steps a row at a time.
-#include "drivers/ref/ref.h"
+#include "ir/reference.h"
+
+#include "ir/ops.h"
 #include "util/util.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
+static char *row_start(const rig_tensor *tensor, rig_row row) {
+    return tensor->host + rig_row_offset(tensor, row.i, row.j, row.k);
+}
+
 double rig_ref_element(const rig_tensor *tensor, int64_t column, rig_row row) {
     float block[RIG_MAX_BLOCK_LENGTH];
     int length = rig_formats[tensor->type]->block_length;
-    rig_dequantize(tensor->type, rig_ref_row(tensor, row) + column / length * tensor->stride[0],
+    rig_dequantize(tensor->type, row_start(tensor, row) + column / length * tensor->stride[0],
                    block, length);
     return block[column % length];
 }
 
 int64_t rig_ref_index(const rig_tensor *tensor, int64_t column, rig_row row) {
-    return rig_index_at(tensor->type, rig_ref_row(tensor, row) + column * tensor->stride[0]);
+    return rig_index_at(tensor->type, row_start(tensor, row) + column * tensor->stride[0]);
 }
 
 void rig_ref_read_row(const rig_tensor *tensor, rig_row row, double *out) {
@@ -24,7 +30,7 @@ void rig_ref_read_row(const rig_tensor *tensor, rig_row row, double *out) {
     for (int64_t column = 0; column < tensor->shape[0]; column += step) {
         int64_t count = rig_min(step, tensor->shape[0] - column);
         const char *first =
-            rig_ref_row(tensor, row) + rig_blocks(tensor->type, column) * tensor->stride[0];
+            row_start(tensor, row) + rig_blocks(tensor->type, column) * tensor->stride[0];
         rig_dequantize(tensor->type, first, chunk, count);
         for (int64_t i = 0; i < count; i++)
             out[column + i] = chunk[i];
@@ -49,7 +55,7 @@ static char *destination(const rig_node *node, int64_t flat) {
         if (row.i < 0 || row.i >= dst->shape[1])
             return NULL;
     }
-    return rig_ref_row(dst, row) + rig_blocks(dst->type, flat % dst->shape[0]) * dst->stride[0];
+    return row_start(dst, row) + rig_blocks(dst->type, flat % dst->shape[0]) * dst->stride[0];
 }
 
 static bool store_row(const rig_node *node, int64_t number, const double *values) {
@@ -63,7 +69,7 @@ static bool store_row(const rig_node *node, int64_t number, const double *values
         float block[RIG_MAX_BLOCK_LENGTH];
         for (int i = 0; i < length; i++)
             block[i] = (float)values[column + i];
-        if (node->op == RIG_OP_ARGSORT) // too many bits for a float
+        if (rig_ops[node->op]->gives_indices) // too many bits for a float
             *(int32_t *)to = (int32_t)values[column];
         else
             rig_quantize(type, block, to, length);
@@ -86,7 +92,7 @@ static bool move_row(const rig_node *node, int64_t number) {
         if (row.i == -1)
             memset(to, 0, type->block_size);
         else
-            memmove(to, rig_ref_row(source, row) + block * source->stride[0], type->block_size);
+            memmove(to, row_start(source, row) + block * source->stride[0], type->block_size);
     }
     return true;
 }
@@ -96,16 +102,24 @@ typedef struct job {
     int64_t rows_per_task;
     double *memory;
     int64_t doubles_per_thread;
+    double *results[1 + RIG_MAX_EXTRA_DSTS]; // for an op with a reference_whole
     atomic_bool has_bad_index;
 } job;
 
-static bool run_row(const rig_node *node, int64_t number, double *values) {
+static bool run_row(const job *work, int64_t number, double *values) {
+    const rig_node *node = work->node;
     if ((node->op == RIG_OP_COPY || node->op == RIG_OP_GATHER) && node->n_terms == 0 &&
         node->src[0]->type == node->dst->type)
         return move_row(node, number);
     rig_row row = rig_row_numbered(node->result, number);
-    if (!rig_ref_compute_row(node, row, values, values + node->result->shape[0]))
+    const rig_op_info *op = rig_ops[node->op];
+    int64_t width = node->result->shape[0];
+    if (op->reference_whole)
+        values = work->results[0] + number * width;
+    else if (op->reference_row && !op->reference_row(node, row, values, values + width))
         return false;
+    for (int64_t column = 0; op->reference_element && column < width; column++)
+        values[column] = op->reference_element(node, column, row);
     rig_ref_apply_expression(node, row, values);
     return store_row(node, number, values);
 }
@@ -114,20 +128,52 @@ static void run_rows(void *data, int64_t task, int thread) {
     job *work = data;
     int64_t end = rig_min((task + 1) * work->rows_per_task, rig_row_count(work->node->result));
     for (int64_t number = task * work->rows_per_task; number < end; number++)
-        if (!run_row(work->node, number, work->memory + thread * work->doubles_per_thread))
+        if (!run_row(work, number, work->memory + thread * work->doubles_per_thread))
             work->has_bad_index = true;
+}
+
+static int64_t work_size(const rig_node *node) {
+    if (rig_ops[node->op]->work_size)
+        return rig_ops[node->op]->work_size(node);
+    return node->src[0] ? 2 * node->src[0]->shape[0] : 0;
+}
+
+static void store_extra(const rig_tensor *dst, const double *values) {
+    for (int64_t i = 0; i < rig_elements(dst); i++) {
+        char *row = row_start(dst, rig_row_numbered(dst, i / dst->shape[0]));
+        *(float *)(row + i % dst->shape[0] * dst->stride[0]) = (float)values[i];
+    }
+}
+
+// Nothing is stored until all is computed, so a reference need not mind a state that is in place.
+static bool compute_whole(job *work, double *space) {
+    const rig_node *node = work->node;
+    for (int n = 0; rig_nth_dst(node, n); n++) {
+        work->results[n] = space;
+        space += rig_elements(n ? rig_nth_dst(node, n) : node->result);
+    }
+    if (!rig_ops[node->op]->reference_whole(node, work->results, work->memory))
+        return false;
+    for (int n = 1; rig_nth_dst(node, n); n++)
+        store_extra(rig_nth_dst(node, n), work->results[n]);
+    return true;
 }
 
 rig_status rig_ref_run_node(const rig_node *node, rig_context *context, rig_why *why) {
     int64_t n_rows = rig_row_count(node->result);
     job work = {.node = node,
                 .rows_per_task = rig_divide_up(n_rows, 1024),
-                .doubles_per_thread = node->result->shape[0] + rig_ref_work_size(node)};
-    work.memory =
-        context->workspace(context, context->n_threads * work.doubles_per_thread * sizeof(double));
+                .doubles_per_thread = node->result->shape[0] + work_size(node)};
+    bool is_whole = rig_ops[node->op]->reference_whole != NULL;
+    int64_t for_threads = context->n_threads * work.doubles_per_thread, for_results = 0;
+    for (int n = 0; is_whole && rig_nth_dst(node, n); n++)
+        for_results += rig_elements(n ? rig_nth_dst(node, n) : node->result);
+    work.memory = context->workspace(context, (for_threads + for_results) * sizeof(double));
     if (!work.memory)
         return rig_fail(why, RIG_NO_MEMORY, "no memory to compute %s", node->name);
-    context->parallel(context, rig_divide_up(n_rows, work.rows_per_task), run_rows, &work);
+    work.has_bad_index = is_whole && !compute_whole(&work, work.memory + for_threads);
+    if (!work.has_bad_index)
+        context->parallel(context, rig_divide_up(n_rows, work.rows_per_task), run_rows, &work);
     if (work.has_bad_index)
         return rig_fail(why, RIG_INVALID, "%s was given an index that is out of range", node->name);
     return RIG_OK;

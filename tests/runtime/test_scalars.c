@@ -1,5 +1,5 @@
-#include "api/evaluate.h"
 #include "drivers/drivers.h"
+#include "engine/evaluate.h"
 #include "runtime/execute.h"
 #include "support/mock_driver.h"
 #include "support/testing.h"

@@ -44,7 +44,8 @@ static int trace_lives(const rig_compilation *unit, life *lives) {
         rig_node_reads(node, &reads);
         for (int r = 0; r < reads.count; r++)
             touch(lives, reads.tensors[r], kernel);
-        for (int n = 0; rig_nth_dst(node, n); n++)
+        touch(lives, node->dst, kernel);
+        for (int n = 1; rig_nth_dst(node, n); n++)
             touch(lives, rig_nth_dst(node, n), kernel);
     }
     return kernel;

@@ -119,7 +119,8 @@ static void drop_dead(rig_graph *graph, bool *is_read_later) {
         const rig_node *node = graph->nodes[i];
         if (!node)
             continue;
-        bool is_needed = node->op == RIG_OP_OPAQUE;
+        is_read_later[node->dst->value->id] |= node->op == RIG_OP_OPAQUE;
+        bool is_needed = false;
         for (int n = 0; rig_nth_dst(node, n); n++)
             is_needed |= rig_is_external(rig_nth_dst(node, n)) ||
                          is_read_later[rig_nth_dst(node, n)->value->id];
@@ -131,7 +132,6 @@ static void drop_dead(rig_graph *graph, bool *is_read_later) {
         rig_node_reads(node, &reads);
         for (int r = 0; r < reads.count; r++)
             is_read_later[reads.tensors[r]->value->id] = true;
-        is_read_later[node->dst->value->id] |= node->op == RIG_OP_OPAQUE;
     }
 }
 

@@ -12,7 +12,7 @@ from running import rig, run
 
 pytestmark = pytest.mark.slow
 
-WEIGHT_ONLY_TYPES = "q2_K q3_K q4_K q5_K q6_K iq4_nl iq4_xs mxfp4".split()
+WEIGHT_ONLY_TYPES = "q2_K q3_K q4_K q5_K q6_K iq4_nl iq4_xs mxfp4 tq2_0".split()
 OUR_TYPES = set("f32 f16 bf16 i32 i64 q8_0 q4_0 q4_1 q5_0 q5_1".split() + WEIGHT_ONLY_TYPES)
 OUR_OPS = set(
     """

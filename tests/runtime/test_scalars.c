@@ -49,11 +49,12 @@ TEST(nodes_that_were_merged_part_when_their_numbers_do) {
 }
 
 TEST(a_scalar_that_a_pass_has_calculated_with_needs_a_new_plan) {
-    rig_device *device = device_for(mock_driver((mock_habits){.decomposes = true}));
-    rig_program *program = compiled_with(device, normed, 12, 1);
-    assert_float_equal(run_with(program, normed, 12, 3), 1.5, 1e-6);
+    static const char gated[] =
+        "x = input f32 [1]\ng = glu x x kind=limited fn=relu limit=%g\ny = mul g %g\noutput y\n";
+    rig_program *program = compiled_with(device_named("cpu"), gated, 1, 1);
+    assert_float_equal(run_with(program, gated, 1, 3), 3, 1e-6);
     assert_int_equal(program->session->n_plans, 1);
-    assert_float_equal(run_with(program, normed, 60, 3), 0.75, 1e-6);
+    assert_float_equal(run_with(program, gated, 1.5F, 3), 6.75, 1e-6);
     assert_int_equal(program->session->n_plans, 2);
 }
 

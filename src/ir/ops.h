@@ -6,14 +6,14 @@
 #include "ir/cases.h"
 #include "ir/graph.h"
 
-// How freely a node fuses, from most to least.
+// How freely a node fuses, from least to most.
 typedef enum rig_op_class {
-    RIG_CLASS_ELEMENTWISE, // an expression, which can move into whatever reads it
-    RIG_CLASS_BROADCAST,   // the same, with an argument that repeats
-    RIG_CLASS_INJECTIVE,   // each element of the result is one element of a source
-    RIG_CLASS_REDUCTION,   // works along rows
-    RIG_CLASS_ANCHOR,      // heavy enough that the others gather round it
     RIG_CLASS_OPAQUE,      // never fuses
+    RIG_CLASS_ANCHOR,      // heavy enough that the others gather round it
+    RIG_CLASS_REDUCTION,   // works along rows
+    RIG_CLASS_INJECTIVE,   // each element of the result is one element of a source
+    RIG_CLASS_BROADCAST,   // an expression with an argument that repeats
+    RIG_CLASS_ELEMENTWISE, // an expression, which can move into whatever reads it
 } rig_op_class;
 
 // One field of rig_params, for the text form.

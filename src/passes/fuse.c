@@ -78,7 +78,7 @@ static bool is_read_in_place(fusion *f, rig_why *why) {
 }
 
 static bool is_expression(const rig_node *node) {
-    return rig_class_of(node) <= RIG_CLASS_BROADCAST;
+    return rig_class_of(node) >= RIG_CLASS_BROADCAST;
 }
 
 static bool merge_expressions(fusion *f, rig_why *why) {

@@ -114,7 +114,8 @@ static void check_random_weights(rig_device *cpu) {
     for (rig_type type = 0; type < RIG_TYPE_COUNT; type++) {
         if (!rig_is_quantised(type) && !rig_is_float(type))
             continue;
-        int length = rig_formats[type]->block_length == RIG_GROUP ? 512 : 352;
+        int block = rig_formats[type]->block_length;
+        int length = (352 + block - 1) / block * block;
         for (size_t i = 0; i < RIG_COUNT_OF(row_counts); i++) {
             pair p = compile_pair(cpu, ref, matmul, rig_formats[type]->name, length, 19, length,
                                   row_counts[i]);

@@ -7,7 +7,6 @@
 #include "util/util.h"
 
 #include <math.h>
-#include <stdatomic.h>
 #include <string.h>
 
 enum { TRIALS = 5, TASKS_FOR_EACH_THREAD = 32, CALLS_IN_A_TASK = 128 };

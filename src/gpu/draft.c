@@ -65,7 +65,7 @@ void rig_draft_packed_part(const rig_lowering *lowering, const rig_packing *pack
     draft->recipe.operands[RIG_SRC].is_packed = true;
 }
 
-void rig_draft_sources(const rig_lowering *lowering, rig_draft *draft) {
+static void draft_sources(const rig_lowering *lowering, rig_draft *draft) {
     for (int i = 0; i < RIG_ARG - RIG_SRC; i++)
         rig_draft_tensor(draft, RIG_SRC + i, lowering->node->src[i]);
 }
@@ -142,7 +142,7 @@ void rig_draft_wide_loads(rig_draft *draft, rig_operand_id id) {
 void rig_draft_node(const rig_lowering *lowering, rig_draft *draft, const rig_schedule *schedule,
                     uint32_t n_threads) {
     rig_begin_draft(lowering, draft, schedule, n_threads);
-    rig_draft_sources(lowering, draft);
+    draft_sources(lowering, draft);
     rig_draft_epilogue(lowering, draft);
 }
 

@@ -16,7 +16,6 @@ void rig_draft_operand(rig_draft *draft, rig_operand_id id, const rig_operand *o
 // Makes the first source one part of its packed copy.
 void rig_draft_packed_part(const rig_lowering *lowering, const rig_packing *packing, int part,
                            rig_draft *draft);
-void rig_draft_sources(const rig_lowering *lowering, rig_draft *draft);
 // Adds what rig_epilogue() needs: the node's expression and store.
 void rig_draft_epilogue(const rig_lowering *lowering, rig_draft *draft);
 // Adds what rig_report_bad_index() needs.

@@ -2,7 +2,6 @@
 
 #include "ir/ops.h"
 #include "util/half.h"
-#include "util/util.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "ir/verify.h"
 
-#include "ir/expr.h"
 #include "ir/ops.h"
 
 #include <inttypes.h>

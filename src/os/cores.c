@@ -15,16 +15,11 @@
 
 // The scheduler's own measure, out of 1024; 0 if there is none.
 static long capacity_of(int core) {
-    char name[64], path[PATH_MAX], line[32] = "";
-    snprintf(name, sizeof name, "/sys/devices/system/cpu/cpu%d/cpu_capacity", core);
-    rig_system_path(name, path, sizeof path);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    bool is_read = fgets(line, sizeof line, file) != NULL;
-    fclose(file);
-    long capacity = is_read ? strtol(line, NULL, 10) : 0;
-    return capacity < 0 ? 0 : capacity > 1024 ? 1024 : capacity;
+    char name[64], folder[PATH_MAX];
+    snprintf(name, sizeof name, "/sys/devices/system/cpu/cpu%d", core);
+    rig_system_path(name, folder, sizeof folder);
+    size_t capacity = rig_read_number(folder, "cpu_capacity", "", 0, 0);
+    return capacity > 1024 ? 1024 : (long)capacity;
 }
 
 bool rig_find_big_cores(cpu_set_t *out_cores) {

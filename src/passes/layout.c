@@ -5,7 +5,6 @@
 // nodes meet, nothing reads the plain form and its copy is dropped. Copies of weights are folded.
 //
 // --verify can read only plain tensors, so there each node keeps copies of its own on both sides.
-#include "ir/layouts.h"
 #include "passes/folding.h"
 #include "passes/hazards.h"
 #include "passes/uses.h"

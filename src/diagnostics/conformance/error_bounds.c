@@ -2,7 +2,6 @@
 
 #include "ir/build.h"
 #include "ir/ops.h"
-#include "util/util.h"
 
 #include <float.h>
 #include <math.h>

@@ -94,12 +94,12 @@ static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_p
     }
 }
 
-rig_split_view *rig_split_of(const rig_graph_view *graph, const rig_event *event) {
+static rig_split_view *split_of(const rig_graph_view *graph, const rig_event *event) {
     return &graph->splits[graph->schedule.decisions[event->node].split];
 }
 
 rig_kernel_view *rig_kernel_of(const rig_graph_view *graph, const rig_event *event) {
-    const rig_split_view *split = rig_split_of(graph, event);
+    const rig_split_view *split = split_of(graph, event);
     bool is_known =
         event->n_kernels > 0 && event->first_kernel + event->n_kernels <= split->n_kernels;
     return is_known ? &graph->kernels[split->first_kernel + event->first_kernel] : NULL;
@@ -108,7 +108,7 @@ rig_kernel_view *rig_kernel_of(const rig_graph_view *graph, const rig_event *eve
 static void add_event(rig_graph_view *g, const rig_event *event) {
     rig_kernel_view *kernel = rig_kernel_of(g, event);
     if (event->kind == RIG_EVENT_SPLIT) {
-        rig_split_of(g, event)->seconds += event->seconds;
+        split_of(g, event)->seconds += event->seconds;
         g->between_splits_seconds -= event->seconds;
     } else if (event->kind == RIG_EVENT_PREPARE) {
         g->prepare_seconds += event->seconds;

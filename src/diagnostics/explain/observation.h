@@ -68,8 +68,7 @@ static inline bool rig_computes(const rig_seen_tensor *node) {
     return !node->is_view && !node->is_skipped;
 }
 
-// The split that an event belongs to, and its first kernel or NULL.
-rig_split_view *rig_split_of(const rig_graph_view *graph, const rig_event *event);
+// An event's first kernel, or NULL.
 rig_kernel_view *rig_kernel_of(const rig_graph_view *graph, const rig_event *event);
 
 // The layer in a name such as "blk.3.attn_q.weight", "Qcur-3" or "cache_k_l3", or RIG_NONE.

@@ -22,7 +22,8 @@ void rig_et_list_free(rig_et_list *list) {
     *list = (rig_et_list){0};
 }
 
-et_type rig_et_type_of(rig_type type) {
+// The kernels' name for a type that they take an element at a time.
+static et_type type_of(rig_type type) {
     static const et_type types[RIG_TYPE_COUNT] = {[RIG_TYPE_F32] = ET_F32,
                                                   [RIG_TYPE_F16] = ET_F16,
                                                   [RIG_TYPE_BF16] = ET_BF16,
@@ -36,7 +37,7 @@ et_operand rig_et_operand(const rig_tensor *tensor) {
         return (et_operand){0};
     const rig_et_block *block = tensor->device.block;
     et_operand x = {.address = block ? block->address + tensor->device.offset : 0,
-                    .type = rig_et_type_of(tensor->type)};
+                    .type = type_of(tensor->type)};
     for (int axis = 0; axis < RIG_RANK; axis++) {
         x.shape[axis] = (uint32_t)tensor->shape[axis];
         x.stride[axis] = tensor->shape[axis] > 1 ? tensor->stride[axis] : 0;

@@ -44,8 +44,6 @@ bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *d
 
 // ---- list.c -----------------------------------------------------------------------------------
 
-// The kernels' name for a type that they take an element at a time.
-et_type rig_et_type_of(rig_type type);
 // Zeroed if `tensor` is NULL.
 et_operand rig_et_operand(const rig_tensor *tensor);
 // The node's dst, viewed in the result's shape if its strides allow, to save divisions.

@@ -3,12 +3,10 @@
 #include "drivers/et/list.h"
 #include "drivers/et/support.h"
 #include "ir/formulas.h"
-#include "ir/shapes.h"
 #include "util/half.h"
 #include "util/util.h"
 
 #include <math.h>
-#include <string.h>
 
 int rig_et_useful_shires(const rig_region *region) {
     // About as much as a hart does in the time that a barrier takes.

@@ -6,8 +6,6 @@
 #include "util/half.h"
 #include "util/util.h"
 
-#include <math.h>
-
 enum { HALF_PANEL = ET_PANEL / 2 };
 
 uint32_t rig_et_layout_for(rig_type type) {

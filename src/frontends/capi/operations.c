@@ -2,8 +2,6 @@
 #include "ir/build.h"
 #include "ir/ops.h"
 
-#include <string.h>
-
 static bool is_usable(const rig_graph *graph) {
     return graph && graph->status == RIG_OK;
 }

@@ -1,7 +1,6 @@
 // ggml's elementwise ops, which all become expressions.
 #include "frontends/ggml/host.h"
 #include "frontends/ggml/translate.h"
-#include "util/util.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 // One buffer holds the metadata of every launch of a plan, however many regions it has.
 #include "gpu/runtime/program.h"
-#include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>

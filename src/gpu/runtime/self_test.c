@@ -5,7 +5,6 @@
 #include "gpu/schedules/schedules.h"
 #include "ir/shapes.h"
 #include "util/counters.h"
-#include "util/half.h"
 #include "util/util.h"
 
 #include <stdlib.h>

@@ -4,7 +4,6 @@
 // First each thread scores one key; then threads side by side own neighbouring columns of the
 // values, and slices of the group share the tile's keys. Where there are too few queries to fill
 // the device, several groups take turns at the tiles, and a second kernel merges their sums.
-#include "formats/formats.h"
 #include "gpu/schedules/collective.h"
 #include "gpu/schedules/epilogue.h"
 #include "gpu/schedules/schedules.h"

@@ -1,5 +1,4 @@
 // A thread for each block of a quantised store, rounding as formats/quantize.c does.
-#include "formats/formats.h"
 #include "gpu/packing.h"
 #include "gpu/schedules/epilogue.h"
 #include "gpu/schedules/schedules.h"

@@ -185,6 +185,8 @@ static rig_status send_panels(rig_context *context, const rig_tensor *w, int64_t
                               const rig_et_block *block, rig_why *why) {
     enum { BATCH_SIZE = 16 << 20 };
     size_t size = panel_size(w);
+    if (n_panels == 0 || size == 0)
+        return RIG_OK;
     int64_t at_once = rig_min(n_panels, rig_divide_up(BATCH_SIZE, (int64_t)size));
     batch b = {w, 0, context->workspace(context, at_once * size)};
     if (!b.out)
@@ -204,7 +206,7 @@ rig_status rig_et_pack(rig_et_device *device, rig_context *context, const rig_te
     if (w->type == RIG_TYPE_F16 && would_lose_subnormals(w))
         return RIG_OK;
     RIG_TRY(rig_et_block_new(device, rig_et_packed_size(w), &block, why));
-    rig_status status = n_panels > 0 ? send_panels(context, w, n_panels, block, why) : RIG_OK;
+    rig_status status = send_panels(context, w, n_panels, block, why);
     if (status != RIG_OK) {
         rig_et_block_free(block);
         return status;

@@ -7,5 +7,5 @@ static bool takes(rig_type type) {
 const rig_matmul_kernel ISA(integer_kernels)[] = {
     {takes, RIG_FORM_I8, RIG_FORM_I8, GEMV_ROWS, RIG_PANEL, RIG_TILE_WIDTH, sizeof(panel),
      GEMV(gemv_i8), ISA(pack_i8), ISA(gemm)},
-    {NULL},
+    {0},
 };

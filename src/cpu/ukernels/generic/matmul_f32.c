@@ -88,7 +88,7 @@ static void gemv_run(rig_weights weights, const char *const *x, int n_rows, int6
 static void gemv_long(rig_weights weights, const char *x, int64_t length, float *out) {
     double sums[STREAMS] = {0};
     for (int64_t done = 0; done < length; done += LONGEST_RUN) {
-        float run[STREAMS];
+        float run[STREAMS] = {0};
         gemv_run(weights, &x, 1, rig_min(LONGEST_RUN, length - done), run);
         for (int i = 0; i < weights.count; i++)
             out[i] = (float)(sums[i] += run[i]);

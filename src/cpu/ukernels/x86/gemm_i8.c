@@ -317,6 +317,6 @@ const rig_matmul_kernel ISA(integer_kernels)[] = {
     {takes_like_Q4_K,     RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_Q4_K},
     {takes_like_Q6_K,     RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_Q6_K},
     {takes_like_Q2_K,     RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_Q2_K},
-    {NULL},
+    {0},
 };
 // clang-format on

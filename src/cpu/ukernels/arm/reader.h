@@ -254,15 +254,18 @@ INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t h
 
 INLINE quad_block read_any_block(rig_type type, const reader *in, int block) {
     int centre = has_offsets(type) && range_of(type) == NARROW && largest_level(type) > 16 ? 16 : 0;
-    quad_block out = {0};
+    quad_block out;
+    float scales[2][QUAD] = {0}, offsets[2][QUAD] = {0};
     UNROLLED for (int i = 0; i < 2 * QUAD; i++) {
         int r = i / 2, half = i % 2;
         out.rows[r].half[half] = (vb)(unpack_levels(type, in->at[r], block, half) - (int8_t)centre);
         if (half > is_halved(type))
             continue;
-        out.scale[half][r] = unpack_scale(type, in->at[r], block, half);
-        out.offset[half][r] = unpack_offset(type, in->at[r], block, half);
+        scales[half][r] = unpack_scale(type, in->at[r], block, half);
+        offsets[half][r] = unpack_offset(type, in->at[r], block, half);
     }
+    memcpy(out.scale, scales, sizeof scales);
+    memcpy(out.offset, offsets, sizeof offsets);
     if (centre)
         out.offset[0] += out.scale[0] * (float)centre;
     return out;

@@ -79,6 +79,8 @@ typedef enum et_kernel {
     ET_REDUCE,
     ET_SOFTMAX, // with ALiBi, the table has each head's slope
     ET_ROPE,    // the table is the rows below, each of ET_PADDED(pairs) words
+    ET_SORT,    // groups of floats become sorted runs of pairs of a key and an index
+    ET_MERGE,   // groups of such runs become longer ones
     ET_MATVEC,  // one row of F32 activations for each matrix
     ET_MATMUL,  // any number, each of which starts a line
 } et_kernel;
@@ -106,6 +108,12 @@ typedef union et_params {
     struct {
         int32_t stride[2], pad[2], reach[2]; // from the first tap to the last
     } window;
+    struct {
+        uint32_t count, run, group; // elements in a row of the source, a run, and a group
+        uint32_t kept;              // of each group
+        uint32_t is_descending;
+        uint32_t is_last; // there is one group, and only its indices are stored
+    } sort;               // ET_SORT and ET_MERGE
     struct {
         uint32_t team; // how many harts share the sums of one panel
     } matvec;

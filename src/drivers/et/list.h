@@ -29,7 +29,7 @@ typedef struct rig_et_list {
 
 void rig_et_list_free(rig_et_list *list);
 
-// ---- lower.c, with lower_matmul.c. False or NULL means that memory ran out. --------------------
+// ---- lower.c and lower_*.c. False or NULL means that memory ran out. ---------------------------
 
 // How many shires the region can keep busy. Each one more makes every barrier slower.
 int rig_et_useful_shires(const rig_region *region);
@@ -37,6 +37,7 @@ bool rig_et_lower(rig_et_list *list, const rig_region *region);
 
 bool rig_et_lower_matmul(rig_et_list *list);
 bool rig_et_lower_attention(rig_et_list *list);
+bool rig_et_lower_argsort(rig_et_list *list);
 // Adds a softmax of x, which stores to `dst` as rig_et_add() does. The mask may be zeroed.
 bool rig_et_add_softmax(rig_et_list *list, const et_operand *x, const et_operand *mask,
                         const et_operand *dst);

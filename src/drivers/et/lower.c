@@ -14,7 +14,8 @@ int rig_et_useful_shires(const rig_region *region) {
     double n_harts = 1;
     for (int i = 0; i < region->n_nodes; i++) {
         const rig_node *node = region->nodes[i];
-        const rig_tensor *largest = node->op == RIG_OP_REDUCE ? node->src[0] : node->result;
+        bool shrinks = node->op == RIG_OP_REDUCE || node->op == RIG_OP_ARGSORT;
+        const rig_tensor *largest = shrinks ? node->src[0] : node->result;
         n_harts = fmax(n_harts, fmax((double)rig_elements(largest) / HART_ELEMENTS,
                                      rig_et_products(node) / HART_PRODUCTS));
     }
@@ -185,6 +186,8 @@ static bool lower_node(rig_et_list *list) {
         return rig_et_lower_matmul(list);
     case RIG_OP_ATTENTION:
         return rig_et_lower_attention(list);
+    case RIG_OP_ARGSORT:
+        return rig_et_lower_argsort(list);
     default: // a map, since nothing else is accepted
         return share_rows_out(list, rig_et_add(list, ET_MAP, NULL, 0));
     }

@@ -123,6 +123,13 @@ static bool can_rotate(const rig_node *node, rig_why *why) {
                        x->shape[0], ET_SPAN);
 }
 
+static bool can_sort(const rig_tensor *x, rig_why *why) {
+    enum { LONGEST = 1 << 27 };
+    return x->shape[0] <= LONGEST ||
+           rig_decline(why, "the rows of %s are %" PRId64 " long, need to be at most %d", x->name,
+                       x->shape[0], LONGEST);
+}
+
 static bool can_compute(const rig_node *node, rig_why *why) {
     switch (node->op) {
     case RIG_OP_MAP:
@@ -136,6 +143,8 @@ static bool can_compute(const rig_node *node, rig_why *why) {
         return has_length(node->src[0], 0, why);
     case RIG_OP_ROPE:
         return can_rotate(node, why);
+    case RIG_OP_ARGSORT:
+        return can_sort(node->src[0], why);
     case RIG_OP_UNFOLD:
         return can_unfold(node, why);
     case RIG_OP_MATMUL:

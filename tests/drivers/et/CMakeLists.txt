@@ -14,6 +14,7 @@ foreach(target test_et_transport et_sys_emu)
                                ET_RECORDING="${PROJECT_SOURCE_DIR}/tests/data/et/instructions.txt")
 endforeach()
 add_dependencies(test_et outrigger-et-sim)
+add_dependencies(test_et_kernels outrigger-et-sim)
 add_dependencies(test_et_transport outrigger-et-sim)
 
 if(RIG_ET_COMPILER AND RIG_ET_OBJDUMP)

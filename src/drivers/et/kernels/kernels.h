@@ -161,6 +161,8 @@ void run_norm(hart *self, range rows);
 void run_reduce(hart *self, range rows);
 void run_softmax(hart *self, range rows);
 void run_rope(hart *self, range rows);
+void run_sort(hart *self, range tasks);
+void run_merge(hart *self, range tasks);
 
 // Each is given the shire's tasks, and all its harts must call it.
 void run_matvec(hart *self, range tasks);

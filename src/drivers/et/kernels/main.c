@@ -23,6 +23,10 @@ INLINE void run_on_hart(hart *self, range tasks) {
         run_reduce(self, tasks);
     else if (kernel == ET_SOFTMAX)
         run_softmax(self, tasks);
+    else if (kernel == ET_SORT)
+        run_sort(self, tasks);
+    else if (kernel == ET_MERGE)
+        run_merge(self, tasks);
     else
         run_rope(self, tasks);
 }

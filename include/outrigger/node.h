@@ -112,8 +112,45 @@ typedef enum rig_op {
     // are its state and then its x, and output t is the dot product of its w with inputs t to
     // t+K-1. So T is L with a state, and L-K+1 without. The new state is the last K-1 inputs.
     RIG_OP_SSM_CONV,
+    // q [N,h,T,B], k [N,h,T,B], v [D,H,T,B], gate, state [N*D*H,B,>=1], a?, b? -> [D,H,T,B], and
+    // new state? [N*D*H,B,n]. Each head of each sequence takes its state through the T tokens, as
+    // rig_recurrence_kind says. Only the state's first matrix is read. Matrix i of the new state is
+    // a snapshot with the last i tokens left out, so n is from 1 to T. All are F32 in packed rows.
+    RIG_OP_RECURRENCE,
+    // table F32 [n,R], ids I32 [M] -> F32 [n,M], both in packed rows, with no expression or
+    // scatter.
+    // As RIG_OP_GATHER, but dst may be rows of the table itself. All are then read before any is
+    // stored, and a row that is already in its place need not be touched.
+    RIG_OP_REORDER,
     RIG_OP_COUNT,
 } rig_op;
+
+// A head's state is a vector s of N keys for each of its D values. For one token, with v standing
+// for that value, products taken key by key, and <x,y> for a dot product:
+//
+//     kind    s becomes                         gate           a           b
+//     delta   s' + a (v - <s',k>) k,            [1 or N,H,T,B] [1,H,T,B]
+//             where s' = exp(gate) s
+//     mamba   exp(a gate) s + a v k             [1 or N,H]     [1,H,T,B]
+//     rwkv7   gate s + v k + <s,a> b            [N,H,T,B]      [N,H,T,B]   [N,H,T,B]
+//     gla     gate s + v k                      [N,H,T,B]
+//     rwkv6   gate s + v k                      [N,H,T,B]      [N,H]
+//
+// The result is scale <s,q> with the new s, but for rwkv6 scale <s + a v k,q> with the old one.
+// The heads of q and k repeat, but for mamba are grouped. A row of state holds head after head,
+// each as [N,D], but for the last two kinds as [D,N].
+typedef enum rig_recurrence_kind {
+    RIG_RECURRENCE_DELTA, // the gated delta rule
+    RIG_RECURRENCE_MAMBA, // the selective scan of Mamba 1 and 2
+    RIG_RECURRENCE_RWKV7,
+    RIG_RECURRENCE_GLA, // gated linear attention
+    RIG_RECURRENCE_RWKV6,
+} rig_recurrence_kind;
+
+typedef struct rig_recurrence_params {
+    int32_t kind; // a rig_recurrence_kind
+    float scale;
+} rig_recurrence_params;
 
 typedef union rig_params {
     rig_matmul_params matmul; // also RIG_OP_MATMUL_ID
@@ -126,6 +163,7 @@ typedef union rig_params {
     rig_pool_params pool;
     rig_resize_params resize;
     rig_glu_params glu;
+    rig_recurrence_params recurrence;
     struct {
         int32_t index;          // the host's own number for the node
         int32_t writes_sources; // nonzero if it also changes its sources
@@ -156,8 +194,8 @@ typedef struct rig_term {
 //     j and k, and the other rows of dst keep their contents.
 //
 // dst may be exactly the bytes of something that a MAP, COPY, NORM, SOFTMAX or ROPE reads, or of
-// a GATHER's argument, with the same strides. An index that is out of range is an error, never a
-// stray access.
+// a GATHER's argument, with the same strides; a REORDER's may be rows of its table. An index that
+// is out of range is an error, never a stray access.
 typedef struct rig_node {
     rig_op op;
     const char *name;

@@ -159,6 +159,26 @@ typedef struct rig_i16_kernels {
     bool (*ended_exact)(const rig_running_softmax *state, const float *weighted, int64_t length);
 } rig_i16_kernels;
 
+// One token of a recurrence, in the form that every kind takes. Each value's vector s becomes
+//
+//     decay s + rate (value - <s,erase>) key + <s,probe> feedback
+//
+// and its result is <s,query>. The vectors have `n_keys` floats, and those marked ? may be NULL.
+typedef struct rig_recurrence_step {
+    const float *query, *key;
+    const float *decays;           // ? Without it, `decay` serves every key.
+    const float *erase;            // ? Only the delta rule has it.
+    const float *probe, *feedback; // ? Only RWKV 7 has them.
+    float decay, rate;
+    bool reads_old_state; // so the result is of s as it was
+    int64_t n_keys;
+} rig_recurrence_step;
+
+// Takes the states of `n_values` values from `from` to `to`, which may be the same.
+typedef void rig_recur_fn(const rig_recurrence_step *step, const float *values, int64_t n_values,
+                          const float *from, int64_t from_pitch, float *to, int64_t to_pitch,
+                          float *out);
+
 typedef struct rig_cpu_isa {
     const char *name;
     const char *needs; // as rig_cpu_has() takes them
@@ -218,6 +238,10 @@ typedef struct rig_cpu_isa {
                        int64_t length, float *scores, int64_t pitch);
     void (*add_values)(rig_cache_rows rows, int n_keys, const float *scores, int64_t pitch,
                        int n_queries, int64_t length, float *out);
+
+    // For states with a row for each value, and with a row for each key. The first never reads the
+    // old state; the second needs `decays`, and takes no other optional vector.
+    rig_recur_fn *recur, *recur_transposed;
 } rig_cpu_isa;
 
 // The first row of the table that takes these weights. `precise` is as in rig_matmul_params.

@@ -49,9 +49,10 @@ rig_type rig_natural_type(const rig_node *node) {
 
 double rig_node_operations(const rig_node *node) {
     rig_sum sum = rig_sum_of(node);
-    double per_term = sum.kind == RIG_SUM_OF_PRODUCTS    ? 2
-                      : sum.kind == RIG_SUM_OF_ATTENTION ? 4
-                                                         : 0;
+    double per_term = sum.kind == RIG_SUM_OF_PRODUCTS     ? 2
+                      : sum.kind == RIG_SUM_OF_ATTENTION  ? 4
+                      : sum.kind == RIG_SUM_OF_RECURRENCE ? 6
+                                                          : 0;
     double each = 1 + node->n_terms + per_term * (double)sum.n_terms;
     return each * (double)rig_elements(node->result);
 }

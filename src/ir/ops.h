@@ -37,6 +37,7 @@ typedef struct rig_sum {
         RIG_SUM_IN_F32,      // of its sources' elements, or their products, with none rounded first
         RIG_SUM_OF_PRODUCTS, // of weights, src[0], and activations, src[1], which may be rounded
         RIG_SUM_OF_ATTENTION,
+        RIG_SUM_OF_RECURRENCE, // of a state's keys, in F32
     } kind;
     int64_t n_terms;
 } rig_sum;
@@ -51,7 +52,8 @@ typedef struct rig_op_info {
     enum {
         RIG_OVER_NOTHING,
         RIG_OVER_ARGUMENTS,
-        RIG_OVER_ANY_OPERAND
+        RIG_OVER_ANY_OPERAND,
+        RIG_OVER_ROWS_OF_SOURCE,
     } in_place; // where dst may be
 
     // Its further results, whose shapes the shape rule checks. Each may have a source that holds

@@ -82,6 +82,16 @@ static inline size_t rig_extent(const rig_tensor *tensor) {
            rig_row_offset(tensor, tensor->shape[1] - 1, tensor->shape[2] - 1, tensor->shape[3] - 1);
 }
 
+// True if the first matrix of `part` is consecutive rows of the matrix `table`.
+static inline bool rig_is_rows_of(const rig_tensor *part, const rig_tensor *table) {
+    int64_t pitch = table->stride[1], start = (int64_t)part->offset - (int64_t)table->offset;
+    return part->value == table->value && part->type == table->type &&
+           part->shape[0] == table->shape[0] && rig_has_packed_rows(part) &&
+           rig_has_packed_rows(table) && pitch >= rig_row_size(table->type, table->shape[0]) &&
+           pitch > 0 && (part->shape[1] <= 1 || part->stride[1] == pitch) && start >= 0 &&
+           start % pitch == 0 && start / pitch + part->shape[1] <= table->shape[1];
+}
+
 // A row's place along axes 1, 2 and 3.
 typedef struct rig_row {
     int64_t i, j, k;
@@ -95,6 +105,22 @@ static inline rig_row rig_row_numbered(const rig_tensor *tensor, int64_t number)
 
 static inline int64_t rig_row_number(const rig_tensor *tensor, rig_row row) {
     return row.i + tensor->shape[1] * (row.j + tensor->shape[2] * row.k);
+}
+
+// The sources of a RIG_OP_RECURRENCE.
+enum { RIG_REC_Q, RIG_REC_K, RIG_REC_V, RIG_REC_GATE, RIG_REC_STATE, RIG_REC_A, RIG_REC_B };
+
+// True if each head's state is [D,N], with the values side by side.
+static inline bool rig_has_transposed_state(const rig_node *recurrence) {
+    return recurrence->params.recurrence.kind >= RIG_RECURRENCE_GLA;
+}
+
+// The head of q and k that serves `head` of v.
+static inline int64_t rig_key_head(const rig_node *recurrence, int64_t head) {
+    int64_t n_keyed = recurrence->src[RIG_REC_K]->shape[1];
+    return recurrence->params.recurrence.kind == RIG_RECURRENCE_MAMBA
+               ? head / (recurrence->src[RIG_REC_V]->shape[1] / n_keyed)
+               : head % n_keyed;
 }
 
 // True if a matmul's activations must keep more than 8 bits.

@@ -181,6 +181,8 @@ bool rig_verify_node(const rig_node *node, rig_why *why) {
 }
 
 static bool works_in_place(const rig_node *node, const rig_tensor *read) {
+    if (rig_ops[node->op]->in_place == RIG_OVER_ROWS_OF_SOURCE)
+        return read == node->src[0] && rig_is_rows_of(node->dst, read);
     bool is_source = false;
     for (int i = 0; i < RIG_MAX_SOURCES; i++)
         is_source |= read == node->src[i];

@@ -64,4 +64,6 @@ void BASE(score_keys)(rig_cache_rows rows, int n_keys, const float *queries, int
 void BASE(add_values)(rig_cache_rows rows, int n_keys, const float *scores, int64_t pitch,
                       int n_queries, int64_t length, float *out);
 
+rig_recur_fn BASE(recur), BASE(recur_transposed);
+
 #endif

@@ -187,6 +187,7 @@ static rig_tensor *error_of_op(analysis *s, const rig_node *node, rig_tensor *re
         return product_error(s, node, sum.n_terms);
     case RIG_SUM_OF_ATTENTION:
         return attention_error(s, node);
+    case RIG_SUM_OF_RECURRENCE:
     case RIG_SUM_UNSTATED:
         break;
     }

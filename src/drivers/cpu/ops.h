@@ -20,6 +20,8 @@
     KERNEL(RIG_OP_POOL, rig_run_pool)                                                              \
     KERNEL(RIG_OP_RESIZE, rig_run_resize)                                                          \
     KERNEL(RIG_OP_SSM_CONV, rig_run_ssm_conv)                                                      \
+    KERNEL(RIG_OP_RECURRENCE, rig_run_recurrence)                                                  \
+    KERNEL(RIG_OP_REORDER, rig_run_reorder)                                                        \
     KERNEL(RIG_OP_GLU, rig_run_compound)                                                           \
     KERNEL(RIG_OP_BATCH_NORM, rig_run_compound)
 

@@ -39,6 +39,8 @@ rig_translator rig_from_function, rig_from_square, rig_from_scale, rig_from_clam
 rig_translator rig_from_copy, rig_from_set_rows, rig_from_add_id, rig_from_concat, rig_from_pad;
 // translate_images.c
 rig_translator rig_from_im2col, rig_from_conv, rig_from_pool_1d, rig_from_pool_2d, rig_from_upscale;
+// translate_recurrent.c
+rig_translator rig_from_ssm_scan, rig_from_delta_net, rig_from_wkv;
 // translate_anchors.c
 rig_translator rig_from_plain, rig_from_matmul, rig_from_norm, rig_from_reduce, rig_from_sum,
     rig_from_softmax, rig_from_attention, rig_from_rope, rig_from_argsort, rig_from_top_k;

@@ -82,6 +82,10 @@ static inline bool has_real_rows(const rig_tensor *x, rig_why *why) {
     return rig_has_packed_rows(x) || rig_decline(why, "%s needs packed rows", x->name);
 }
 
+static inline bool has_f32_rows(const rig_tensor *x, rig_why *why) {
+    return has_type(x, RIG_TYPE_F32, why) && has_real_rows(x, why);
+}
+
 static inline bool is_vector(const rig_tensor *x, rig_type type, int64_t length, rig_why *why) {
     return has_type(x, type, why) && has_at_least(x, 0, length, why) &&
            (length == 0 || has_at_least(x, 1, 1, why)) &&

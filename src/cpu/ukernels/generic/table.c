@@ -35,4 +35,6 @@ const rig_cpu_isa ISA(isa) = {
     .softmax_panel = BASE(softmax_panel),
     .score_keys = BASE(score_keys),
     .add_values = BASE(add_values),
+    .recur = BASE(recur),
+    .recur_transposed = BASE(recur_transposed),
 };

@@ -1,0 +1,179 @@
+// A value's state depends on no other's, so a task takes a strip of one head's values through every
+// token. The strip stays in the nearest cache, and memory sees one read and one write of it.
+#include "drivers/cpu/ops.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { STRIP_FLOATS = 4096, NARROWEST_STRIP = 32, TASK_FLOATS = 32768 };
+
+typedef struct recurrence {
+    rig_job *job;
+    const rig_node *node;
+    int64_t n_keys, n_values;
+    int64_t strip, n_strips; // values in each, and how many a head has
+    int64_t band, n_bands;   // the same for heads, where one is too small a strip
+    int64_t bands_per_task;
+} recurrence;
+
+typedef struct scratch {
+    float *state, *decays, *product, *results;
+} scratch;
+
+static size_t carve(const recurrence *r, void *base, scratch *s) {
+    rig_carver carver = {base, 0};
+    s->state = rig_carve(&carver, r->band * r->strip * r->n_keys * sizeof(float));
+    s->decays = rig_carve(&carver, r->band * r->n_keys * sizeof(float));
+    s->product = rig_carve(&carver, r->n_keys * sizeof(float));
+    s->results = rig_carve(&carver, r->band * r->strip * sizeof(float));
+    return carver.used;
+}
+
+static const float *operand(const recurrence *r, int source, rig_row row) {
+    const rig_tensor *tensor = r->node->src[source];
+    return (const float *)rig_row_start(tensor, rig_repeated_row(tensor, row));
+}
+
+static void apply(const recurrence *r, rig_fn fn, const float *a, const float *b, float *out,
+                  int64_t count) {
+    r->job->isa->apply(fn, (rig_rows){a, 0}, (rig_rows){b, 0}, out, count, 1, count);
+}
+
+static void scale(const float *x, float factor, float *out, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] = x[i] * factor;
+}
+
+// The gates that are logarithms, for `n_heads` heads of one token.
+static void find_decays(const recurrence *r, rig_row row, int64_t n_heads, float *out) {
+    bool is_mamba = r->node->params.recurrence.kind == RIG_RECURRENCE_MAMBA;
+    int64_t n_gates = r->node->src[RIG_REC_GATE]->shape[0];
+    for (int64_t h = 0; h < n_heads; h++, row.i++)
+        scale(operand(r, RIG_REC_GATE, row), is_mamba ? *operand(r, RIG_REC_A, row) : 1,
+              out + h * n_gates, n_gates);
+    apply(r, RIG_FN_EXP, out, out, out, n_heads * n_gates);
+}
+
+// `decays` are this head's, from find_decays(). `product` is room for one vector.
+static rig_recurrence_step step_of(const recurrence *r, rig_row row, const float *decays,
+                                   float *product) {
+    rig_recurrence_kind kind = r->node->params.recurrence.kind;
+    rig_row keyed = {rig_key_head(r->node, row.i), row.j, row.k};
+    rig_recurrence_step step = {.query = operand(r, RIG_REC_Q, keyed),
+                                .key = operand(r, RIG_REC_K, keyed),
+                                .rate = 1,
+                                .reads_old_state = kind == RIG_RECURRENCE_RWKV6,
+                                .n_keys = r->n_keys};
+    if (kind > RIG_RECURRENCE_MAMBA) {
+        step.decays = operand(r, RIG_REC_GATE, row);
+        step.probe = kind == RIG_RECURRENCE_RWKV7 ? operand(r, RIG_REC_A, row) : NULL;
+        step.feedback = step.probe ? operand(r, RIG_REC_B, row) : NULL;
+        return step;
+    }
+    step.rate = *operand(r, RIG_REC_A, row);
+    step.decay = decays[0];
+    step.decays = r->node->src[RIG_REC_GATE]->shape[0] > 1 ? decays : NULL;
+    if (kind == RIG_RECURRENCE_DELTA) {
+        if (!step.decays)
+            rig_fill(product, step.decay, r->n_keys);
+        apply(r, RIG_FN_MUL, step.key, step.decays ? decays : product, product, r->n_keys);
+        step.erase = product;
+    }
+    return step;
+}
+
+// RWKV 6 weighs the current token by a vector of its own.
+static void add_bonus(const recurrence *r, rig_row row, const rig_recurrence_step *step,
+                      const float *values, int64_t width, float *product, float *results) {
+    apply(r, RIG_FN_MUL, step->key, operand(r, RIG_REC_A, row), product, r->n_keys);
+    apply(r, RIG_FN_MUL, step->query, product, product, r->n_keys);
+    float weight = (float)r->job->isa->sum(product, r->n_keys);
+    for (int64_t j = 0; j < width; j++)
+        results[j] += weight * values[j];
+}
+
+// Where the states of a tile's values are. Each head's are `head_pitch` after the last's.
+typedef struct place {
+    float *first;
+    int64_t pitch, head_pitch;
+} place;
+
+static place place_in(const recurrence *r, const rig_tensor *state, int64_t age, rig_tile tile) {
+    bool is_transposed = rig_has_transposed_state(r->node);
+    int64_t head_pitch = r->n_keys * r->n_values;
+    float *row = (float *)rig_row_start(state, (rig_row){tile.row.k, age, 0});
+    return (place){row + tile.row.i * head_pitch + tile.column * (is_transposed ? 1 : r->n_keys),
+                   is_transposed ? r->n_values : r->n_keys, head_pitch};
+}
+
+static void run_token(const recurrence *r, rig_tile tile, place from, place to, scratch s) {
+    const rig_node *node = r->node;
+    rig_recur_fn *recur =
+        rig_has_transposed_state(node) ? r->job->isa->recur_transposed : r->job->isa->recur;
+    if (node->params.recurrence.kind <= RIG_RECURRENCE_MAMBA)
+        find_decays(r, tile.row, tile.n_rows, s.decays);
+    for (int64_t h = 0; h < tile.n_rows; h++, tile.row.i++) {
+        rig_recurrence_step step =
+            step_of(r, tile.row, s.decays + h * node->src[RIG_REC_GATE]->shape[0], s.product);
+        const float *values = operand(r, RIG_REC_V, tile.row) + tile.column;
+        float *results = s.results + h * tile.width;
+        recur(&step, values, tile.width, from.first + h * from.head_pitch, from.pitch,
+              to.first + h * to.head_pitch, to.pitch, results);
+        if (step.reads_old_state)
+            add_bonus(r, tile.row, &step, values, tile.width, s.product, results);
+    }
+    scale(s.results, node->params.recurrence.scale, s.results, tile.n_rows * tile.width);
+}
+
+// Each token's state goes straight to its snapshot if it has one, and the next reads it there.
+static void run_tile(const recurrence *r, rig_tile tile, int thread) {
+    const rig_node *node = r->node;
+    const rig_tensor *new_state = node->extra_dst[0];
+    scratch s;
+    carve(r, rig_job_scratch(r->job, thread), &s);
+    place nearby = {s.state, rig_has_transposed_state(node) ? tile.width : r->n_keys,
+                    tile.width * r->n_keys};
+    place from = place_in(r, node->src[RIG_REC_STATE], 0, tile);
+    for (int64_t age = node->result->shape[2] - 1; age >= 0; age--, tile.row.j++) {
+        place to =
+            new_state && age < new_state->shape[2] ? place_in(r, new_state, age, tile) : nearby;
+        run_token(r, tile, from, to, s);
+        rig_job_epilogue(r->job, node, tile, (rig_rows){s.results, tile.width}, thread);
+        from = to;
+    }
+}
+
+static int64_t count_tiles(const recurrence *r) {
+    return r->n_strips * r->n_bands * r->node->result->shape[3];
+}
+
+static void run_tiles(void *data, int64_t task, int thread) {
+    const recurrence *r = data;
+    int64_t end = rig_min((task + 1) * r->bands_per_task, count_tiles(r));
+    for (int64_t number = task * r->bands_per_task; number < end; number++) {
+        int64_t column = number % r->n_strips * r->strip, band = number / r->n_strips;
+        int64_t head = band % r->n_bands * r->band;
+        run_tile(r,
+                 (rig_tile){{head, 0, band / r->n_bands},
+                            rig_min(r->band, r->node->result->shape[1] - head),
+                            column,
+                            rig_min(r->strip, r->n_values - column)},
+                 thread);
+    }
+}
+
+bool rig_run_recurrence(rig_job *job, const rig_node *node) {
+    const int64_t *shape = node->result->shape;
+    recurrence r = {job, node, .n_keys = node->src[RIG_REC_K]->shape[0], .n_values = shape[0]};
+    r.strip = rig_min(NARROWEST_STRIP * rig_divide_up(STRIP_FLOATS / NARROWEST_STRIP, r.n_keys),
+                      r.n_values);
+    r.n_strips = rig_divide_up(r.n_values, r.strip);
+    r.band = rig_max(STRIP_FLOATS / 2 / (r.strip * r.n_keys), 1);
+    r.n_bands = rig_divide_up(shape[1], r.band);
+    r.bands_per_task = rig_divide_up(TASK_FLOATS / shape[2] + 1, r.band * r.strip * r.n_keys);
+    if (!rig_job_reserve(job, 0, carve(&r, NULL, &(scratch){0})))
+        return false;
+    job->context->parallel(job->context, rig_divide_up(count_tiles(&r), r.bands_per_task),
+                           run_tiles, &r);
+    return true;
+}

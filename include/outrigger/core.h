@@ -52,6 +52,18 @@ typedef enum rig_type {
     RIG_TYPE_IQ4_XS,
     RIG_TYPE_MXFP4,
     RIG_TYPE_TQ2_0,
+    RIG_TYPE_IQ1_S,
+    RIG_TYPE_IQ1_M,
+    RIG_TYPE_IQ2_XXS,
+    RIG_TYPE_IQ2_XS,
+    RIG_TYPE_IQ2_S,
+    RIG_TYPE_IQ3_XXS,
+    RIG_TYPE_IQ3_S,
+    RIG_TYPE_Q1_0,
+    RIG_TYPE_Q2_0,
+    RIG_TYPE_TQ1_0,
+    RIG_TYPE_NVFP4,
+    RIG_TYPE_F8_E4M3,
     RIG_TYPE_COUNT,
 } rig_type;
 

@@ -88,7 +88,7 @@ static void print_matmuls(page *p) {
            "  %-10s %-25s %d %-23s %d rows\n",
            LENGTH, "weights", "1 row", SMALL_BATCH, "rows", PROMPT);
     for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT && p->status == RIG_OK; type++) {
-        if (!rig_is_float(type) && !rig_is_quantised(type))
+        if (!rig_is_any_float(type) && !rig_is_quantised(type))
             continue;
         long long streamed_width = (long long)p->streamed_size / rig_row_size(type, LENGTH);
         printf("  %-7s", rig_formats[type]->name);

@@ -3,19 +3,31 @@
 #ifndef RIG_FORMATS_FORMAT_H
 #define RIG_FORMATS_FORMAT_H
 
+#include "formats/grids.h"
 #include "outrigger/formats.h"
 #include "util/half.h"
 
 #define RIG_INLINE static inline __attribute__((always_inline))
+#define RIG_UNROLLED _Pragma("GCC unroll 4")
 
 typedef uint8_t rig_u8x16 __attribute__((vector_size(RIG_SUB_BLOCK)));
 typedef int8_t rig_i8x16 __attribute__((vector_size(RIG_SUB_BLOCK)));
+typedef uint32_t rig_u32x4 __attribute__((vector_size(RIG_SUB_BLOCK)));
+typedef uint64_t rig_u64x2 __attribute__((vector_size(RIG_SUB_BLOCK)));
 
-// An unpacker sets only the factors that its format has.
+// An unpacker sets only the factors that its format has. That of a grid type sets the indices and
+// the signs, as they are stored, and not the codes.
 typedef struct rig_sub_block {
     rig_u8x16 codes;
     int factor, offset_factor;
+    unsigned indices[RIG_SUB_BLOCK / 4], signs[RIG_SUB_BLOCK / 8];
 } rig_sub_block;
+
+RIG_INLINE uint32_t rig_word_at(const void *bytes) {
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
 
 // Bits `first` and up, `width` of them, of each of the sixteen bytes from bytes[at].
 RIG_INLINE rig_u8x16 rig_bits_of(const void *bytes, int at, int first, int width) {
@@ -39,12 +51,28 @@ RIG_INLINE rig_u8x16 rig_nibbles(const uint8_t *bytes, int sub) {
     return rig_bits_of(bytes, 0, 4 * sub, 4);
 }
 
-// The fifth bit of each of 32 codes, in place: that of code i is bit i of four bytes.
-RIG_INLINE rig_u8x16 rig_fifth_bits(const uint8_t *bytes, ptrdiff_t sub) {
-    typedef uint64_t words __attribute__((vector_size(RIG_SUB_BLOCK)));
+// All ones for each set bit, where that of code i is bit i % 8 of byte i / 8.
+RIG_INLINE rig_u8x16 rig_where_set(const uint8_t *bytes, ptrdiff_t sub) {
     const uint64_t every_byte = 0x0101010101010101U, own_bit = 0x8040201008040201U;
-    words copies = {bytes[2 * sub] * every_byte, bytes[2 * sub + 1] * every_byte};
-    return (rig_u8x16)((rig_u8x16)(copies & own_bit) != 0) & 16;
+    rig_u64x2 copies = {bytes[2 * sub] * every_byte, bytes[2 * sub + 1] * every_byte};
+    return (rig_u8x16)((rig_u8x16)(copies & own_bit) != 0);
+}
+
+// The fifth bit of each of 32 codes, in place.
+RIG_INLINE rig_u8x16 rig_fifth_bits(const uint8_t *bytes, ptrdiff_t sub) {
+    return rig_where_set(bytes, sub) & 16;
+}
+
+// Twice nibble number `n`, and 1.
+RIG_INLINE int rig_odd_factor(const uint8_t *nibbles, int n) {
+    return 2 * (nibbles[n / 2] >> n % 2 * 4 & 15) + 1;
+}
+
+// For one half of a run of 32 that has a word of four times seven sign bits, and an odd factor.
+RIG_INLINE rig_sub_block rig_signs_and_factor(const uint8_t *bytes, int half) {
+    uint32_t word = rig_word_at(bytes);
+    return (rig_sub_block){.factor = (int)(word >> 27 | 1),
+                           .signs = {word >> 14 * half & 127, word >> (14 * half + 7) & 127}};
 }
 
 // These round 32 values as ggml does, so that a cache we fill is one that stock could have filled.
@@ -53,5 +81,6 @@ uint16_t rig_quantize_bytes(const float *values, int8_t *codes);
 uint16_t rig_quantize_centred(const float *values, uint8_t *low, uint8_t *high);
 uint16_t rig_quantize_from_least(const float *values, uint16_t *out_offset, uint8_t *low,
                                  uint8_t *high);
+uint16_t rig_quantize_to_levels(const float *values, const int8_t levels[16], uint8_t *low);
 
 #endif

@@ -14,6 +14,11 @@ static inline bool rig_is_float(rig_type type) {
     return type == RIG_TYPE_F32 || type == RIG_TYPE_F16 || type == RIG_TYPE_BF16;
 }
 
+// Floats, and those of eight bits, which are only for weights and caches.
+static inline bool rig_is_any_float(rig_type type) {
+    return rig_is_float(type) || type == RIG_TYPE_F8_E4M3;
+}
+
 static inline bool rig_is_integer(rig_type type) {
     return type == RIG_TYPE_I32 || type == RIG_TYPE_I64;
 }
@@ -45,7 +50,7 @@ __attribute__((nonnull)) void rig_quantize(rig_type type, const float *values, v
 void rig_set_block_scales(rig_type type, void *block, float scale, float offset);
 
 static inline bool rig_can_quantize(rig_type type) {
-    return rig_is_float(type) || type == RIG_TYPE_I32 || rig_formats[type]->quantize;
+    return rig_is_any_float(type) || type == RIG_TYPE_I32 || rig_formats[type]->quantize;
 }
 
 // Reads one element of an I32 or I64 tensor.

@@ -16,6 +16,11 @@ RIG_INLINE rig_sub_block rig_unpack_iq4_nl(const rig_iq4_nl *block, int sub) {
     return (rig_sub_block){.codes = rig_nibbles(block->low, sub)};
 }
 
+static inline void rig_quantize_iq4_nl(const float *values, void *out) {
+    rig_iq4_nl *block = out;
+    block->d = rig_quantize_to_levels(values, rig_iq4_levels, block->low);
+}
+
 static const rig_format rig_format_iq4_nl = {
     .name = "iq4_nl",
     .block_length = 32,
@@ -25,6 +30,7 @@ static const rig_format rig_format_iq4_nl = {
     .levels = rig_iq4_levels,
     .largest_level = 127,
     .scale_at = offsetof(rig_iq4_nl, d),
+    .quantize = rig_quantize_iq4_nl,
 };
 
 #endif

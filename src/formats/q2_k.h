@@ -11,8 +11,9 @@ typedef struct rig_q2_k {
 } rig_q2_k;
 
 RIG_INLINE rig_sub_block rig_unpack_q2_k(const rig_q2_k *block, int sub) {
-    return (rig_sub_block){rig_two_bit_plane(block->low, sub), block->scales[sub] & 15,
-                           -(block->scales[sub] >> 4)};
+    return (rig_sub_block){.codes = rig_two_bit_plane(block->low, sub),
+                           .factor = block->scales[sub] & 15,
+                           .offset_factor = -(block->scales[sub] >> 4)};
 }
 
 static const rig_format rig_format_q2_k = {

@@ -20,8 +20,9 @@ RIG_INLINE int rig_six_bit_field(const uint8_t *scales, int run, int is_minimum)
 // What Q5_K has too.
 RIG_INLINE rig_sub_block rig_unpack_k_fields(const uint8_t *scales, const uint8_t *low, int sub) {
     int run = sub / 2;
-    return (rig_sub_block){rig_bits_of(low, run / 2 * 32 + sub % 2 * 16, run % 2 * 4, 4),
-                           rig_six_bit_field(scales, run, 0), -rig_six_bit_field(scales, run, 1)};
+    return (rig_sub_block){.codes = rig_bits_of(low, run / 2 * 32 + sub % 2 * 16, run % 2 * 4, 4),
+                           .factor = rig_six_bit_field(scales, run, 0),
+                           .offset_factor = -rig_six_bit_field(scales, run, 1)};
 }
 
 RIG_INLINE rig_sub_block rig_unpack_q4_k(const rig_q4_k *block, int sub) {

@@ -1,4 +1,5 @@
 // From floats to the types that a graph may store.
+#include "formats/f8_e4m3.h"
 #include "formats/format.h"
 #include "formats/formats.h"
 
@@ -71,6 +72,25 @@ uint16_t rig_quantize_bytes(const float *values, int8_t *codes) {
     return rig_to_f16(step);
 }
 
+// The extreme value takes the first level, and each other the nearest on that scale. The step is
+// then fitted to those codes by least squares, with each error weighted by its value's square.
+uint16_t rig_quantize_to_levels(const float *values, const int8_t levels[16], uint8_t *low) {
+    float per_step = reciprocal(furthest_from_zero(values) / (float)levels[0]);
+    float products = 0, squares = 0;
+    memset(low, 0, LENGTH / 2);
+    for (int i = 0; i < LENGTH; i++) {
+        float twice = 2 * (values[i] * per_step);
+        int q = 0;
+        for (int stride = 8; stride > 0; stride /= 2)
+            q += twice < (float)(levels[q + stride - 1] + levels[q + stride]) ? 0 : stride;
+        low[i % 16] |= q << (i / 16 * 4);
+        float weighted = values[i] * values[i] * (float)levels[q];
+        products += weighted * values[i];
+        squares += weighted * (float)levels[q];
+    }
+    return rig_to_f16(squares > 0 ? products / squares : 0);
+}
+
 void rig_quantize(rig_type type, const float *values, void *out, int64_t count) {
     const rig_format *format = rig_formats[type];
     for (int64_t i = 0; i < rig_blocks(type, count); i++) {
@@ -80,6 +100,8 @@ void rig_quantize(rig_type type, const float *values, void *out, int64_t count) 
             ((uint16_t *)out)[i] = rig_to_f16(values[i]);
         else if (type == RIG_TYPE_BF16)
             ((uint16_t *)out)[i] = rig_to_bf16(values[i]);
+        else if (type == RIG_TYPE_F8_E4M3)
+            ((uint8_t *)out)[i] = rig_to_e4m3(values[i]);
         else if (type == RIG_TYPE_I32)
             ((int32_t *)out)[i] = code(values[i], INT32_MIN, INT32_MAX);
         else

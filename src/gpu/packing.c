@@ -60,6 +60,9 @@ rig_packing rig_packing_of(const rig_tensor *weight, size_t binding_size) {
     if (!weight->constant || weight->shape[0] < RIG_RUN || weight->shape[1] < fewest_rows ||
         n_matrices == 0 || packing.band_size == 0)
         return packing;
+    const rig_format *format = rig_formats[weight->type];
+    if (format->grid.points || format->scale_type == RIG_SCALE_UE4M3)
+        return packing;
     int64_t n_bands = rig_divide_up(weight->shape[1], RIG_BAND);
     int64_t most_bands = (int64_t)binding_size / packing.band_size / n_matrices;
     if (most_bands == 0)

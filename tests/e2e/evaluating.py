@@ -173,7 +173,7 @@ class Graph:
         raw = np.empty(call("nbytes", output, result=c_size_t), np.uint8)
         call("backend_tensor_get", output, raw, 0, raw.size)
         head = head_of(output)
-        return decode(raw, Type(head.type), tuple(head.ne)[::-1])
+        return decode(raw, head.type, tuple(head.ne)[::-1])
 
     def free(self):
         call("gallocr_free", self.allocator)

@@ -208,7 +208,7 @@ static void add_member(product *p, const rig_node *node) {
     if (may_pack && kernel->gemm_form == RIG_FORM_I16) {
         make_room_for(p, rig_matmul_kernel_for(p->job->isa, node->src[0]->type, true));
         p->activations.wants[RIG_FORM_F32] = true;
-        p->activations.meets_float_weights |= rig_is_float(node->src[0]->type);
+        p->activations.meets_float_weights |= rig_is_any_float(node->src[0]->type);
         p->activations.meets_quantised_weights |= rig_is_quantised(node->src[0]->type);
     }
 }
@@ -332,5 +332,5 @@ void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choic
             "activations rounded to 8 bits in blocks of 32, as ggml does for quantised weights");
     else
         rig_say(&choices->precision, "F32 throughout, because %s",
-                rig_is_float(type) ? "the weights are floats" : "the node asks for it");
+                rig_is_any_float(type) ? "the weights are floats" : "the node asks for it");
 }

@@ -193,7 +193,7 @@ static rig_codes (*const readers[RIG_TYPE_COUNT])(rig_kernel *k, const block *b)
 };
 
 bool rig_can_read_as_stored(rig_type type) {
-    return !rig_is_quantised(type) || readers[type];
+    return (!rig_is_quantised(type) && type != RIG_TYPE_F8_E4M3) || readers[type];
 }
 
 rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) {

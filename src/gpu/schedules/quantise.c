@@ -1,4 +1,5 @@
 // A thread for each block of a quantised store, rounding as formats/quantize.c does.
+#include "formats/formats.h"
 #include "gpu/packing.h"
 #include "gpu/schedules/epilogue.h"
 #include "gpu/schedules/schedules.h"
@@ -96,6 +97,9 @@ static const rig_schedule schedule = {"quantise", write_quantise};
 
 rig_status rig_lower_quantise(rig_lowering *lowering) {
     const int64_t *shape = lowering->node->result->shape;
+    if (rig_formats[lowering->node->dst->type]->levels)
+        return rig_fail(lowering->why, RIG_UNSUPPORTED,
+                        "the GPU cannot round to a table of levels");
     rig_draft draft;
     rig_draft_node(lowering, &draft, &schedule, 64);
     rig_draft_wide_loads(&draft, RIG_SRC);

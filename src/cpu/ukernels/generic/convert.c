@@ -7,7 +7,7 @@ INLINE void widen_floats(rig_type type, const char *source, float *out, int64_t 
     for (; i + LANES <= count; i += LANES)
         vf_store(out + i, vf_load_typed(type, source, i));
     if (i < count)
-        rig_dequantize(type, source + 2 * i, out + i, count - i);
+        rig_dequantize(type, source + float_size(type) * i, out + i, count - i);
 }
 
 INLINE void scale_codes(rig_i8x16 codes, float scale, float offset, float *out) {
@@ -60,6 +60,9 @@ void BASE(dequantize)(rig_type type, const void *source, float *out, int64_t cou
         break;
     case RIG_TYPE_BF16:
         widen_floats(RIG_TYPE_BF16, source, out, count);
+        break;
+    case RIG_TYPE_F8_E4M3:
+        widen_floats(RIG_TYPE_F8_E4M3, source, out, count);
         break;
     default:
         rig_dequantize(type, source, out, count);

@@ -14,7 +14,7 @@ INLINE const char *row_or_last(rig_weights weights, int row) {
 // A row from each stream, against up to GEMV_BATCH of activations.
 INLINE void gemv_tile(rig_type type, int n_rows, const streams *s, const char *const *x,
                       int64_t length, float *out) {
-    int64_t size = type == RIG_TYPE_F32 ? 4 : 2, line = 64 / size;
+    int64_t size = float_size(type), line = 64 / size;
     const char *const *rows = s->rows;
     // A lone row alternates between two sets of sums, or each addition would wait for the last.
     vf sums[GEMV_BATCH][STREAMS] = {{{0}}};
@@ -80,6 +80,8 @@ static void gemv_run(rig_weights weights, const char *const *x, int n_rows, int6
         gemv_typed(RIG_TYPE_F16, weights, x, n_rows, length, out);
     else if (weights.type == RIG_TYPE_BF16)
         gemv_typed(RIG_TYPE_BF16, weights, x, n_rows, length, out);
+    else if (weights.type == RIG_TYPE_F8_E4M3)
+        gemv_typed(RIG_TYPE_F8_E4M3, weights, x, n_rows, length, out);
     else
         gemv_typed(RIG_TYPE_F32, weights, x, n_rows, length, out);
 }
@@ -180,6 +182,6 @@ static bool takes_any(rig_type layout) {
     }
 
 const rig_matmul_kernel BASE(float_kernels)[] = {
-    FLOAT_KERNEL(rig_is_float, F32_GEMV_ROWS, BASE(gemv_f32)),
+    FLOAT_KERNEL(rig_is_any_float, F32_GEMV_ROWS, BASE(gemv_f32)),
     FLOAT_KERNEL(takes_any, 0, NULL),
 };

@@ -27,7 +27,8 @@ typedef struct quantised_group {
 
 // True if each half of a block has its own scale, and its own offset if there are any.
 INLINE bool is_halved(rig_type type) {
-    return rig_format_of(type)->factor_length == RIG_SUB_BLOCK;
+    const rig_format *format = rig_format_of(type);
+    return format->factor_length == RIG_SUB_BLOCK || format->scale_type == RIG_SCALE_UE4M3;
 }
 
 // True if a whole group is stored as one piece.
@@ -60,9 +61,12 @@ INLINE const char *stored_block(rig_type type, const char *group, int block) {
     return group + (ptrdiff_t)(block * BLOCK / format->block_length) * format->block_size;
 }
 
+INLINE int sub_block_number(rig_type type, int block, int half) {
+    return (2 * block + half) & (rig_format_of(type)->block_length / RIG_SUB_BLOCK - 1);
+}
+
 INLINE rig_sub_block unpack_half(rig_type type, const char *group, int block, int half) {
-    int n_subs = rig_format_of(type)->block_length / RIG_SUB_BLOCK;
-    return rig_unpack(type, stored_block(type, group, block), (2 * block + half) & (n_subs - 1));
+    return rig_unpack(type, stored_block(type, group, block), sub_block_number(type, block, half));
 }
 
 // The first (0) or second (1) half of a block.
@@ -84,11 +88,19 @@ INLINE rig_i8x16 unpack_levels(rig_type type, const char *group, int block, int 
 #endif
 }
 
-INLINE float unpack_scale(rig_type type, const char *group, int block, int half) {
+// What the factor multiplies.
+INLINE float unpack_unit(rig_type type, const char *group, int block, int half) {
     const rig_format *format = rig_format_of(type);
-    uint16_t bits = rig_scale_bits(format, stored_block(type, group, block));
-    float scale = format->scale_type == RIG_SCALE_E8M0 ? rig_from_e8m0(bits) : from_f16(bits);
-    return scale * (float)unpack_half(type, group, block, half).factor;
+    uint16_t bits = rig_scale_bits(format, stored_block(type, group, block),
+                                   sub_block_number(type, block, half));
+    return format->scale_type == RIG_SCALE_E8M0
+               ? rig_from_e8m0(bits)
+               : from_f16(rig_scale_half(format, bits)) * rig_scale_gain(format);
+}
+
+INLINE float unpack_scale(rig_type type, const char *group, int block, int half) {
+    return unpack_unit(type, group, block, half) *
+           (float)unpack_half(type, group, block, half).factor;
 }
 
 INLINE float unpack_offset(rig_type type, const char *group, int block, int half) {

@@ -4,6 +4,7 @@
 #define RIG_CPU_UKERNELS_GENERIC_SIMD_H
 
 #include "cpu/ukernels/ukernels.h"
+#include "formats/f8_e4m3.h"
 #include "util/half.h"
 
 #if defined(RIG_WITH_AVX2)
@@ -251,8 +252,27 @@ INLINE float from_f16(uint16_t half) {
 #endif
 }
 
-// Elements from `index` on of an F32, F16 or BF16 row.
+INLINE vf vf_load_e4m3(const char *from) {
+#if defined(RIG_WITH_AVX2)
+    vh moved = (vh)_mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)from)) << 7;
+#else
+    typedef int8_t bytes __attribute__((vector_size(LANES)));
+    bytes each;
+    memcpy(&each, from, sizeof each);
+    vh moved = __builtin_convertvector(each, vh) << 7;
+#endif
+    // Bit 14 is a copy of the sign, which this clears. Only a NaN carries into it, and so sets it.
+    return vf_from_f16(moved ^ ((moved + 0x80) & 0x4000)) * RIG_E4M3_OVER_F16;
+}
+
+INLINE int64_t float_size(rig_type type) {
+    return type == RIG_TYPE_F32 ? 4 : type == RIG_TYPE_F8_E4M3 ? 1 : 2;
+}
+
+// Elements from `index` on of a row of any floats.
 INLINE vf vf_load_typed(rig_type type, const char *row, int64_t index) {
+    if (type == RIG_TYPE_F8_E4M3)
+        return vf_load_e4m3(row + index);
     if (type == RIG_TYPE_F32)
         return vf_load((const float *)row + index);
     vh halves = *(const unaligned_vh *)(row + 2 * index);
@@ -266,7 +286,7 @@ typedef struct vf_pair {
 
 // Two vectors of them, in one load or a pair.
 INLINE vf_pair vf_load_two_typed(rig_type type, const char *row, int64_t index) {
-    if (type == RIG_TYPE_F32)
+    if (float_size(type) != 2)
         return (vf_pair){
             {vf_load_typed(type, row, index), vf_load_typed(type, row, index + LANES)}};
     uint16x8_t halves = vld1q_u16((const uint16_t *)row + index);
@@ -280,7 +300,7 @@ INLINE vf_pair vf_load_two_typed(rig_type type, const char *row, int64_t index) 
 // Fewer than a whole vector, padded with zeros.
 INLINE vf vf_load_typed_tail(rig_type type, const char *row, int64_t index, int64_t count) {
     float padded[LANES] = {0};
-    size_t size = type == RIG_TYPE_F32 ? 4 : 2;
+    size_t size = float_size(type);
     memcpy(padded, row + index * size, count * size);
     return vf_load_typed(type, (const char *)padded, 0);
 }

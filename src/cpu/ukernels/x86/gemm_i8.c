@@ -285,6 +285,7 @@ DEFINE_KIND(Q4_1)
 DEFINE_KIND(Q4_K)
 DEFINE_KIND(Q6_K)
 DEFINE_KIND(Q2_K)
+DEFINE_KIND(NVFP4)
 
 #define DEFINE_PACK(NAME, name)                                                                    \
     static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
@@ -317,6 +318,7 @@ const rig_matmul_kernel ISA(integer_kernels)[] = {
     {takes_like_Q4_K,     RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_Q4_K},
     {takes_like_Q6_K,     RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_Q6_K},
     {takes_like_Q2_K,     RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_Q2_K},
+    {takes_like_NVFP4,    RIG_FORM_I8,  RIG_FORM_I8,  MOST_GEMV_ROWS,  TILE, sizeof(panel),    ISA(gemv_i8),   pack_any,         gemm_like_NVFP4},
     {0},
 };
 // clang-format on

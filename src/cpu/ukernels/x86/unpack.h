@@ -295,7 +295,7 @@ INLINE void unpack_any(rig_type type, const char *group, int n_blocks, unpacked 
         }
     }
     if (format->factor_length)
-        out->unit = vf_all(from_f16(rig_scale_bits(format, group)));
+        out->unit = vf_all(unpack_unit(type, group, 0, 0));
 }
 
 INLINE unpacked unpack(rig_type type, const char *group, int n_blocks) {

@@ -1,0 +1,36 @@
+"""Every type is read as the host reads it, and every cache type is written as the host writes it."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import derive_grids
+from converting import SHAPE
+from running import libggml, rig
+
+ROOT = Path(__file__).parents[2]
+
+
+# How many numbers the host's ggml has for types, and how many of those are weights and caches.
+@pytest.mark.parametrize(
+    ("host", "n_numbers", "n_weights", "n_caches"),
+    [("llama", 42, 26, 8), pytest.param("native", 44, 28, 9, marks=pytest.mark.slow)],
+)
+@pytest.mark.parametrize("device", ["ref", "cpu"])
+def test_conversions_equal_the_hosts(request, device, host, n_numbers, n_weights, n_caches):
+    script = Path(__file__).with_name("converting.py")
+    library = libggml(request.getfixturevalue(host))
+    result = rig(sys.executable, script, library, n_numbers, device=device, options=["--strict"])
+    seen = json.loads(result.out)
+    assert result.ran_whole_on(device)
+    assert list(seen["unpacked"].values()) == [0] * n_weights, seen
+    assert len(seen["stored"]) == n_caches
+    # The host's compiler may fuse a multiply and an add, which moves a rare tie.
+    assert max(seen["stored"].values()) <= SHAPE[0] * SHAPE[1] // 1000, seen
+
+
+def test_the_grids_are_what_their_script_derives(llama):
+    text = derive_grids.text(str(libggml(llama).with_name("libggml-base.so")))
+    assert text == (ROOT / "src/formats/grids.inc").read_text()

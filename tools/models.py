@@ -7,6 +7,7 @@ from pathlib import Path
 import convert_bert
 import convert_smol
 import convert_whisper
+import make_hybrid
 from cache import CHECKOUT, cache_dir, making, quietly, say
 from hub import Repository
 
@@ -49,8 +50,9 @@ def made(name: str, write: Callable[[Path], None]) -> Path:
 
 
 def generated(shape: str) -> Path:
-    """A model with real shapes and random weights; make_model.py lists the shapes."""
-    script = CHECKOUT / "tools" / "make_model.py"
+    """A model with real shapes and random weights; the two scripts list the shapes."""
+    maker = "make_hybrid.py" if shape in make_hybrid.SHAPES else "make_model.py"
+    script = CHECKOUT / "tools" / maker
     return made(f"{shape}-F16.gguf", lambda path: quietly(sys.executable, script, shape, path))
 
 

@@ -36,7 +36,8 @@ rig_sum rig_sum_of(const rig_node *node) {
 bool rig_updates_in_place(const rig_node *node, int n) {
     int source = n > 0 ? rig_ops[node->op]->state_of[n - 1] : 0;
     const rig_tensor *state = rig_nth_dst(node, n);
-    return source > 0 && node->src[source] == state && rig_reads_of(node, state->value) == 1;
+    return source > 0 && state && node->src[source] == state &&
+           rig_reads_of(node, state->value) == 1;
 }
 
 rig_type rig_natural_type(const rig_node *node) {

@@ -16,8 +16,8 @@ typedef struct rig_compilation {
 typedef void rig_pass(rig_compilation *unit);
 
 rig_pass rig_pass_decompose, rig_pass_prune, rig_pass_raise, rig_pass_fold, rig_pass_absorb,
-    rig_pass_dispatch, rig_pass_place, rig_pass_fuse, rig_pass_layout, rig_pass_scope,
-    rig_pass_join, rig_pass_schedule, rig_pass_plan;
+    rig_pass_state, rig_pass_dispatch, rig_pass_place, rig_pass_fuse, rig_pass_layout,
+    rig_pass_scope, rig_pass_join, rig_pass_schedule, rig_pass_plan;
 
 // Records why the running pass left a node alone, in place of any reason that it gave before.
 void rig_hold_back(rig_compilation *unit, const rig_node *node, const rig_why *why);

@@ -18,6 +18,7 @@ static const stage pipeline[] = {
     {"raise", rig_pass_raise, false},         // chains of nodes become convolution and attention
     {"fold", rig_pass_fold, false},           // what depends on weights alone is computed once
     {"absorb", rig_pass_absorb, false},       // a convolution's scale moves into its filters
+    {"state", rig_pass_state, false},         // recurrent state is updated where it lives
     {"dispatch", rig_pass_dispatch, false},   // the driver's libraries claim nodes
     {"place", rig_pass_place, true},          // who runs each node
     {"fuse", rig_pass_fuse, false},           // expressions and stores move into their producers

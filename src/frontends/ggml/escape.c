@@ -62,14 +62,28 @@ static int use_count(const ggml_graph *graph, const ggml_tensor *tensor) {
     return -1;
 }
 
-typedef enum op_kind { UNKNOWN, OTHER, MATMUL, CONVOLUTION, UNFOLD, SOFTMAX } op_kind;
+typedef enum op_kind {
+    UNKNOWN,
+    OTHER,
+    MATMUL,
+    CONVOLUTION,
+    UNFOLD,
+    SOFTMAX,
+    GATHER,
+    SSM_CONV,
+    RECURRENCE
+} op_kind;
 
 static op_kind kind_named(const char *name) {
-    static const char *const prefixes[] = {
-        [MATMUL] = "MUL_MAT", [CONVOLUTION] = "CONV_", [UNFOLD] = "IM2COL", [SOFTMAX] = "SOFT_MAX"};
-    for (op_kind kind = MATMUL; kind <= SOFTMAX; kind++)
-        if (strncmp(name, prefixes[kind], strlen(prefixes[kind])) == 0)
-            return kind;
+    static const struct {
+        const char *prefix;
+        op_kind kind;
+    } rows[] = {{"MUL_MAT", MATMUL},      {"CONV_", CONVOLUTION}, {"IM2COL", UNFOLD},
+                {"SOFT_MAX", SOFTMAX},    {"GET_ROWS", GATHER},   {"SSM_CONV", SSM_CONV},
+                {"SSM_SCAN", RECURRENCE}, {"GATED_", RECURRENCE}, {"RWKV_", RECURRENCE}};
+    for (size_t i = 0; i < RIG_COUNT_OF(rows); i++)
+        if (strncmp(name, rows[i].prefix, strlen(rows[i].prefix)) == 0)
+            return rows[i].kind;
     return OTHER;
 }
 
@@ -90,7 +104,9 @@ static bool note_operand(rig_escape_analysis *escapes, const ggml_tensor *node, 
     if (!operand)
         return false;
     bool has_scores = kind == SOFTMAX && kind_of(operand->key) == MATMUL;
-    operand->is_weight_operand |= kind != SOFTMAX;
+    operand->is_weight_operand |= kind < SOFTMAX;
+    operand->holds_state |= kind == SSM_CONV;
+    result->holds_state |= kind == RECURRENCE || (kind == GATHER && operand->is_updated);
     operand->is_transient |= has_scores;
     result->is_transient |= has_scores || kind == UNFOLD;
     return true;
@@ -143,7 +159,8 @@ static bool find_or_add(const ggml_tensor **set, size_t capacity, const ggml_ten
 
 // A result counts as overwritten only by a later one of the same type in exactly its bytes. Whether
 // others happen to cover it changes with the batch size, and each answer would need a plan. But the
-// remains of a transient result are not worth giving up a fused attention or convolution for.
+// remains of a transient result are not worth giving up a fused attention or convolution for, nor
+// those of a recurrent state its update in place.
 static bool find_overwritten(rig_escape_analysis *escapes, const ggml_graph *graph) {
     const ggml_tensor **later = RIG_NEW(escapes->arena, const ggml_tensor *, escapes->capacity);
     rig_ranges written = {0};
@@ -155,8 +172,8 @@ static bool find_overwritten(rig_escape_analysis *escapes, const ggml_graph *gra
             continue;
         rig_range own = addresses_of(node);
         bool is_replaced = find_or_add(later, escapes->capacity, node, own);
-        facts->is_overwritten =
-            is_replaced || (facts->is_transient && rig_ranges_find(&written, own, NULL));
+        facts->is_overwritten = is_replaced || ((facts->is_transient || facts->holds_state) &&
+                                                rig_ranges_find(&written, own, NULL));
         has_memory = is_replaced || rig_ranges_add(&written, own);
     }
     for (rig_facts *facts = escapes->first; facts; facts = facts->next)

@@ -35,11 +35,9 @@ def test_upstreams_more_unusual_architectures(driver, native):
 @pytest.mark.parametrize("kind", ["F16", "Q4_0"])
 def test_a_mixture_of_experts(driver, llama, model_of, kind, batch):
     command = perplexity(llama, model_of("mixture", kind), "-ub", batch)
-    driver.expect_stock_logits(*command, env=POISON, declined_by=["et-sim"])
+    driver.expect_stock_logits(*command, env=POISON)
 
 
-# et-sim takes no experts.
-@pytest.mark.parametrize("driver", ["cpu", "rknpu-sim", "vulkan", "opencl"], indirect=True)
 @pytest.mark.parametrize("n_tokens", [1, 40])
 def test_a_token_may_name_one_expert_many_times(driver, llama, n_tokens):
     script = Path(__file__).with_name("repeated_experts.py")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import models
-from logits import mean_divergence, predictions
+from logits import BOUND, mean_divergence, predictions
 from outrigger import BUILD
 from pictures import red_disc
 from running import rig, run
@@ -62,6 +62,13 @@ def test_generated_decoder(llama, tiny, attention, batch):
     options = ["-fa", attention, "-ub", batch]
     stock, _ = predictions(llama, tiny, *options, context=64)
     assert divergence_from(stock, llama, tiny, *options, context=64) <= 1e-5
+
+
+@pytest.mark.parametrize("batch", [1, 64])
+def test_a_mixture_of_experts_is_one_launch(llama, model_of, batch):
+    model = model_of("mixture", "Q4_0")
+    stock, _ = predictions(llama, model, "-ub", batch, context=64)
+    assert divergence_from(stock, llama, model, "-ub", batch, context=64) <= BOUND
 
 
 # The tensor unit takes the batch, and the vector unit the single tokens.

@@ -77,13 +77,21 @@ typedef enum et_kernel {
     ET_UNFOLD, // the table is three rows of ET_PADDED(taps) words: offset, column and row
     ET_NORM,
     ET_REDUCE,
-    ET_SOFTMAX, // with ALiBi, the table has each head's slope
-    ET_ROPE,    // the table is the rows below, each of ET_PADDED(pairs) words
-    ET_SORT,    // groups of floats become sorted runs of pairs of a key and an index
-    ET_MERGE,   // groups of such runs become longer ones
-    ET_MATVEC,  // one row of F32 activations for each matrix
-    ET_MATMUL,  // any number, each of which starts a line
+    ET_SOFTMAX,   // with ALiBi, the table has each head's slope
+    ET_ROPE,      // the table is the rows below, each of ET_PADDED(pairs) words
+    ET_SORT,      // groups of floats become sorted runs of pairs of a key and an index
+    ET_MERGE,     // groups of such runs become longer ones
+    ET_ROUTE,     // x, ids -> the rows of x by expert, as below
+    ET_MATVEC,    // one row of F32 activations for each matrix
+    ET_MATMUL,    // any number, each of which starts a line
+    ET_MATVEC_ID, // w, x, ids, a row at a time
+    ET_EXPERTS,   // w, and what ET_ROUTE gave
 } et_kernel;
+
+// ET_ROUTE gives words, and then from its `first_row` on the sorted rows. The first words say where
+// each expert's rows start, then those of no expert, then their end. The rest say which row of the
+// result each is for.
+#define ET_STARTS(n_experts) ((n_experts) + 2)
 
 enum {
     ET_ROPE_OFFSETS,     // of each pair's position
@@ -121,6 +129,10 @@ typedef union et_params {
         uint32_t strip_panels, round_strips; // a shire unpacks a round of strips at a time
         uint32_t band_tiles;                 // sixteens of tokens
     } matmul;
+    struct {
+        uint32_t strip_panels, round_strips;
+        uint32_t count, first_row;
+    } experts; // and ET_ROUTE
 } et_params;
 
 typedef enum et_term_kind { ET_RESULT, ET_ARG, ET_NUMBER, ET_CALL } et_term_kind;

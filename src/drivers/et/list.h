@@ -36,6 +36,7 @@ int rig_et_useful_shires(const rig_region *region);
 bool rig_et_lower(rig_et_list *list, const rig_region *region);
 
 bool rig_et_lower_matmul(rig_et_list *list);
+bool rig_et_lower_matmul_id(rig_et_list *list);
 bool rig_et_lower_attention(rig_et_list *list);
 bool rig_et_lower_argsort(rig_et_list *list);
 // Adds a softmax of x, which stores to `dst` as rig_et_add() does. The mask may be zeroed.

@@ -184,6 +184,8 @@ static bool lower_node(rig_et_list *list) {
         return lower_rope(list);
     case RIG_OP_MATMUL:
         return rig_et_lower_matmul(list);
+    case RIG_OP_MATMUL_ID:
+        return rig_et_lower_matmul_id(list);
     case RIG_OP_ATTENTION:
         return rig_et_lower_attention(list);
     case RIG_OP_ARGSORT:

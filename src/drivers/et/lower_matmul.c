@@ -1,9 +1,12 @@
-// Cuts matmuls into tasks, and attention into two matmuls and a softmax.
+// Cuts plain and indexed matmuls into tasks, and attention into two matmuls and a softmax.
 #include "drivers/et/list.h"
 #include "drivers/et/pack.h"
 #include "drivers/et/panels.h"
+#include "drivers/et/support.h"
 #include "ir/shapes.h"
 #include "util/util.h"
+
+#include <string.h>
 
 enum {
     // A shire's L2 is 512 KiB, and its share of L3 twice that.
@@ -65,18 +68,24 @@ static int64_t choose_strip(const tiling *t, int64_t round_strips, int64_t n_min
     return best;
 }
 
+// Gives how many strips a shire can unpack at a time, up to `wanted`, and makes room for them.
+static uint32_t reserve_round(rig_et_list *list, const et_operand *w, int64_t wanted,
+                              int64_t strip_size) {
+    int64_t round = rig_max(1, rig_min(wanted, LARGEST_ROUND / strip_size));
+    if (w->type != ET_PANELS_F32)
+        list->shire_memory_size = rig_max((int64_t)list->shire_memory_size, round * strip_size);
+    return (uint32_t)round;
+}
+
 static void plan_matmul(rig_et_list *list, et_command *command) {
     tiling t = cut_into_bands(command);
     int64_t round = ET_SHIRE_MINIONS / t.band_tiles;
     int64_t strip = choose_strip(&t, round, (int64_t)list->n_shires * ET_SHIRE_MINIONS);
-    round = rig_max(1, rig_min(round, LARGEST_ROUND / (strip * t.panel_size)));
     command->n_tasks = task_count(&t, strip);
     command->params.matmul.strip_panels = (uint32_t)strip;
-    command->params.matmul.round_strips = (uint32_t)round;
+    command->params.matmul.round_strips =
+        reserve_round(list, &command->src[0], round, strip * t.panel_size);
     command->params.matmul.band_tiles = (uint32_t)t.band_tiles;
-    if (command->src[0].type != ET_PANELS_F32)
-        list->shire_memory_size =
-            rig_max((int64_t)list->shire_memory_size, round * strip * t.panel_size);
 }
 
 static bool add_product(rig_et_list *list, const et_operand *w, const et_operand *x,
@@ -112,11 +121,85 @@ static bool ready_activations(rig_et_list *list, et_operand *x) {
     return keep_apart(list, x);
 }
 
+static et_operand weights_of(const rig_node *node) {
+    return node->packed ? rig_et_packed_operand(node) : rig_et_operand(node->src[0]);
+}
+
 bool rig_et_lower_matmul(rig_et_list *list) {
-    const rig_node *node = list->node;
-    et_operand w = node->packed ? rig_et_packed_operand(node) : rig_et_operand(node->src[0]);
-    et_operand x = rig_et_operand(node->src[1]);
+    et_operand w = weights_of(list->node), x = rig_et_operand(list->node->src[1]);
     return keep_apart(list, &w) && ready_activations(list, &x) && add_product(list, &w, &x, NULL);
+}
+
+// ---- Experts ----------------------------------------------------------------------------------
+
+static bool add_row_products(rig_et_list *list, const et_operand *w, et_operand *x) {
+    et_command *command =
+        ready_activations(list, x) ? rig_et_add(list, ET_MATVEC_ID, NULL, 0) : NULL;
+    if (!command)
+        return false;
+    command->src[0] = *w;
+    command->src[1] = *x;
+    command->src[2] = rig_et_operand(list->node->src[2]);
+    plan_matvec(list, command);
+    return true;
+}
+
+// Gives *x's rows in the order of their experts, from row *out_first on.
+static bool route(rig_et_list *list, uint32_t n_experts, et_operand *x, uint32_t *out_first) {
+    et_operand ids = rig_et_operand(list->node->src[2]);
+    uint32_t n_rows = ids.shape[0] * ids.shape[1], width = ET_PADDED(x->shape[0]);
+    // Every task reads all of the ids, so they are put side by side first.
+    et_operand packed_ids = rig_et_stage(list, (uint32_t[]){n_rows, 1, 1, 1});
+    memcpy(packed_ids.shape, ids.shape, sizeof ids.shape);
+    packed_ids.stride[1] = (int64_t)(ids.shape[0] * sizeof(int32_t));
+    ids.type = ET_F32;
+    *out_first = rig_divide_up(ET_STARTS(n_experts) + n_rows, width);
+    et_operand sorted = rig_et_stage(list, (uint32_t[]){width, *out_first + n_rows, 1, 1});
+    et_command *command =
+        rig_et_add_copy(list, &ids, &packed_ids) ? rig_et_add(list, ET_ROUTE, &sorted, 0) : NULL;
+    if (!command)
+        return false;
+    command->src[0] = *x;
+    command->src[1] = packed_ids;
+    command->n_tasks = (uint64_t)n_rows + ET_STARTS(n_experts);
+    command->params.experts.count = n_experts;
+    command->params.experts.first_row = *out_first;
+    *x = sorted;
+    return true;
+}
+
+// The strips are chosen as if the experts had equal shares of the rows.
+static void plan_experts(rig_et_list *list, et_command *command) {
+    const et_operand *w = &command->src[0];
+    int64_t n_tiles = rig_divide_up((int64_t)command->n_tasks, (int64_t)w->shape[2] * ET_PANEL);
+    tiling t = {(int64_t)w->shape[0] * ET_LINE, rig_divide_up(w->shape[1], ET_PANEL), n_tiles,
+                w->shape[2]};
+    int64_t strip = choose_strip(&t, rig_max(1, ET_SHIRE_MINIONS / n_tiles),
+                                 (int64_t)list->n_shires * ET_SHIRE_MINIONS);
+    command->n_tasks = list->n_shires;
+    command->params.experts.strip_panels = (uint32_t)strip;
+    command->params.experts.round_strips = reserve_round(
+        list, w, rig_min(ET_SHIRE_MINIONS, rig_divide_up(t.n_panels, strip)), strip * t.panel_size);
+}
+
+static bool add_expert_products(rig_et_list *list, const et_operand *w, et_operand *x) {
+    uint32_t first_row;
+    et_command *command =
+        route(list, w->shape[2], x, &first_row) ? rig_et_add(list, ET_EXPERTS, NULL, 0) : NULL;
+    if (!command)
+        return false;
+    command->src[0] = *w;
+    command->src[1] = *x;
+    command->params.experts.first_row = first_row;
+    plan_experts(list, command);
+    return true;
+}
+
+bool rig_et_lower_matmul_id(rig_et_list *list) {
+    et_operand w = weights_of(list->node), x = rig_et_operand(list->node->src[1]);
+    return keep_apart(list, &w) &&
+           (rig_et_sorts_by_expert(list->node) ? add_expert_products(list, &w, &x)
+                                               : add_row_products(list, &w, &x));
 }
 
 // ---- Attention --------------------------------------------------------------------------------

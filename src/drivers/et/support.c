@@ -12,8 +12,20 @@ bool rig_et_moves_bytes(const rig_node *node) {
            node->src[0]->type == node->dst->type;
 }
 
+static bool is_matmul(const rig_node *node) {
+    return node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID;
+}
+
+// Unpacking an expert costs about as much as two rows do. The sort takes the square of their
+// number.
+bool rig_et_sorts_by_expert(const rig_node *node) {
+    enum { MOST_ROWS = 1 << 20 };
+    int64_t n_rows = rig_elements(node->src[2]), n_experts = node->src[0]->shape[2];
+    return n_experts > 0 && n_rows > 2 * n_experts && n_rows <= MOST_ROWS;
+}
+
 double rig_et_products(const rig_node *node) {
-    if (node->op == RIG_OP_MATMUL)
+    if (is_matmul(node))
         return (double)rig_elements(node->result) * (double)node->src[0]->shape[0];
     if (node->op != RIG_OP_ATTENTION)
         return 0;
@@ -148,6 +160,7 @@ static bool can_compute(const rig_node *node, rig_why *why) {
     case RIG_OP_UNFOLD:
         return can_unfold(node, why);
     case RIG_OP_MATMUL:
+    case RIG_OP_MATMUL_ID:
         return can_multiply(node, why);
     case RIG_OP_ATTENTION:
         return can_attend(node, why);
@@ -176,7 +189,7 @@ bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why
         !are_addressable(node->arg, node->n_args, why) ||
         !are_addressable((rig_tensor *[]){node->dst, node->rows}, 2, why))
         return false;
-    if (node->op == RIG_OP_MATMUL && is_packed_weight(node->src[0])) {
+    if (is_matmul(node) && is_packed_weight(node->src[0])) {
         offer->layout = rig_et_layout_for(node->src[0]->type);
         offer->packed_own_size = rig_et_packed_size(node->src[0]);
     }
@@ -186,13 +199,17 @@ bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why
 void rig_et_describe(void *device, const rig_node *node, rig_choices *choices) {
     (void)device;
     bool is_attention = node->op == RIG_OP_ATTENTION;
-    if (node->op != RIG_OP_MATMUL && !is_attention) {
+    if (!is_matmul(node) && !is_attention) {
         rig_say(&choices->kernel, "the vector unit, since it is not a product of matrices");
         return;
     }
     int64_t n_rows = node->src[is_attention ? 0 : 1]->shape[1];
     const char *steps = is_attention ? "two matmuls and a softmax on " : "";
-    if (n_rows == 1)
+    if (node->op == RIG_OP_MATMUL_ID)
+        rig_say(&choices->kernel, "%s, since there are %" PRId64 " rows for %" PRId64 " experts",
+                rig_et_sorts_by_expert(node) ? "a sort and the tensor unit" : "the vector unit",
+                rig_elements(node->src[2]), node->src[0]->shape[2]);
+    else if (n_rows == 1)
         rig_say(&choices->kernel, "%sthe vector unit, since there is one row", steps);
     else
         rig_say(&choices->kernel, "%sthe tensor unit, since there are %" PRId64 " rows", steps,

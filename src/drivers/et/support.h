@@ -10,6 +10,8 @@ void rig_et_describe(void *device, const rig_node *node, rig_choices *choices);
 
 // True for a copy or gather that converts nothing.
 bool rig_et_moves_bytes(const rig_node *node);
+// True for an indexed matmul that has enough rows for the tensor unit.
+bool rig_et_sorts_by_expert(const rig_node *node);
 // How many multiply-adds the node's op has.
 double rig_et_products(const rig_node *node);
 

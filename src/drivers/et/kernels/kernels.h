@@ -163,10 +163,13 @@ void run_softmax(hart *self, range rows);
 void run_rope(hart *self, range rows);
 void run_sort(hart *self, range tasks);
 void run_merge(hart *self, range tasks);
+void run_route(hart *self, range tasks);
 
 // Each is given the shire's tasks, and all its harts must call it.
 void run_matvec(hart *self, range tasks);
 void run_matmul(hart *self, range tasks);
+void run_matvec_id(hart *self, range tasks);
+void run_experts(hart *self); // which counts its own
 
 // One task of an unfold, as floats.
 void unfold(const et_command *command, const place *at, uint64_t count, float *buffer);

@@ -7,8 +7,12 @@ INLINE void run_on_shire(hart *self) {
         return;
     if (self->command->kernel == ET_MATVEC)
         run_matvec(self, tasks);
-    else
+    else if (self->command->kernel == ET_MATMUL)
         run_matmul(self, tasks);
+    else if (self->command->kernel == ET_MATVEC_ID)
+        run_matvec_id(self, tasks);
+    else
+        run_experts(self);
 }
 
 INLINE void run_on_hart(hart *self, range tasks) {
@@ -27,6 +31,8 @@ INLINE void run_on_hart(hart *self, range tasks) {
         run_sort(self, tasks);
     else if (kernel == ET_MERGE)
         run_merge(self, tasks);
+    else if (kernel == ET_ROUTE)
+        run_route(self, tasks);
     else
         run_rope(self, tasks);
 }

@@ -6,14 +6,7 @@
 //
 // Tasks are numbered by band of tokens, then by strip, then by the tokens within the band. A shire
 // takes consecutive ones, so the activations of a band stay in its L2 while the weights pass by.
-#include "drivers/et/kernels/folds.h"
-#include "drivers/et/kernels/weights.h"
-
-enum { STRIP_WIDTH = ET_MAX_STRIP * ET_PANEL, UNPACKED_AT_ONCE = 64 };
-
-_Static_assert((int)STRIP_WIDTH <= ET_TILE, "a row of a strip is at most a tile");
-_Static_assert(sizeof((et_workspace *)0)->rows >= ET_PANEL * STRIP_WIDTH * sizeof(float),
-               "a task's results fit in the row buffers");
+#include "drivers/et/kernels/strips.h"
 
 typedef struct layout {
     uint64_t depth;
@@ -35,8 +28,7 @@ INLINE place strip_numbered(const et_command *command, const layout *l, uint64_t
 
 static void unpack_round(hart *self, const layout *l, range strips) {
     const et_command *command = self->command;
-    uint64_t length = et_is_k_type(command->src[0].type) ? et_block_length(command->src[0].type)
-                                                         : UNPACKED_AT_ONCE;
+    uint64_t length = piece_length(&command->src[0]);
     uint64_t panel_pieces = divide_up(l->depth, length);
     uint64_t n_pieces = (strips.end - strips.first) * l->strip_panels * panel_pieces;
     shire_barrier(self); // the last round, or command, may still be in use
@@ -53,104 +45,14 @@ static void unpack_round(hart *self, const layout *l, range strips) {
     shire_barrier(self);
 }
 
-INLINE void clear_product(void) {
-    UNROLLED for (int row = 0; row < ET_PANEL; row++) {
-        v_zero(2 * row);
-        v_zero(2 * row + 1);
-    }
-}
-
-// Leaves the product in the registers. The scratchpad has two sets of activations, so that one
-// loads while the other is multiplied.
-INLINE void multiply(uint64_t x, uint64_t x_stride, uint64_t n_tokens, uint64_t weights,
-                     uint64_t depth, bool adds) {
-    uint64_t n_rows = n_tokens, set = 0;
-    if (adds)
-        clear_product();
-    if (n_rows < FEWEST_TENSOR_ROWS) { // the extra rows can be anything that has been loaded
-        n_rows = FEWEST_TENSOR_ROWS;
-        tensor_load(0, x, n_rows, 0);
-        tensor_load(ET_PANEL, x, n_rows, 0);
-        wait_for(TENSOR_LOAD);
-    }
-    tensor_load(set, x, n_tokens, x_stride);
-    for (uint64_t left = depth;; left -= ET_LINE_FLOATS, weights += ET_LINE_FLOATS * ET_LINE) {
-        uint64_t count = smaller(left, ET_LINE_FLOATS);
-        tensor_stream(weights, count);
-        wait_for(TENSOR_LOAD);
-        wait_for(TENSOR_MULTIPLY);
-        tensor_multiply(set, n_rows, count, left == depth && !adds);
-        if (left == count)
-            break;
-        set ^= ET_PANEL;
-        x += ET_LINE;
-        tensor_load(set, x, n_tokens, x_stride);
-    }
-    wait_for(TENSOR_MULTIPLY);
-}
-
-INLINE void save_product(float *to, uint64_t n_tokens) {
-    UNROLLED for (int row = 0; row < ET_PANEL; row++) {
-        if ((uint64_t)row == n_tokens)
-            break;
-        settle(2 * row);
-        settle(2 * row + 1);
-        v_store(2 * row, to + row * STRIP_WIDTH);
-        v_store(2 * row + 1, to + row * STRIP_WIDTH + LANES);
-    }
-}
-
-enum { VALUE, RESIDUE, SPARE };
-
-// Gives 0 for finite floats and otherwise a NaN, since that is what each is less itself.
-INLINE uint32_t residue_of_results(const float *results, uint64_t width) {
-    v_zero(RESIDUE);
-    FOR_EACH_OFFSET(at, width) {
-        v_load(VALUE, results + at);
-        v_sub(VALUE, VALUE, VALUE);
-        v_add(RESIDUE, RESIDUE, VALUE);
-    }
-    return fold_lanes(FOLD_SUM, RESIDUE, SPARE);
-}
-
-// The tensor unit skips a weight of zero even if it meets an infinity or a NaN. So where a token's
-// activations have one, this makes a NaN of each result that escaped it.
-static void spread_nan(uint64_t x, uint64_t depth, float *results, uint64_t width) {
-    v_zero(RESIDUE);
-    for (uint64_t done = 0; done < depth; done += LANES) {
-        v_load_via(VIA_L2, VALUE, x + done * sizeof(float));
-        in_lanes((1 << smaller(depth - done, LANES)) - 1);
-        v_sub(VALUE, VALUE, VALUE);
-        v_add(RESIDUE, RESIDUE, VALUE);
-        everywhere();
-    }
-    v_set_bits(RESIDUE, fold_lanes(FOLD_SUM, RESIDUE, SPARE));
-    FOR_EACH_OFFSET(at, width) {
-        v_load(VALUE, results + at);
-        v_sub(SPARE, VALUE, VALUE);
-        where_equal(SPARE, SPARE);
-        v_add(VALUE, VALUE, RESIDUE);
-        everywhere();
-        v_store(VALUE, results + at);
-    }
-}
-
 // `weights` is where the strip's panels lie as F32.
 static void run_task(hart *self, const layout *l, place at, uint64_t weights) {
     const et_command *command = self->command;
     const et_operand *x = &command->src[1];
     uint64_t n_tokens = smaller(ET_PANEL, command->shape[1] - at.i);
     uint64_t width = smaller(l->strip_panels * ET_PANEL, command->shape[0] - at.column);
-    float *results = (float *)self->own->rows;
-    // A hidden cell of a cache may hold an infinity. The unit skips a term with a factor of zero,
-    // but only in a sum that it adds to.
-    bool adds = !et_is_panels(command->src[0].type);
-    for (uint64_t done = 0; done < width; done += ET_PANEL, weights += l->depth * ET_LINE) {
-        multiply(row_address(x, at.i, at.j, at.k), x->stride[1], n_tokens, weights, l->depth, adds);
-        save_product(results + done, n_tokens);
-    }
-    if (read_csr(CSR_TENSOR_ERROR) != 0)
-        note_failure(self, ET_TENSOR_ERROR);
+    float *results =
+        multiply_strip(self, row_address(x, at.i, at.j, at.k), n_tokens, weights, l->depth, width);
     for (uint64_t row = 0; row < n_tokens; row++, at.i++, results += STRIP_WIDTH) {
         if (residue_of_results(results, width) != 0)
             spread_nan(row_address(x, at.i, at.j, at.k), l->depth, results, width);

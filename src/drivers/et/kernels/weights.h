@@ -22,12 +22,16 @@ INLINE uint64_t weights_for(const et_command *command, const place *at) {
                        at->k / (command->shape[3] / w->shape[3]));
 }
 
-// The panel that gives the result from `at` on. If it was packed, stride[1] is a whole panel's.
-INLINE panel panel_for(const et_command *command, const place *at) {
+// The panel from `row` on, in the matrix at that address. If packed, stride[1] is a whole panel's.
+INLINE panel panel_in(const et_command *command, uint64_t matrix, uint64_t row) {
     const et_operand *w = &command->src[0];
-    uint64_t steps = et_is_panels(w->type) ? at->column / ET_PANEL : at->column;
-    return (panel){w, weights_for(command, at) + steps * w->stride[1],
-                   smaller(ET_PANEL, w->shape[1] - at->column)};
+    uint64_t steps = et_is_panels(w->type) ? row / ET_PANEL : row;
+    return (panel){w, matrix + steps * w->stride[1], smaller(ET_PANEL, w->shape[1] - row)};
+}
+
+// The panel that gives the result from `at` on.
+INLINE panel panel_for(const et_command *command, const place *at) {
+    return panel_in(command, weights_for(command, at), at->column);
 }
 
 // In both of these, `elements` starts at a whole number of blocks.

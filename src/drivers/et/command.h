@@ -77,8 +77,14 @@ typedef enum et_kernel {
     ET_UNFOLD, // the table is three rows of ET_PADDED(taps) words: offset, column and row
     ET_NORM,
     ET_REDUCE,
-    ET_SOFTMAX,   // with ALiBi, the table has each head's slope
-    ET_ROPE,      // the table is the rows below, each of ET_PADDED(pairs) words
+    ET_SOFTMAX, // with ALiBi, the table has each head's slope
+    ET_ROPE,    // the table is the rows below, each of ET_PADDED(pairs) words
+    // x, w?: a pool, or a convolution a filter at a time. For a mean, the table is each column's
+    // share and then each row's.
+    ET_SLIDE,
+    // The table has, for each tap across and then each tap down, every output's input and then
+    // every output's weight. Then it has the input for each channel, and for each image.
+    ET_RESIZE,
     ET_SORT,      // groups of floats become sorted runs of pairs of a key and an index
     ET_MERGE,     // groups of such runs become longer ones
     ET_ROUTE,     // x, ids -> the rows of x by expert, as below
@@ -116,6 +122,13 @@ typedef union et_params {
     struct {
         int32_t stride[2], pad[2], reach[2]; // from the first tap to the last
     } window;
+    struct {
+        rig_window window;
+        uint32_t group_filters, is_max;
+    } slide;
+    struct {
+        uint32_t n_taps[2];
+    } resize;
     struct {
         uint32_t count, run, group; // elements in a row of the source, a run, and a group
         uint32_t kept;              // of each group

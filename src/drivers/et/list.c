@@ -61,6 +61,16 @@ et_operand rig_et_stage(rig_et_list *list, const uint32_t shape[RIG_RANK]) {
     return x;
 }
 
+rig_tensor rig_et_stage_tensor(rig_et_list *list, const int64_t shape[RIG_RANK]) {
+    static const rig_et_block staging = {.address = RIG_ET_STAGING};
+    et_operand x = rig_et_stage(list, (uint32_t[]){shape[0], shape[1], shape[2], shape[3]});
+    rig_tensor tensor = {.type = RIG_TYPE_F32,
+                         .device = {(void *)&staging, x.address - RIG_ET_STAGING}};
+    memcpy(tensor.shape, shape, sizeof tensor.shape);
+    memcpy(tensor.stride, x.stride, sizeof tensor.stride);
+    return tensor;
+}
+
 rig_range rig_et_lines_of(const et_operand *x) {
     if (!x->address || x->type >= ET_PANELS_F32) // nothing writes packed weights
         return (rig_range){0};
@@ -84,7 +94,7 @@ static et_command *append(rig_et_list *list, size_t size) {
         return NULL;
     memset(command, 0, size);
     command->size = (uint32_t)size;
-    list->entries[list->count++] = (rig_et_entry){command, list->node};
+    list->entries[list->count++] = (rig_et_entry){command, list->node->name};
     list->size += size;
     return command;
 }

@@ -11,7 +11,7 @@
 
 typedef struct rig_et_entry {
     et_command *command;
-    const rig_node *node; // the one that it helps to compute
+    const char *name; // of the node that it helps to compute
 } rig_et_entry;
 
 // Start from a zeroed one with n_shires set.
@@ -39,6 +39,14 @@ bool rig_et_lower_matmul(rig_et_list *list);
 bool rig_et_lower_matmul_id(rig_et_list *list);
 bool rig_et_lower_attention(rig_et_list *list);
 bool rig_et_lower_argsort(rig_et_list *list);
+bool rig_et_lower_unfold(rig_et_list *list);
+bool rig_et_lower_conv(rig_et_list *list);
+bool rig_et_lower_pool(rig_et_list *list);
+bool rig_et_lower_resize(rig_et_list *list);
+// Lowers a made-up node, which is one step of the real one.
+bool rig_et_lower_step(rig_et_list *list, rig_node step);
+// Cuts a command's rows into tasks of at most `longest` elements. False if it is NULL.
+bool rig_et_share_rows_out(const rig_et_list *list, et_command *command, int64_t longest);
 // Adds a softmax of x, which stores to `dst` as rig_et_add() does. The mask may be zeroed.
 bool rig_et_add_softmax(rig_et_list *list, const et_operand *x, const et_operand *mask,
                         const et_operand *dst);
@@ -52,6 +60,7 @@ et_operand rig_et_operand(const rig_tensor *tensor);
 rig_tensor rig_et_dst_of(const rig_node *node);
 // F32 that lasts until the end of the node, with each row at the start of a line.
 et_operand rig_et_stage(rig_et_list *list, const uint32_t shape[RIG_RANK]);
+rig_tensor rig_et_stage_tensor(rig_et_list *list, const int64_t shape[RIG_RANK]);
 // The whole lines that an operand touches, and those in its gaps.
 rig_range rig_et_lines_of(const et_operand *x);
 

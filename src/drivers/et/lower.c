@@ -14,7 +14,8 @@ int rig_et_useful_shires(const rig_region *region) {
     double n_harts = 1;
     for (int i = 0; i < region->n_nodes; i++) {
         const rig_node *node = region->nodes[i];
-        bool shrinks = node->op == RIG_OP_REDUCE || node->op == RIG_OP_ARGSORT;
+        bool shrinks =
+            node->op == RIG_OP_REDUCE || node->op == RIG_OP_ARGSORT || node->op == RIG_OP_POOL;
         const rig_tensor *largest = shrinks ? node->src[0] : node->result;
         n_harts = fmax(n_harts, fmax((double)rig_elements(largest) / HART_ELEMENTS,
                                      rig_et_products(node) / HART_PRODUCTS));
@@ -24,15 +25,19 @@ int rig_et_useful_shires(const rig_region *region) {
 
 // ---- Ops whose tasks are parts of rows --------------------------------------------------------
 
-static bool share_rows_out(const rig_et_list *list, et_command *command) {
+bool rig_et_share_rows_out(const rig_et_list *list, et_command *command, int64_t longest) {
     enum { SHORTEST = 4 * ET_LINE_FLOATS };
     if (!command)
         return false;
     int64_t each = (int64_t)command->n_tasks * command->shape[0] / list->n_shires / ET_SHIRE_HARTS;
-    command->task_length =
-        rig_min(rig_max(rig_divide_up(each, SHORTEST), 1) * SHORTEST, command->tile);
+    command->task_length = rig_min(rig_max(rig_divide_up(each, SHORTEST), 1) * SHORTEST,
+                                   rig_min(command->tile, longest));
     command->n_tasks *= rig_divide_up(command->shape[0], command->task_length);
     return true;
+}
+
+static bool share_rows_out(const rig_et_list *list, et_command *command) {
+    return rig_et_share_rows_out(list, command, ET_WIDE_TILE);
 }
 
 bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *dst) {
@@ -64,38 +69,6 @@ static bool lower_move(rig_et_list *list, et_kernel kernel) {
         as_bits(&command->dst, node->dst->type);
         command->shape[0] = command->src[0].shape[0];
     }
-    return share_rows_out(list, command);
-}
-
-static void list_taps(const rig_window *window, const rig_tensor *x, uint32_t *table,
-                      size_t width) {
-    size_t tap = 0;
-    for (int64_t channel = 0; channel < x->shape[2]; channel++) {
-        for (int64_t i = 0; i < (int64_t)window->size[0] * window->size[1]; i++, tap++) {
-            int64_t column = i % window->size[0] * window->dilation[0];
-            int64_t row = i / window->size[0] * window->dilation[1];
-            table[tap] = (uint32_t)(column * x->stride[0] + rig_row_offset(x, row, channel, 0));
-            table[width + tap] = (uint32_t)column;
-            table[2 * width + tap] = (uint32_t)row;
-        }
-    }
-}
-
-static bool lower_unfold(rig_et_list *list) {
-    const rig_node *node = list->node;
-    const rig_window *window = &node->params.window;
-    size_t width = ET_PADDED((size_t)node->result->shape[0]);
-    et_command *command = rig_et_add(list, ET_UNFOLD, NULL, 3 * width);
-    if (!command)
-        return false;
-    command->src[0] = rig_et_operand(node->src[0]);
-    for (int axis = 0; axis < 2; axis++) {
-        command->src[0].stride[axis] = node->src[0]->stride[axis]; // padding steps along any axis
-        command->params.window.stride[axis] = window->stride[axis];
-        command->params.window.pad[axis] = window->pad[axis];
-        command->params.window.reach[axis] = (window->size[axis] - 1) * window->dilation[axis];
-    }
-    list_taps(window, node->src[0], rig_et_table_of(command), width);
     return share_rows_out(list, command);
 }
 
@@ -173,7 +146,13 @@ static bool lower_node(rig_et_list *list) {
     case RIG_OP_GATHER:
         return lower_move(list, ET_GATHER);
     case RIG_OP_UNFOLD:
-        return lower_unfold(list);
+        return rig_et_lower_unfold(list);
+    case RIG_OP_CONV:
+        return rig_et_lower_conv(list);
+    case RIG_OP_POOL:
+        return rig_et_lower_pool(list);
+    case RIG_OP_RESIZE:
+        return rig_et_lower_resize(list);
     case RIG_OP_NORM:
         return lower_fold(list, ET_NORM, node->params.norm.kind, node->params.norm.eps);
     case RIG_OP_REDUCE:
@@ -193,6 +172,15 @@ static bool lower_node(rig_et_list *list) {
     default: // a map, since nothing else is accepted
         return share_rows_out(list, rig_et_add(list, ET_MAP, NULL, 0));
     }
+}
+
+bool rig_et_lower_step(rig_et_list *list, rig_node step) {
+    const rig_node *whole = list->node;
+    step.name = whole->name;
+    list->node = &step;
+    bool has_memory = lower_node(list);
+    list->node = whole;
+    return has_memory;
 }
 
 bool rig_et_lower(rig_et_list *list, const rig_region *region) {

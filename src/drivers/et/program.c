@@ -89,7 +89,7 @@ static rig_status explain_failure(rig_et_device *device, const rig_et_list *list
     rig_et_release(&device->status); // the next launch needs a clean one
     if (has_read != RIG_OK || left.failure[0] / ET_FAILURE_KINDS >= (uint32_t)list->count)
         return status;
-    const char *name = list->entries[left.failure[0] / ET_FAILURE_KINDS].node->name;
+    const char *name = list->entries[left.failure[0] / ET_FAILURE_KINDS].name;
     switch (left.failure[0] % ET_FAILURE_KINDS) {
     case ET_BAD_INDEX:
         return rig_fail(why, RIG_INVALID, "%s was given an index that is out of range", name);

@@ -1,6 +1,7 @@
 #include "drivers/et/support.h"
 
 #include "drivers/et/pack.h"
+#include "ir/formulas.h"
 #include "ir/shapes.h"
 #include "util/util.h"
 
@@ -24,7 +25,23 @@ bool rig_et_sorts_by_expert(const rig_node *node) {
     return n_experts > 0 && n_rows > 2 * n_experts && n_rows <= MOST_ROWS;
 }
 
+int64_t rig_et_group_filters(const rig_node *conv) {
+    const rig_tensor *w = conv->src[0];
+    return w->shape[3] / (conv->src[1]->shape[2] / w->shape[2]);
+}
+
+// Unfolding a tap costs about as much as sliding it twice.
+bool rig_et_unfolds_conv(const rig_node *conv) {
+    return rig_et_group_filters(conv) > 2;
+}
+
+static int64_t filter_length(const rig_tensor *w) {
+    return w->shape[0] * w->shape[1] * w->shape[2];
+}
+
 double rig_et_products(const rig_node *node) {
+    if (node->op == RIG_OP_CONV)
+        return (double)rig_elements(node->result) * (double)filter_length(node->src[0]);
     if (is_matmul(node))
         return (double)rig_elements(node->result) * (double)node->src[0]->shape[0];
     if (node->op != RIG_OP_ATTENTION)
@@ -35,6 +52,8 @@ double rig_et_products(const rig_node *node) {
 
 // ---- Operands ---------------------------------------------------------------------------------
 
+enum { LONGEST_AXIS = 1 << 28 };
+
 // A gather reaches as far as a 32-bit offset does, and the kernels take up to 16 steps in one.
 static bool has_short_steps(const rig_tensor *x, int axis, rig_why *why) {
     return x->shape[axis] <= 1 || x->stride[axis] <= INT32_MAX / ET_PANEL ||
@@ -43,12 +62,11 @@ static bool has_short_steps(const rig_tensor *x, int axis, rig_why *why) {
 }
 
 static bool is_addressable(const rig_tensor *x, rig_why *why) {
-    enum { LONGEST = 1 << 28 };
     int64_t unit = rig_is_quantised(x->type) ? 2 : rig_min(rig_formats[x->type]->block_size, 4);
     for (int axis = 0; axis < RIG_RANK; axis++) {
-        if (x->shape[axis] > LONGEST)
+        if (x->shape[axis] > LONGEST_AXIS)
             return rig_decline(why, "axis %d of %s is %" PRId64 " long, needs at most %d", axis,
-                               x->name, x->shape[axis], LONGEST);
+                               x->name, x->shape[axis], LONGEST_AXIS);
         if (x->shape[axis] > 1 && x->stride[axis] % unit != 0)
             return rig_decline(why, "%s has a stride of %" PRId64 ", needs a multiple of %" PRId64,
                                x->name, x->stride[axis], unit);
@@ -114,9 +132,7 @@ static bool can_attend(const rig_node *node, rig_why *why) {
            has_length(k, 1, why) && has_short_steps(k, 1, why) && has_short_steps(v, 1, why);
 }
 
-static bool can_unfold(const rig_node *node, rig_why *why) {
-    const rig_window *window = &node->params.window;
-    const rig_tensor *x = node->src[0];
+static bool can_unfold(const rig_window *window, const rig_tensor *x, rig_why *why) {
     double reach = (double)(x->shape[2] - 1) * (double)x->stride[2];
     for (int axis = 0; axis < 2; axis++)
         reach += (double)(window->size[axis] - 1) * window->dilation[axis] *
@@ -124,6 +140,37 @@ static bool can_unfold(const rig_node *node, rig_why *why) {
     return has_length(x, 0, why) && has_length(x, 1, why) &&
            (reach <= INT32_MAX ||
             rig_decline(why, "a window of %s spans 2 GiB or more, needs less", x->name));
+}
+
+static bool can_convolve(const rig_node *node, rig_why *why) {
+    enum { LONGEST_FILTER = 1 << 16, LONGEST_PATCH = 1 << 24 };
+    const rig_window *window = &node->params.window;
+    const rig_tensor *w = node->src[0], *x = node->src[1];
+    if (filter_length(w) > LONGEST_FILTER)
+        return rig_decline(why,
+                           "the filters of %s have %" PRId64
+                           " taps, and one F32 sum is accurate only up to %d",
+                           w->name, filter_length(w), LONGEST_FILTER);
+    if (!rig_et_unfolds_conv(node))
+        return true;
+    if (w->shape[0] * w->shape[1] * x->shape[2] > LONGEST_PATCH ||
+        node->result->shape[0] * node->result->shape[1] > LONGEST_AXIS)
+        return rig_decline(why, "%s needs at most %d taps in a window, and %d windows", x->name,
+                           LONGEST_PATCH, LONGEST_AXIS);
+    rig_window whole = {.size = {window->size[0], window->size[1]}, .dilation = {1, 1}};
+    return can_unfold(&whole, w, why) && can_unfold(window, x, why);
+}
+
+static bool can_resize(const rig_node *node, rig_why *why) {
+    const rig_tensor *x = node->src[0];
+    for (int axis = 0; axis < 2; axis++) {
+        int n_taps = rig_tap_count(
+            &(rig_resampling){node->params.resize, x->shape[axis], node->result->shape[axis]});
+        if (n_taps > ET_SPAN)
+            return rig_decline(why, "each output takes %d along axis %d of %s, needs at most %d",
+                               n_taps, axis, x->name, ET_SPAN);
+    }
+    return true;
 }
 
 static bool can_rotate(const rig_node *node, rig_why *why) {
@@ -147,6 +194,7 @@ static bool can_compute(const rig_node *node, rig_why *why) {
     case RIG_OP_MAP:
     case RIG_OP_NORM:
     case RIG_OP_SOFTMAX:
+    case RIG_OP_POOL:
         return true;
     case RIG_OP_COPY:
     case RIG_OP_GATHER:
@@ -158,14 +206,16 @@ static bool can_compute(const rig_node *node, rig_why *why) {
     case RIG_OP_ARGSORT:
         return can_sort(node->src[0], why);
     case RIG_OP_UNFOLD:
-        return can_unfold(node, why);
+        return can_unfold(&node->params.window, node->src[0], why);
     case RIG_OP_MATMUL:
     case RIG_OP_MATMUL_ID:
         return can_multiply(node, why);
     case RIG_OP_ATTENTION:
         return can_attend(node, why);
     case RIG_OP_CONV:
-        return rig_decline(why, "ET-SoC1 runs a convolution as an unfold and a matmul");
+        return can_convolve(node, why);
+    case RIG_OP_RESIZE:
+        return can_resize(node, why);
     default:
         return rig_decline(why, "ET-SoC1 has no kernel for this operation");
     }
@@ -198,6 +248,12 @@ bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why
 
 void rig_et_describe(void *device, const rig_node *node, rig_choices *choices) {
     (void)device;
+    if (node->op == RIG_OP_CONV) {
+        rig_say(&choices->kernel, "%s, since a group has %" PRId64 " filters",
+                rig_et_unfolds_conv(node) ? "an unfold and the tensor unit" : "the vector unit",
+                rig_et_group_filters(node));
+        return;
+    }
     bool is_attention = node->op == RIG_OP_ATTENTION;
     if (!is_matmul(node) && !is_attention) {
         rig_say(&choices->kernel, "the vector unit, since it is not a product of matrices");

@@ -15,4 +15,8 @@ bool rig_et_sorts_by_expert(const rig_node *node);
 // How many multiply-adds the node's op has.
 double rig_et_products(const rig_node *node);
 
+int64_t rig_et_group_filters(const rig_node *conv);
+// True if a convolution is to be an unfold and a matmul, rather than a window slid for each filter.
+bool rig_et_unfolds_conv(const rig_node *conv);
+
 #endif

@@ -161,6 +161,7 @@ void run_norm(hart *self, range rows);
 void run_reduce(hart *self, range rows);
 void run_softmax(hart *self, range rows);
 void run_rope(hart *self, range rows);
+void run_image(hart *self, range tasks);
 void run_sort(hart *self, range tasks);
 void run_merge(hart *self, range tasks);
 void run_route(hart *self, range tasks);

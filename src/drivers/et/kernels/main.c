@@ -27,6 +27,8 @@ INLINE void run_on_hart(hart *self, range tasks) {
         run_reduce(self, tasks);
     else if (kernel == ET_SOFTMAX)
         run_softmax(self, tasks);
+    else if (kernel == ET_SLIDE || kernel == ET_RESIZE)
+        run_image(self, tasks);
     else if (kernel == ET_SORT)
         run_sort(self, tasks);
     else if (kernel == ET_MERGE)

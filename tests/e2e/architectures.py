@@ -6,7 +6,9 @@ import functools
 import gguf
 import numpy as np
 
+import encoders
 import make_model
+import recurrent_models
 from convert_smol import finish
 
 TINY = make_model.SHAPES["tiny"]
@@ -43,29 +45,6 @@ def add_qwen3moe(writer, weights):
         weights.matrix(f"{block}.ffn_gate_exps.weight", 4, HIDDEN, WIDTH)
         weights.matrix(f"{block}.ffn_up_exps.weight", 4, HIDDEN, WIDTH)
         weights.around(f"{block}.ffn_down_exps.weight", 0, 4, WIDTH, HIDDEN)
-
-
-def add_bert(writer, weights):
-    writer.add_context_length(512)
-    writer.add_embedding_length(WIDTH)
-    writer.add_feed_forward_length(HIDDEN)
-    writer.add_block_count(SHAPE.layers)
-    writer.add_head_count(SHAPE.heads)
-    writer.add_layer_norm_eps(1e-12)
-    writer.add_causal_attention(False)
-    writer.add_token_type_count(2)
-    make_model.add_byte_vocabulary(writer, SHAPE.vocab)
-    weights.matrix("token_embd.weight", SHAPE.vocab, WIDTH)
-    weights.around("token_types.weight", 0, 2, WIDTH)
-    weights.around("position_embd.weight", 0, 512, WIDTH)
-    weights.layer_norm("token_embd_norm", WIDTH)
-    for block in BLOCKS:
-        for projection in ("q", "k", "v", "output"):
-            weights.linear(f"{block}.attn_{projection}", WIDTH, WIDTH)
-        weights.layer_norm(f"{block}.attn_output_norm", WIDTH)
-        weights.linear(f"{block}.ffn_up", HIDDEN, WIDTH)
-        weights.linear(f"{block}.ffn_down", WIDTH, HIDDEN)
-        weights.layer_norm(f"{block}.layer_output_norm", WIDTH)
 
 
 def values_of(writer, name):
@@ -152,7 +131,6 @@ MODELS = {
     "qwen3": ("qwen3", add_qwen3),
     "gemma3": ("gemma3", add_gemma3),
     "qwen3moe": ("qwen3moe", add_qwen3moe),
-    "bert": ("bert", add_bert),
     "lfm2": ("lfm2", add_lfm2),
     "mixture": ("llama", add_mixture),
     "loud-products": ("qwen2", functools.partial(add_loud_qwen2, hidden_gain=2**10)),
@@ -162,6 +140,8 @@ MODELS = {
     "untied": ("llama", add_untied),
     "image-encoder": ("clip", add_image_encoder),
     "draft": ("llama", add_draft),
+    **encoders.MODELS,
+    **recurrent_models.MODELS,
 }
 
 

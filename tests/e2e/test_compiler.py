@@ -42,7 +42,9 @@ def test_a_hosts_graph_is_dumped_after_each_pass_and_every_dump_compiles(llama, 
     command = [llama / "llama-bench", "-m", models.quantised(tiny, "IQ3_S", llama), "-p", "0"]
     rig(*command, "-n", "1", "-r", "1", env={"OUTRIGGER_DUMP": str(folder)})
     files = sorted(folder.glob("001-*.rig"))
-    passes = "input decompose prune raise fold absorb state dispatch place fuse layout scope".split()
+    passes = (
+        "input decompose prune raise fold absorb state dispatch place fuse layout scope".split()
+    )
     passes += ["join", "schedule", "plan"]
     assert [path.stem.split("-")[-1] for path in files] == passes
     for path in files:

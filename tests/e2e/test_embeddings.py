@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import encoders
 import models
 from cache import Unavailable
 from drivers import POISON, error_of, watched
@@ -33,6 +34,15 @@ def test_minilm(driver, llama_9222):
     assert ours.shape == (3, 384) and error_of(stock, ours) < 1e-5
     canoe, outrigger, interest = ours
     assert canoe @ outrigger > 0.4 and abs(canoe @ interest) < 0.2
+
+
+@pytest.mark.parametrize("name", encoders.MODELS)
+@pytest.mark.quick_on("cpu")
+def test_the_bert_family(driver, llama_9222, model_of, name):
+    options = [model_of(name), "--pooling", "mean"]
+    stock, ours = (embed(runner, llama_9222, *options) for runner in (run, driver.run))
+    assert ours.shape == (3, encoders.WIDTH) and error_of(stock, ours) < 1e-5
+    assert error_of(ours[0], ours[1]) > 1e-3
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "none"])

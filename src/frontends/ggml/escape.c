@@ -70,6 +70,8 @@ typedef enum op_kind {
     UNFOLD,
     SOFTMAX,
     GATHER,
+    CONCAT,
+    COPY,
     SSM_CONV,
     RECURRENCE
 } op_kind;
@@ -78,9 +80,10 @@ static op_kind kind_named(const char *name) {
     static const struct {
         const char *prefix;
         op_kind kind;
-    } rows[] = {{"MUL_MAT", MATMUL},      {"CONV_", CONVOLUTION}, {"IM2COL", UNFOLD},
-                {"SOFT_MAX", SOFTMAX},    {"GET_ROWS", GATHER},   {"SSM_CONV", SSM_CONV},
-                {"SSM_SCAN", RECURRENCE}, {"GATED_", RECURRENCE}, {"RWKV_", RECURRENCE}};
+    } rows[] = {{"MUL_MAT", MATMUL},    {"CONV_", CONVOLUTION}, {"IM2COL", UNFOLD},
+                {"SOFT_MAX", SOFTMAX},  {"GET_ROWS", GATHER},   {"CONCAT", CONCAT},
+                {"CPY", COPY},          {"SSM_CONV", SSM_CONV}, {"SSM_SCAN", RECURRENCE},
+                {"GATED_", RECURRENCE}, {"RWKV_", RECURRENCE}};
     for (size_t i = 0; i < RIG_COUNT_OF(rows); i++)
         if (strncmp(name, rows[i].prefix, strlen(rows[i].prefix)) == 0)
             return rows[i].kind;
@@ -96,17 +99,49 @@ static op_kind kind_of(const ggml_tensor *node) {
     return known[node->op];
 }
 
+static bool is_gathered_from_cache(const rig_escape_analysis *escapes, const ggml_tensor *root) {
+    const rig_facts *table =
+        kind_of(root) == GATHER ? *slot_for(escapes, ggml_root(root->src[0])) : NULL;
+    return table && table->is_updated && table->key->op == 0;
+}
+
+static void mark_transient(const rig_escape_analysis *escapes, const ggml_tensor *root) {
+    rig_facts *facts = *slot_for(escapes, root);
+    if (facts)
+        facts->is_transient = true;
+}
+
+// Finds the copies of a recurrent state on its way from a cache to an op, or back.
+static void note_passing_state(const rig_escape_analysis *escapes, const ggml_tensor *node) {
+    op_kind kind = kind_of(node);
+    const ggml_tensor *first = ggml_root(node->src[0]), *target = ggml_root(node);
+    bool is_returned = kind == COPY && target->op == 0 &&
+                       (kind_of(first) == RECURRENCE ||
+                        (kind_of(first) == GATHER && ggml_root(first->src[0]) == target));
+    bool is_joined = kind == SSM_CONV && kind_of(first) == CONCAT &&
+                     is_gathered_from_cache(escapes, ggml_root(first->src[0]));
+    if (is_returned || is_joined)
+        mark_transient(escapes, first);
+    if (is_joined)
+        mark_transient(escapes, ggml_root(first->src[0]));
+    for (int i = 0; kind == RECURRENCE && i < GGML_MAX_SOURCES; i++)
+        if (node->src[i] && is_gathered_from_cache(escapes, ggml_root(node->src[i])))
+            mark_transient(escapes, ggml_root(node->src[i]));
+}
+
 static bool note_operand(rig_escape_analysis *escapes, const ggml_tensor *node, rig_facts *result) {
     op_kind kind = kind_of(node);
     if (!node->src[0] || kind == OTHER)
         return true;
+    if (kind > SOFTMAX) {
+        note_passing_state(escapes, node);
+        return true;
+    }
     rig_facts *operand = rig_facts_of(escapes, ggml_root(node->src[0]));
     if (!operand)
         return false;
     bool has_scores = kind == SOFTMAX && kind_of(operand->key) == MATMUL;
-    operand->is_weight_operand |= kind < SOFTMAX;
-    operand->holds_state |= kind == SSM_CONV;
-    result->holds_state |= kind == RECURRENCE || (kind == GATHER && operand->is_updated);
+    operand->is_weight_operand |= kind != SOFTMAX;
     operand->is_transient |= has_scores;
     result->is_transient |= has_scores || kind == UNFOLD;
     return true;
@@ -159,8 +194,8 @@ static bool find_or_add(const ggml_tensor **set, size_t capacity, const ggml_ten
 
 // A result counts as overwritten only by a later one of the same type in exactly its bytes. Whether
 // others happen to cover it changes with the batch size, and each answer would need a plan. But the
-// remains of a transient result are not worth giving up a fused attention or convolution for, nor
-// those of a recurrent state its update in place.
+// remains of a transient result are not worth giving up a fused attention or convolution for, or
+// a state's update in place.
 static bool find_overwritten(rig_escape_analysis *escapes, const ggml_graph *graph) {
     const ggml_tensor **later = RIG_NEW(escapes->arena, const ggml_tensor *, escapes->capacity);
     rig_ranges written = {0};
@@ -172,8 +207,8 @@ static bool find_overwritten(rig_escape_analysis *escapes, const ggml_graph *gra
             continue;
         rig_range own = addresses_of(node);
         bool is_replaced = find_or_add(later, escapes->capacity, node, own);
-        facts->is_overwritten = is_replaced || ((facts->is_transient || facts->holds_state) &&
-                                                rig_ranges_find(&written, own, NULL));
+        facts->is_overwritten =
+            is_replaced || (facts->is_transient && rig_ranges_find(&written, own, NULL));
         has_memory = is_replaced || rig_ranges_add(&written, own);
     }
     for (rig_facts *facts = escapes->first; facts; facts = facts->next)

@@ -18,8 +18,7 @@ typedef struct rig_facts {
     bool is_wanted;   // it is flagged, or has a use outside this graph or none at all
     bool is_exposed, is_withheld;
     bool is_weight_operand; // of a matmul or a convolution
-    bool is_transient;      // attention's scores or an unfolded image, which raising never stores
-    bool holds_state;       // on its way from a recurrent cache or back, which need not be stored
+    bool is_transient;      // scores, an unfolded image or a passing state, which need no storing
     bool is_overwritten;    // by later nodes, so that stock ggml would not leave it to be read
     bool overlaps_result;   // and is not one itself
 } rig_facts;

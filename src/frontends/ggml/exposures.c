@@ -27,7 +27,7 @@ void rig_exposures_merge(rig_exposures *exposures, rig_escape_analysis *escapes,
     for (int i = 0; was_exposed && i < graph->n_nodes; i++) {
         rig_facts *facts = rig_facts_of(escapes, graph->nodes[i]);
         // Storing one token's scores is cheap, but a prompt's are not.
-        if (facts && facts->is_computed && !facts->is_transient && !facts->holds_state)
+        if (facts && facts->is_computed && !facts->is_transient)
             was_exposed[i] = facts->is_exposed |= was_exposed[i];
     }
 }

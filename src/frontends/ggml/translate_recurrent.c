@@ -1,6 +1,8 @@
 // ggml's recurrent ops, each of which packs its outputs and then its new state into one tensor.
 // Here the state is stored apart and copied in, so that the state pass can send it elsewhere.
+#include "frontends/ggml/host.h"
 #include "frontends/ggml/translate.h"
+#include "util/util.h"
 
 #include <math.h>
 #include <string.h>
@@ -31,31 +33,57 @@ static int64_t state_size(const rig_tensor *k, const rig_tensor *v) {
     return k->shape[0] * v->shape[0] * v->shape[1];
 }
 
-// `operands` are in the order of RIG_OP_RECURRENCE's sources. The result has room for `n_slots`
-// snapshots, newest first, of which no more are written than there are tokens.
+// Where a result keeps its snapshots. No more are written than there are tokens.
+typedef struct slots {
+    int64_t count;
+    bool has_newest_last;
+} slots;
+
+static bool emit_copy(rig_translation *t, rig_tensor *source, rig_tensor *dst) {
+    rig_node *copy = source && dst ? rig_emit(t, RIG_OP_COPY) : NULL;
+    if (copy) {
+        copy->result = copy->src[0] = source;
+        copy->dst = dst;
+    }
+    return copy != NULL;
+}
+
+// Copies the new state into t->dst, whose slots start at element `first`.
+static bool emit_snapshots(rig_translation *t, rig_tensor *state, int64_t first, slots room) {
+    if (!room.has_newest_last || room.count == 1)
+        return emit_copy(t, state, part_of(t, t->dst, first, state->shape));
+    int64_t one[] = {state->shape[0], state->shape[1], 1, 1}, size = one[0] * one[1];
+    for (int64_t age = 0; age < state->shape[2]; age++)
+        if (!emit_copy(t, part_of(t, state, age * size, one),
+                       part_of(t, t->dst, first + (room.count - 1 - age) * size, one)))
+            return false;
+    return true;
+}
+
+// `operands` are in the order of RIG_OP_RECURRENCE's sources.
 static bool emit_recurrence(rig_translation *t, rig_recurrence_params params,
-                            rig_tensor *const operands[RIG_REC_B + 1], int64_t n_slots) {
+                            rig_tensor *const operands[RIG_REC_B + 1], slots room) {
     for (int i = 0; i <= RIG_REC_STATE; i++)
         if (!operands[i])
             return false;
     const rig_tensor *v = operands[RIG_REC_V];
     int64_t size = state_size(operands[RIG_REC_K], v), n_outputs = rig_elements(v);
-    if (n_outputs == 0 || n_outputs + size * v->shape[3] * n_slots != rig_elements(t->dst))
+    if (n_outputs == 0 || room.count < 1 ||
+        n_outputs + size * v->shape[3] * room.count != rig_elements(t->dst))
         return false;
-    int64_t shape[RIG_RANK] = {size, v->shape[3], n_slots < v->shape[2] ? n_slots : v->shape[2], 1};
+    int64_t shape[RIG_RANK] = {size, v->shape[3], rig_min(room.count, v->shape[2]), 1};
 
-    rig_translation outputs = *t, states = *t;
-    outputs.dst = part_of(t, t->dst, 0, v->shape);
-    states.dst = part_of(t, t->dst, n_outputs, shape);
-    rig_node *node = outputs.dst && states.dst ? rig_emit(&outputs, RIG_OP_RECURRENCE) : NULL;
-    rig_node *copy = node ? rig_emit(&states, RIG_OP_COPY) : NULL;
-    if (!copy)
+    rig_tensor *outputs = part_of(t, t->dst, 0, v->shape);
+    rig_tensor *state =
+        rig_add_value(t->graph, t->from->name, RIG_ROLE_PRIVATE, RIG_TYPE_F32, shape);
+    rig_node *node = outputs && state ? rig_emit(t, RIG_OP_RECURRENCE) : NULL;
+    if (!node)
         return false;
     node->params.recurrence = params;
     memcpy(node->src, operands, (RIG_REC_B + 1) * sizeof(rig_tensor *));
-    copy->result = copy->src[0] = node->extra_dst[0] =
-        rig_add_value(t->graph, t->from->name, RIG_ROLE_PRIVATE, RIG_TYPE_F32, shape);
-    return copy->src[0] != NULL;
+    node->result = node->dst = outputs;
+    node->extra_dst[0] = state;
+    return emit_snapshots(t, state, n_outputs, room);
 }
 
 static bool has_sources(const rig_translation *t, int count) {
@@ -91,22 +119,31 @@ bool rig_from_ssm_scan(rig_translation *t, int variant) {
     return emit_recurrence(
         t, (rig_recurrence_params){RIG_RECURRENCE_MAMBA, 1},
         (rig_tensor *[]){t->src[C], t->src[B], x, t->src[A], gather->dst, rate->dst, NULL},
-        n_slots ? n_slots : 1);
+        (slots){n_slots ? n_slots : 1, false});
 }
 
+// Before the op had a parameter, its state was [N,D,H,B], and later [N*D*H,slots,B] with the first
+// slot alone in use. In its first weeks it ordered the state and the heads in other ways, and
+// nothing in a node shows that, so those forms are taken only from a host that is newer.
 bool rig_from_delta_net(rig_translation *t, int variant) {
     (void)variant;
     enum { Q, K, V, GATE, BETA, STATE, N_SOURCES };
-    int32_t n_slots = t->from->params.ints[0];
-    if (!has_sources(t, N_SOURCES) || n_slots < 1)
+    slots room = {t->from->params.ints[0], false};
+    if (!has_sources(t, N_SOURCES) || (room.count == 0 && !rig_host.has_uid))
         return false;
     rig_tensor *v = t->src[V];
-    rig_tensor *state =
-        part_of(t, t->src[STATE], 0, (int64_t[]){state_size(t->src[K], v), v->shape[3], 1, 1});
+    int64_t size = state_size(t->src[K], v), n_given = 1;
+    if (room.count == 0) {
+        n_given = t->src[STATE]->shape[0] == size ? t->src[STATE]->shape[1] : 1;
+        room = (slots){n_given, true};
+    }
+    rig_tensor *state = part_of(t, t->src[STATE], 0, (int64_t[]){size, n_given, v->shape[3], 1});
+    if (state)
+        rig_set_axes(state, state->offset,
+                     (rig_axis[]){rig_axis_of(state, 0), rig_axis_of(state, 2), {1, 0}, {1, 0}});
     return emit_recurrence(
         t, (rig_recurrence_params){RIG_RECURRENCE_DELTA, 1 / sqrtf((float)v->shape[0])},
-        (rig_tensor *[]){t->src[Q], t->src[K], v, t->src[GATE], state, t->src[BETA], NULL},
-        n_slots);
+        (rig_tensor *[]){t->src[Q], t->src[K], v, t->src[GATE], state, t->src[BETA], NULL}, room);
 }
 
 // These three list the tokens of all their sequences along one axis.
@@ -135,5 +172,5 @@ bool rig_from_wkv(rig_translation *t, int kind) {
                                                  : tokens);
     }
     float scale = kind == RIG_RECURRENCE_GLA ? t->from->params.floats[0] : 1;
-    return emit_recurrence(t, (rig_recurrence_params){kind, scale}, operands, 1);
+    return emit_recurrence(t, (rig_recurrence_params){kind, scale}, operands, (slots){1, false});
 }

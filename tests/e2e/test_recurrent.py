@@ -1,0 +1,84 @@
+"""Recurrent models run whole, and their state stays in the cache on the device."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import dumps
+import recurrent_models
+from commands import completion, perplexity
+from drivers import POISON, QUICK
+from running import libggml
+
+HYBRIDS = ["qwen35-odd", "granite-h-odd"]
+PURE = ["mamba", "rwkv6", "rwkv7", "rwkv6qwen2", "arwkv7"]
+# The NPU leaves it the narrow matmuls, of which these models have many.
+NARROW = {"declined_by": ["rknpu-sim"]}
+
+
+def expect_one_launch_a_graph(driver, result):
+    if driver.name == "et-sim":
+        assert result.report["counters"]["launches"] == result.report["graphs"]
+
+
+def walk(driver, host, model, n_snapshots=0, n_steps=6):
+    script = Path(__file__).with_name("sequences.py")
+    command = sys.executable, script, libggml(host), model, n_snapshots, n_steps
+    result = driver.expect_stock_logits(*command, env=POISON, **NARROW)
+    done = json.loads(result.out)
+    assert all(done[each] for each in ("2 at once", "copy", "remove", "save_and_restore"))
+    expect_one_launch_a_graph(driver, result)
+    return done
+
+
+@pytest.mark.parametrize("name", HYBRIDS + PURE)
+@pytest.mark.quick_on("cpu", "vulkan")
+def test_sequences_are_copied_removed_and_restored(driver, llama, model_of, name):
+    walk(driver, llama, model_of(name))
+
+
+@pytest.mark.sanitized
+@pytest.mark.quick_on(*QUICK, "et-sim")
+def test_speculation_rolls_back(driver, llama, model_of):
+    assert walk(driver, llama, model_of("qwen35-odd"), n_snapshots=3, n_steps=5)["speculate"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_snapshots", [0, 3])
+@pytest.mark.parametrize("name", ["qwen35", "granite-h", *HYBRIDS])
+def test_hybrids_on_the_newest_release(driver, native, model_of, name, n_snapshots):
+    walk(driver, native, model_of(name), n_snapshots, n_steps=15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PURE)
+def test_the_others_on_the_newest_release(driver, native, model_of, name):
+    walk(driver, native, model_of(name))
+
+
+@pytest.mark.parametrize("name", HYBRIDS)
+@pytest.mark.quick_on("cpu")
+def test_two_long_prompts_at_once(driver, llama, model_of, name):
+    command = perplexity(llama, model_of(name), context=160, chunks=2)
+    expect_one_launch_a_graph(driver, driver.expect_stock_logits(*command, env=POISON, **NARROW))
+
+
+@pytest.mark.parametrize("name", recurrent_models.MODELS)
+@pytest.mark.parametrize("driver", ["cpu"], indirect=True)
+def test_every_state_is_updated_in_place(driver, llama, model_of, tmp_path, name):
+    driver.run(*completion(llama, model_of(name), n=2), env={"OUTRIGGER_DUMP": str(tmp_path)})
+    for each in dumps.compiles(tmp_path):
+        ops = [line for line in each.after if " = recurrence " in line or " = ssm_conv " in line]
+        assert len(ops) == sum(" = reorder " in line for line in each.after) > 0
+        assert not any("state held back" in line for line in ops)
+
+
+@pytest.mark.parametrize("driver", ["et-sim", "vulkan", "opencl"], indirect=True)
+def test_a_token_moves_no_state(driver, llama, model_of):
+    def moved(n_tokens):
+        report = driver.run(*completion(llama, model_of("qwen35"), prompt=4, n=n_tokens)).report
+        return sum(report["counters"][f"bytes_{way}_device"] for way in ("to", "from"))
+
+    assert (moved(6) - moved(2)) / 4 < 16_000

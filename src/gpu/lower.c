@@ -5,14 +5,24 @@
 #include "gpu/schedules/schedules.h"
 
 static rig_status (*const lowerers[RIG_OP_COUNT])(rig_lowering *) = {
-    [RIG_OP_MAP] = rig_lower_elements,     [RIG_OP_COPY] = rig_lower_elements,
-    [RIG_OP_GATHER] = rig_lower_elements,  [RIG_OP_MATMUL] = rig_lower_matmul,
-    [RIG_OP_MATMUL_ID] = rig_lower_matmul, [RIG_OP_ATTENTION] = rig_lower_attention,
-    [RIG_OP_NORM] = rig_lower_rows,        [RIG_OP_SOFTMAX] = rig_lower_rows,
-    [RIG_OP_REDUCE] = rig_lower_rows,      [RIG_OP_ROPE] = rig_lower_rope,
-    [RIG_OP_ARGSORT] = rig_lower_argsort,  [RIG_OP_CONV] = rig_lower_conv,
-    [RIG_OP_UNFOLD] = rig_lower_window,    [RIG_OP_POOL] = rig_lower_window,
+    [RIG_OP_MAP] = rig_lower_elements,
+    [RIG_OP_COPY] = rig_lower_elements,
+    [RIG_OP_GATHER] = rig_lower_elements,
+    [RIG_OP_MATMUL] = rig_lower_matmul,
+    [RIG_OP_MATMUL_ID] = rig_lower_matmul,
+    [RIG_OP_ATTENTION] = rig_lower_attention,
+    [RIG_OP_NORM] = rig_lower_rows,
+    [RIG_OP_SOFTMAX] = rig_lower_rows,
+    [RIG_OP_REDUCE] = rig_lower_rows,
+    [RIG_OP_ROPE] = rig_lower_rope,
+    [RIG_OP_ARGSORT] = rig_lower_argsort,
+    [RIG_OP_CONV] = rig_lower_conv,
+    [RIG_OP_UNFOLD] = rig_lower_window,
+    [RIG_OP_POOL] = rig_lower_window,
     [RIG_OP_RESIZE] = rig_lower_resize,
+    [RIG_OP_SSM_CONV] = rig_lower_ssm_conv,
+    [RIG_OP_RECURRENCE] = rig_lower_recurrence,
+    [RIG_OP_REORDER] = rig_lower_reorder,
 };
 
 static rig_status lower_in_texels(rig_lowering *lowering) {

@@ -12,8 +12,9 @@
 typedef int rig_operand_id;
 enum {
     RIG_SRC,
-    RIG_ARG = RIG_SRC + 6,
+    RIG_ARG = RIG_SRC + 7,
     RIG_DST = RIG_ARG + RIG_MAX_ARGS,
+    RIG_EXTRA_DST,
     RIG_ROWS,
     RIG_EXTRA,  // a table from the host, or what one of a node's launches hands to the next
     RIG_STATUS, // where a bad index is reported
@@ -71,7 +72,7 @@ typedef struct rig_recipe {
 
     // What each of these means, if anything, is up to the schedule.
     uint8_t op, kind;
-    bool is_ragged, is_capped, is_sloped, is_cooperative;
+    bool is_ragged, is_capped, is_sloped, is_cooperative, has_key_gates;
     bool is_long; // a thread adds up too many terms for one F32 sum
     rig_matmul_tile tile;
     uint32_t head_size;

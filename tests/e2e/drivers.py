@@ -126,8 +126,8 @@ class Driver:
 
 
 def declining_layers_of(model):
-    """Only `cpu` has the SSM_CONV in LFM2's layers."""
-    return {"declined_by": ["et-sim", *gpus.DRIVERS] if model == "lfm2" else []}
+    """ET-SoC1 does not have the SSM_CONV in LFM2's layers."""
+    return {"declined_by": ["et-sim"] if model == "lfm2" else []}
 
 
 def find(name):

@@ -21,9 +21,7 @@ static bool accept_a_sample(void *device, const rig_node *node, rig_offer *offer
 }
 
 static bool is_declined_by_design(const rig_outcome *outcome) {
-    return strcmp(outcome->family, "ssm_conv") == 0 || strcmp(outcome->family, "recurrence") == 0 ||
-           strcmp(outcome->family, "reorder") == 0 ||
-           (strcmp(outcome->family, "casts") == 0 && strstr(outcome->graph, "input tq2_0"));
+    return strcmp(outcome->family, "casts") == 0 && strstr(outcome->graph, "input tq2_0");
 }
 
 static void expect_sampled_to_pass(void *n_passed, const rig_outcome *outcome) {

@@ -6,21 +6,23 @@ find_program(RIG_ET_OBJDUMP riscv64-unknown-elf-objdump)
 function(add_et_image image)
     set(et ${PROJECT_SOURCE_DIR}/src/drivers/et)
     set(check ${PROJECT_SOURCE_DIR}/tools/et_check_image)
-    file(GLOB headers CONFIGURE_DEPENDS ${et}/kernels/*.h)
+    file(GLOB headers CONFIGURE_DEPENDS ${et}/kernels/*.h ${et}/kernels/libc/*.h
+         ${PROJECT_SOURCE_DIR}/src/formats/*.h)
     set(sources ${ARGN})
     list(FILTER sources INCLUDE REGEX "\\.c$")
     # No floating point and no tables of addresses: vector.h and image.ld say why.
     add_custom_command(
         OUTPUT ${image}
         COMMAND ${RIG_ET_COMPILER} -std=c11 -O2 ${RIG_ET_ARCHITECTURE} -mabi=lp64 -mcmodel=medany
-                -ffreestanding -nostdlib -fno-jump-tables -fno-strict-aliasing
+                -ffreestanding -nostdlib -fno-jump-tables -fno-strict-aliasing -mstrict-align
                 -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${RIG_WERROR}>:-Werror>
-                -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
+                -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -I${et}/kernels/libc
                 -T ${et}/kernels/image.ld ${sources} -o ${image}.unchecked
         COMMAND ${check} ${RIG_ET_OBJDUMP} ${image}.unchecked
         COMMAND ${CMAKE_COMMAND} -E rename ${image}.unchecked ${image}
         DEPENDS ${ARGN} ${headers} ${et}/command.h ${et}/panels.h ${et}/kernels/image.ld ${check}
                 ${PROJECT_SOURCE_DIR}/include/outrigger/core.h
+                ${PROJECT_SOURCE_DIR}/include/outrigger/formats.h
         COMMAND_EXPAND_LISTS)
 endfunction()
 
@@ -39,7 +41,8 @@ if(RIG_ET_COMPILER AND RIG_ET_OBJDUMP)
     set(image_folder ${CMAKE_CURRENT_BINARY_DIR}/kernels)
     file(MAKE_DIRECTORY ${image_folder})
     sources_in(kernel_sources kernels)
-    add_et_image(${image_folder}/image.elf ${kernel_sources})
+    add_et_image(${image_folder}/image.elf ${kernel_sources}
+                 ${PROJECT_SOURCE_DIR}/src/formats/grids.c ${PROJECT_SOURCE_DIR}/src/formats/grids.inc)
     add_custom_command(
         OUTPUT ${image_folder}/et_image.inc
         COMMAND ${CMAKE_COMMAND} -DIMAGE=${image_folder}/image.elf

@@ -38,20 +38,21 @@ typedef enum et_type {
     ET_F16,
     ET_BF16,
     ET_BITS16,
-    // Weights in the layouts of panels.h: signed or unsigned codes of so many bits, with a K if
-    // they are in blocks of 256.
+    ET_F8,
+    ET_BITS8,
+    // A quantised type as a file has it, with the blocks along axis 0 or axis 1. That axis has a
+    // stride of 0.
+    ET_BLOCKS,
+    ET_BLOCK_COLUMNS,
+    // Weights in the layouts of panels.h.
     ET_PANELS_F32,
     ET_PANELS_F16,
-    ET_PANELS_S8,
-    ET_PANELS_S4,
-    ET_PANELS_S5,
-    ET_PANELS_U4K,
-    ET_PANELS_U5K,
-    ET_PANELS_S6K,
+    ET_PANELS_F8,
+    ET_PANELS_QUANTISED,
 } et_type;
 
 static inline uint32_t et_element_size(et_type type) {
-    return type >= ET_F16 ? 2 : type == ET_I64 ? 8 : 4;
+    return type < ET_F16 ? (type == ET_I64 ? 8 : 4) : type < ET_F8 ? 2 : 1;
 }
 
 // What becomes of the lines that a command touches.
@@ -65,8 +66,11 @@ typedef struct et_operand {
     uint64_t address; // 0 if there is no such operand
     int64_t stride[RIG_RANK];
     uint32_t shape[RIG_RANK];
-    uint32_t type;    // an et_type
-    uint32_t caching; // an et_caching
+    uint8_t type;    // an et_type
+    uint8_t caching; // an et_caching
+    // If it is quantised: its rig_type, and that a block has 32 << block_shift elements.
+    uint8_t format, block_shift;
+    uint32_t block_size;
 } et_operand;
 
 // Sources and parameters are those of the op with the same name, unless it says otherwise.
@@ -88,7 +92,7 @@ typedef enum et_kernel {
     ET_SORT,      // groups of floats become sorted runs of pairs of a key and an index
     ET_MERGE,     // groups of such runs become longer ones
     ET_ROUTE,     // x, ids -> the rows of x by expert, as below
-    ET_MATVEC,    // one row of F32 activations for each matrix
+    ET_MATVEC,    // one row of F32 activations for each matrix; the table has the weights' levels
     ET_MATMUL,    // any number, each of which starts a line
     ET_MATVEC_ID, // w, x, ids, a row at a time
     ET_EXPERTS,   // w, and what ET_ROUTE gave
@@ -160,7 +164,7 @@ typedef struct et_command {
     uint32_t size; // bytes from here to the next command
     uint8_t kernel;
     uint8_t waits;       // for every hart to finish the commands before it
-    uint8_t is_reshaped; // dst has another shape than the result, or there are rows
+    uint8_t is_reshaped; // dst has another shape than the result or is blocks, or there are rows
     uint8_t n_args;
     uint32_t shape[RIG_RANK];    // of the result
     uint32_t task_length;        // elements of a row, for the kernels that share rows out

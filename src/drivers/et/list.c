@@ -1,6 +1,8 @@
 #include "drivers/et/list.h"
 
 #include "drivers/et/card.h"
+#include "drivers/et/panels.h"
+#include "drivers/et/support.h"
 #include "ir/shapes.h"
 #include "util/half.h"
 #include "util/util.h"
@@ -22,14 +24,11 @@ void rig_et_list_free(rig_et_list *list) {
     *list = (rig_et_list){0};
 }
 
-// The kernels' name for a type that they take an element at a time.
 static et_type type_of(rig_type type) {
-    static const et_type types[RIG_TYPE_COUNT] = {[RIG_TYPE_F32] = ET_F32,
-                                                  [RIG_TYPE_F16] = ET_F16,
-                                                  [RIG_TYPE_BF16] = ET_BF16,
-                                                  [RIG_TYPE_I32] = ET_I32,
-                                                  [RIG_TYPE_I64] = ET_I64};
-    return types[type];
+    static const et_type types[RIG_TYPE_COUNT] = {
+        [RIG_TYPE_F32] = ET_F32,    [RIG_TYPE_F16] = ET_F16, [RIG_TYPE_BF16] = ET_BF16,
+        [RIG_TYPE_F8_E4M3] = ET_F8, [RIG_TYPE_I32] = ET_I32, [RIG_TYPE_I64] = ET_I64};
+    return rig_is_quantised(type) ? ET_BLOCKS : types[type];
 }
 
 et_operand rig_et_operand(const rig_tensor *tensor) {
@@ -44,6 +43,13 @@ et_operand rig_et_operand(const rig_tensor *tensor) {
     }
     if (tensor->shape[0] == 1)
         x.stride[0] = et_element_size(x.type);
+    if (x.type == ET_BLOCKS) {
+        const rig_format *format = rig_formats[tensor->type];
+        x.stride[0] = 0;
+        x.format = (uint8_t)tensor->type;
+        x.block_shift = (uint8_t)__builtin_ctz(format->block_length / ET_GROUP);
+        x.block_size = format->block_size;
+    }
     return x;
 }
 
@@ -74,7 +80,7 @@ rig_tensor rig_et_stage_tensor(rig_et_list *list, const int64_t shape[RIG_RANK])
 rig_range rig_et_lines_of(const et_operand *x) {
     if (!x->address || x->type >= ET_PANELS_F32) // nothing writes packed weights
         return (rig_range){0};
-    size_t end = x->address + et_element_size(x->type);
+    size_t end = x->address + et_unit_size(x);
     for (int axis = 0; axis < RIG_RANK; axis++)
         end += (x->shape[axis] - 1) * x->stride[axis];
     return (rig_range){x->address / ET_LINE * ET_LINE, rig_align(end)};
@@ -110,7 +116,8 @@ rig_tensor rig_et_dst_of(const rig_node *node) {
 
 static void set_store(et_command *command, const rig_node *node) {
     rig_tensor dst = rig_et_dst_of(node);
-    command->is_reshaped = node->rows || !rig_same_shape(&dst, node->result);
+    bool quantizes = rig_is_quantised(dst.type) && !rig_et_moves_bytes(node);
+    command->is_reshaped = node->rows || !rig_same_shape(&dst, node->result) || quantizes;
     command->dst = rig_et_operand(&dst);
     command->rows = rig_et_operand(node->rows);
     memcpy(command->shape, rig_et_operand(node->result).shape, sizeof command->shape);

@@ -49,11 +49,11 @@ bool rig_et_add_copy(rig_et_list *list, const et_operand *x, const et_operand *d
 
 // Sees an operand as units that the kernels move without looking at them.
 static void as_bits(et_operand *x, rig_type type) {
-    bool is_word = rig_formats[type]->block_size == sizeof(uint32_t);
-    x->type = is_word ? ET_F32 : ET_BITS16;
-    if (rig_formats[type]->block_size > (int)sizeof(uint32_t)) {
-        x->shape[0] = (uint32_t)(rig_row_size(type, x->shape[0]) / 2);
-        x->stride[0] = 2;
+    int size = rig_formats[type]->block_size, unit = size % 2 ? 1 : 2;
+    x->type = size == sizeof(uint32_t) ? ET_F32 : unit == 2 ? ET_BITS16 : ET_BITS8;
+    if (size > (int)sizeof(uint32_t)) {
+        x->shape[0] = (uint32_t)(rig_row_size(type, x->shape[0]) / unit);
+        x->stride[0] = unit;
     }
 }
 

@@ -3,7 +3,9 @@
 #include "drivers/et/pack.h"
 #include "drivers/et/panels.h"
 #include "drivers/et/support.h"
+#include "formats/unpack.h"
 #include "ir/shapes.h"
+#include "util/half.h"
 #include "util/util.h"
 
 #include <string.h>
@@ -21,7 +23,7 @@ static void plan_matvec(rig_et_list *list, et_command *command) {
     command->n_tasks *= rig_divide_up(command->shape[0], ET_PANEL);
     int64_t shire_tasks = rig_divide_up((int64_t)command->n_tasks, list->n_shires);
     int64_t largest = rig_min(rig_min(LARGEST_TEAM, ET_SHIRE_HARTS / shire_tasks),
-                              w->shape[0] / et_block_length(w->type));
+                              w->shape[0] / (int64_t)et_block_length(w));
     uint32_t team = 1;
     while (2 * (int64_t)team <= largest)
         team *= 2;
@@ -88,14 +90,27 @@ static void plan_matmul(rig_et_list *list, et_command *command) {
     command->params.matmul.band_tiles = (uint32_t)t.band_tiles;
 }
 
+// With the table of levels that the weights need, if any.
+static et_command *add_command(rig_et_list *list, et_kernel kernel, const et_operand *w,
+                               const et_operand *x, const et_operand *dst) {
+    const rig_format *format = rig_formats[w->format];
+    int n_levels = w->format && et_coding_of(format) == ET_LOOKED_UP ? 1 << format->code_bits : 0;
+    et_command *command = rig_et_add(list, kernel, dst, n_levels);
+    if (!command)
+        return NULL;
+    command->src[0] = *w;
+    command->src[1] = *x;
+    for (int code = 0; code < n_levels; code++)
+        rig_et_table_of(command)[code] = rig_float_bits((float)rig_level_of(format, code));
+    return command;
+}
+
 static bool add_product(rig_et_list *list, const et_operand *w, const et_operand *x,
                         const et_operand *dst) {
     bool is_single = x->shape[1] == 1;
-    et_command *command = rig_et_add(list, is_single ? ET_MATVEC : ET_MATMUL, dst, 0);
+    et_command *command = add_command(list, is_single ? ET_MATVEC : ET_MATMUL, w, x, dst);
     if (!command)
         return false;
-    command->src[0] = *w;
-    command->src[1] = *x;
     (is_single ? plan_matvec : plan_matmul)(list, command);
     return true;
 }
@@ -134,11 +149,9 @@ bool rig_et_lower_matmul(rig_et_list *list) {
 
 static bool add_row_products(rig_et_list *list, const et_operand *w, et_operand *x) {
     et_command *command =
-        ready_activations(list, x) ? rig_et_add(list, ET_MATVEC_ID, NULL, 0) : NULL;
+        ready_activations(list, x) ? add_command(list, ET_MATVEC_ID, w, x, NULL) : NULL;
     if (!command)
         return false;
-    command->src[0] = *w;
-    command->src[1] = *x;
     command->src[2] = rig_et_operand(list->node->src[2]);
     plan_matvec(list, command);
     return true;
@@ -185,11 +198,9 @@ static void plan_experts(rig_et_list *list, et_command *command) {
 static bool add_expert_products(rig_et_list *list, const et_operand *w, et_operand *x) {
     uint32_t first_row;
     et_command *command =
-        route(list, w->shape[2], x, &first_row) ? rig_et_add(list, ET_EXPERTS, NULL, 0) : NULL;
+        route(list, w->shape[2], x, &first_row) ? add_command(list, ET_EXPERTS, w, x, NULL) : NULL;
     if (!command)
         return false;
-    command->src[0] = *w;
-    command->src[1] = *x;
     command->params.experts.first_row = first_row;
     plan_experts(list, command);
     return true;
@@ -225,10 +236,12 @@ static et_operand some_rows(et_operand x, uint32_t first, uint32_t count) {
 static bool attend(rig_et_list *list, const et_operand *out) {
     const rig_node *node = list->node;
     et_operand q = rig_et_operand(node->src[0]), k = rig_et_operand(node->src[1]);
-    et_operand v = with_axes_swapped(rig_et_operand(node->src[2]), 0);
-    et_operand mask = rig_et_operand(node->src[3]);
+    et_operand v = rig_et_operand(node->src[2]), mask = rig_et_operand(node->src[3]);
     if (!ready_activations(list, &q) || !keep_apart(list, &k) || !keep_apart(list, &v))
         return false;
+    v = with_axes_swapped(v, 0);
+    if (v.type == ET_BLOCKS)
+        v.type = ET_BLOCK_COLUMNS;
 
     int64_t token_size = (int64_t)rig_align(k.shape[1] * sizeof(float)) * q.shape[2] * q.shape[3];
     int64_t batch = rig_max(SCORES_IN_L3 / token_size / ET_PANEL, 1) * ET_PANEL;

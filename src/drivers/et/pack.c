@@ -2,6 +2,7 @@
 
 #include "drivers/et/list.h"
 #include "drivers/et/panels.h"
+#include "formats/unpack.h"
 #include "ir/shapes.h"
 #include "util/half.h"
 #include "util/util.h"
@@ -9,24 +10,15 @@
 enum { HALF_PANEL = ET_PANEL / 2 };
 
 uint32_t rig_et_layout_for(rig_type type) {
-    const rig_format *format = rig_formats[type];
-    if (!rig_is_quantised(type))
-        return type == RIG_TYPE_F32 ? ET_PANELS_F32 : type == RIG_TYPE_F16 ? ET_PANELS_F16 : 0;
-    if (format->scale_type != RIG_SCALE_F16)
-        return 0;
-    int bits = format->levels ? 8 : format->code_bits;
-    if (format->has_offset) {
-        bool fits = format->factor_length == ET_GROUP && format->zero_code == 0 && bits <= 5;
-        return !fits ? 0 : bits == 5 ? ET_PANELS_U5K : ET_PANELS_U4K;
-    }
-    bits += bits < 8 && format->zero_code != 1 << (bits - 1); // for a sign, if it is off centre
-    if (format->factor_length)
-        return bits <= 6 ? ET_PANELS_S6K : 0;
-    return bits <= 4 ? ET_PANELS_S4 : bits == 5 ? ET_PANELS_S5 : ET_PANELS_S8;
+    static const et_type of_floats[RIG_TYPE_COUNT] = {[RIG_TYPE_F32] = ET_PANELS_F32,
+                                                      [RIG_TYPE_F16] = ET_PANELS_F16,
+                                                      [RIG_TYPE_F8_E4M3] = ET_PANELS_F8};
+    return rig_is_quantised(type) ? ET_PANELS_QUANTISED : of_floats[type];
 }
 
 static size_t panel_size(const rig_tensor *w) {
-    return et_panel_offset(rig_et_layout_for(w->type), w->shape[0]);
+    return rig_is_quantised(w->type) ? et_block_offset(rig_formats[w->type], w->shape[0])
+                                     : et_float_offset(rig_et_layout_for(w->type), w->shape[0]);
 }
 
 static int64_t panel_count(const rig_tensor *w) {
@@ -50,9 +42,9 @@ et_operand rig_et_packed_operand(const rig_node *node) {
 
 // Each of these packs one row into its lane of a zeroed panel.
 
-// Stores `size` bytes for each half in one word of a vector.
-static void put_shared(char *vector, int lane, const void *value, size_t size) {
-    memcpy(vector + lane % HALF_PANEL * sizeof(uint32_t) + lane / HALF_PANEL * size, value, size);
+static void put_shared(char *vector, int lane, uint16_t bits) {
+    memcpy(vector + lane % HALF_PANEL * sizeof(uint32_t) + lane / HALF_PANEL * sizeof bits, &bits,
+           sizeof bits);
 }
 
 static void put_float(char *line, int lane, float value) {
@@ -100,58 +92,112 @@ static void pack_f16(const char *row, int64_t length, int lane, char *panel) {
     put_float(panel, lane, 1 / gain);
     for (int64_t i = 0; i < length; i++) {
         memcpy(&half, row + i * sizeof half, sizeof half);
-        half = rig_to_f16(rig_from_f16(half) * gain);
-        put_shared(panel + et_panel_offset(ET_PANELS_F16, i), lane, &half, sizeof half);
+        put_shared(panel + et_float_offset(ET_PANELS_F16, i), lane,
+                   rig_to_f16(rig_from_f16(half) * gain));
     }
 }
 
-static void put_codes(et_type layout, const int codes[ET_GROUP], int lane, char *group) {
-    int bits = et_code_bits(layout), n_pending = 0;
-    uint64_t pending = 0;
-    char *word = group + ET_VECTOR + lane * sizeof(uint32_t);
-    for (int i = 0; i < ET_GROUP; i++) {
-        pending |= (uint64_t)(codes[i] & ((1 << bits) - 1)) << n_pending;
-        if ((n_pending += bits) < 32)
-            continue;
-        memcpy(word, &(uint32_t){(uint32_t)pending}, sizeof(uint32_t));
-        word += ET_LINE;
-        pending >>= 32;
-        n_pending -= 32;
+static void pack_f8(const char *row, int64_t length, int lane, char *panel) {
+    for (int64_t i = 0; i < length; i += 2) {
+        uint16_t pair = 0;
+        memcpy(&pair, row + i, rig_min(length - i, 2));
+        put_shared(panel + et_float_offset(ET_PANELS_F8, i), lane, pair);
     }
 }
 
-static void put_group_scales(char *group, int lane, int first, int second) {
-    put_shared(group, lane, &(uint8_t){(uint8_t)first}, 1);
-    put_shared(group + 2, lane, &(uint8_t){(uint8_t)second}, 1);
+// One lane's bits, which go out a word to each line.
+typedef struct stream {
+    char *word;
+    uint64_t pending;
+    int n_pending;
+} stream;
+
+static void flush(stream *s) {
+    memcpy(s->word, &(uint32_t){(uint32_t)s->pending}, sizeof(uint32_t));
+    *s = (stream){s->word + ET_LINE, s->pending >> 32, s->n_pending - 32};
 }
 
-static void pack_group(et_type layout, const rig_unpacked halves[2], int lane, char *group) {
-    int codes[ET_GROUP];
-    for (int i = 0; i < ET_GROUP; i++)
-        codes[i] = (uint8_t)halves[i / RIG_SUB_BLOCK].levels[i % RIG_SUB_BLOCK];
-    put_codes(layout, codes, lane, group);
-    if (et_is_k_type(layout))
-        put_group_scales(group, lane, halves[0].factor,
-                         et_has_minimums(layout) ? -halves[0].offset_factor : halves[1].factor);
-    else
-        put_shared(group, lane, &halves->scale_bits, sizeof halves->scale_bits);
+static void put_bits(stream *s, int value, int count) {
+    s->pending |= (uint64_t)(value & ((1 << count) - 1)) << s->n_pending;
+    if ((s->n_pending += count) >= 32)
+        flush(s);
 }
 
-static void pack_blocks(const rig_tensor *w, const char *row, int lane, char *panel) {
-    et_type layout = rig_et_layout_for(w->type);
-    for (int64_t i = 0; i < w->shape[0]; i += ET_GROUP) {
-        rig_unpacked halves[2];
-        for (int64_t half = 0; half < 2; half++)
-            rig_unpack_at(w->type, row, i + half * RIG_SUB_BLOCK, &halves[half]);
-        int64_t within = i % et_block_length(layout);
-        char *block = panel + et_panel_offset(layout, i - within);
-        if (et_is_k_type(layout))
-            put_float(block, lane, rig_from_f16(halves->scale_bits));
-        if (et_has_minimums(layout))
-            put_float(block + ET_LINE, lane, rig_from_f16(halves->offset_bits));
-        pack_group(layout, halves, lane,
-                   block + et_block_header_size(layout) +
-                       within / ET_GROUP * et_group_size(layout));
+static void put_points(stream *s, const rig_grid *grid, const rig_unpacked *sub) {
+    for (int i = 0; i < RIG_SUB_BLOCK; i += grid->length) {
+        if (i % ET_POINT == 0)
+            put_bits(s, sub->signs[i / ET_POINT], grid->sign_bits);
+        put_bits(s, sub->indices[i / grid->length], grid->index_bits);
+    }
+}
+
+static void put_codes(stream *s, const rig_format *format, const rig_unpacked *sub) {
+    et_coding coding = et_coding_of(format);
+    for (int i = 0; i < RIG_SUB_BLOCK; i++)
+        put_bits(s,
+                 coding == ET_SIGNED    ? sub->levels[i]
+                 : coding == ET_NEGATED ? -sub->levels[i]
+                                        : sub->codes[i],
+                 format->code_bits);
+}
+
+static uint16_t factors_of(const rig_format *format, const rig_unpacked *subs) {
+    int bits = et_factor_bits(format);
+    stream s = {0};
+    for (int i = 0; i < et_group_length(format); i += et_run_length(format)) {
+        const rig_unpacked *sub = &subs[i / RIG_SUB_BLOCK];
+        int factor = format->grid.length ? sub->factor / 2 : sub->factor;
+        put_bits(&s, et_has_float_factors(format) ? sub->scale_bits : factor, bits);
+        if (format->has_offset)
+            put_bits(&s, -sub->offset_factor, bits);
+    }
+    return (uint16_t)s.pending;
+}
+
+static void pack_group(const rig_format *format, const rig_unpacked *subs, int lane, char *group) {
+    if (et_has_factors(format))
+        put_shared(group, lane, factors_of(format, subs));
+    stream s = {.word = group + et_codes_offset(format) + lane * sizeof(uint32_t)};
+    for (int i = 0; i < et_group_length(format) / RIG_SUB_BLOCK; i++) {
+        if (format->grid.length)
+            put_points(&s, &format->grid, &subs[i]);
+        else
+            put_codes(&s, format, &subs[i]);
+    }
+    if (s.n_pending > 0)
+        flush(&s);
+}
+
+static void pack_header(const rig_format *format, const rig_unpacked *first, int lane,
+                        char *header) {
+    enum { SIGN = 0x8000 };
+    char *minimums = header + et_scales_size(format);
+    uint16_t scale = first->scale_bits ^ (et_coding_of(format) == ET_NEGATED ? SIGN : 0);
+    if (format->factor_length) {
+        put_float(header, lane, rig_from_f16(scale) * rig_scale_gain(format));
+        if (format->has_offset)
+            put_float(minimums, lane, rig_from_f16(first->offset_bits));
+    } else if (!et_has_factors(format)) {
+        put_shared(header, lane,
+                   format->scale_type == RIG_SCALE_E8M0 ? rig_to_bf16(first->scale) : scale);
+        if (format->has_offset)
+            put_shared(minimums, lane, first->offset_bits ^ SIGN);
+    }
+}
+
+static void pack_blocks(const rig_tensor *w, const char *row, int lane, char *at) {
+    const rig_format *format = rig_formats[w->type];
+    int length = et_group_length(format);
+    for (int64_t first = 0; first < w->shape[0]; first += length) {
+        rig_unpacked subs[ET_LARGEST_GROUP / RIG_SUB_BLOCK];
+        for (int i = 0; i < length; i += RIG_SUB_BLOCK)
+            rig_unpack_at(w->type, row, first + i, &subs[i / RIG_SUB_BLOCK]);
+        if (first % format->block_length == 0) {
+            pack_header(format, subs, lane, at);
+            at += et_header_size(format);
+        }
+        pack_group(format, subs, lane, at);
+        at += et_group_size(format);
     }
 }
 
@@ -176,6 +222,8 @@ static void pack_panel(void *data, int64_t task, int thread) {
             pack_f32(row, w->shape[0], lane, panel);
         else if (w->type == RIG_TYPE_F16)
             pack_f16(row, w->shape[0], lane, panel);
+        else if (w->type == RIG_TYPE_F8_E4M3)
+            pack_f8(row, w->shape[0], lane, panel);
         else
             pack_blocks(w, row, lane, panel);
     }

@@ -1,6 +1,7 @@
 #include "drivers/et/support.h"
 
 #include "drivers/et/pack.h"
+#include "drivers/et/panels.h"
 #include "ir/formulas.h"
 #include "ir/shapes.h"
 #include "util/util.h"
@@ -62,7 +63,8 @@ static bool has_short_steps(const rig_tensor *x, int axis, rig_why *why) {
 }
 
 static bool is_addressable(const rig_tensor *x, rig_why *why) {
-    int64_t unit = rig_is_quantised(x->type) ? 2 : rig_min(rig_formats[x->type]->block_size, 4);
+    int size = rig_formats[x->type]->block_size;
+    int64_t unit = rig_is_quantised(x->type) ? 2 - size % 2 : rig_min(size, 4);
     for (int axis = 0; axis < RIG_RANK; axis++) {
         if (x->shape[axis] > LONGEST_AXIS)
             return rig_decline(why, "axis %d of %s is %" PRId64 " long, needs at most %d", axis,
@@ -80,14 +82,24 @@ static bool has_floats(const rig_tensor *x, rig_why *why) {
 }
 
 static bool has_numbers(const rig_tensor *x, rig_why *why) {
-    return rig_is_float(x->type) || x->type == RIG_TYPE_I32 ||
-           rig_decline(why, "%s is %s, needs f32, f16, bf16 or i32", x->name,
-                       rig_formats[x->type]->name);
+    return rig_is_any_float(x->type) || x->type == RIG_TYPE_I32 ||
+           rig_decline(why, "%s is %s, needs floats or i32", x->name, rig_formats[x->type]->name);
 }
 
 static bool is_movable(const rig_tensor *x, rig_why *why) {
     return rig_formats[x->type]->block_size <= 4 || rig_has_packed_rows(x) ||
            rig_decline(why, "%s is %s, so needs packed rows", x->name, rig_formats[x->type]->name);
+}
+
+// What the kernels can write, and multiply by without packing it.
+static bool is_cache(const rig_tensor *x, rig_why *why) {
+    const rig_format *format = rig_formats[x->type];
+    if (rig_is_any_float(x->type))
+        return true;
+    if (!rig_is_quantised(x->type) || !et_is_cache_format(format))
+        return rig_decline(why, "%s is %s, needs floats or blocks of 32 with an F16 scale", x->name,
+                           format->name);
+    return is_movable(x, why);
 }
 
 static bool has_length(const rig_tensor *x, int axis, rig_why *why) {
@@ -114,13 +126,14 @@ static bool can_multiply(const rig_node *node, rig_why *why) {
         return rig_decline(
             why, "the rows of %s are %" PRId64 " long, and one F32 sum is accurate only up to %d",
             w->name, w->shape[0], LONGEST_SUM);
-    if (rig_is_quantised(w->type) && rig_et_layout_for(w->type) == 0)
-        return rig_decline(why, "%s is %s, whose scales fit none of the card's layouts", w->name,
+    if (!has_floats(node->src[1], why) || !has_length(w, 0, why))
+        return false;
+    if (rig_is_quantised(w->type) && w->constant)
+        return true;
+    if (rig_is_quantised(w->type) && !is_cache(w, NULL))
+        return rig_decline(why, "%s is %s, so needs to be a constant", w->name,
                            rig_formats[w->type]->name);
-    if (rig_is_quantised(w->type) && !w->constant)
-        return rig_decline(why, "%s is quantised, so needs to be a constant", w->name);
-    return has_floats(node->src[1], why) && has_length(w, 0, why) &&
-           (rig_is_quantised(w->type) || has_short_steps(w, 1, why));
+    return is_cache(w, why) && has_short_steps(w, 1, why);
 }
 
 static bool can_attend(const rig_node *node, rig_why *why) {
@@ -128,8 +141,8 @@ static bool can_attend(const rig_node *node, rig_why *why) {
     if (node->src[5])
         return rig_decline(why, "its keys are chosen by %s, and need to be consecutive",
                            node->src[5]->name);
-    return has_floats(k, why) && has_floats(v, why) && has_length(k, 0, why) &&
-           has_length(k, 1, why) && has_short_steps(k, 1, why) && has_short_steps(v, 1, why);
+    return is_cache(k, why) && is_cache(v, why) && has_length(k, 0, why) && has_length(k, 1, why) &&
+           has_short_steps(k, 1, why) && has_short_steps(v, 1, why);
 }
 
 static bool can_unfold(const rig_window *window, const rig_tensor *x, rig_why *why) {
@@ -198,7 +211,7 @@ static bool can_compute(const rig_node *node, rig_why *why) {
         return true;
     case RIG_OP_COPY:
     case RIG_OP_GATHER:
-        return has_numbers(node->src[0], why);
+        return (rig_is_quantised(node->src[0]->type) ? is_movable : has_numbers)(node->src[0], why);
     case RIG_OP_REDUCE:
         return has_length(node->src[0], 0, why);
     case RIG_OP_ROPE:
@@ -221,11 +234,23 @@ static bool can_compute(const rig_node *node, rig_why *why) {
     }
 }
 
+// One hart must have the whole of a block.
+static bool can_quantize(const rig_node *node, rig_why *why) {
+    rig_op op = node->op;
+    bool has_long_tasks = op == RIG_OP_COPY || op == RIG_OP_MAP || op == RIG_OP_GATHER ||
+                          op == RIG_OP_NORM || op == RIG_OP_ROPE;
+    return is_cache(node->dst, why) &&
+           ((has_long_tasks && node->result->shape[0] % ET_GROUP == 0) ||
+            rig_decline(why, "%s is quantised, so needs results in runs of %d", node->dst->name,
+                        ET_GROUP));
+}
+
 static bool can_finish(const rig_node *node, rig_why *why) {
     for (int i = 0; i < node->n_args; i++)
         if (!has_numbers(node->arg[i], why))
             return false;
-    return has_numbers(node->dst, why);
+    return rig_is_quantised(node->dst->type) ? can_quantize(node, why)
+                                             : has_numbers(node->dst, why);
 }
 
 // The offer has no time, and so asks for the node. One that stayed on the CPU would cut the graph

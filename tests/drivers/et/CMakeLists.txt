@@ -17,6 +17,7 @@ add_dependencies(test_et outrigger-et-sim)
 add_dependencies(test_et_kernels outrigger-et-sim)
 add_dependencies(test_et_transport outrigger-et-sim)
 add_dependencies(test_et_experts outrigger-et-sim)
+add_dependencies(test_et_types outrigger-et-sim)
 
 if(RIG_ET_COMPILER AND RIG_ET_OBJDUMP)
     add_et_image(${folder}/probes.elf ${kernels}/probes.c ${kernels}/probes.h)

@@ -206,10 +206,10 @@ TEST(any_card_names_the_node_with_an_index_out_of_range) {
 
 TEST(a_declined_node_has_its_reason) {
     rig_program *program =
-        compiled(simulator(""), "w = input q8_0 [32,4]\nx = input f32 [32]\ny = matmul w x\n"
+        compiled(simulator(""), "w = input q4_k [256,4]\nx = input f32 [256]\ny = matmul w x\n"
                                 "long = input f32 [4096,1,1]\nat = input i32 [1]\n"
                                 "r = rope long at dims=8 ratio=0.5\noutput y\noutput r\n");
-    expect_text(plan_text(program), "w is quantised, so needs to be a constant");
+    expect_text(plan_text(program), "w is q4_k, so needs to be a constant");
     expect_text(plan_text(program), "the rows of long are 4096 long, need to be at most 2048");
 }
 

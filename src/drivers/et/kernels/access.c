@@ -74,8 +74,12 @@ void widen(et_type type, float *buffer, uint64_t count) {
 }
 
 void load_floats(const et_operand *x, uint64_t from, uint64_t count, float *buffer) {
-    int size = et_element_size(x->type);
+    int size = x->type < ET_F16 ? 4 : 2;
     int64_t stride = x->stride[0];
+    if (x->type >= ET_F8) {
+        load_bytes(x, from, count, buffer);
+        return;
+    }
     set_offsets(stride);
     // Scattered elements would each need an eviction of their own.
     if (x->caching == ET_BYPASSED || (x->caching == ET_EVICTED && stride != size)) {
@@ -201,9 +205,12 @@ INLINE void store_past_caches(int size, uint64_t to, int64_t stride, const float
 
 void store_floats(hart *self, uint64_t to, const float *values, uint64_t count) {
     const et_operand *dst = &self->command->dst;
-    const float *bits = narrow(dst->type, values, count, self->own->narrowed);
-    if (dst->type >= ET_F16)
-        store_past_caches(2, to, dst->stride[0], bits, count);
+    et_type type = dst->type;
+    float *buffer = self->own->narrowed;
+    if (type < ET_F16)
+        store_past_caches(4, to, dst->stride[0], narrow(type, values, count, buffer), count);
+    else if (type < ET_F8)
+        store_past_caches(2, to, dst->stride[0], narrow(type, values, count, buffer), count);
     else
-        store_past_caches(4, to, dst->stride[0], bits, count);
+        store_bytes(self, to, values, count);
 }

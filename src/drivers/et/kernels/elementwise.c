@@ -4,6 +4,11 @@
 INLINE void copy(hart *self, const place *at, uint64_t from, uint64_t count) {
     const et_operand *x = &self->command->src[0];
     float *buffer = self->own->rows[0];
+    if (x->type == ET_BLOCKS) {
+        load_blocks(self, from, at->column, count, buffer);
+        finish_tile(self, at, buffer, count);
+        return;
+    }
     const float *values = borrow(x, from, count, buffer);
     finish_tile(self, at, values, count);
     give_back(x, values, count, buffer);

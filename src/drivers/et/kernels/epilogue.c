@@ -27,10 +27,12 @@ static void store_reshaped(hart *self, const place *at, const float *values, uin
         place to;
         bool is_in_range = find_in_dst(command, flat + done, &to);
         length = smaller(count - done, command->dst.shape[0] - to.column);
-        if (is_in_range)
-            store_floats(self, address_of(&command->dst, &to), values + done, length);
-        else
+        if (!is_in_range)
             note_failure(self, ET_BAD_INDEX);
+        else if (command->dst.type == ET_BLOCKS)
+            store_blocks(&command->dst, &to, values + done, length);
+        else
+            store_floats(self, address_of(&command->dst, &to), values + done, length);
     }
 }
 

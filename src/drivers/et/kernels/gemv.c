@@ -36,7 +36,7 @@ INLINE void sum_stretch(hart *self, bool has_ids, const place *at, uint64_t memb
         return;
     }
     panel p = panel_in(self->command, matrix, at->column);
-    uint64_t length = et_block_length(p.w->type);
+    uint64_t length = et_block_length(&self->command->src[0]);
     range blocks = share_of(divide_up(x->shape[0], length), member, team);
     range elements = {blocks.first * length, smaller(blocks.end * length, x->shape[0])};
     const float *row =

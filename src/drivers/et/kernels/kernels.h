@@ -117,6 +117,23 @@ INLINE void give_back(const et_operand *x, const float *borrowed, uint64_t count
         evict((uint64_t)borrowed, count * sizeof(float));
 }
 
+// ---- bytes.c, dequantize.c and quantize.c -----------------------------------------------------
+
+// What load_floats() and store_floats() do with elements of one byte.
+void load_bytes(const et_operand *x, uint64_t from, uint64_t count, float *buffer);
+void store_bytes(hart *self, uint64_t to, const float *values, uint64_t count);
+
+// Part of a row of ET_BLOCKS, in whole groups of 32. The load is from the command's first source,
+// and may overwrite the second row buffer.
+void load_blocks(hart *self, uint64_t row, uint64_t column, uint64_t count, float *buffer);
+void store_blocks(const et_operand *dst, const place *to, const float *values, uint64_t count);
+
+// Goes between scalar and vector accesses to one buffer, since the compiler takes a vector's for an
+// access to its first byte.
+INLINE void keep_order(void) {
+    __asm__ volatile("" ::: "memory");
+}
+
 // ---- functions.c ------------------------------------------------------------------------------
 
 // Lines of floats. With a step of 0, one line serves for all.

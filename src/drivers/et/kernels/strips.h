@@ -13,7 +13,7 @@ _Static_assert(sizeof((et_workspace *)0)->rows >= ET_PANEL * STRIP_WIDTH * sizeo
 
 // How many elements of a panel a hart unpacks at a time.
 INLINE uint64_t piece_length(const et_operand *w) {
-    return et_is_k_type(w->type) ? et_block_length(w->type) : 64;
+    return w->block_shift ? et_block_length(w) : 2 * ET_GROUP;
 }
 
 INLINE void clear_product(void) {
@@ -23,11 +23,20 @@ INLINE void clear_product(void) {
     }
 }
 
+INLINE void multiply_lines(uint64_t set, uint64_t n_rows, uint64_t weights, uint64_t count,
+                           bool replaces) {
+    tensor_stream(weights, count);
+    wait_for(TENSOR_LOAD);
+    wait_for(TENSOR_MULTIPLY);
+    tensor_multiply(set, n_rows, count, replaces);
+}
+
 // Leaves the product in the registers. The scratchpad has two sets of activations, so that one
 // loads while the other is multiplied.
 INLINE void multiply(uint64_t x, uint64_t x_stride, uint64_t n_tokens, uint64_t weights,
                      uint64_t depth, bool adds) {
     uint64_t n_rows = n_tokens, set = 0;
+    bool replaces = !adds;
     if (adds)
         clear_product();
     if (n_rows < FEWEST_TENSOR_ROWS) { // the extra rows can be anything that has been loaded
@@ -37,18 +46,14 @@ INLINE void multiply(uint64_t x, uint64_t x_stride, uint64_t n_tokens, uint64_t 
         wait_for(TENSOR_LOAD);
     }
     tensor_load(set, x, n_tokens, x_stride);
-    for (uint64_t left = depth;; left -= ET_LINE_FLOATS, weights += ET_LINE_FLOATS * ET_LINE) {
-        uint64_t count = smaller(left, ET_LINE_FLOATS);
-        tensor_stream(weights, count);
-        wait_for(TENSOR_LOAD);
-        wait_for(TENSOR_MULTIPLY);
-        tensor_multiply(set, n_rows, count, left == depth && !adds);
-        if (left == count)
-            break;
+    for (; depth > ET_LINE_FLOATS; depth -= ET_LINE_FLOATS, replaces = false) {
+        multiply_lines(set, n_rows, weights, ET_LINE_FLOATS, replaces);
         set ^= ET_PANEL;
         x += ET_LINE;
+        weights += ET_LINE_FLOATS * ET_LINE;
         tensor_load(set, x, n_tokens, x_stride);
     }
+    multiply_lines(set, n_rows, weights, depth, replaces);
     wait_for(TENSOR_MULTIPLY);
 }
 

@@ -1,4 +1,4 @@
-// Reads part of a panel of weights, whether it was packed or lies in a matrix of floats.
+// Reads part of a panel of weights, whether it was packed or lies in a matrix or a cache.
 #ifndef ET_KERNELS_WEIGHTS_H
 #define ET_KERNELS_WEIGHTS_H
 
@@ -6,9 +6,8 @@
 #include "drivers/et/panels.h"
 
 typedef struct panel {
-    const et_operand *w;
-    uint64_t address;
-    uint32_t n_rows; // fewer than ET_PANEL at the end of a matrix
+    const et_command *command; // whose first source it is in
+    uint64_t address, first_row;
 } panel;
 
 // Matrix number `matrix` of the result, as a place in it.
@@ -26,7 +25,7 @@ INLINE uint64_t weights_for(const et_command *command, const place *at) {
 INLINE panel panel_in(const et_command *command, uint64_t matrix, uint64_t row) {
     const et_operand *w = &command->src[0];
     uint64_t steps = et_is_panels(w->type) ? row / ET_PANEL : row;
-    return (panel){w, matrix + steps * w->stride[1], smaller(ET_PANEL, w->shape[1] - row)};
+    return (panel){command, matrix + steps * w->stride[1], row};
 }
 
 // The panel that gives the result from `at` on.

@@ -89,6 +89,11 @@ typedef enum et_kernel {
     // The table has, for each tap across and then each tap down, every output's input and then
     // every output's weight. Then it has the input for each channel, and for each image.
     ET_RESIZE,
+    ET_SSM_CONV, // each operand has its channels first
+    // q, k, v, and more: gate, a, b, and the state as [keys, values, heads, sequences]. The result
+    // and the arguments have their tokens first.
+    ET_RECURRENCE,
+    ET_REORDER,
     ET_SORT,      // groups of floats become sorted runs of pairs of a key and an index
     ET_MERGE,     // groups of such runs become longer ones
     ET_ROUTE,     // x, ids -> the rows of x by expert, as below
@@ -113,6 +118,14 @@ enum {
 
 #define ET_PADDED(count) (((count) + ET_LINE_FLOATS - 1) / ET_LINE_FLOATS * ET_LINE_FLOATS)
 
+typedef enum et_recurrence_kind {
+    ET_DELTA,
+    ET_MAMBA,
+    ET_RWKV7,
+    ET_GLA,
+    ET_RWKV6
+} et_recurrence_kind;
+
 typedef union et_params {
     struct {
         uint32_t kind, eps, share; // each element's share of the mean
@@ -133,6 +146,13 @@ typedef union et_params {
     struct {
         uint32_t n_taps[2];
     } resize;
+    struct {
+        uint32_t task_tokens;
+    } ssm_conv;
+    struct {
+        uint32_t kind, scale;
+        uint32_t group; // neighbouring heads that share their q and k
+    } recurrence;
     struct {
         uint32_t count, run, group; // elements in a row of the source, a run, and a group
         uint32_t kept;              // of each group
@@ -170,11 +190,19 @@ typedef struct et_command {
     uint32_t task_length;        // elements of a row, for the kernels that share rows out
     uint32_t n_terms, tile;      // ET_TILE or ET_WIDE_TILE
     uint32_t terms_at, table_at; // bytes from here; 0 if there is no table
+    uint32_t n_more_operands;
     et_params params;
     _Alignas(ET_LINE) et_operand src[3];
     et_operand dst, rows;
     et_operand arg[];
 } et_command;
+
+enum { ET_MOST_MORE_OPERANDS = 5 };
+
+// An op with state has these for its table: the new state, and then its sources after the third.
+static inline et_operand *et_more_operands(const et_command *command) {
+    return (et_operand *)((const char *)command + command->table_at);
+}
 
 // Short enough to travel inside the launch command.
 typedef struct et_arguments {

@@ -171,11 +171,16 @@ void rig_et_list_write(const rig_et_list *list, uint64_t staging, char *out) {
     for (int i = 0; i < list->count; i++) {
         const et_command *command = list->entries[i].command;
         et_command head = *command;
-        relocate(&head.src[0], staging);
-        relocate(&head.src[1], staging);
+        for (size_t source = 0; source < RIG_COUNT_OF(head.src); source++)
+            relocate(&head.src[source], staging);
         relocate(&head.dst, staging);
         memcpy(out, command, command->size);
         memcpy(out, &head, sizeof head);
+        for (uint32_t more = 0; more < command->n_more_operands; more++) {
+            et_operand x = et_more_operands(command)[more];
+            relocate(&x, staging);
+            memcpy(out + command->table_at + more * sizeof x, &x, sizeof x);
+        }
         out += command->size;
     }
 }

@@ -43,6 +43,9 @@ bool rig_et_lower_unfold(rig_et_list *list);
 bool rig_et_lower_conv(rig_et_list *list);
 bool rig_et_lower_pool(rig_et_list *list);
 bool rig_et_lower_resize(rig_et_list *list);
+bool rig_et_lower_ssm_conv(rig_et_list *list);
+bool rig_et_lower_recurrence(rig_et_list *list);
+bool rig_et_lower_reorder(rig_et_list *list);
 // Lowers a made-up node, which is one step of the real one.
 bool rig_et_lower_step(rig_et_list *list, rig_node step);
 // Cuts a command's rows into tasks of at most `longest` elements. False if it is NULL.

@@ -169,6 +169,12 @@ static bool lower_node(rig_et_list *list) {
         return rig_et_lower_attention(list);
     case RIG_OP_ARGSORT:
         return rig_et_lower_argsort(list);
+    case RIG_OP_SSM_CONV:
+        return rig_et_lower_ssm_conv(list);
+    case RIG_OP_RECURRENCE:
+        return rig_et_lower_recurrence(list);
+    case RIG_OP_REORDER:
+        return rig_et_lower_reorder(list);
     default: // a map, since nothing else is accepted
         return share_rows_out(list, rig_et_add(list, ET_MAP, NULL, 0));
     }

@@ -41,6 +41,8 @@ static int64_t filter_length(const rig_tensor *w) {
 }
 
 double rig_et_products(const rig_node *node) {
+    if (node->op == RIG_OP_RECURRENCE) // four for each key, and as much again to move its state
+        return (double)rig_elements(node->result) * 8 * (double)node->src[RIG_REC_K]->shape[0];
     if (node->op == RIG_OP_CONV)
         return (double)rig_elements(node->result) * (double)filter_length(node->src[0]);
     if (is_matmul(node))
@@ -104,6 +106,12 @@ static bool is_cache(const rig_tensor *x, rig_why *why) {
 
 static bool has_length(const rig_tensor *x, int axis, rig_why *why) {
     return x->shape[axis] > 0 || rig_decline(why, "axis %d of %s is empty", axis, x->name);
+}
+
+static bool has_rows_within(const rig_tensor *x, int longest, rig_why *why) {
+    return x->shape[0] <= longest ||
+           rig_decline(why, "the rows of %s are %" PRId64 " long, need to be at most %d", x->name,
+                       x->shape[0], longest);
 }
 
 static bool are_addressable(rig_tensor *const *tensors, int count, rig_why *why) {
@@ -190,16 +198,26 @@ static bool can_rotate(const rig_node *node, rig_why *why) {
     const rig_tensor *x = node->src[0];
     if (rig_extent(node->src[1]) > INT32_MAX)
         return rig_decline(why, "%s spans 2 GiB or more, needs less", node->src[1]->name);
-    return x->shape[0] <= ET_SPAN ||
-           rig_decline(why, "the rows of %s are %" PRId64 " long, need to be at most %d", x->name,
-                       x->shape[0], ET_SPAN);
+    return has_rows_within(x, ET_SPAN, why);
 }
 
-static bool can_sort(const rig_tensor *x, rig_why *why) {
-    enum { LONGEST = 1 << 27 };
-    return x->shape[0] <= LONGEST ||
-           rig_decline(why, "the rows of %s are %" PRId64 " long, need to be at most %d", x->name,
-                       x->shape[0], LONGEST);
+// A hart holds a line of channels for each tap, and one for the results.
+static bool can_convolve_tokens(const rig_node *node, rig_why *why) {
+    const rig_tensor *by_channel[] = {node->src[0], node->src[1], node->src[2], node->extra_dst[0]};
+    for (size_t i = 0; i < RIG_COUNT_OF(by_channel); i++)
+        if (by_channel[i] && !has_short_steps(by_channel[i], 1, why))
+            return false;
+    return has_length(node->result, 1, why) &&
+           has_rows_within(node->src[1], ET_SPAN / ET_LINE_FLOATS - 1, why);
+}
+
+static bool can_recur(const rig_node *node, rig_why *why) {
+    enum { MOST_VALUES = 1 << 20 };
+    const rig_tensor *v = node->src[RIG_REC_V];
+    return has_rows_within(node->src[RIG_REC_K], ET_SPAN, why) &&
+           (v->shape[0] * v->shape[1] <= MOST_VALUES ||
+            rig_decline(why, "%s has %" PRId64 " values a token, needs at most %d", v->name,
+                        v->shape[0] * v->shape[1], MOST_VALUES));
 }
 
 static bool can_compute(const rig_node *node, rig_why *why) {
@@ -217,7 +235,13 @@ static bool can_compute(const rig_node *node, rig_why *why) {
     case RIG_OP_ROPE:
         return can_rotate(node, why);
     case RIG_OP_ARGSORT:
-        return can_sort(node->src[0], why);
+        return has_rows_within(node->src[0], 1 << 27, why);
+    case RIG_OP_SSM_CONV:
+        return can_convolve_tokens(node, why);
+    case RIG_OP_RECURRENCE:
+        return can_recur(node, why);
+    case RIG_OP_REORDER: // a hart holds a line of each row
+        return has_rows_within(node->src[1], ET_MAX_TERMS * ET_TILE / ET_LINE_FLOATS, why);
     case RIG_OP_UNFOLD:
         return can_unfold(&node->params.window, node->src[0], why);
     case RIG_OP_MATMUL:
@@ -262,6 +286,7 @@ bool rig_et_accept(void *device, const rig_node *node, rig_offer *offer, rig_why
                              : can_compute(node, why) && can_finish(node, why);
     if (!is_computable || !are_addressable(node->src, RIG_MAX_SOURCES, why) ||
         !are_addressable(node->arg, node->n_args, why) ||
+        !are_addressable(node->extra_dst, RIG_MAX_EXTRA_DSTS, why) ||
         !are_addressable((rig_tensor *[]){node->dst, node->rows}, 2, why))
         return false;
     if (is_matmul(node) && is_packed_weight(node->src[0])) {

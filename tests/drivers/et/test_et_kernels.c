@@ -44,6 +44,100 @@ TEST(any_card_sorts_subnormals_and_puts_nan_last) {
     assert_memory_equal(found, falling, sizeof found);
 }
 
+// ---- Recurrent layers -------------------------------------------------------------------------
+
+// Two layers of two sequences on the same caches, so that each state is stored and then read again.
+static const char *recurrent_layers(int n_keys, int n_tokens, int n_snapshots) {
+    static char text[4096];
+    int width = 2 * n_keys, size = n_keys * width;
+    int at = snprintf(text, sizeof text,
+                      "x0 = input f32 [%d,%d,2]\nw = const f32 [4,%d]\nids = input i32 [2]\n"
+                      "taps = state f32 [3,%d,2]\ncache = state f32 [%d,3,%d]\n"
+                      "table = view cache f32 [%d,3]\ncells = view cache f32 [%d,2] offset=%d\n"
+                      "s = view cache f32 [%d,2,%d] strides=[4,%d,%d] offset=%d\n",
+                      width, n_tokens, width, width, size, n_snapshots, size, size, 4 * size, size,
+                      n_snapshots, 4 * size, 12 * size, 4 * size);
+    for (int i = 0; i < 2; i++) {
+        char layer[1024];
+        snprintf(layer, sizeof layer,
+                 "r# = reorder table ids into cells\nt# = permute x# [1,0,2]\n"
+                 "c#, taps = ssm_conv t# w taps then silu _\nv# = reshape c# [%d,2,%d,2]\n"
+                 "k# = norm v# kind=l2 eps=1e-6\nm# = reduce v# kind=mean\n"
+                 "g# = abs m#, neg %%0\na# = sigmoid m#\n"
+                 "y#, s = recurrence k# k# v# g# s a# kind=delta then add _ v#\n"
+                 "f# = reshape y# [%d,%d,2]\nx%d = add f# x#\n",
+                 n_keys, n_tokens, width, n_tokens, i + 1);
+        for (char *mark; (mark = strchr(layer, '#'));)
+            *mark = (char)('0' + i);
+        at += snprintf(text + at, sizeof text - at, "%s", layer);
+    }
+    snprintf(text + at, sizeof text - at, "output x2\n");
+    return text;
+}
+
+TEST(any_card_runs_recurrent_layers_that_reuse_memory_in_one_launch) {
+    static const int sizes[][3] = {{64, 1, 1}, {21, 19, 3}, {40, 2, 2}};
+    rig_device *device = simulator("0x15");
+    for (size_t i = 0; i < RIG_COUNT_OF(sizes); i++)
+        run_whole(device, recurrent_layers(sizes[i][0], sizes[i][1], sizes[i][2]), 1e-10);
+}
+
+TEST(a_recurrence_takes_more_keys_than_the_registers_and_more_tokens_than_a_tile) {
+    rig_device *device = simulator("0x15");
+    run_whole(device, recurrent_layers(171, 3, 2), 1e-10);
+    run_whole(device, recurrent_layers(8, 1100, 2), 1e-10);
+}
+
+TEST(tokens_that_share_a_line_with_the_result_are_copied_first) {
+    rig_program *program = run_whole(simulator("1"),
+                                     "all = state f32 [10]\nk = view all f32 [5]\n"
+                                     "out = view all f32 [5] offset=20\ns = state f32 [25]\n"
+                                     "y, s = recurrence k k k k s kind=gla into out\n",
+                                     1e-12);
+    assert_int_equal(commands_of(program)->list.count, 4 + 1);
+}
+
+static uint64_t bytes_moved_by(rig_program *program, int32_t id) {
+    expect_ok(rig_program_write(program, "ids", &id, sizeof id, &last_why));
+    return count_in_a_run(program, "et_memory_bytes");
+}
+
+TEST(a_reorder_touches_only_rows_that_move_and_reports_a_bad_id) {
+    enum { ROW_SIZE = 4 << 18 };
+    rig_program *program = compiled(simulator("1"), "cache = state f32 [262144,2]\n"
+                                                    "ids = input i32 [1]\n"
+                                                    "first = view cache f32 [262144]\n"
+                                                    "y = reorder cache ids into first\n");
+    assert_true(bytes_moved_by(program, 0) < ROW_SIZE / 16);
+    assert_true(bytes_moved_by(program, 1) >= 2 * (uint64_t)ROW_SIZE);
+    expect_ok(rig_program_write(program, "ids", &(int32_t){2}, sizeof(int32_t), &last_why));
+    assert_int_equal(rig_program_run(program, &last_why), RIG_INVALID);
+    expect_text(last_why.text, "y was given an index that is out of range");
+}
+
+// One layer of Qwen3.5-0.8B.
+TEST(the_delta_rule_spreads_over_every_hart) {
+    static const struct {
+        int n_tokens;
+        double most_each; // instructions for an element of state and a token
+    } sizes[] = {{1, 10}, {16, 2}};
+    for (size_t i = 0; i < RIG_COUNT_OF(sizes); i++) {
+        int n_tokens = sizes[i].n_tokens;
+        char text[256];
+        snprintf(text, sizeof text,
+                 "k = input f32 [128,16,%d]\ng = input f32 [1,16,%d]\ns = state f32 [262144]\n"
+                 "y, s = recurrence k k k g s g kind=delta\noutput y\n",
+                 n_tokens, n_tokens);
+        rig_program *program = compiled(simulator(""), text);
+        uint64_t total = count_in_a_run(program, "et_instructions");
+        uint64_t longest = count_in_a_run(program, "et_longest_path");
+        double each = (double)total / 262144 / n_tokens;
+        print_message("%d tokens: %.3g instructions each\n", n_tokens, each);
+        assert_true(each > 0 && each <= sizes[i].most_each);
+        assert_true(longest <= total / 2000);
+    }
+}
+
 // ---- Images -----------------------------------------------------------------------------------
 
 TEST(only_a_convolution_of_many_filters_takes_the_tensor_unit) {

@@ -29,6 +29,12 @@ INLINE void run_on_hart(hart *self, range tasks) {
         run_softmax(self, tasks);
     else if (kernel == ET_SLIDE || kernel == ET_RESIZE)
         run_image(self, tasks);
+    else if (kernel == ET_SSM_CONV)
+        run_ssm_conv(self, tasks);
+    else if (kernel == ET_RECURRENCE)
+        run_recurrence(self, tasks);
+    else if (kernel == ET_REORDER)
+        run_reorder(self, tasks);
     else if (kernel == ET_SORT)
         run_sort(self, tasks);
     else if (kernel == ET_MERGE)

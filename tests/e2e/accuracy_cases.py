@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import hard_data as data
+import recurrent_cases
 from evaluating import Stored, Type, head_of
 
 # Any error up to these passes, whatever stock's is. The first is one step of F16, in which models
@@ -518,6 +519,10 @@ def attention(rng):
         )
 
 
+def recurrences(rng):
+    return (Case(*each) for each in recurrent_cases.each_case(rng))
+
+
 FAMILIES = {
     family.__name__: family
     for family in (
@@ -532,5 +537,6 @@ FAMILIES = {
         declared_precision,
         convolutions,
         attention,
+        recurrences,
     )
 }

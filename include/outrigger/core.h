@@ -67,8 +67,9 @@ typedef enum rig_type {
     RIG_TYPE_COUNT,
 } rig_type;
 
-// Elementwise functions of one operand `a`, or from RIG_FN_ADD to RIG_FN_MAX of two. MIN and MAX
-// keep a NaN in `a`. SILU, the GELUs and HARDSWISH are 0 at minus infinity.
+// Elementwise functions of one operand `a`; those from RIG_FN_ADD to RIG_FN_MAX, and RIG_FN_WHERE,
+// take `b` too. MIN and MAX keep a NaN in `a`. SILU, the GELUs and HARDSWISH are 0 at minus
+// infinity. A driver declines any that it does not know, since later releases add more.
 typedef enum rig_fn {
     RIG_FN_ADD,
     RIG_FN_SUB,
@@ -101,6 +102,7 @@ typedef enum rig_fn {
     RIG_FN_CEIL,
     RIG_FN_ROUND, // halves away from zero
     RIG_FN_TRUNC,
+    RIG_FN_WHERE, // a if b > 0, else 0, even if a is not finite
     RIG_FN_COUNT,
 } rig_fn;
 

@@ -122,6 +122,15 @@ typedef enum rig_op {
     // As RIG_OP_GATHER, but dst may be rows of the table itself. All are then read before any is
     // stored, and a row that is already in its place need not be touched.
     RIG_OP_REORDER,
+    // No sources -> any shape. Each element is its own index along axis 0.
+    RIG_OP_IOTA,
+    // x -> the same shape: the sum of each row up to and including each element.
+    RIG_OP_CUMSUM,
+    // a [n,n,A,B], b [m,n,A,B] -> x [m,n,A,B], with no expression. Row i of b is the sum of rows 0
+    // to i of x, each times an element of row i of a. The rest of a is not read.
+    RIG_OP_SOLVE_TRI,
+    // x [n,n,..], where n is at most RIG_MAX_SINKHORN_SIZE -> the same shape.
+    RIG_OP_SINKHORN,
     RIG_OP_COUNT,
 } rig_op;
 
@@ -152,6 +161,14 @@ typedef struct rig_recurrence_params {
     float scale;
 } rig_recurrence_params;
 
+#define RIG_MAX_SINKHORN_SIZE 4
+
+// The first step divides each column by eps plus its sum, the next each row, and so on in turn.
+typedef struct rig_sinkhorn_params {
+    int32_t n_steps;
+    float eps;
+} rig_sinkhorn_params;
+
 typedef union rig_params {
     rig_matmul_params matmul; // also RIG_OP_MATMUL_ID
     rig_score_params score;   // RIG_OP_ATTENTION and RIG_OP_SOFTMAX
@@ -164,6 +181,7 @@ typedef union rig_params {
     rig_resize_params resize;
     rig_glu_params glu;
     rig_recurrence_params recurrence;
+    rig_sinkhorn_params sinkhorn;
     struct {
         int32_t index;          // the host's own number for the node
         int32_t writes_sources; // nonzero if it also changes its sources

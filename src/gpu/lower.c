@@ -23,6 +23,10 @@ static rig_status (*const lowerers[RIG_OP_COUNT])(rig_lowering *) = {
     [RIG_OP_SSM_CONV] = rig_lower_ssm_conv,
     [RIG_OP_RECURRENCE] = rig_lower_recurrence,
     [RIG_OP_REORDER] = rig_lower_reorder,
+    [RIG_OP_IOTA] = rig_lower_iota,
+    [RIG_OP_CUMSUM] = rig_lower_cumsum,
+    [RIG_OP_SOLVE_TRI] = rig_lower_solve_tri,
+    [RIG_OP_SINKHORN] = rig_lower_sinkhorn,
 };
 
 static rig_status lower_in_texels(rig_lowering *lowering) {

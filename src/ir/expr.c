@@ -34,6 +34,7 @@ const char *const rig_fn_names[RIG_FN_COUNT + 1] = {
     [RIG_FN_CEIL] = "ceil",
     [RIG_FN_ROUND] = "round",
     [RIG_FN_TRUNC] = "trunc",
+    [RIG_FN_WHERE] = "where",
 };
 
 rig_fn rig_fn_named(const char *name) {

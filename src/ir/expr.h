@@ -9,7 +9,7 @@ extern const char *const rig_fn_names[RIG_FN_COUNT + 1]; // ends with NULL
 rig_fn rig_fn_named(const char *name);
 
 static inline bool rig_fn_is_binary(rig_fn fn) {
-    return fn <= RIG_FN_MAX;
+    return fn <= RIG_FN_MAX || fn == RIG_FN_WHERE;
 }
 
 // Starts zeroed. Each function returns a term's number, and equal terms are shared.

@@ -134,7 +134,7 @@ static void print_steps(printer *p, const rig_node *node) {
 
 static bool needs_shape(const rig_node *node) {
     if (rig_ops[node->op]->takes_shape)
-        return !rig_same_shape(node->result, node->src[0]);
+        return !node->src[0] || !rig_same_shape(node->result, node->src[0]);
     for (int i = 0; i < node->n_args; i++)
         if (rig_same_shape(node->result, node->arg[i]))
             return false;

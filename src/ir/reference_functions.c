@@ -59,6 +59,7 @@ double rig_ref_call(rig_fn fn, double a, double b) {
     case RIG_FN_CEIL:        return ceil(a);
     case RIG_FN_ROUND:       return round(a);
     case RIG_FN_TRUNC:       return trunc(a);
+    case RIG_FN_WHERE:       return b > 0 ? a : 0;
     case RIG_FN_COUNT:       break;
     }
     // clang-format on

@@ -22,6 +22,10 @@
     KERNEL(RIG_OP_SSM_CONV, rig_run_ssm_conv)                                                      \
     KERNEL(RIG_OP_RECURRENCE, rig_run_recurrence)                                                  \
     KERNEL(RIG_OP_REORDER, rig_run_reorder)                                                        \
+    KERNEL(RIG_OP_IOTA, rig_run_iota)                                                              \
+    KERNEL(RIG_OP_CUMSUM, rig_run_cumsum)                                                          \
+    KERNEL(RIG_OP_SOLVE_TRI, rig_run_solve_tri)                                                    \
+    KERNEL(RIG_OP_SINKHORN, rig_run_sinkhorn)                                                      \
     KERNEL(RIG_OP_GLU, rig_run_compound)                                                           \
     KERNEL(RIG_OP_BATCH_NORM, rig_run_compound)
 

@@ -78,9 +78,13 @@ typedef enum et_kernel {
     ET_MAP,
     ET_COPY,
     ET_GATHER,
+    ET_IOTA,
     ET_UNFOLD, // the table is three rows of ET_PADDED(taps) words: offset, column and row
     ET_NORM,
     ET_REDUCE,
+    ET_CUMSUM,
+    ET_SOLVE_TRI,
+    ET_SINKHORN,
     ET_SOFTMAX, // with ALiBi, the table has each head's slope
     ET_ROPE,    // the table is the rows below, each of ET_PADDED(pairs) words
     // x, w?: a pool, or a convolution a filter at a time. For a mean, the table is each column's
@@ -133,6 +137,9 @@ typedef union et_params {
     struct {
         uint32_t scale, softcap; // with a cap, the scale has been divided by it
     } score;
+    struct {
+        uint32_t n_steps, eps;
+    } sinkhorn;
     struct {
         uint32_t first, n_pairs, is_normal_mode, gain;
     } rope;

@@ -138,6 +138,24 @@ static bool lower_rope(rig_et_list *list) {
     return true;
 }
 
+// ---- Ops whose tasks are matrices, or strips down them ----------------------------------------
+
+static bool lower_matrices(rig_et_list *list, et_kernel kernel) {
+    const rig_node *node = list->node;
+    et_command *command = rig_et_add(list, kernel, NULL, 0);
+    if (!command)
+        return false;
+    command->src[0] = rig_et_operand(node->src[0]);
+    command->src[1] = rig_et_operand(node->src[1]);
+    command->n_tasks /= command->shape[1];
+    command->n_tasks *= rig_divide_up(command->shape[0], ET_LINE_FLOATS);
+    if (kernel == ET_SINKHORN) {
+        command->params.sinkhorn.n_steps = node->params.sinkhorn.n_steps;
+        command->params.sinkhorn.eps = rig_float_bits(node->params.sinkhorn.eps);
+    }
+    return true;
+}
+
 static bool lower_node(rig_et_list *list) {
     const rig_node *node = list->node;
     switch (node->op) {
@@ -157,6 +175,14 @@ static bool lower_node(rig_et_list *list) {
         return lower_fold(list, ET_NORM, node->params.norm.kind, node->params.norm.eps);
     case RIG_OP_REDUCE:
         return lower_fold(list, ET_REDUCE, node->params.reduce.kind, 0);
+    case RIG_OP_IOTA:
+        return share_rows_out(list, rig_et_add(list, ET_IOTA, NULL, 0));
+    case RIG_OP_CUMSUM:
+        return lower_fold(list, ET_CUMSUM, 0, 0);
+    case RIG_OP_SOLVE_TRI:
+        return lower_matrices(list, ET_SOLVE_TRI);
+    case RIG_OP_SINKHORN:
+        return lower_matrices(list, ET_SINKHORN);
     case RIG_OP_SOFTMAX:
         return lower_softmax(list);
     case RIG_OP_ROPE:

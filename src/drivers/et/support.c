@@ -220,13 +220,23 @@ static bool can_recur(const rig_node *node, rig_why *why) {
                         v->shape[0] * v->shape[1], MOST_VALUES));
 }
 
+// A hart keeps a line for each row that it has solved.
+static bool can_solve(const rig_tensor *a, rig_why *why) {
+    return has_rows_within(a, ET_MAX_TERMS * ET_TILE / ET_LINE_FLOATS, why);
+}
+
 static bool can_compute(const rig_node *node, rig_why *why) {
     switch (node->op) {
     case RIG_OP_MAP:
     case RIG_OP_NORM:
     case RIG_OP_SOFTMAX:
     case RIG_OP_POOL:
+    case RIG_OP_IOTA:
+    case RIG_OP_CUMSUM:
+    case RIG_OP_SINKHORN:
         return true;
+    case RIG_OP_SOLVE_TRI:
+        return can_solve(node->src[0], why);
     case RIG_OP_COPY:
     case RIG_OP_GATHER:
         return (rig_is_quantised(node->src[0]->type) ? is_movable : has_numbers)(node->src[0], why);

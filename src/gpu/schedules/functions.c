@@ -187,6 +187,7 @@ val rig_call(rig_kernel *k, rig_fn fn, val a, val b) {
     case RIG_FN_CEIL:        return negative(k, round_down(k, negative(k, a)));
     case RIG_FN_ROUND:       return round_outward(k, a);
     case RIG_FN_TRUNC:       return round_inward(k, a);
+    case RIG_FN_WHERE:       return or_zero(k, less(k, real(k, 0), b), a);
     case RIG_FN_COUNT:       break;
     }
     // clang-format on

@@ -16,7 +16,7 @@ static bool are_alike(const rig_node *node, int first, rig_why *why) {
 
 static bool glu_shape(const rig_node *node, int64_t shape[RIG_RANK], rig_why *why) {
     int32_t fn = node->params.glu.fn;
-    if (fn <= RIG_FN_MAX || fn >= RIG_FN_COUNT)
+    if (fn < 0 || fn >= RIG_FN_COUNT || rig_fn_is_binary(fn))
         return rig_decline(why, "a gate needs a function of one operand");
     return is_choice(node->params.glu.kind, RIG_GLU_SHIFTED, why) && are_alike(node, 0, why) &&
            give_like(shape, node->src[0]);

@@ -89,6 +89,8 @@ static void extremes(rig_suite *suite) {
                  "y = %s not_finite %s\n"
                  "output y\n",
                  rig_fn_names[fn], rig_fn_is_binary(fn) ? "positive" : "");
+    rig_case(suite, "a = input f32 [37,3]\nnot_finite = input f32 [37,3]\n"
+                    "y = where a not_finite\noutput y\n");
 
     rig_begin_family(suite, "extreme values", RIG_AS_F32);
     for (size_t i = 0; i < RIG_COUNT_OF(tails); i++)

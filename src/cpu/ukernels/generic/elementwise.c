@@ -57,7 +57,8 @@ INLINE vf round_half_away(vf a) {
     DEFINE(FLOOR, vf_trunc(a) - one_if(vf_trunc(a) > a))                                           \
     DEFINE(CEIL, vf_trunc(a) + one_if(vf_trunc(a) < a))                                            \
     DEFINE(ROUND, round_half_away(a))                                                              \
-    DEFINE(TRUNC, vf_trunc(a))
+    DEFINE(TRUNC, vf_trunc(a))                                                                     \
+    DEFINE(WHERE, (vf)((vi)a & (b > 0.F)))
 
 // Covers a whole number of vectors in each row.
 typedef void vector_loop(rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,

@@ -41,6 +41,8 @@ void run_elementwise(hart *self, range tasks) {
         } else {
             if (command->kernel == ET_UNFOLD)
                 unfold(command, &at, count, self->own->rows[0]);
+            else if (command->kernel == ET_IOTA)
+                iota(at.column, count, self->own->rows[0]);
             finish_tile(self, &at, self->own->rows[0], count);
         }
     }

@@ -61,6 +61,14 @@ INLINE void extreme(bool is_largest) {
     everywhere();
 }
 
+INLINE void keep_where_positive(void) {
+    v_move(T, X);
+    v_zero(X);
+    where_less(X, Y);
+    v_move(X, T);
+    everywhere();
+}
+
 INLINE void binary(run r, uint64_t a_step, rig_fn fn) {
     r.a.step = a_step;
     if (fn == RIG_FN_DIV)
@@ -75,6 +83,8 @@ INLINE void binary(run r, uint64_t a_step, rig_fn fn) {
             v_mul(X, X, Y);
         else if (fn == RIG_FN_DIV)
             divide();
+        else if (fn == RIG_FN_WHERE)
+            keep_where_positive();
         else
             extreme(fn == RIG_FN_MAX);
     }
@@ -454,6 +464,7 @@ void apply(rig_fn fn, float *out, uint64_t count, const lines *a, const lines *b
     case RIG_FN_CEIL:        rounded(r, UPWARD); break;
     case RIG_FN_ROUND:       rounded(r, HALVES_AWAY); break;
     case RIG_FN_TRUNC:       rounded(r, TO_ZERO); break;
+    case RIG_FN_WHERE:       binary(r, a->step, RIG_FN_WHERE); break;
     case RIG_FN_COUNT:       break;
     }
     // clang-format on

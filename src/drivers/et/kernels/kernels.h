@@ -176,6 +176,9 @@ INLINE void finish(hart *self, const place *at, const float *result, uint64_t co
 void run_elementwise(hart *self, range tasks);
 void run_norm(hart *self, range rows);
 void run_reduce(hart *self, range rows);
+void run_cumsum(hart *self, range rows);
+void run_solve_tri(hart *self, range tasks);
+void run_sinkhorn(hart *self, range matrices);
 void run_softmax(hart *self, range rows);
 void run_rope(hart *self, range rows);
 void run_image(hart *self, range tasks);
@@ -192,6 +195,8 @@ void run_matmul(hart *self, range tasks);
 void run_matvec_id(hart *self, range tasks);
 void run_experts(hart *self); // which counts its own
 
+// One task of an iota.
+void iota(uint64_t column, uint64_t count, float *buffer);
 // One task of an unfold, as floats.
 void unfold(const et_command *command, const place *at, uint64_t count, float *buffer);
 

@@ -25,6 +25,12 @@ INLINE void run_on_hart(hart *self, range tasks) {
         run_norm(self, tasks);
     else if (kernel == ET_REDUCE)
         run_reduce(self, tasks);
+    else if (kernel == ET_CUMSUM)
+        run_cumsum(self, tasks);
+    else if (kernel == ET_SOLVE_TRI)
+        run_solve_tri(self, tasks);
+    else if (kernel == ET_SINKHORN)
+        run_sinkhorn(self, tasks);
     else if (kernel == ET_SOFTMAX)
         run_softmax(self, tasks);
     else if (kernel == ET_SLIDE || kernel == ET_RESIZE)

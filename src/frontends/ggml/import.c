@@ -163,12 +163,17 @@ static bool import_node(importer *im, const ggml_tensor *from, int index) {
         return false;
 
     int first = graph->n_nodes;
+    rig_checkpoint before = rig_checkpoint_of(graph);
     rig_why why;
     bool is_ours = rig_translate(&t, &why) && !graph->arena.failed;
+    for (int i = before.n_tensors; is_ours && i < graph->n_tensors; i++)
+        is_ours = rig_verify_tensor(graph->tensors[i], &why);
     for (int i = first; is_ours && i < graph->n_nodes; i++)
         is_ours = rig_verify_node(graph->nodes[i], &why) && is_best_ours(im, graph->nodes[i], &why);
-    if (!is_ours)
+    if (!is_ours) {
         graph->n_nodes = first;
+        rig_roll_back(graph, before);
+    }
     return (is_ours || add_opaque(&t, index, &why)) &&
            rig_add_origin(graph, graph->nodes[graph->n_nodes - 1], im->n_imported++);
 }

@@ -34,20 +34,6 @@ bool rig_from_reduce(rig_translation *t, int kind) {
     return rig_emit_with(t, RIG_OP_REDUCE, &params);
 }
 
-bool rig_from_sum(rig_translation *t, int variant) {
-    (void)variant;
-    const rig_tensor *x = t->src[0];
-    if (!rig_is_float(x->type) || !rig_is_packed(x) || rig_elements(x) > INT32_MAX)
-        return false;
-    rig_translation flat = *t;
-    flat.src[0] = rig_add_view(t->graph, x->name, x);
-    if (!flat.src[0])
-        return false;
-    memcpy(flat.src[0]->shape, (int64_t[]){rig_elements(x), 1, 1, 1}, sizeof x->shape);
-    rig_pack_strides(flat.src[0]);
-    return rig_from_reduce(&flat, RIG_REDUCE_SUM);
-}
-
 bool rig_from_softmax(rig_translation *t, int variant) {
     (void)variant;
     const float *floats = t->from->params.floats;

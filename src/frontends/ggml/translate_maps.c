@@ -55,12 +55,6 @@ bool rig_from_fill(rig_translation *t, int variant) {
     return rig_emit_map(t, &expr, rig_expr_number(&expr, t->from->params.floats[0]));
 }
 
-bool rig_from_repeat(rig_translation *t, int variant) {
-    (void)variant;
-    rig_expr expr = {0};
-    return rig_emit_map(t, &expr, rig_expr_arg(&expr, t->src[0]));
-}
-
 typedef struct named_fn {
     const char *name;
     rig_fn fn;

@@ -100,7 +100,7 @@ bool rig_from_pad(rig_translation *t, int variant) {
     const int32_t *amounts = t->from->params.ints; // before and after, for each axis
     int32_t is_circular = amounts[8];
     rig_expr zero = {0};
-    if ((uint32_t)is_circular > 1 || !rig_is_float(t->dst->type) ||
+    if ((uint32_t)is_circular > 1 || rig_is_quantised(t->dst->type) ||
         !(is_circular || rig_emit_map(t, &zero, rig_expr_number(&zero, 0))) ||
         !emit_part(t, t->src[0], (int64_t[]){amounts[0], amounts[2], amounts[4], amounts[6]}))
         return false;

@@ -1,0 +1,102 @@
+// ggml's ops that put a tensor together from parts, each of which is a copy between views.
+#include "frontends/ggml/translate_steps.h"
+
+// ACC and SET. The parameters give the part of the first source that the second goes into.
+bool rig_from_update(rig_translation *t, int adds) {
+    enum { OFFSET = 3, IS_IN_PLACE };
+    const int32_t *params = t->from->params.ints;
+    if (!t->src[1] || t->src[1]->type != t->dst->type || rig_is_quantised(t->dst->type) ||
+        params[OFFSET] < 0)
+        return false;
+    rig_tensor update = *t->src[1], part = sliced(*t->dst, 0, 0, update.shape[0]);
+    for (int axis = 1; axis < RIG_RANK; axis++)
+        part = with_axis(part, axis, update.shape[axis], params[axis - 1]);
+    part.offset += params[OFFSET];
+    if (!params[IS_IN_PLACE])
+        rig_step_copy(t, *t->src[0], *t->dst);
+    (adds ? rig_step_add_to : rig_step_copy)(t, update, part);
+    return true;
+}
+
+bool rig_from_repeat(rig_translation *t, int variant) {
+    (void)variant;
+    if (rig_is_integer(t->src[0]->type))
+        return rig_step_finish(t, rig_step_repeated(t, *t->src[0], t->dst->shape));
+    rig_expr expr = {0};
+    return rig_emit_map(t, &expr, rig_expr_arg(&expr, t->src[0]));
+}
+
+// Each axis that is shifted cuts the tensor in two, and the parts change places.
+static void roll(rig_translation *t, rig_tensor x, rig_tensor dst, int axis) {
+    if (axis == RIG_RANK) {
+        rig_step_copy(t, x, dst);
+        return;
+    }
+    int64_t length = x.shape[axis];
+    int64_t shift = length ? (t->from->params.ints[axis] % length + length) % length : 0;
+    int64_t rest = length - shift;
+    roll(t, sliced(x, axis, 0, rest), sliced(dst, axis, shift, rest), axis + 1);
+    if (shift > 0)
+        roll(t, sliced(x, axis, rest, shift), sliced(dst, axis, 0, shift), axis + 1);
+}
+
+bool rig_from_roll(rig_translation *t, int variant) {
+    (void)variant;
+    if (rig_is_quantised(t->src[0]->type) || !rig_same_shape(t->src[0], t->dst))
+        return false;
+    roll(t, *t->src[0], *t->dst, 0);
+    return true;
+}
+
+// Each margin mirrors the row about its end element.
+bool rig_from_pad_reflect(rig_translation *t, int variant) {
+    (void)variant;
+    rig_tensor x = *t->src[0], dst = *t->dst;
+    int64_t length = x.shape[0], before = t->from->params.ints[0], after = t->from->params.ints[1];
+    if (!rig_is_float(x.type) || rig_min(before, after) < 0 ||
+        rig_max(before, after) >= rig_min(length, RIG_MOST_COUNTED))
+        return false;
+    rig_step_copy(t, x, sliced(dst, 0, before, length));
+    if (before > 0)
+        rig_step_reverse(t, transposed(sliced(x, 0, 1, before)),
+                         transposed(sliced(dst, 0, 0, before)));
+    if (after > 0)
+        rig_step_reverse(t, transposed(sliced(x, 0, length - 1 - after, after)),
+                         transposed(sliced(dst, 0, before + length, after)));
+    return true;
+}
+
+// A packed image [C,W,H] whose sides are multiples of `side`, as windows [C*side,side,across,down].
+static rig_tensor windows_of(rig_tensor image, int64_t side) {
+    image = reshaped(
+        image, SHAPE_OF(image.shape[0] * side, image.shape[1] / side, side, image.shape[2] / side));
+    return permuted(image, 0, 2, 1, 3);
+}
+
+static void round_up_to_windows(const rig_tensor *image, int64_t side, int64_t shape[RIG_RANK]) {
+    memcpy(shape, image->shape, sizeof image->shape);
+    for (int axis = 1; axis <= 2; axis++)
+        shape[axis] = rig_divide_up(shape[axis], side) * side;
+}
+
+bool rig_from_win_part(rig_translation *t, int variant) {
+    (void)variant;
+    int64_t side = t->from->params.ints[2], shape[RIG_RANK];
+    if (side < 1)
+        return false;
+    round_up_to_windows(t->src[0], side, shape);
+    rig_tensor image = rig_step_padded(t, *t->src[0], SHAPE_OF(0), shape);
+    return rig_step_finish(t, windows_of(rig_step_packed(t, image, RIG_TYPE_F32), side));
+}
+
+bool rig_from_win_unpart(rig_translation *t, int variant) {
+    (void)variant;
+    int64_t side = t->from->params.ints[0], shape[RIG_RANK];
+    if (side < 1)
+        return false;
+    round_up_to_windows(t->dst, side, shape);
+    rig_tensor image = rig_step_value(t, RIG_TYPE_F32, shape);
+    rig_step_copy(t, *t->src[0], windows_of(image, side));
+    return rig_step_finish(t,
+                           sliced(sliced(image, 1, 0, t->dst->shape[1]), 2, 0, t->dst->shape[2]));
+}

@@ -110,6 +110,21 @@ TEST(it_keeps_long_work_within_a_limit_on_loops) {
     assert_int_equal(counter("dispatches"), n_before + 2);
 }
 
+// The snapshots are all the last launch's, and the state reaches it through the other two.
+TEST(it_takes_a_very_long_recurrence_in_stretches) {
+    rig_device *device = tested_gpu();
+    uint64_t n_before = counter("dispatches");
+    expect_matches_reference(on_device(device, "q = input f32 [20,1,4101]\n"
+                                               "v = input f32 [3,2,4101]\n"
+                                               "x = input f32 [20,2,4101]\n"
+                                               "gate = mul x 0.001, add %0 0.999\n"
+                                               "s = state f32 [120,1,7]\n"
+                                               "y, s = recurrence q q v gate s kind=gla\n"
+                                               "output y\n"),
+                             RIG_AS_F32);
+    assert_int_equal(counter("dispatches"), n_before + 4);
+}
+
 TEST(it_cuts_a_launch_that_has_too_many_groups) {
     rig_device *device = tested_gpu();
     limits_of(device)->dispatch_groups = 3;
@@ -137,6 +152,7 @@ TEST(it_reports_an_index_that_is_out_of_range) {
     static const char *const nodes[] = {"y = gather t ids\noutput y\n",
                                         "y = copy x into t rows ids\n",
                                         "e = reshape t [8,1,4]\ny = matmul_id e x ids\noutput y\n",
+                                        "c = view t f32 [8,2]\ny = reorder t ids into c\n",
                                         "y = attention x t t - - ids\noutput y\n"};
     rig_device *device = tested_gpu();
     for (size_t i = 0; i < RIG_COUNT_OF(nodes); i++) {

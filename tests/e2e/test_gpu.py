@@ -187,6 +187,14 @@ def test_a_matmul_that_is_silently_wrong_goes_to_the_cpu(gpu, llama, tiny, tmp_p
     assert result.report["nodes"]["cpu"] > 0 and result.report["nodes"][gpu.name] > 0
 
 
+@on("vulkan")
+def test_a_recurrence_that_is_silently_wrong_goes_to_the_cpu(gpu, llama, model_of, tmp_path):
+    faulty = gpu.watched(FAULT="miscompile", FAULTY_KERNEL="recurrence", OUTRIGGER_CACHE=tmp_path)
+    result = faulty.expect_stock_predictions(llama, model_of("qwen35-odd"), "-fa", "on")
+    assert re.search(r"the recurrence kernel failed its self-test.* are declined", result.err)
+    assert result.report["nodes"][gpu.name] > result.report["nodes"]["cpu"] > 0
+
+
 @pytest.mark.parametrize(
     ("gpu", "fault", "listed", "name"),
     [

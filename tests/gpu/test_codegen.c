@@ -94,7 +94,8 @@ static rig_status open_gpu(const rig_services *services, int index, void **out_d
     gpu->api = &api;
     gpu->services = services;
     info->own_memory = info->joins_matmuls = true;
-    return rig_gpu_new_block(gpu, (size_t)0, RIG_FOR_READING, &gpu->status, why);
+    gpu->limits.allocation_size = (size_t)RIG_STATUS_SLOTS * RIG_STATUS_SPACING;
+    return rig_gpu_new_block(gpu, gpu->limits.allocation_size, RIG_FOR_READING, &gpu->status, why);
 }
 
 static void close_gpu(void *device) {
@@ -169,6 +170,21 @@ TEST(operands_share_a_binding_only_where_there_are_too_few) {
     assert_true(noted.most_bindings == 4 && noted.n_dispatches == 3);
 }
 
+// Nor is the cache copied to share a binding, even where there are only four.
+TEST(a_reorder_is_one_small_launch_however_large_its_cache) {
+    static const char text[] = "cache = state f32 [262144,8]\nids = input i32 [2]\n"
+                               "cells = view cache f32 [262144,2] offset=1048576\n"
+                               "y = reorder cache ids into cells\n";
+    run_on("minimum", text);
+    assert_true(noted.n_dispatches == 1 && noted.n_groups <= 32);
+}
+
+TEST(a_launch_waits_for_the_state_that_another_writes) {
+    run_on("none", "x = input f32 [2,64]\nw = const f32 [4,64]\ns = state f32 [3,64]\n"
+                   "y, s = ssm_conv x w s\nz = neg s\noutput y\noutput z\n");
+    assert_true(noted.n_dispatches == 2 && noted.n_barriers == 1);
+}
+
 static void attend(rig_program *program, int64_t n_keys) {
     for (int i = 0; i < program->graph->n_tensors; i++)
         if (strcmp(program->graph->tensors[i]->name, "used") == 0)
@@ -200,6 +216,9 @@ TEST(what_is_beyond_the_limits_is_declined_with_a_reason) {
          "an operand spans 128.1 MiB, and one binding holds under 128.0 MiB"},
         {"x = input f32 [2048]\ny = attention x x x\noutput y\n",
          "heads of 2048 and 2048 do not fit a group of 128 threads"},
+        {"x = input f32 [65]\ny = ssm_conv x x\noutput y\n", "its window is 65 long"},
+        {"x = input f32 [2048]\nv = input f32 [1]\ny = recurrence x x v x x kind=gla\noutput y\n",
+         "heads of 2048 keys do not fit a group of 64 threads"},
         {"x = input f32 [32]\ny = neg x as q8_0\noutput y\n", "stored as q8_0"}};
     rig_device *device = gpu_clamped_to("minimum");
     for (size_t i = 0; i < RIG_COUNT_OF(cases); i++)

@@ -110,7 +110,9 @@ static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_dis
 
 rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node *node,
                          rig_why *why) {
-    if (recipe->schedule != &rig_matmul_schedule && recipe->schedule != &rig_library_schedule)
+    bool is_recurrence = recipe->schedule == &rig_recurrence_schedule;
+    if (recipe->schedule != &rig_matmul_schedule && recipe->schedule != &rig_library_schedule &&
+        !is_recurrence)
         return RIG_OK;
     // The verdict is kept among the kernels, under a recipe that has no schedule.
     rig_recipe key;
@@ -119,6 +121,8 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node 
     key.is_compact = recipe->is_compact;
     key.kind = recipe->kind;
     key.tile = recipe->tile;
+    key.head_size = recipe->head_size;
+    key.has_key_gates = recipe->has_key_gates;
     key.operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
     key.operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;
     key.operands[RIG_WEIGHTS].is_fetched = recipe->operands[RIG_WEIGHTS].is_fetched;
@@ -130,7 +134,8 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node 
     if (verdict->is_trusted)
         return RIG_OK;
     rig_mute_counters(true);
-    rig_status status = run_test(gpu, &key, node->rule, why);
+    rig_status status = is_recurrence ? rig_test_recurrence(gpu, &key, node, why)
+                                      : run_test(gpu, &key, node->rule, why);
     rig_mute_counters(false);
     gpu->services->count("self_tests", 1);
     verdict->is_trusted = status == RIG_OK;

@@ -11,11 +11,10 @@
 #include "ir/shapes.h"
 #include "util/util.h"
 
-#include <inttypes.h>
-
 enum { Q = RIG_SRC, K, V, GATE, STATE, A, B, NEW_STATE = RIG_EXTRA_DST };
 enum { SCALE = RIG_OWN_NUMBERS, N_VALUES, FIRST_TOKEN, END_TOKEN };
-enum { MOST_QUADS = 4, MOST_ROWS = 2 };   // of state in a thread: of keys, for each of its values
+// A thread holds at most so many keys of so many values.
+enum { MOST_KEYS = 16, MOST_QUADS = MOST_KEYS / 4, MOST_ROWS = 2 };
 enum { VALUE, RATE, DECAY };              // in the quad that is staged for each value and token
 enum { TILE_TOKENS = 8, STRETCH = 2048 }; // the second is how many tokens one launch takes
 
@@ -396,7 +395,7 @@ static void write_recurrence(rig_kernel *k) {
     }
 }
 
-static const rig_schedule schedule = {"recurrence", write_recurrence};
+const rig_schedule rig_recurrence_schedule = {"recurrence", write_recurrence};
 
 // ---- Lowering ---------------------------------------------------------------------------------
 
@@ -405,37 +404,41 @@ static int64_t key_group_count(const rig_node *node) {
     return node->src[node->params.recurrence.kind == RIG_RECURRENCE_MAMBA ? K : V]->shape[1];
 }
 
-// Only the tile's tokens depend on the batch, so prompts of every size share a kernel. Small groups
-// and little shared memory let the device hold many at once, which hides their barriers.
-static rig_status choose_tile(const rig_lowering *lowering, int64_t n_values, rig_recipe *recipe) {
-    enum { MOST_SHARED = 16 << 10 };
+// Only the tile's tokens depend on the batch, so prompts of every size share a kernel.
+static rig_matmul_tile best_tile(const rig_lowering *lowering, const rig_recipe *recipe,
+                                 uint32_t lanes, int64_t n_values) {
     const rig_gpu_tuning *tuning = rig_tuning_of(lowering->limits);
     const int64_t *shape = lowering->node->result->shape;
-    int64_t n_keys = recipe->head_size, n_quads = rig_divide_up(n_keys, 4);
-    uint32_t lanes = rig_power_above(rig_divide_up(n_quads, MOST_QUADS));
+    bool holds_gates = recipe->kind == RIG_RECURRENCE_MAMBA && recipe->has_key_gates;
+    bool has_spare_threads = shape[0] * shape[1] * lanes >= 2 * (int64_t)tuning->busy_threads;
+    int64_t rows = has_spare_threads && !holds_gates ? rig_min(tuning->tile_rows, MOST_ROWS) : 1;
+    return (rig_matmul_tile){.lanes = lanes,
+                             .slices = rig_min(recipe->n_threads / lanes,
+                                               rig_power_above(rig_divide_up(n_values, rows))),
+                             .rows = rows,
+                             .tokens = shape[2] > 1 ? TILE_TOKENS : 1,
+                             .depth = rig_divide_up(recipe->head_size, 4 * (int64_t)lanes)};
+}
+
+// Small groups with little shared memory let the device hold many, which hides their barriers.
+static rig_status choose_tile(const rig_lowering *lowering, int64_t n_values, rig_recipe *recipe) {
+    enum { MOST_SHARED = 16 << 10 };
+    const rig_gpu_limits *limits = lowering->limits;
+    uint32_t lanes = rig_power_above(rig_divide_up(recipe->head_size, MOST_KEYS));
     if (lanes <= recipe->n_threads) {
-        bool holds_gates = recipe->kind == RIG_RECURRENCE_MAMBA && recipe->has_key_gates;
-        bool has_threads_to_spare =
-            shape[0] * shape[1] * lanes >= 2 * (int64_t)tuning->busy_threads;
-        uint32_t rows = has_threads_to_spare && !holds_gates ? tuning->tile_rows : 1;
-        rig_matmul_tile *tile = &recipe->tile;
-        tile->lanes = lanes;
-        tile->depth = rig_divide_up(n_quads, lanes);
-        tile->rows = rig_min(rows, MOST_ROWS);
-        tile->slices = rig_min(recipe->n_threads / lanes,
-                               rig_power_above(rig_divide_up(n_values, tile->rows)));
-        tile->tokens = shape[2] > 1 ? TILE_TOKENS : 1;
-        recipe->n_threads = lanes * tile->slices;
-        recipe->is_ragged = n_keys != 4 * (int64_t)vector_quads(tile);
-        while (tile->tokens > 1 && shared_size(recipe) > MOST_SHARED)
-            tile->tokens /= 2;
-        if (shared_size(recipe) <= lowering->limits->shared_size)
+        recipe->tile = lowering->tested ? lowering->tested->tile
+                                        : best_tile(lowering, recipe, lanes, n_values);
+        recipe->n_threads = lanes * recipe->tile.slices;
+        recipe->is_ragged = recipe->head_size != 4 * vector_quads(&recipe->tile);
+        while (recipe->tile.tokens > 1 && shared_size(recipe) > MOST_SHARED)
+            recipe->tile.tokens /= 2;
+        if (shared_size(recipe) <= limits->shared_size)
             return RIG_OK;
     }
-    return rig_fail(lowering->why, RIG_UNSUPPORTED,
-                    "heads of %" PRId64 " keys do not fit a group of %u threads with %u bytes of "
-                    "shared memory",
-                    n_keys, recipe->n_threads, lowering->limits->shared_size);
+    return rig_fail(
+        lowering->why, RIG_UNSUPPORTED,
+        "heads of %u keys do not fit a group of %u threads with %u bytes of shared memory",
+        recipe->head_size, recipe->n_threads, limits->shared_size);
 }
 
 static void draft_state(rig_draft *draft, rig_operand_id id, const rig_operand *state) {
@@ -454,7 +457,7 @@ static rig_status launch_stretch(rig_lowering *lowering, int64_t first, int64_t 
     const int64_t *shape = node->result->shape;
     int64_t n_key_groups = key_group_count(node), n_values = shape[0] * shape[1] / n_key_groups;
     rig_draft draft;
-    rig_begin_draft(lowering, &draft, &schedule,
+    rig_begin_draft(lowering, &draft, &rig_recurrence_schedule,
                     rig_min(rig_tuning_of(lowering->limits)->group_threads, 128));
     rig_recipe *recipe = &draft.recipe;
     recipe->kind = node->params.recurrence.kind;

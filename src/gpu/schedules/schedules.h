@@ -27,7 +27,8 @@ rig_status rig_lower_packed_conv(rig_lowering *lowering);
 rig_status rig_lower_texels(rig_lowering *lowering);
 rig_status rig_lower_for_library(rig_lowering *lowering);
 
-extern const rig_schedule rig_move_schedule, rig_matmul_schedule, rig_library_schedule;
+extern const rig_schedule rig_move_schedule, rig_matmul_schedule, rig_library_schedule,
+    rig_recurrence_schedule;
 
 // Launches a copy of any tensor into a temporary of floats.
 rig_status rig_launch_widening(rig_lowering *lowering, const rig_tensor *tensor,

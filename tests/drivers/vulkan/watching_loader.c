@@ -106,7 +106,8 @@ static void read_shader(const uint32_t *words, size_t count) {
     is_faulty = is_named && has_feature;
 }
 
-// A miscompiled kernel takes signed bytes for unsigned ones.
+// A miscompiled kernel takes signed bytes for unsigned ones, and adds floats that it should
+// subtract.
 static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
                                    const VkAllocationCallbacks *allocator, VkShaderModule *out) {
     size_t count = info->codeSize / sizeof(uint32_t);
@@ -117,7 +118,8 @@ static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateIn
     for (size_t at = 5; at < count && is_faulty && is_set_to("FAULT", "miscompile");
          at += words[at] >> 16) {
         uint32_t op = words[at] & 0xffff;
-        words[at] += op == OP_S_DOT ? OP_U_DOT - OP_S_DOT
+        words[at] += op == OP_S_DOT   ? OP_U_DOT - OP_S_DOT
+                     : op == OP_F_SUB ? OP_F_ADD - OP_F_SUB
                      : op == OP_BIT_FIELD_S_EXTRACT
                          ? OP_BIT_FIELD_U_EXTRACT - OP_BIT_FIELD_S_EXTRACT
                          : 0;

@@ -33,6 +33,9 @@ ATTENTION = (
     "@m = input f16 [256,#]; @y = attention @q @k @v @m"
 )
 GATHER = "@t = const ? [256,64]; @i = input i32 [#]; @y = gather @t @i"
+STRIDED_COPY = f"{X}; @p = permute @x [1,0]; @y = copy @p as f16"
+EXACT_MATMUL = f"@w = input f32 [256,64]; {X}; @y = matmul @w @x precise=1 bits=32"
+IOTA = f"{X}; @y = iota shape=[256,#] then where @x _"
 SCATTER = f"{X}; @i = input i64 [#]; @c = state ? [256,256]; @y = copy @x into @c rows @i"
 
 
@@ -49,13 +52,13 @@ OPS = {
     "MUL_MAT": [MATMUL],
     "MUL_MAT_ID": [EXPERTS],
     "FLASH_ATTN_EXT": [ATTENTION],
-    "NORM RMS_NORM L2_NORM": kinds(f"{X}; @y = norm @x", "layer rms l2"),
+    "NORM RMS_NORM L2_NORM GROUP_NORM": kinds(f"{X}; @y = norm @x", "layer rms l2"),
     "SOFT_MAX": [f"{PAIR}; @y = softmax @x @z"],
-    "ROPE": kinds(
+    "ROPE ROPE_BACK": kinds(
         "@x = input f32 [64,4,#]; @p = input i32 [#]; @y = rope @x @p dims=64 ratio=0.75",
         "adjacent halves",
     ),
-    "SUM SUM_ROWS MEAN": kinds(f"{X}; @y = reduce @x", "sum mean"),
+    "SUM SUM_ROWS MEAN COUNT_EQUAL": kinds(f"{X}; @y = reduce @x", "sum mean"),
     "ARGSORT TOP_K": [f"{X}; @y = argsort @x", f"{X}; @y = argsort @x descending=1 shape=[8,#]"],
     "ADD ADD1 SUB MUL DIV SQR": functions("add sub mul div", "@x @z"),
     "SCALE CLAMP LEAKY_RELU FILL REPEAT": functions("mul min max", "@x 2"),
@@ -65,11 +68,11 @@ OPS = {
     ),
     "GLU": kinds(f"{PAIR}; @y = glu @x @z fn=silu", "plain limited shifted"),
     "ADD_ID": [f"{X}; {GATHER.replace('?', 'f32')} then add _ @x"],
-    "CPY DUP CONT CONCAT PAD": [f"{X}; @p = permute @x [1,0]; @y = copy @p as f16"],
+    "CPY DUP CONT CONCAT PAD": [STRIDED_COPY],
     "GET_ROWS": [GATHER],
     "SET_ROWS": [SCATTER],
-    "IM2COL": [f"{IMAGE}; @y = unfold @x width=3 height=3 as f16"],
-    "CONV_2D": [f"@w = const f16 [3,3,32,32]; {IMAGE}; @y = conv @w @x width=3 height=3"],
+    "IM2COL IM2COL_3D": [f"{IMAGE}; @y = unfold @x width=3 height=3 as f16"],
+    "CONV_2D CONV_3D": [f"@w = const f16 [3,3,32,32]; {IMAGE}; @y = conv @w @x width=3 height=3"],
     "CONV_2D_DW": [f"@w = const f16 [3,3,1,32]; {IMAGE}; @y = conv @w @x width=3 height=3"],
     "SSM_CONV": [
         "@x = input f32 [#,256]; @w = const f32 [4,256]; @s = input f32 [3,256]; "
@@ -79,6 +82,18 @@ OPS = {
     "UPSCALE": kinds(
         f"{IMAGE}; @y = resize @x shape=[32,32,32]", "nearest linear cubic antialiased"
     ),
+    "CUMSUM": [f"{X}; @y = cumsum @x"],
+    "SOLVE_TRI": ["@a = input f32 [64,64]; @b = input f32 [#,64]; @y = solve_tri @a @b"],
+    "TRI DIAG_MASK_INF DIAG_MASK_ZERO ARANGE TIMESTEP_EMBEDDING": [IOTA],
+    "ARGMAX": [IOTA, f"{X}; @y = reduce @x kind=max as i32"],
+    "ACC SET DIAG ROLL WIN_PART WIN_UNPART ADD_REL_POS COL2IM_1D": [
+        STRIDED_COPY,
+        *functions("add", "@x @z"),
+    ],
+    "PAD_REFLECT_1D GET_REL_POS TOP_K_MASK": [IOTA, GATHER, SCATTER],
+    "LIGHTNING_INDEXER OUT_PROD CONV_TRANSPOSE_1D CONV_TRANSPOSE_2D": [EXACT_MATMUL],
+    "DSV4_HC_COMB": ["@x = input f32 [4,4,#]; @y = sinkhorn @x steps=39"],
+    "DSV4_HC_PRE DSV4_HC_POST": functions("add mul", "@x @z"),
 }
 
 USES_OF_TYPES = {

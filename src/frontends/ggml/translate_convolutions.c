@@ -133,16 +133,17 @@ bool rig_from_volume(rig_translation *t, int op) {
     const rig_tensor *w = t->src[0];
     int64_t n_channels = p[N_CHANNELS], stride = p[STRIDES + DEPTH], pad = p[PADS + DEPTH];
     if (!t->src[1] || !rig_is_float(t->src[1]->type) || n_channels < 1 || pad < 0 ||
-        t->src[1]->shape[3] < n_channels || (op == RIG_OP_CONV && !rig_is_packed(w)))
+        (op == RIG_OP_CONV && !rig_is_packed(w)))
         return false;
     rig_tensor x = *t->src[1], dst = *t->dst;
     if (rig_elements(&dst) == 0 || (op == RIG_OP_CONV && rig_elements(w) == 0)) {
         rig_step_fill(t, 0, dst);
         return true;
     }
-    int64_t n_batches = x.shape[3] / n_channels, per_batch = dst.shape[3] / n_batches;
-    if (per_batch * n_batches != dst.shape[3])
+    int64_t n_batches = x.shape[3] / n_channels;
+    if (n_batches == 0 || dst.shape[3] % n_batches != 0)
         return false;
+    int64_t per_batch = dst.shape[3] / n_batches;
     image_axis axes[2] = {{per_batch, 0, dst.stride[3]}, {n_batches, 0, per_batch * dst.stride[3]}};
     if (op == RIG_OP_CONV) {
         axes[0] = (image_axis){dst.shape[2], 0, dst.stride[2]};

@@ -1,6 +1,6 @@
 // ggml's elementwise ops, which all become expressions.
 #include "frontends/ggml/host.h"
-#include "frontends/ggml/translate.h"
+#include "frontends/ggml/translate_steps.h"
 
 #include <string.h>
 
@@ -11,8 +11,11 @@ static int scaled(rig_expr *expr, int x, float factor) {
 bool rig_from_function(rig_translation *t, int fn) {
     if (rig_fn_is_binary(fn) && !t->src[1])
         return false;
+    rig_tensor *first = t->src[0];
+    if (!rig_is_float(first->type) && !rig_is_integer(first->type)) // ggml can add to a weight
+        first = rig_step_operand(t, rig_step_packed(t, *first, RIG_TYPE_F32));
     rig_expr expr = {0};
-    int a = rig_expr_arg(&expr, t->src[0]), b = t->src[1] ? rig_expr_arg(&expr, t->src[1]) : a;
+    int a = rig_expr_arg(&expr, first), b = t->src[1] ? rig_expr_arg(&expr, t->src[1]) : a;
     return rig_emit_map(t, &expr, rig_expr_call(&expr, fn, a, b));
 }
 

@@ -96,7 +96,11 @@ bool rig_from_win_unpart(rig_translation *t, int variant) {
         return false;
     round_up_to_windows(t->dst, side, shape);
     rig_tensor image = rig_step_value(t, RIG_TYPE_F32, shape);
-    rig_step_copy(t, *t->src[0], windows_of(image, side));
+    rig_tensor windows = windows_of(image, side);
+    if (rig_elements(&windows) != rig_elements(t->src[0]))
+        return false;
+    rig_step_copy(t, reshaped(rig_step_packed(t, *t->src[0], RIG_TYPE_F32), windows.shape),
+                  windows);
     return rig_step_finish(t,
                            sliced(sliced(image, 1, 0, t->dst->shape[1]), 2, 0, t->dst->shape[2]));
 }

@@ -1,8 +1,6 @@
 // ggml's sums, counts and norms over something other than a row.
 #include "frontends/ggml/translate_steps.h"
 
-#include <math.h>
-
 bool rig_from_sum(rig_translation *t, int variant) {
     (void)variant;
     rig_tensor x = *t->src[0];
@@ -26,13 +24,13 @@ bool rig_from_argmax(rig_translation *t, int variant) {
 
     // An infinity less itself is NaN, which is not above 0.
     rig_expr expr = {0};
-    int element = rig_expr_arg(&expr, t->src[0]), one = rig_expr_number(&expr, 1);
-    int shortfall = rig_expr_call(&expr, RIG_FN_SUB,
-                                  rig_expr_arg(&expr, rig_step_operand(t, largest)), element);
-    int is_largest = rig_expr_call(
-        &expr, RIG_FN_SUB, rig_expr_call(&expr, RIG_FN_MAX, element, one),
-        rig_expr_call(&expr, RIG_FN_WHERE, rig_expr_number(&expr, INFINITY), shortfall));
-    int place = rig_expr_call(&expr, RIG_FN_WHERE, rig_expr_result(&expr), is_largest);
+    int place = rig_expr_result(&expr), element = rig_expr_arg(&expr, t->src[0]);
+    int most = rig_expr_arg(&expr, rig_step_operand(t, largest));
+    int shortfall = rig_expr_call(&expr, RIG_FN_SUB, most, element);
+    int if_below = rig_expr_call(&expr, RIG_FN_WHERE, place, shortfall);
+    int is_number = rig_expr_call(&expr, RIG_FN_MAX, element, place);
+    place = rig_expr_call(&expr, RIG_FN_SUB, place, if_below);
+    place = rig_expr_call(&expr, RIG_FN_WHERE, place, is_number);
     return iota && rig_expr_attach(t->graph, iota, &expr, place) &&
            rig_step_finish(t, rig_step_reduce(t, RIG_REDUCE_MAX, places));
 }

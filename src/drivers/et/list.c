@@ -77,6 +77,12 @@ rig_tensor rig_et_stage_tensor(rig_et_list *list, const int64_t shape[RIG_RANK])
     return tensor;
 }
 
+rig_tensor rig_et_view(rig_tensor x, int64_t offset, const rig_axis axes[RIG_RANK]) {
+    x.device.offset += offset;
+    rig_set_axes(&x, x.offset + offset, axes);
+    return x;
+}
+
 rig_range rig_et_lines_of(const et_operand *x) {
     if (!x->address || x->type >= ET_PANELS_F32) // nothing writes packed weights
         return (rig_range){0};

@@ -3,6 +3,7 @@
 #define RIG_DRIVERS_ET_LIST_H
 
 #include "drivers/et/command.h"
+#include "ir/shapes.h"
 #include "outrigger/driver.h"
 #include "util/ranges.h"
 
@@ -38,6 +39,7 @@ bool rig_et_lower(rig_et_list *list, const rig_region *region);
 bool rig_et_lower_matmul(rig_et_list *list);
 bool rig_et_lower_matmul_id(rig_et_list *list);
 bool rig_et_lower_attention(rig_et_list *list);
+bool rig_et_lower_attention_to_cells(rig_et_list *list);
 bool rig_et_lower_argsort(rig_et_list *list);
 bool rig_et_lower_unfold(rig_et_list *list);
 bool rig_et_lower_conv(rig_et_list *list);
@@ -64,6 +66,8 @@ rig_tensor rig_et_dst_of(const rig_node *node);
 // F32 that lasts until the end of the node, with each row at the start of a line.
 et_operand rig_et_stage(rig_et_list *list, const uint32_t shape[RIG_RANK]);
 rig_tensor rig_et_stage_tensor(rig_et_list *list, const int64_t shape[RIG_RANK]);
+// Starts `offset` bytes into x.
+rig_tensor rig_et_view(rig_tensor x, int64_t offset, const rig_axis axes[RIG_RANK]);
 // The whole lines that an operand touches, and those in its gaps.
 rig_range rig_et_lines_of(const et_operand *x);
 

@@ -192,7 +192,7 @@ static bool lower_node(rig_et_list *list) {
     case RIG_OP_MATMUL_ID:
         return rig_et_lower_matmul_id(list);
     case RIG_OP_ATTENTION:
-        return rig_et_lower_attention(list);
+        return node->src[5] ? rig_et_lower_attention_to_cells(list) : rig_et_lower_attention(list);
     case RIG_OP_ARGSORT:
         return rig_et_lower_argsort(list);
     case RIG_OP_SSM_CONV:

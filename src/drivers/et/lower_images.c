@@ -85,12 +85,6 @@ bool rig_et_lower_pool(rig_et_list *list) {
 
 // ---- Convolution ------------------------------------------------------------------------------
 
-static rig_tensor viewed(rig_tensor x, int64_t offset, const rig_axis axes[RIG_RANK]) {
-    x.device.offset += offset;
-    rig_set_axes(&x, 0, axes);
-    return x;
-}
-
 static bool add_unfold(rig_et_list *list, rig_window window, rig_tensor *x, rig_tensor *dst) {
     return rig_et_lower_step(
         list,
@@ -104,11 +98,11 @@ static bool stage_filters(rig_et_list *list, rig_tensor *out) {
     rig_tensor *w = node->src[0];
     int64_t n_taps = w->shape[0] * w->shape[1] * w->shape[2], n = rig_et_group_filters(node);
     rig_tensor rows = rig_et_stage_tensor(list, (int64_t[]){n_taps, 1, 1, w->shape[3]});
-    *out = viewed(rows, 0,
-                  (rig_axis[]){rig_axis_of(&rows, 0),
-                               {n, rows.stride[3]},
-                               {w->shape[3] / n, n * rows.stride[3]},
-                               {node->result->shape[3], 0}});
+    *out = rig_et_view(rows, 0,
+                       (rig_axis[]){rig_axis_of(&rows, 0),
+                                    {n, rows.stride[3]},
+                                    {w->shape[3] / n, n * rows.stride[3]},
+                                    {node->result->shape[3], 0}});
     rig_window whole = {
         .size = {(int32_t)w->shape[0], (int32_t)w->shape[1]}, .stride = {1, 1}, .dilation = {1, 1}};
     return add_unfold(list, whole, w, &rows);
@@ -122,16 +116,16 @@ static bool multiply_band(rig_et_list *list, rig_tensor *filters, rig_tensor pat
     window.pad[1] -= (int32_t)(first * window.stride[1]);
     int64_t n_taps = filters->shape[0], n = filters->shape[1], n_groups = filters->shape[2];
     int64_t n_pixels = patches.shape[1] * patches.shape[2];
-    rig_tensor grouped = viewed(patches, 0,
-                                (rig_axis[]){{n_taps, sizeof(float)},
-                                             {n_pixels, patches.stride[1]},
-                                             {n_groups, n_taps * (int64_t)sizeof(float)},
-                                             rig_axis_of(&patches, 3)});
-    rig_tensor product = viewed(*out, first * out->stride[1],
-                                (rig_axis[]){{n_pixels, out->stride[0]},
-                                             {n, out->stride[2]},
-                                             {n_groups, n * out->stride[2]},
-                                             rig_axis_of(out, 3)});
+    rig_tensor grouped = rig_et_view(patches, 0,
+                                     (rig_axis[]){{n_taps, sizeof(float)},
+                                                  {n_pixels, patches.stride[1]},
+                                                  {n_groups, n_taps * (int64_t)sizeof(float)},
+                                                  rig_axis_of(&patches, 3)});
+    rig_tensor product = rig_et_view(*out, first * out->stride[1],
+                                     (rig_axis[]){{n_pixels, out->stride[0]},
+                                                  {n, out->stride[2]},
+                                                  {n_groups, n * out->stride[2]},
+                                                  rig_axis_of(out, 3)});
     return add_unfold(list, window, list->node->src[1], &patches) &&
            rig_et_lower_step(list, (rig_node){.op = RIG_OP_MATMUL,
                                               .src = {&grouped, filters},

@@ -4,17 +4,21 @@
 #include "ir/shapes.h"
 #include "util/util.h"
 
-enum {
-    LONGEST_IN_ONE_STEP = 512, // enough for any model's experts
-    FIRST_RUN = 64,
-    RUNS_MERGED = 8,
-    TASK_LENGTH = 8,
-};
+enum { FIRST_RUN = 64, RUNS_MERGED = 8, TASK_LENGTH = 8 };
+
+// One step compares every pair in a row. That beats a barrier if each hart has few, as it does when
+// one token chooses its experts.
+static bool takes_one_step(const rig_et_list *list, const rig_tensor *x) {
+    enum { LONGEST = 512, HART_PAIRS = 16 << 10 };
+    return x->shape[0] <= FIRST_RUN ||
+           (x->shape[0] <= LONGEST &&
+            rig_elements(x) * x->shape[0] / list->n_shires / ET_SHIRE_HARTS <= HART_PAIRS);
+}
 
 static bool sort_into(rig_et_list *list, const et_operand *out) {
     et_operand from = rig_et_operand(list->node->src[0]), spare = {0};
     int64_t count = from.shape[0], run = 1;
-    int64_t group = count <= LONGEST_IN_ONE_STEP ? count : FIRST_RUN;
+    int64_t group = takes_one_step(list, list->node->src[0]) ? count : FIRST_RUN;
     for (et_kernel kernel = ET_SORT;; kernel = ET_MERGE) {
         int64_t kept = rig_min(group, out->shape[0]);
         int64_t n_left = count / group * kept + rig_min(count % group, kept);

@@ -50,7 +50,7 @@ double rig_et_products(const rig_node *node) {
     if (node->op != RIG_OP_ATTENTION)
         return 0;
     return (double)(rig_elements(node->src[0]) + rig_elements(node->result)) *
-           (double)node->src[1]->shape[1];
+           (double)(node->src[5] ? node->src[5]->shape[0] : node->src[1]->shape[1]);
 }
 
 // ---- Operands ---------------------------------------------------------------------------------
@@ -146,9 +146,12 @@ static bool can_multiply(const rig_node *node, rig_why *why) {
 
 static bool can_attend(const rig_node *node, rig_why *why) {
     const rig_tensor *k = node->src[1], *v = node->src[2];
-    if (node->src[5])
-        return rig_decline(why, "its keys are chosen by %s, and need to be consecutive",
-                           node->src[5]->name);
+    enum { MOST_CELLS = 1 << 24 }; // their numbers pass through F32
+    if (node->src[5] && k->shape[1] > MOST_CELLS)
+        return rig_decline(why, "%s has %" PRId64 " cells to choose from, needs at most %d",
+                           k->name, k->shape[1], MOST_CELLS);
+    if (node->src[5] && !has_length(node->src[5], 0, why))
+        return false;
     return is_cache(k, why) && is_cache(v, why) && has_length(k, 0, why) && has_length(k, 1, why) &&
            has_short_steps(k, 1, why) && has_short_steps(v, 1, why);
 }

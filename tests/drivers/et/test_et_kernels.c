@@ -44,6 +44,31 @@ TEST(any_card_sorts_subnormals_and_puts_nan_last) {
     assert_memory_equal(found, falling, sizeof found);
 }
 
+// ---- Attention to a list of cells -------------------------------------------------------------
+
+TEST(chosen_cells_may_be_quantised_and_in_several_caches) {
+    run_whole(simulator("0x15"),
+              "q = input f32 [32,3,4,4]\nk = state q8_0 [32,50,2,2]\nv = state f16 [20,50,1]\n"
+              "mask = input f16 [24,5,2]\ncells = input i32 [24,4]\n"
+              "y = attention q k v mask - cells scale=0.2 max_bias=4 then mul _ 2\noutput y\n",
+              1e-11);
+}
+
+TEST(any_negative_cell_is_left_out) {
+    rig_program *program = compiled(simulator("1"), "q = input f32 [1]\nk = input f32 [1,3]\n"
+                                                    "cells = input i32 [4]\n"
+                                                    "y = attention q k k - - cells\noutput y\n");
+    const float k[] = {NAN, 3, 5};
+    const int32_t cells[] = {-7, 2, -1, 1};
+    float y = 0;
+    expect_ok(rig_program_write(program, "q", &y, sizeof y, &last_why));
+    expect_ok(rig_program_write(program, "k", k, sizeof k, &last_why));
+    expect_ok(rig_program_write(program, "cells", cells, sizeof cells, &last_why));
+    assert_int_equal(count_in_a_run(program, "et_launches"), 1);
+    expect_ok(rig_program_read(program, "y", &y, sizeof y, &last_why));
+    assert_true(y == 4);
+}
+
 // ---- Recurrent layers -------------------------------------------------------------------------
 
 // Two layers of two sequences on the same caches, so that each state is stored and then read again.

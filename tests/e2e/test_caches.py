@@ -8,16 +8,9 @@ from commands import PROMPT, complete, completion, perplexity
 from drivers import QUICK, declining_layers_of, expect_close, logits_of, stock_logits
 from running import run
 
-# et-sim runs attention only over floats.
-QUANTISED = {"declined_by": ["et-sim"]}
-
 
 def cache_of(kind):
     return ["-fa", "on", "-ctk", kind, "-ctv", kind] if kind != "transposed" else ["-fa", "off"]
-
-
-def declining(kind):
-    return QUANTISED if kind.startswith("q") else {}
 
 
 @pytest.mark.sanitized
@@ -25,7 +18,7 @@ def declining(kind):
 @pytest.mark.quick_on(*QUICK, "et-sim")
 def test_a_saved_prompt_passes_to_and_from_stock(driver, llama, tiny, tmp_path, kind):
     def ours(*command, env):
-        return driver.run(*command, env=env, **declining(kind))
+        return driver.run(*command, env=env)
 
     def resume(writer, reader, following=None):
         file = tmp_path / f"{writer.__name__}-to-{reader.__name__}"
@@ -76,7 +69,7 @@ def test_the_server_saves_and_restores_a_slot(driver, llama, model_of, tmp_path,
 def test_the_context_shifts(driver, llama, tiny, kind):
     """It fills after 9 tokens, and again after 128 more."""
     command = completion(llama, tiny, *cache_of(kind), "--context-shift", "-v", prompt=243, n=150)
-    result = driver.expect_stock_logits(*command, **declining(kind))
+    result = driver.expect_stock_logits(*command)
     assert result.err.count("context full, swapping") == 2
 
 

@@ -66,7 +66,7 @@ def test_an_importance_matrix(driver, llama_9222, model_of, tmp_path, name):
         return {each.name: np.array(each.data) for each in gguf.GGUFReader(path).tensors}
 
     stock = statistics(run)
-    ours = statistics(driver.run, env=POISON, declined_by=["et-sim"] * (name == "mixture"))
+    ours = statistics(driver.run, env=POISON)
     assert list(ours) == list(stock) and any("ffn_gate" in each for each in stock)
     for each, expected in stock.items():
         assert error_of(expected, ours[each]) <= (0 if each.endswith(".counts") else 1e-5), each

@@ -6,7 +6,9 @@ import re
 import numpy as np
 import pytest
 
+import drivers
 import models
+from commands import completion
 from logits import BOUND, mean_divergence, predictions
 from outrigger import BUILD
 from pictures import red_disc
@@ -69,6 +71,13 @@ def test_a_mixture_of_experts_is_one_launch(llama, model_of, batch):
     model = model_of("mixture", "Q4_0")
     stock, _ = predictions(llama, model, "-ub", batch, context=64)
     assert divergence_from(stock, llama, model, "-ub", batch, context=64) <= BOUND
+
+
+@pytest.mark.parametrize(("keys", "values"), [("q8_0", "q4_0"), ("q4_1", "q5_0"), ("iq4_nl", "q5_1")])
+def test_quantised_caches_stay_on_the_card(llama, tiny, keys, values):
+    """A prompt, and then single tokens."""
+    command = completion(llama, tiny, "-fa", "on", "-ctk", keys, "-ctv", values)
+    expect_one_launch_a_graph(drivers.find("et-sim").expect_stock_logits(*command))
 
 
 # The tensor unit takes the batch, and the vector unit the single tokens.

@@ -58,8 +58,7 @@ def test_the_oldest_release(driver, tiny):
 def test_the_newest_release(driver, native, tiny, model_of, arguments):
     has_experts = "moe" in arguments
     command = completion(native, model_of("mixture") if has_experts else tiny)
-    declined_by = ["et-sim"] if has_experts else []
-    driver.expect_stock_logits(*command, adding=arguments.split(), declined_by=declined_by)
+    driver.expect_stock_logits(*command, adding=arguments.split())
 
 
 @pytest.mark.slow

@@ -59,8 +59,7 @@ def test_some_layers_stay_with_the_host(driver, llama, tiny, n_layers):
 def test_some_weights_stay_with_the_host(driver, llama, tiny, model_of, arguments):
     model = model_of("mixture") if "moe" in arguments else tiny
     command = completion(llama, model, "-v")
-    more = {"declined_by": ["et-sim"]} if "moe" in arguments else {}
-    result = driver.expect_stock_logits(*command, adding=arguments.split(), env=POISON, **more)
+    result = driver.expect_stock_logits(*command, adding=arguments.split(), env=POISON)
     assert most_splits(result) == 6
 
 

@@ -9,7 +9,7 @@ import pytest
 import drivers
 import models
 from commands import completion
-from logits import BOUND, mean_divergence, predictions
+from logits import mean_divergence, predictions
 from outrigger import BUILD
 from pictures import red_disc
 from running import rig, run
@@ -66,11 +66,10 @@ def test_generated_decoder(llama, tiny, attention, batch):
     assert divergence_from(stock, llama, tiny, *options, context=64) <= 1e-5
 
 
-@pytest.mark.parametrize("batch", [1, 64])
-def test_a_mixture_of_experts_is_one_launch(llama, model_of, batch):
-    model = model_of("mixture", "Q4_0")
-    stock, _ = predictions(llama, model, "-ub", batch, context=64)
-    assert divergence_from(stock, llama, model, "-ub", batch, context=64) <= BOUND
+def test_a_mixture_of_experts_is_one_launch(llama, model_of):
+    """The prompt is sorted by expert, and the single tokens are not."""
+    command = completion(llama, model_of("mixture", "Q4_0"))
+    expect_one_launch_a_graph(drivers.find("et-sim").expect_stock_logits(*command))
 
 
 @pytest.mark.parametrize(("keys", "values"), [("q8_0", "q4_0"), ("q4_1", "q5_0"), ("iq4_nl", "q5_1")])

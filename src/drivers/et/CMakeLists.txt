@@ -15,7 +15,8 @@ function(add_et_image image)
         OUTPUT ${image}
         COMMAND ${RIG_ET_COMPILER} -std=c11 -O2 ${RIG_ET_ARCHITECTURE} -mabi=lp64 -mcmodel=medany
                 -ffreestanding -nostdlib -fno-jump-tables -fno-strict-aliasing -mstrict-align
-                -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${RIG_WERROR}>:-Werror>
+                -Wall -Wextra -Wno-missing-field-initializers -Wshadow -Wvla
+                $<$<BOOL:${RIG_WERROR}>:-Werror>
                 -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -I${et}/kernels/libc
                 -T ${et}/kernels/image.ld ${sources} -o ${image}.unchecked
         COMMAND ${check} ${RIG_ET_OBJDUMP} ${image}.unchecked

@@ -1,5 +1,6 @@
 // The driver, on et-sim. Every run there is also a test that the cache checker finds nothing.
 #include "diagnostics/conformance/suite.h"
+#include "formats/formats.h"
 #include "simulator.h"
 #include "support/hidden_cells.h"
 #include "util/half.h"
@@ -263,18 +264,25 @@ TEST(vision_kernels_take_fewer_instructions_than_upstreams) {
                    128 * 128 * 3);
 }
 
-TEST(batches_run_on_the_tensor_unit_and_single_rows_do_not) {
-    static const char *const types[] = {"f32", "f16", "q8_0", "q4_0", "q5_0", "q4_k", "q6_k"};
-    for (size_t i = 0; i < RIG_COUNT_OF(types); i++) {
-        for (int n_tokens = 1; n_tokens <= 64; n_tokens += 63) {
-            char name[32], text[128];
-            snprintf(name, sizeof name, "%s by %d", types[i], n_tokens);
-            snprintf(text, sizeof text,
-                     "w = const %s [768,64]\nx = input f32 [768,%d]\ny = matmul w x\noutput y\n",
-                     types[i], n_tokens);
-            uint64_t before = counter("et_tensor_operations");
-            expect_at_most(n_tokens > 1 ? 0.1 : 1.6, name, text, 768.0 * 64 * n_tokens);
-            assert_int_equal(counter("et_tensor_operations") > before, n_tokens > 1);
-        }
+static void expect_matmuls_within(double limit, int n_tokens) {
+    for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++) {
+        if (rig_is_integer(type))
+            continue;
+        char name[32], text[128];
+        snprintf(name, sizeof name, "%s by %d", rig_formats[type]->name, n_tokens);
+        snprintf(text, sizeof text,
+                 "w = const %s [768,64]\nx = input f32 [768,%d]\ny = matmul w x\noutput y\n",
+                 rig_formats[type]->name, n_tokens);
+        uint64_t before = counter("et_tensor_operations");
+        expect_at_most(limit, name, text, 768.0 * 64 * n_tokens);
+        assert_int_equal(counter("et_tensor_operations") > before, n_tokens > 1);
     }
+}
+
+TEST(batches_run_on_the_tensor_unit) {
+    expect_matmuls_within(0.1, 64);
+}
+
+TEST(single_rows_do_not_run_on_the_tensor_unit) {
+    expect_matmuls_within(1.6, 1);
 }

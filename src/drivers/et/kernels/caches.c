@@ -87,7 +87,6 @@ INLINE void walk_key_block(use purpose, const rig_format *format, const void *ta
         if (format->code_bits == 5)
             gather_fifth_bits(format, half, block + et_fifth_bits_at(format));
     }
-    start_run(purpose, format);
     UNROLLED for (int field = 0; field < ET_GROUP; field++) {
         int i = width == 8 ? field : field / 2 + field % 2 * RIG_SUB_BLOCK;
         FOR_BOTH(half) {
@@ -96,7 +95,7 @@ INLINE void walk_key_block(use purpose, const rig_format *format, const void *ta
                             block + et_low_bits_at(format) + field / per_pair * 2);
         }
         key_levels(format, table, i, field % per_pair * width);
-        use_levels(purpose, format, at + i * step_of(purpose));
+        use_levels(purpose, format, field == 0, at + i * step_of(purpose));
     }
     end_run(purpose, format);
 }

@@ -168,6 +168,15 @@ INLINE void load_grid_levels(const rig_format *format, const char *codes, int i)
 
 // ---- Any format -------------------------------------------------------------------------------
 
+INLINE void take_element(use purpose, const rig_format *format, const void *table,
+                         const char *codes, int i, bool starts_run, uint64_t at) {
+    if (format->grid.length)
+        load_grid_levels(format, codes, i);
+    else
+        load_levels(format, table, codes, i);
+    use_levels(purpose, format, starts_run, at + i * step_of(purpose));
+}
+
 INLINE void walk_run(use purpose, const rig_format *format, const void *table, const char *group,
                      int run, uint64_t at) {
     const char *codes = group + et_codes_offset(format);
@@ -176,14 +185,9 @@ INLINE void walk_run(use purpose, const rig_format *format, const void *table, c
         apply_factor(format, SCALES, run * (1 + format->has_offset), BLOCK_SCALES);
     if (et_has_factors(format) && format->has_offset)
         apply_factor(format, MINIMUMS, 2 * run + 1, BLOCK_MINIMUMS);
-    start_run(purpose, format);
-    UNROLLED for (int within = 0; within < length; within++) {
-        int i = run * length + within;
-        if (format->grid.length)
-            load_grid_levels(format, codes, i);
-        else
-            load_levels(format, table, codes, i);
-        use_levels(purpose, format, at + i * step_of(purpose));
+    take_element(purpose, format, table, codes, run * length, true, at);
+    UNROLLED for (int i = 1; i < length; i++) {
+        take_element(purpose, format, table, codes, run * length + i, false, at);
     }
     end_run(purpose, format);
 }

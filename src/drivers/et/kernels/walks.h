@@ -96,27 +96,19 @@ INLINE void convert_field(vreg d, vreg word, int first_bit, int n_bits, bool is_
 
 // ---- Runs of levels, which share SCALES and MINIMUMS. A sum applies those once, at the end. -----
 
-INLINE void start_run(use purpose, const rig_format *format) {
+INLINE void use_levels(use purpose, const rig_format *format, bool starts_run, uint64_t at) {
     FOR_BOTH(half) {
-        if (purpose == SUM)
-            v_zero(PARTS + half);
-    }
-    if (purpose == SUM && format->has_offset)
-        v_zero(X_SUM);
-}
-
-INLINE void scale_levels(const rig_format *format) {
-    FOR_BOTH(half) {
-        if (format->has_offset)
+        if (purpose == UNPACK && format->has_offset)
             v_mul_sub(VALUES + half, VALUES + half, SCALES + half, MINIMUMS + half);
-        else
+        else if (purpose == UNPACK)
             v_mul(VALUES + half, VALUES + half, SCALES + half);
     }
-}
-
-INLINE void use_levels(use purpose, const rig_format *format, uint64_t at) {
-    if (purpose == UNPACK)
-        scale_levels(format);
+    if (purpose == SUM && starts_run) {
+        v_broadcast(X_SUM, (const void *)at);
+        v_mul(PARTS, VALUES, X_SUM);
+        v_mul(PARTS + 1, VALUES + 1, X_SUM);
+        return;
+    }
     use_values(purpose, PARTS, at);
     if (purpose == SUM && format->has_offset)
         v_add(X_SUM, X_SUM, X);

@@ -72,7 +72,9 @@ def test_a_mixture_of_experts_is_one_launch(llama, model_of):
     expect_one_launch_a_graph(drivers.find("et-sim").expect_stock_logits(*command))
 
 
-@pytest.mark.parametrize(("keys", "values"), [("q8_0", "q4_0"), ("q4_1", "q5_0"), ("iq4_nl", "q5_1")])
+@pytest.mark.parametrize(
+    ("keys", "values"), [("q8_0", "q4_0"), ("q4_1", "q5_0"), ("iq4_nl", "q5_1")]
+)
 def test_quantised_caches_stay_on_the_card(llama, tiny, keys, values):
     """A prompt, and then single tokens."""
     command = completion(llama, tiny, "-fa", "on", "-ctk", keys, "-ctv", values)

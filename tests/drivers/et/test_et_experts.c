@@ -51,7 +51,7 @@ static rig_program *counting_experts(int n_rows) {
              "w = const f32 [%d,%d,%d]\nx = input f32 [%d,1,%d]\nids = input i32 [1,%d]\n"
              "y = matmul_id w x ids\noutput y\n",
              DEPTH, WIDTH, N_EXPERTS, DEPTH, n_rows, n_rows);
-    rig_program *program = compiled(simulator("0xf"), text);
+    rig_program *program = compiled(simulator("0x15"), text);
     for (int e = 0; e < N_EXPERTS; e++)
         for (int i = 0; i < WIDTH * DEPTH; i++)
             w[e][i] = (float)(e + 1);

@@ -168,7 +168,7 @@ TEST(any_card_ignores_what_a_hidden_cell_of_a_quantised_cache_holds) {
 // ---- Single bytes -----------------------------------------------------------------------------
 
 TEST(any_card_stores_bytes_at_odd_addresses_and_leaves_their_neighbours) {
-    run_whole(simulator("3"),
+    run_whole(simulator("5"),
               "x = input f32 [37,90]\nall = state f8_e4m3 [41,180]\n"
               "along = view all f8_e4m3 [37,90] strides=[1,41] offset=3\n"
               "across = view all f8_e4m3 [37,90] strides=[91,1] offset=3701\n"

@@ -63,6 +63,14 @@ void rig_draft_packed_part(const rig_lowering *lowering, const rig_packing *pack
     rig_draft_tensor(draft, RIG_SRC, &rows);
     draft->operands[RIG_SRC].extent = rig_packed_size(&rows);
     draft->recipe.operands[RIG_SRC].is_packed = true;
+    size_t codebook_size = rig_codebook_size(rows.type);
+    if (codebook_size > 0)
+        rig_draft_operand(
+            draft, RIG_CODEBOOK,
+            &(rig_operand){.type = RIG_TYPE_I32,
+                           .shape = {1, 1, 1, 1},
+                           .address.block = packed ? packed->gpu->codebooks[rows.type] : NULL,
+                           .extent = codebook_size});
 }
 
 static void draft_sources(const rig_lowering *lowering, rig_draft *draft) {
@@ -136,7 +144,7 @@ void rig_draft_wide_loads(rig_draft *draft, rig_operand_id id) {
     for (int axis = 1; axis < RIG_RANK; axis++)
         bits |= operand->shape[axis] > 1 ? operand->stride[axis] : 0;
     draft->recipe.operands[id].is_aligned =
-        rig_is_float(operand->type) && operand->stride[0] == size && bits % 16 == 0;
+        rig_is_any_float(operand->type) && operand->stride[0] == size && bits % 16 == 0;
 }
 
 void rig_draft_node(const rig_lowering *lowering, rig_draft *draft, const rig_schedule *schedule,

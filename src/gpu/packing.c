@@ -7,10 +7,14 @@
 #include <string.h>
 
 static rig_scales scales_for(const rig_format *format) {
+    if (format->scale_type != RIG_SCALE_F16)
+        return format->scale_type == RIG_SCALE_E8M0 ? RIG_EXPONENT_SCALE : RIG_E4M3_SCALE_PER_HALF;
+    if (format->grid.points)
+        return format->factor_length == RIG_RUN ? RIG_ODD_SCALE : RIG_ODD_SCALE_PER_HALF;
     if (format->factor_length == 0) {
-        if (format->scale_type == RIG_SCALE_E8M0)
-            return RIG_EXPONENT_SCALE;
-        return format->has_offset ? RIG_F16_SCALE_AND_MINIMUM : RIG_F16_SCALE;
+        if (format->has_offset)
+            return RIG_F16_SCALE_AND_MINIMUM;
+        return format->block_length > RIG_RUN ? RIG_SHARED_F16_SCALE : RIG_F16_SCALE;
     }
     if (format->factor_length == RIG_RUN)
         return format->has_offset ? RIG_BYTE_SCALE_AND_MINIMUM : RIG_BYTE_SCALE;
@@ -19,49 +23,76 @@ static rig_scales scales_for(const rig_format *format) {
     return format->factor_bits <= 6 ? RIG_SIX_BIT_SCALE_PER_HALF : RIG_BYTE_SCALE_PER_HALF;
 }
 
+static void make_room_for_grid(const rig_grid *grid, rig_packed_format *packed) {
+    int n_indices = RIG_RUN / grid->length, has_lone_signs = grid->sign_bits == 1;
+    int n_extra = n_indices * (grid->index_bits - 8) + has_lone_signs * RIG_RUN / 8;
+    packed->n_high = n_indices / 4 + !has_lone_signs;
+    packed->extra_bits = n_extra ? 1 << (32 - __builtin_clz(n_extra - 1)) : 0;
+}
+
 rig_packed_format rig_packed_format_of(rig_type type) {
-    static const uint8_t scale_bits[] = {0, 16, 32, 8, 8, 16, 16, 16, 8}; // for each rig_scales
+    static const uint8_t scale_bits[] = {[RIG_F16_SCALE] = 16,
+                                         [RIG_F16_SCALE_AND_MINIMUM] = 32,
+                                         [RIG_EXPONENT_SCALE] = 8,
+                                         [RIG_ODD_SCALE] = 4,
+                                         [RIG_BYTE_SCALE] = 8,
+                                         [RIG_BYTE_SCALE_AND_MINIMUM] = 16,
+                                         [RIG_BYTE_SCALE_PER_HALF] = 16,
+                                         [RIG_E4M3_SCALE_PER_HALF] = 16,
+                                         [RIG_ODD_SCALE_PER_HALF] = 8,
+                                         [RIG_NIBBLE_SCALE_AND_MINIMUM_PER_HALF] = 16,
+                                         [RIG_SIX_BIT_SCALE_PER_HALF] = 8};
     const rig_format *format = rig_formats[type];
     if (!rig_is_quantised(type))
-        return (rig_packed_format){.n_quads = rig_is_float(type) ? 2 * format->block_size : 0};
-    rig_packed_format packed = {.scales = scales_for(format),
-                                .has_fp4_codes = type == RIG_TYPE_MXFP4};
+        return (rig_packed_format){.n_quads = rig_is_any_float(type) ? 2 * format->block_size : 0};
+    rig_packed_format packed = {.scales = scales_for(format)};
     packed.scale_bits = scale_bits[packed.scales];
     packed.n_outer = (format->factor_length > 0) + (packed.scales == RIG_SIX_BIT_SCALE_PER_HALF);
-    if (format->code_bits > 6 || (format->levels && !packed.has_fp4_codes)) {
+    if (format->grid.points) {
+        make_room_for_grid(&format->grid, &packed);
+    } else if (format->code_bits > 6) {
         packed.n_quads = 2;
-        return packed;
+    } else {
+        packed.n_quads = format->code_bits >= 4;
+        packed.n_high = format->code_bits % 4;
+        packed.bias = format->zero_code;
     }
-    packed.n_quads = format->code_bits >= 4;
-    packed.n_high = packed.n_quads ? format->code_bits - 4 : rig_max(format->code_bits, 2);
-    packed.bias = format->zero_code;
     return packed;
+}
+
+size_t rig_codebook_size(rig_type type) {
+    const rig_grid *grid = &rig_formats[type]->grid;
+    return (size_t)grid->length << grid->index_bits;
 }
 
 // Where each plane starts, in words for one row.
 typedef struct planes {
-    int64_t high, scales, outer_scales, end;
+    int64_t high, extra, scales, outer_scales, shared_scales;
 } planes;
 
 static planes planes_of(const rig_tensor *weight) {
     rig_packed_format format = rig_packed_format_of(weight->type);
     int64_t n_runs = rig_divide_up(weight->shape[0], RIG_RUN);
     planes p = {.high = n_runs * 4 * format.n_quads};
-    p.scales = p.high + n_runs * format.n_high;
+    p.extra = p.high + n_runs * format.n_high;
+    p.scales = p.extra + n_runs * format.extra_bits / 32;
     p.outer_scales = p.scales + rig_divide_up(n_runs * format.scale_bits, 32);
-    p.end = p.outer_scales + n_runs / 8 * format.n_outer;
+    p.shared_scales = p.outer_scales + n_runs / 8 * format.n_outer;
     return p;
 }
 
+static int64_t band_size_of(const rig_tensor *weight) {
+    bool shares = rig_packed_format_of(weight->type).scales == RIG_SHARED_F16_SCALE;
+    int64_t n_shared = shares ? rig_blocks(weight->type, weight->shape[0]) : 0;
+    return (4 * planes_of(weight).shared_scales + 2 * n_shared) * RIG_BAND;
+}
+
 rig_packing rig_packing_of(const rig_tensor *weight, size_t binding_size) {
-    rig_packing packing = {.band_size = planes_of(weight).end * 4 * RIG_BAND};
+    rig_packing packing = {.band_size = band_size_of(weight)};
     int64_t n_matrices = weight->shape[2] * weight->shape[3];
     int64_t fewest_rows = rig_can_read_as_stored(weight->type) ? RIG_BAND : 1;
     if (!weight->constant || weight->shape[0] < RIG_RUN || weight->shape[1] < fewest_rows ||
         n_matrices == 0 || packing.band_size == 0)
-        return packing;
-    const rig_format *format = rig_formats[weight->type];
-    if (format->grid.points || format->scale_type == RIG_SCALE_UE4M3)
         return packing;
     int64_t n_bands = rig_divide_up(weight->shape[1], RIG_BAND);
     int64_t most_bands = (int64_t)binding_size / packing.band_size / n_matrices;
@@ -87,7 +118,7 @@ size_t rig_packed_size(const rig_tensor *part) {
 
 typedef struct run {
     uint32_t low[RIG_RUN], high[3];
-    uint32_t scales, outer_scales[2];
+    uint32_t extra, scales, outer_scales[2];
 } run;
 
 static const uint32_t EACH_BYTE = 0x01010101;
@@ -120,8 +151,28 @@ static void take_codes(const rig_packed_format *format, const rig_unpacked halve
                           (word_at(codes, j + 4) & 15 * EACH_BYTE) << 4;
         take_high_bits(codes, 4, format->n_high, out->high);
     } else {
-        take_high_bits(codes, 0, 2, out->high);
-        take_high_bits(codes, 2, format->n_high - 2, &out->high[2]);
+        int n_low = (int)rig_min(format->n_high, 2);
+        take_high_bits(codes, 0, n_low, out->high);
+        take_high_bits(codes, 2, format->n_high - n_low, &out->high[2]);
+    }
+}
+
+static void take_indices(const rig_grid *grid, const rig_unpacked halves[2], run *out) {
+    int per_half = RIG_SUB_BLOCK / grid->length, n_indices = 2 * per_half;
+    int width = grid->index_bits - 8;
+    memset(out->high, 0, sizeof out->high);
+    out->extra = 0;
+    for (int i = 0; i < n_indices; i++) {
+        uint32_t index = halves[i / per_half].indices[i % per_half];
+        out->high[i / 4] |= (index & 255) << i % 4 * 8;
+        out->extra |= index >> 8 << i * width;
+    }
+    for (int i = 0; i < RIG_RUN / 8; i++) {
+        uint32_t signs = halves[i / 2].signs[i % 2];
+        if (grid->sign_bits == 1)
+            out->extra |= signs << (n_indices * width + i);
+        else
+            out->high[n_indices / 4] |= signs << 8 * i;
     }
 }
 
@@ -135,8 +186,18 @@ static void take_scales(const rig_packed_format *format, const rig_unpacked halv
     case RIG_NO_SCALES:
     case RIG_F16_SCALE:
     case RIG_F16_SCALE_AND_MINIMUM:
+    case RIG_SHARED_F16_SCALE:
     case RIG_EXPONENT_SCALE:
         out->scales = own;
+        break;
+    case RIG_E4M3_SCALE_PER_HALF:
+        out->scales = own | halves[1].scale_bits << 8;
+        break;
+    case RIG_ODD_SCALE:
+        out->scales = first / 2;
+        break;
+    case RIG_ODD_SCALE_PER_HALF:
+        out->scales = first / 2 | second / 2 << 4;
         break;
     case RIG_BYTE_SCALE:
     case RIG_BYTE_SCALE_AND_MINIMUM:
@@ -158,7 +219,7 @@ static void take_scales(const rig_packed_format *format, const rig_unpacked halv
 
 static void read_run(const rig_tensor *weight, const rig_packed_format *format, const char *row,
                      int64_t number, run *out) {
-    if (rig_is_float(weight->type)) {
+    if (rig_is_any_float(weight->type)) {
         int64_t count = rig_min(RIG_RUN, weight->shape[0] - number * RIG_RUN);
         if (count < RIG_RUN)
             memset(out->low, 0, sizeof out->low);
@@ -169,8 +230,18 @@ static void read_run(const rig_tensor *weight, const rig_packed_format *format, 
     rig_unpacked halves[2];
     for (int64_t half = 0; half < 2; half++)
         rig_unpack_at(weight->type, row, number * RIG_RUN + half * RIG_SUB_BLOCK, &halves[half]);
-    take_codes(format, halves, out);
+    const rig_grid *grid = &rig_formats[weight->type]->grid;
+    if (grid->points)
+        take_indices(grid, halves, out);
+    else
+        take_codes(format, halves, out);
     take_scales(format, halves, number, out);
+}
+
+// `first` is a row's first word in a plane that has `width` bits for each run.
+static void put_field(uint32_t *first, int64_t number, int width, uint32_t bits) {
+    if (width > 0)
+        first[number * width / 32 * RIG_BAND] |= bits << number * width % 32;
 }
 
 static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, uint32_t *band) {
@@ -185,9 +256,12 @@ static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, ui
                    16);
         for (int i = 0; i < format->n_high; i++)
             own[(p.high + number * format->n_high + i) * RIG_BAND] = r.high[i];
-        int64_t bit = number * format->scale_bits;
-        if (format->scale_bits)
-            own[(p.scales + bit / 32) * RIG_BAND] |= r.scales << bit % 32;
+        put_field(own + p.extra * RIG_BAND, number, format->extra_bits, r.extra);
+        put_field(own + p.scales * RIG_BAND, number, format->scale_bits, r.scales);
+        if (format->scales == RIG_SHARED_F16_SCALE) {
+            int64_t half = rig_blocks(weight->type, number * RIG_RUN) * RIG_BAND + lane;
+            band[p.shared_scales * RIG_BAND + half / 2] |= r.scales << half % 2 * 16;
+        }
         for (int i = 0; i < format->n_outer; i++)
             own[(p.outer_scales + number / 8 * format->n_outer + i) * RIG_BAND] |=
                 r.outer_scales[i];

@@ -1,4 +1,4 @@
-"""Every type is read as the host reads it, and every cache type is written as the host writes it."""
+"""Every type is read as the host reads it, and every cache type written as it writes it."""
 
 import json
 import sys

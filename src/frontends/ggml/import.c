@@ -46,6 +46,11 @@ static bool is_marked_as_weight(const ggml_tensor *root) {
     return root->buffer && *rig_buffer_usage(root->buffer) == GGML_USAGE_WEIGHTS;
 }
 
+static bool has_weights_type(const ggml_tensor *root) {
+    rig_type type = rig_type_of(root);
+    return rig_is_quantised(type) && !rig_can_quantize(type);
+}
+
 // Programs need not flag their inputs or mark their weights, and an RPC server is never told what a
 // buffer is for. Either role gives the right result, so a wrong guess costs only time.
 static rig_role role_of(const importer *im, const rig_facts *facts, rig_memory *memory,
@@ -64,8 +69,9 @@ static rig_role role_of(const importer *im, const rig_facts *facts, rig_memory *
         return RIG_ROLE_STATE;
     if (memory != rig_buffer_memory(im->device, root->buffer))
         return RIG_ROLE_INPUT;
-    bool is_weight = (is_marked_as_weight(root) || facts->is_weight_operand) &&
-                     !rig_memory_is_volatile(memory, range);
+    bool is_weight =
+        (is_marked_as_weight(root) || facts->is_weight_operand || has_weights_type(root)) &&
+        !rig_memory_is_volatile(memory, range);
     return is_weight || !is_cheap_to_mirror(memory, range) ? RIG_ROLE_CONSTANT : RIG_ROLE_INPUT;
 }
 

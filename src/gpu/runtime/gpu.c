@@ -59,6 +59,8 @@ void rig_gpu_stop(rig_gpu *gpu) {
     rig_free_kernels(gpu);
     rig_gpu_free(gpu, gpu->scratch);
     rig_gpu_free(gpu, gpu->status);
+    for (int type = 0; type < RIG_TYPE_COUNT; type++)
+        rig_gpu_free(gpu, gpu->codebooks[type]);
 }
 
 rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,

@@ -98,7 +98,7 @@ struct rig_gpu {
     rig_gpu_limits plain_limits;
     const char *dump; // the folder that gets each kernel, or NULL
     uint64_t n_blocks;
-    rig_gpu_block *scratch, *status;
+    rig_gpu_block *scratch, *status, *codebooks[RIG_TYPE_COUNT];
     struct rig_plan_metadata *plans;
     struct rig_gpu_kernel *kernels[1024];
     bool has_new_kernels;

@@ -27,7 +27,7 @@ static float random_float(test *t) {
 // real ones often are.
 static void fill_block(test *t, rig_type type, unsigned char *block) {
     float value = random_float(t);
-    if (rig_is_float(type)) {
+    if (rig_is_any_float(type)) {
         rig_quantize(type, &value, block, 1);
         return;
     }

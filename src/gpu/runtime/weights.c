@@ -1,4 +1,5 @@
 // Packs a weight on the host's threads and uploads it, a few megabytes at a time.
+#include "formats/formats.h"
 #include "gpu/lower.h"
 #include "gpu/packing.h"
 #include "gpu/runtime/gpu.h"
@@ -53,11 +54,28 @@ static rig_status pack_part(rig_context *context, job *j, rig_packed_weight *pac
     return RIG_OK;
 }
 
+static rig_status send_codebook(rig_gpu *gpu, rig_type type, rig_why *why) {
+    size_t size = rig_codebook_size(type);
+    if (size == 0 || gpu->codebooks[type])
+        return RIG_OK;
+    rig_gpu_block *block;
+    RIG_TRY(rig_gpu_new_block(gpu, size, RIG_FOR_DATA, &block, why));
+    rig_status status =
+        gpu->api->upload(gpu, (rig_address){block, 0}, rig_formats[type]->grid.points, size, why);
+    if (status == RIG_OK)
+        gpu->codebooks[type] = block;
+    else
+        rig_gpu_free(gpu, block);
+    return status;
+}
+
 // A self-test has no context.
 rig_status rig_gpu_pack(void *device, rig_context *context, const rig_node *node, uint32_t layout,
                         void **out_packed, rig_why *why) {
     (void)layout;
     rig_gpu *gpu = device;
+    *out_packed = NULL;
+    RIG_TRY(send_codebook(gpu, node->src[0]->type, why));
     job j = {node->src[0], rig_packing_of(node->src[0], gpu->limits.binding_size), 0, 0, 0, NULL};
     j.most_bands = rig_divide_up(BATCH_SIZE, j.packing.band_size);
     j.bytes = malloc(j.most_bands * j.packing.band_size);

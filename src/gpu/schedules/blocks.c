@@ -35,6 +35,42 @@ static val fp4_levels(rig_kernel *k, val bytes) {
     return bit_xor(k, add(k, bit_xor(k, size, mul_n(k, sign, 0x7f)), sign), shl_n(k, sign, 7));
 }
 
+// All ones in each byte that has this bit set.
+static val where_set(rig_kernel *k, val bytes, uint32_t bit) {
+    val ones = field(k, bytes, word(k, bit), EACH_BYTE);
+    return sub(k, shl_n(k, ones, 8), ones);
+}
+
+// The levels of four codes at once. Registers cannot be indexed, so each bit of a code halves the
+// table. Most GPUs have one instruction for such a choice.
+static val look_up_levels(rig_kernel *k, val bytes, rig_type type) {
+    const rig_format *format = rig_formats[type];
+    if (!format->levels)
+        return bytes;
+    if (memcmp(format->levels, rig_fp4_levels, sizeof rig_fp4_levels) == 0)
+        return fp4_levels(k, bytes);
+    val table[16] = {0};
+    size_t count = (size_t)1 << format->code_bits;
+    for (size_t i = 0; i < count; i++)
+        table[i] = word(k, (uint8_t)format->levels[i] * EACH_BYTE);
+    for (uint32_t bit = 0; (count /= 2) > 0; bit++) {
+        val mask = where_set(k, bytes, bit);
+        for (size_t i = 0; i < count; i++)
+            table[i] = bit_xor(k, table[2 * i],
+                               bit_and(k, mask, bit_xor(k, table[2 * i], table[2 * i + 1])));
+    }
+    return table[0];
+}
+
+val rig_levels_of(rig_kernel *k, val bytes, rig_type type) {
+    return without_bias(k, look_up_levels(k, bytes, type), type);
+}
+
+// Bit i of four goes to the bottom of byte i, among others.
+static val spread(rig_kernel *k, val bits) {
+    return mul_n(k, bits, 0x00204081);
+}
+
 // As rig_from_e8m0().
 static val power_of_two(rig_kernel *k, val exponent) {
     return as_float(k, choose(k, less_n(k, exponent, 2), shl_n(k, add_n(k, exponent, 1), 21),
@@ -77,20 +113,6 @@ static val index_bits(rig_kernel *k, const block *b, uint32_t first, uint32_t wi
     return shl_n(k, field(k, b->index, word(k, first), (1U << width) - 1), to);
 }
 
-static val iq4_levels(rig_kernel *k, val bytes) {
-    uint32_t table[4];
-    memcpy(table, rig_iq4_levels, sizeof table);
-    val levels = word(k, 0);
-    for (uint32_t i = 0; i < 4; i++) {
-        val code = field(k, bytes, word(k, 8 * i), 15), four = word(k, table[3]);
-        for (int row = 2; row >= 0; row--)
-            four = choose(k, less_n(k, code, 4 * row + 4), word(k, table[row]), four);
-        val level = field(k, four, shl_n(k, bit_and_n(k, code, 3), 3), 255);
-        levels = bit_or(k, levels, shl_n(k, level, 8 * i));
-    }
-    return levels;
-}
-
 static rig_codes read_small_block(rig_kernel *k, const block *b) {
     const rig_packed_format packed = rig_packed_format_of(b->type), *format = &packed;
     bool has_minimum = format->scales == RIG_F16_SCALE_AND_MINIMUM;
@@ -99,18 +121,16 @@ static rig_codes read_small_block(rig_kernel *k, const block *b) {
     codes.bytes = word_in(k, b, low, index_bits(k, b, 0, b->type == RIG_TYPE_Q8_0 ? 5 : 4, 0));
     if (b->type != RIG_TYPE_Q8_0)
         codes.bytes = field(k, codes.bytes, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE);
-    if (b->type == RIG_TYPE_IQ4_NL)
-        codes.bytes = iq4_levels(k, codes.bytes);
-    if (format->n_high) { // the product spreads four bits over four bytes
+    if (format->n_high) {
         val bits = field(k, word_in(k, b, high, word(k, 0)), b->index, 15);
-        codes.bytes = with_high_bits(k, codes.bytes, mul_n(k, bits, 0x00204081), word(k, 0), 1);
+        codes.bytes = with_high_bits(k, codes.bytes, spread(k, bits), word(k, 0), 1);
     }
     return codes;
 }
 
 static rig_codes read_mxfp4_block(rig_kernel *k, const block *b) {
     val low = word_in(k, b, offsetof(rig_mxfp4, low), index_bits(k, b, 0, 4, 0));
-    return (rig_codes){fp4_levels(k, field(k, low, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE)),
+    return (rig_codes){field(k, low, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE),
                        power_of_two(k, byte_in(k, b, 0, word(k, 0))), 0};
 }
 
@@ -177,7 +197,7 @@ static rig_codes read_iq4_xs_block(rig_kernel *k, const block *b) {
                     index_bits(k, b, 5, 3, 2), 15);
     val high = word_in(k, b, offsetof(rig_iq4_xs, scales_high), word(k, 0));
     val scale = centred_six_bits(k, low, high, index_bits(k, b, 5, 3, 1));
-    return (rig_codes){iq4_levels(k, field(k, bytes, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE)),
+    return (rig_codes){field(k, bytes, index_bits(k, b, 4, 1, 2), 15 * EACH_BYTE),
                        mul(k, half_in(k, b, 0), to_float(k, scale)), 0};
 }
 
@@ -193,7 +213,7 @@ static rig_codes (*const readers[RIG_TYPE_COUNT])(rig_kernel *k, const block *b)
 };
 
 bool rig_can_read_as_stored(rig_type type) {
-    return (!rig_is_quantised(type) && type != RIG_TYPE_F8_E4M3) || readers[type];
+    return !rig_is_quantised(type) || readers[type];
 }
 
 rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) {
@@ -201,7 +221,7 @@ rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) 
     int length = rig_formats[type]->block_length;
     block b = {id, type, rig_column_at(k, id, row, column), bit_and_n(k, column, length - 1)};
     rig_codes codes = readers[type](k, &b);
-    codes.bytes = without_bias(k, codes.bytes, type);
+    codes.bytes = rig_levels_of(k, codes.bytes, type);
     return codes;
 }
 
@@ -209,6 +229,10 @@ rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column) 
 
 static rig_packed_format packed_format(const rig_kernel *k) {
     return rig_packed_format_of(form_of(k, RIG_SRC)->type);
+}
+
+static const rig_format *weight_format(const rig_kernel *k) {
+    return rig_formats[form_of(k, RIG_SRC)->type];
 }
 
 static val piece_of(rig_kernel *k, const rig_run *run, rig_k_type type, val piece) {
@@ -220,7 +244,43 @@ val rig_packed_quad(rig_kernel *k, const rig_run *run, val n) {
     return piece_of(k, run, RIG_K_QUAD, mad_n(k, run->number, packed_format(k).n_quads, n));
 }
 
-// The scale and offset of one half of a run, in the types whose scales have scales of their own.
+// The run's bits, at the bottom of a word, from a plane that has `width` for each run.
+static val field_of_run(rig_kernel *k, const rig_run *run, val plane, uint32_t width) {
+    uint32_t per_word = 32 / width, shift = __builtin_ctz(per_word);
+    val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, shift)));
+    return per_word > 1 ? shr(k, bits, shl_n(k, bit_and_n(k, run->number, per_word - 1), 5 - shift))
+                        : bits;
+}
+
+// From the F16 at the bottom of a word.
+static val scale_in(rig_kernel *k, val bits) {
+    float gain = rig_scale_gain(weight_format(k));
+    return gain == 1 ? rig_half_of(k, bits, 0) : mul_n(k, rig_half_of(k, bits, 0), gain);
+}
+
+// Two rows' scales share a word.
+static val shared_scale(rig_kernel *k, const rig_run *run, val plane) {
+    val number = shr_n(k, run->number, __builtin_ctz(weight_format(k)->block_length / RIG_RUN));
+    val half = mad_n(k, mad_n(k, plane, 2, number), RIG_BAND, run->lane);
+    return rig_read_short(k, RIG_SRC, mad_n(k, half, 2, run->row));
+}
+
+// The scale and offset of one half of a run, in the types that have no factors.
+static rig_codes plain_scales(rig_kernel *k, val bits, uint32_t half) {
+    switch (packed_format(k).scales) {
+    case RIG_EXPONENT_SCALE:
+        return (rig_codes){.scale = power_of_two(k, bit_and_n(k, bits, 255))};
+    case RIG_E4M3_SCALE_PER_HALF:
+        return (rig_codes){.scale =
+                               scale_in(k, shl_n(k, field(k, bits, word(k, 8 * half), 127), 7))};
+    case RIG_F16_SCALE_AND_MINIMUM:
+        return (rig_codes){.scale = scale_in(k, bits), .offset = rig_half_of(k, bits, 1)};
+    default:
+        return (rig_codes){.scale = scale_in(k, bits)};
+    }
+}
+
+// The same, in the types whose scales have scales of their own.
 static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, const val outer[2],
                                uint32_t half) {
     val scale = 0, minimum = 0;
@@ -228,6 +288,10 @@ static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, cons
     case RIG_BYTE_SCALE_AND_MINIMUM:
         scale = signed_byte_n(k, bits, 0);
         minimum = signed_byte_n(k, bits, 8);
+        break;
+    case RIG_ODD_SCALE:
+    case RIG_ODD_SCALE_PER_HALF:
+        scale = mad_n(k, field(k, bits, word(k, 4 * half), 15), 2, word(k, 1));
         break;
     case RIG_BYTE_SCALE_PER_HALF:
         scale = signed_byte_n(k, bits, 8 * half);
@@ -244,64 +308,87 @@ static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, cons
         scale = signed_byte_n(k, bits, 0);
     }
     return (rig_codes){
-        0, mul(k, rig_half_of(k, outer[0], 0), to_float(k, scale)),
+        0, mul(k, scale_in(k, outer[0]), to_float(k, scale)),
         minimum ? negative(k, mul(k, rig_half_of(k, outer[0], 1), to_float(k, minimum))) : 0};
 }
 
 // Sets the scale and offset of each half of a run.
-static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, rig_codes halves[2]) {
-    const rig_packed_format packed = packed_format(k), *format = &packed;
-    uint32_t per_word = 32 / format->scale_bits, shift = __builtin_ctz(per_word);
-    val plane = mul_n(k, n_runs, 4 * format->n_quads + format->n_high), outer[2] = {0};
-    val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, shift)));
-    if (per_word > 1)
-        bits = shr(k, bits, shl_n(k, bit_and_n(k, run->number, per_word - 1), 5 - shift));
-    if (format->n_outer == 0) {
-        halves[0] = halves[1] = (rig_codes){
-            0,
-            format->scales == RIG_EXPONENT_SCALE ? power_of_two(k, bit_and_n(k, bits, 255))
-                                                 : rig_half_of(k, bits, 0),
-            format->scales == RIG_F16_SCALE_AND_MINIMUM ? rig_half_of(k, bits, 1) : 0};
-        return;
+static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, val plane,
+                               rig_codes halves[2]) {
+    const rig_packed_format format = packed_format(k);
+    val bits = format.scale_bits ? field_of_run(k, run, plane, format.scale_bits)
+                                 : shared_scale(k, run, plane);
+    val outer[2] = {0};
+    if (format.n_outer > 0) {
+        plane = add(k, plane, shr_n(k, n_runs, __builtin_ctz(32 / format.scale_bits)));
+        val first = mad_n(k, shr_n(k, run->number, 3), format.n_outer, plane);
+        for (uint32_t i = 0; i < format.n_outer; i++)
+            outer[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first, i));
     }
-    val first =
-        mad_n(k, shr_n(k, run->number, 3), format->n_outer, add(k, plane, shr_n(k, n_runs, shift)));
-    for (uint32_t i = 0; i < format->n_outer; i++)
-        outer[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first, i));
-    halves[0] = halves[1] = nested_scales(k, run, bits, outer, 0);
-    if (format->scales >= RIG_BYTE_SCALE_PER_HALF)
-        halves[1] = nested_scales(k, run, bits, outer, 1);
+    for (uint32_t half = 0; half <= (format.scales >= RIG_BYTE_SCALE_PER_HALF); half++)
+        halves[1] = halves[half] =
+            format.n_outer ? nested_scales(k, run, bits, outer, half) : plain_scales(k, bits, half);
 }
 
-// Codes 4j to 4j + 3, before any bias is taken off.
+// Codes 4j to 4j + 3.
 static val packed_codes(rig_kernel *k, const val low[2], const val high[3], uint32_t j) {
     uint32_t n_quads = packed_format(k).n_quads, n_high = packed_format(k).n_high;
     if (n_quads == 2)
         return part(k, low[j / 4], j % 4);
+    if (n_quads == 0 && n_high == 1)
+        return field(k, high[0], word(k, j), EACH_BYTE);
     if (n_quads == 0) {
         val bytes = field(k, high[j / 4], word(k, j % 4 * 2), 3 * EACH_BYTE);
         return n_high == 3 ? with_third_bit(k, bytes, high[2], word(k, j)) : bytes;
     }
     val bytes = field(k, part(k, low[0], j % 4), word(k, j & 4), 15 * EACH_BYTE);
-    if (n_high)
-        return with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high);
-    return packed_format(k).has_fp4_codes ? fp4_levels(k, bytes) : bytes;
+    return n_high ? with_high_bits(k, bytes, high[j * n_high / 8], word(k, j * n_high % 8), n_high)
+                  : bytes;
+}
+
+// Levels 4j to 4j + 3 of a grid type.
+static val grid_levels(rig_kernel *k, const val words[3], val extra, uint32_t j) {
+    const rig_grid *grid = &weight_format(k)->grid;
+    uint32_t n_indices = RIG_RUN / grid->length, n = 4 * j / grid->length,
+             width = grid->index_bits - 8;
+    val index = field(k, words[n / 4], word(k, n % 4 * 8), 255);
+    if (width > 0)
+        index =
+            bit_or(k, index, shl_n(k, field(k, extra, word(k, n * width), (1U << width) - 1), 8));
+    val first = add_n(k, start_of(k, RIG_CODEBOOK), 4 * j % grid->length);
+    val levels = load_word(k, RIG_CODEBOOK, mad_n(k, index, grid->length, first));
+    if (grid->sign_bits == 1) { // by way of levels + 128, which borrow nothing from the next byte
+        val sign = field(k, extra, word(k, n_indices * width + j / 2), 1);
+        val raised = bit_xor_n(k, levels, 0x80 * EACH_BYTE);
+        return bit_xor_n(k, sub(k, raised, mul_n(k, sign, 2 * EACH_BYTE)), 0x80 * EACH_BYTE);
+    }
+    // No level is 0, so none carries into the next.
+    val signs =
+        bit_and_n(k, spread(k, field(k, words[n_indices / 4], word(k, 4 * j), 15)), EACH_BYTE);
+    return add(k, bit_xor(k, levels, where_set(k, signs, 0)), signs);
 }
 
 static void unpack_codes(rig_kernel *k, rig_run *run) {
-    uint32_t n_quads = packed_format(k).n_quads, n_high = packed_format(k).n_high;
-    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[3] = {0};
-    val first_high = mad_n(k, run->number, n_high, mul_n(k, n_runs, 4 * n_quads));
-    for (uint32_t i = 0; i < n_quads; i++)
+    const rig_packed_format format = packed_format(k);
+    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[3] = {0}, extra = 0;
+    val first_high = mad_n(k, run->number, format.n_high, mul_n(k, n_runs, 4 * format.n_quads));
+    for (uint32_t i = 0; i < format.n_quads; i++)
         low[i] = rig_packed_quad(k, run, word(k, i));
-    for (uint32_t i = 0; i < n_high; i++)
+    for (uint32_t i = 0; i < format.n_high; i++)
         high[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first_high, i));
+    val plane = mul_n(k, n_runs, 4 * format.n_quads + format.n_high);
+    if (format.extra_bits) {
+        extra = field_of_run(k, run, plane, format.extra_bits);
+        plane = add(k, plane, shr_n(k, n_runs, __builtin_ctz(32 / format.extra_bits)));
+    }
     rig_codes halves[2];
-    read_packed_scales(k, run, n_runs, halves);
+    read_packed_scales(k, run, n_runs, plane, halves);
     for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
         run->codes[j] = halves[j / 4];
         run->codes[j].bytes =
-            without_bias(k, packed_codes(k, low, high, j), form_of(k, RIG_SRC)->type);
+            weight_format(k)->grid.points
+                ? grid_levels(k, high, extra, j)
+                : rig_levels_of(k, packed_codes(k, low, high, j), form_of(k, RIG_SRC)->type);
     }
 }
 
@@ -346,12 +433,15 @@ void rig_read_weights(rig_kernel *k, const rig_run *run, val first, val out[RIG_
         for (uint32_t i = 0; i < RIG_STEP; i++)
             out[i] = rig_dequantize_code(k, &codes[i / 4], word(k, i % 4 * 8));
     } else {
-        uint32_t per_quad = form->type == RIG_TYPE_F32 ? 4 : 8;
+        uint32_t per_quad = 16 / weight_format(k)->block_size;
         for (uint32_t done = 0; done < RIG_STEP; done += per_quad) {
             val quad =
                 rig_packed_quad(k, run, shr_n(k, add_n(k, first, done), __builtin_ctz(per_quad)));
             val words[] = {part(k, quad, 0), part(k, quad, 1), part(k, quad, 2), part(k, quad, 3)};
-            for (uint32_t i = 0; i < per_quad; i++)
+            for (uint32_t i = 0; i < 2 && per_quad > RIG_STEP; i++) // a step is half of this quad
+                words[i] =
+                    choose(k, equal_n(k, bit_and_n(k, first, RIG_STEP), 0), words[i], words[i + 2]);
+            for (uint32_t i = 0; i < per_quad && i < RIG_STEP; i++)
                 out[done + i] = rig_float_in(k, form->type, words, i);
         }
     }

@@ -5,6 +5,9 @@
 #include "gpu/packing.h"
 #include "gpu/schedules/operands.h"
 
+// The points of a packed weight's grid. No op that has such a weight has this many sources.
+enum { RIG_CODEBOOK = RIG_ARG - 1 };
+
 // Four elements, each of which is scale * a signed byte + offset. The offset may be no value.
 typedef struct rig_codes {
     val bytes, scale, offset;
@@ -12,6 +15,8 @@ typedef struct rig_codes {
 
 // False if a kernel can read this type only once it is packed.
 bool rig_can_read_as_stored(rig_type type);
+// The levels of four codes, a byte each.
+val rig_levels_of(rig_kernel *k, val bytes, rig_type type);
 // From GGUF's blocks. `column` is a multiple of 4.
 rig_codes rig_read_codes(rig_kernel *k, rig_operand_id id, val row, val column);
 

@@ -42,7 +42,19 @@ val rig_half_bits(rig_kernel *k, val a) {
     return bit_or(k, half, field(k, bits, word(k, 16), 0x8000));
 }
 
+// As rig_to_e4m3().
+static val e4m3_bits(rig_kernel *k, val a) {
+    val size = least_n(k, magnitude_bits(k, a), rig_float_bits(448));
+    val normal = rounded_off(k, sub_n(k, size, 120 << 23), 20);
+    val subnormal = to_word(k, round_even(k, mul_n(k, as_float(k, size), 0x1p9)));
+    val bits = bit_or(k, choose(k, less_n(k, size, 121 << 23), subnormal, normal),
+                      field(k, as_word(k, a), word(k, 24), 0x80));
+    return choose(k, is_nan(k, a), word(k, 0x7f), bits);
+}
+
 static val encode(rig_kernel *k, rig_type type, val a) {
+    if (type == RIG_TYPE_F8_E4M3)
+        return e4m3_bits(k, a);
     if (type == RIG_TYPE_F16)
         return rig_half_bits(k, a);
     if (type == RIG_TYPE_I32) {

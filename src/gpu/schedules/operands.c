@@ -1,5 +1,6 @@
 #include "gpu/schedules/operands.h"
 
+#include "formats/f8_e4m3.h"
 #include "formats/formats.h"
 #include "gpu/schedules/blocks.h"
 
@@ -70,9 +71,20 @@ val rig_half_of(rig_kernel *k, val bits, uint32_t n) {
     return as_float(k, bit_or(k, unsigned_bits, shl_n(k, bit_and_n(k, half, 0x8000), 16)));
 }
 
+// Bytes n and n + 2 become F16s together. Only a NaN carries into the top of their exponents.
+static val e4m3_of(rig_kernel *k, val bytes, uint32_t n) {
+    val pair = n % 2 ? bytes : shl_n(k, bytes, 8);
+    val sizes = field(k, pair, word(k, 1), 0x3f803f80);
+    val nans = bit_and_n(k, add_n(k, sizes, 0x00800080), 0x40004000);
+    val halves = bit_or(k, bit_or(k, sizes, nans), bit_and_n(k, pair, 0x80008000));
+    return mul_n(k, rig_half_of(k, halves, n / 2), RIG_E4M3_OVER_F16);
+}
+
 val rig_float_in(rig_kernel *k, rig_type type, const val *words, uint32_t n) {
     if (type == RIG_TYPE_F32)
         return as_float(k, words[n]);
+    if (type == RIG_TYPE_F8_E4M3)
+        return e4m3_of(k, words[n / 4], n % 4);
     if (type == RIG_TYPE_F16)
         return rig_half_of(k, words[n / 2], n % 2);
     return as_float(k, n % 2 ? bit_and_n(k, words[n / 2], 0xffff0000) : shl_n(k, words[n / 2], 16));
@@ -112,14 +124,15 @@ val rig_read(rig_kernel *k, rig_operand_id id, val row, val column) {
     return rig_float_in(k, type, &bits, 0);
 }
 
-// As many as one load holds, or half as many.
+// As many as one load holds, or a part of that.
 static void read_aligned(rig_kernel *k, rig_operand_id id, val row, val column, uint32_t count,
                          val *out) {
     rig_type type = form_of(k, id)->type;
     val address = mad_n(k, column, rig_formats[type]->block_size, row), words[4] = {0};
-    bool is_quad = count * rig_formats[type]->block_size == 16;
+    uint32_t n_words = count * rig_formats[type]->block_size / 4;
+    bool is_quad = n_words == 4;
     val quad = is_quad ? load(k, id, RIG_K_QUAD, shr_n(k, address, 4)) : 0;
-    for (uint32_t i = 0; i < (is_quad ? 4 : 2); i++)
+    for (uint32_t i = 0; i < n_words; i++)
         words[i] = is_quad ? part(k, quad, i) : load_word(k, id, add_n(k, address, 4 * i));
     for (uint32_t i = 0; i < count; i++)
         out[i] = rig_float_in(k, type, words, i);

@@ -1,6 +1,6 @@
 // A thread for each block of a quantised store, rounding as formats/quantize.c does.
 #include "formats/formats.h"
-#include "gpu/packing.h"
+#include "gpu/schedules/blocks.h"
 #include "gpu/schedules/epilogue.h"
 #include "gpu/schedules/schedules.h"
 
@@ -75,6 +75,36 @@ static void quantize_small_codes(rig_kernel *k, const rig_packed_format *format,
     put_codes(k, codes, format->n_high, out);
 }
 
+static val nearest_code(rig_kernel *k, const int8_t levels[16], val scaled) {
+    val code = word(k, 0);
+    for (uint32_t i = 1; i < 16; i++)
+        code = choose(k, less_n(k, scaled, (levels[i - 1] + levels[i]) / 2.0), code, word(k, i));
+    return code;
+}
+
+static void quantize_to_levels(rig_kernel *k, rig_type type, const val *values, encoding *out) {
+    const int8_t *table = rig_formats[type]->levels;
+    val per_step = over_or_zero(k, 1, divide_n(k, furthest_from_zero(k, values), table[0]));
+    val codes[RIG_RUN], products = 0, squares = 0;
+    for (int first = 0; first < RIG_RUN; first += 4) {
+        val four = word(k, 0);
+        for (int i = first; i < first + 4; i++) {
+            codes[i] = nearest_code(k, table, rounded_mul(k, values[i], per_step));
+            four = bit_or(k, four, shl_n(k, codes[i], i % 4 * 8));
+        }
+        four = rig_levels_of(k, four, type);
+        for (int i = first; i < first + 4; i++) {
+            val level = to_float(k, signed_byte_n(k, four, i % 4 * 8));
+            val weighted = mul(k, mul(k, values[i], values[i]), level);
+            products = mad(k, weighted, values[i], products);
+            squares = mad(k, weighted, level, squares);
+        }
+    }
+    val step = or_zero(k, less(k, real(k, 0), squares), divide(k, products, squares));
+    put_piece(out, rig_half_bits(k, step));
+    put_codes(k, codes, false, out);
+}
+
 static void write_quantise(rig_kernel *k) {
     rig_type type = form_of(k, RIG_DST)->type;
     rig_point point;
@@ -85,8 +115,10 @@ static void write_quantise(rig_kernel *k) {
         rig_read_many(k, RIG_SRC, rig_row_at(k, RIG_SRC, point), point.at[0], RIG_RUN, false,
                       values);
         rig_packed_format format = rig_packed_format_of(type);
-        if (type == RIG_TYPE_Q8_0)
+        if (format.n_quads == 2)
             quantize_bytes(k, values, &block);
+        else if (rig_formats[type]->levels)
+            quantize_to_levels(k, type, values, &block);
         else
             quantize_small_codes(k, &format, values, &block);
         rig_store_pieces(k, point, word(k, 0), block.pieces, block.count);
@@ -97,9 +129,6 @@ static const rig_schedule schedule = {"quantise", write_quantise};
 
 rig_status rig_lower_quantise(rig_lowering *lowering) {
     const int64_t *shape = lowering->node->result->shape;
-    if (rig_formats[lowering->node->dst->type]->levels)
-        return rig_fail(lowering->why, RIG_UNSUPPORTED,
-                        "the GPU cannot round to a table of levels");
     rig_draft draft;
     rig_draft_node(lowering, &draft, &schedule, 64);
     rig_draft_wide_loads(&draft, RIG_SRC);

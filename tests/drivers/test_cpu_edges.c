@@ -278,7 +278,7 @@ static bool passes(rig_conformance check, const rig_cpu_isa *isa, long n_rounds)
     n_spread = 0;
     for (long round = 0; round < n_rounds; round++) {
         for (rig_type type = 0; type < RIG_TYPE_COUNT; type++)
-            if (rig_is_float(type) || rig_is_quantised(type))
+            if (rig_is_any_float(type) || rig_is_quantised(type))
                 matmul(&check.suite, type);
         for (int i = 0; i < 3; i++)
             attention(&check.suite);

@@ -112,7 +112,7 @@ static const int row_counts[] = {1, 3, 33};
 static void check_random_weights(rig_device *cpu) {
     rig_device *ref = device_named("ref");
     for (rig_type type = 0; type < RIG_TYPE_COUNT; type++) {
-        if (!rig_is_quantised(type) && !rig_is_float(type))
+        if (!rig_is_quantised(type) && !rig_is_any_float(type))
             continue;
         int block = rig_formats[type]->block_length;
         int length = (352 + block - 1) / block * block;
@@ -120,7 +120,7 @@ static void check_random_weights(rig_device *cpu) {
             pair p = compile_pair(cpu, ref, matmul, rig_formats[type]->name, length, 19, length,
                                   row_counts[i]);
             expect_ok(rig_compare_programs(p.programs[0], p.programs[1],
-                                           rig_is_float(type) ? RIG_AS_F16 : RIG_AS_INT8, 1,
+                                           rig_is_any_float(type) ? RIG_AS_F16 : RIG_AS_INT8, 1,
                                            &(uint64_t){type}, &last_why));
             free_pair(p);
         }

@@ -43,8 +43,8 @@ def test_a_sample_of_conformance(gpu, clamp, tmp_path):
 def test_conformance(gpu, clamp, tmp_path):
     env = gpu.validated().clamped(clamp).given(OUTRIGGER_DUMP=tmp_path).env
     result = run(COMMAND, "check", "--device", gpu.name, env=env, timeout=3600)
-    passed = int(re.search(r"in all +(\d+) passed, 1 declined, 0 failed", result.out)[1])
-    assert re.search(r"casts .* 1 declined.*tq2_0, which the GPU reads only as const", result.out)
+    passed = int(re.search(r"in all +(\d+) passed, 12 declined, 0 failed", result.out)[1])
+    assert re.search(r"casts .* 12 declined.*, which the GPU reads only as const", result.out)
     print(f"{passed} cases, {len(gpu.valid_kernels(tmp_path))} kernels")
     assert passed >= 683
     expect_silence(result)

@@ -4,6 +4,7 @@
 #include "gpu/packing.h"
 #include "gpu/runtime/cache_file.h"
 #include "gpu/runtime/program.h"
+#include "gpu/schedules/blocks.h"
 #include "ir/shapes.h"
 #include "os/reading.h"
 #include "os/writing.h"
@@ -270,16 +271,42 @@ TEST(a_dispatch_that_exceeds_a_clamp_is_an_error) {
     expect_text(last_why.text, "4096 bytes in a binding are over the limit of 2048 for minimum");
 }
 
-TEST(packing_hardly_grows_a_weight) {
+static void expect_packed_within(rig_type type, int64_t length, size_t percent) {
+    rig_tensor weight = {.type = type, .constant = true, .shape = {length, 64, 1, 1}};
+    rig_pack_strides(&weight);
+    rig_packing packing = rig_packing_of(&weight, 1 << 20);
+    assert_int_equal(packing.n_parts, 1);
+    rig_tensor part = rig_packed_part(&weight, &packing, 0);
+    assert_in_range(rig_packed_size(&part), rig_extent(&weight),
+                    rig_extent(&weight) * percent / 100);
+}
+
+TEST(packing_grows_no_weight_by_over_a_quarter_and_most_hardly_at_all) {
     for (rig_type type = RIG_TYPE_F32; type < RIG_TYPE_COUNT; type++) {
-        if (rig_is_integer(type) || type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_IQ4_XS)
+        if (rig_is_integer(type))
             continue;
-        rig_tensor weight = {.type = type, .constant = true, .shape = {2048, 64, 1, 1}};
-        rig_pack_strides(&weight);
-        rig_packing packing = rig_packing_of(&weight, 1 << 20);
-        rig_tensor part = rig_packed_part(&weight, &packing, 0);
-        assert_in_range(rig_packed_size(&part), rig_extent(&weight),
-                        rig_extent(&weight) * (type == RIG_TYPE_TQ2_0 ? 122 : 103) / 100);
+        const rig_format *format = rig_formats[type];
+        for (int n = 1; n <= 3; n++)
+            expect_packed_within(type, n * rig_max(format->block_length, RIG_RUN), 125);
+        if (!format->grid.points && type != RIG_TYPE_TQ1_0)
+            expect_packed_within(type, 2048, 103);
+    }
+}
+
+TEST(weights_of_one_type_share_a_codebook) {
+    const rig_program *program = run_on("none", "x = input f32 [256]\n"
+                                                "a = const iq1_s [256,8]\n"
+                                                "b = const iq1_s [256,8]\n"
+                                                "p = matmul a x\n"
+                                                "q = matmul b x\n"
+                                                "output p\noutput q\n");
+    const rig_gpu_program *own = program->plan->steps[0].program;
+    assert_int_equal(own->n_launches, 2);
+    for (int i = 0; i < 2; i++) {
+        const rig_launch *launch = &own->launches[i];
+        assert_ptr_equal(
+            launch->windows[launch->kernel->recipe.operands[RIG_CODEBOOK].binding].block,
+            present(own->gpu->codebooks[RIG_TYPE_IQ1_S]));
     }
 }
 

@@ -4,6 +4,7 @@
 #include "diagnostics/conformance/compare.h"
 #include "diagnostics/conformance/samples.h"
 #include "diagnostics/conformance/suite.h"
+#include "gpu/schedules/blocks.h"
 #include "support/hidden_cells.h"
 #include "support/random_graph.h"
 #include "support/scarcity.h"
@@ -21,7 +22,10 @@ static bool accept_a_sample(void *device, const rig_node *node, rig_offer *offer
 }
 
 static bool is_declined_by_design(const rig_outcome *outcome) {
-    return strcmp(outcome->family, "casts") == 0 && strstr(outcome->graph, "input tq2_0");
+    char name[16];
+    return strcmp(outcome->family, "casts") == 0 &&
+           sscanf(outcome->graph, "x = input %15s", name) == 1 &&
+           !rig_can_read_as_stored(rig_type_named(name));
 }
 
 static void expect_sampled_to_pass(void *n_passed, const rig_outcome *outcome) {

@@ -40,7 +40,7 @@ INLINE void gemm_tile(code_range range, int n_rows, const tile_rows *rows, const
         x_block x = take_block(n_rows, &at);
         UNROLLED for (int q = 0; q < TILE_QUADS; q++) {
             add_products(range, 0, n_rows, &x, staged, &w[q], sums[q]);
-            if (range == HALVED)
+            if (is_by_halves(range))
                 add_products(range, 1, n_rows, &x, staged, &w[q], sums[q]);
         }
     } while (++staged < end);
@@ -63,6 +63,8 @@ INLINE void gemm_rows(int n_rows, const tile_rows *rows, const panel *panels, in
     if (panels->range == HALVED)
         gemm_panels(HALVED, n_rows, rows, panels, n_panels, n_blocks);
 #if !defined(RIG_WITH_DOT)
+    else if (panels->range == WIDE_HALVES)
+        gemm_panels(WIDE_HALVES, n_rows, rows, panels, n_panels, n_blocks);
     else if (panels->range == NARROW)
         gemm_panels(NARROW, n_rows, rows, panels, n_panels, n_blocks);
 #endif

@@ -55,7 +55,7 @@ INLINE void add_block(rig_type type, int n_rows, reader *in, int block, row_stat
         float scale = of_block(x->group->scale, block), sum = of_block(x->group->sum, block);
         vf first = vf_from_ints(products(range_of(type), w.rows, codes[r], 0, s));
         if (is_halved(type)) {
-            vf second = vf_from_ints(products(HALVED, w.rows, codes[r], 1, s));
+            vf second = vf_from_ints(products(range_of(type), w.rows, codes[r], 1, s));
             x->scaled += (first * w.scale[0] + second * w.scale[1]) * scale;
         } else {
             x->scaled = add_product(x->scaled, first, w.scale[0] * scale);

@@ -14,7 +14,7 @@ INLINE void put_codes(char **at, const vb_pair rows[QUAD], int half) {
 INLINE void add_products(code_range range, int half, int n_rows, const x_block *x,
                          const staged_block *staged, const char **w, vf sums[TILE_ROWS]) {
     vb_pair rows[QUAD];
-    int end = range == HALVED ? half + 1 : 2;
+    int end = is_by_halves(range) ? half + 1 : 2;
     UNROLLED for (int i = QUAD * half; i < QUAD * end; i += 2) {
         vb_pair pair = take_pair(w);
         rows[i % QUAD].half[i / QUAD] = pair.half[0];

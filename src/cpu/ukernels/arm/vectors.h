@@ -43,34 +43,39 @@ INLINE vi totals(const vi lanes[QUAD]) {
 
 // How many products of a block's codes fit in 16 bits, given that no activation is -128.
 typedef enum code_range {
-    NARROW, // up to 16 in size: sixteen
-    HALVED, // up to 32: eight. Each half has its own scale, so they are summed apart
-    WIDE,   // any byte: two
+    NARROW,      // up to 16 in size: sixteen
+    HALVED,      // up to 32: eight. Each half has its own scale, so they are summed apart
+    WIDE,        // any byte: two
+    WIDE_HALVES, // likewise, summed apart. With the dot product instructions it is just HALVED
 } code_range;
 
 INLINE code_range range_of(rig_type type) {
+#if !defined(RIG_WITH_DOT)
+    if (is_halved(type) && largest_level(type) > 32)
+        return WIDE_HALVES;
+#endif
     if (is_halved(type))
         return HALVED;
     // Readers take 16 from five-bit codes that have an offset.
     return largest_level(type) > (has_offsets(type) ? 31 : 16) ? WIDE : NARROW;
 }
 
-INLINE bool suits_i8(rig_type type) {
-    return !is_halved(type) || largest_level(type) <= 32;
+INLINE bool is_by_halves(code_range range) {
+    return range == HALVED || range == WIDE_HALVES;
 }
 
 INLINE vs two_products(vb weights, vb x) {
     return vmlal_high_s8(vmull_s8(vget_low_s8(weights), vget_low_s8(x)), weights, x);
 }
 
-// Each row's product with `x`: that of the given half if the range is HALVED, or else of both. Sums
-// stay in 16 bits for as long as they can, where an instruction does twice the work.
+// Each row's product with `x`: that of the given half if they are summed apart, or else of both.
+// Sums stay in 16 bits for as long as they can, where an instruction does twice the work.
 INLINE vi widening_products(code_range range, const vb_pair rows[QUAD], vb_pair x, int half) {
-    if (range == WIDE) {
+    if (range == WIDE || range == WIDE_HALVES) {
         vi lanes[QUAD];
         UNROLLED for (int r = 0; r < QUAD; r++) lanes[r] =
-            vpaddlq_s16(two_products(rows[r].half[0], x.half[0]));
-        UNROLLED for (int r = 0; r < QUAD; r++) lanes[r] =
+            vpaddlq_s16(two_products(rows[r].half[half], x.half[half]));
+        UNROLLED for (int r = 0; r < QUAD && range == WIDE; r++) lanes[r] =
             vpadalq_s16(lanes[r], two_products(rows[r].half[1], x.half[1]));
         return totals(lanes);
     }

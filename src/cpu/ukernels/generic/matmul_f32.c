@@ -35,17 +35,23 @@ INLINE void gemv_tile(rig_type type, int n_rows, const streams *s, const char *c
             }
         }
 #else
-        UNROLLED for (int64_t at = 0; at < line; at += LANES) {
+        int64_t per_load = type == RIG_TYPE_F8_E4M3 ? 2 : 1;
+        UNROLLED for (int64_t at = 0; at < line; at += per_load * LANES) {
             UNROLLED for (int w = 0; w < STREAMS; w++) {
-                vf lanes = vf_load_typed(type, rows[w], i + at);
-                UNROLLED for (int r = 0; r < n_rows; r++)
-                    sums[n_rows == 1 ? at / LANES % 2 : r][w] +=
-                    lanes * vf_load((const float *)x[r] + i + at);
+                vf_pair lanes = per_load == 2 ? vf_load_two_typed(type, rows[w], i + at)
+                                              : (vf_pair){{vf_load_typed(type, rows[w], i + at)}};
+                UNROLLED for (int64_t v = 0; v < per_load; v++) {
+                    UNROLLED for (int r = 0; r < n_rows; r++)
+                        sums[n_rows == 1 ? (at / LANES + v) % 2 : r][w] +=
+                        lanes.val[v] * vf_load((const float *)x[r] + i + at + v * LANES);
+                }
             }
         }
 #endif
     }
     UNROLLED for (int w = 0; w < STREAMS; w++) if (n_rows == 1) sums[0][w] += sums[1][w];
+    UNROLLED for (int n = 0; n < n_rows * STREAMS; n++) if (type == RIG_TYPE_F8_E4M3)
+        sums[n / STREAMS][n % STREAMS] *= RIG_E4M3_OVER_F16;
     for (; i < length; i += LANES) {
         int64_t count = rig_min(LANES, length - i);
         vf lanes[STREAMS];

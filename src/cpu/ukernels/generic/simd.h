@@ -252,17 +252,20 @@ INLINE float from_f16(uint16_t half) {
 #endif
 }
 
+// From F8s that have been widened with their signs, to F16s that are RIG_E4M3_OVER_F16 times
+// smaller. Once moved, bit 14 is a copy of the sign, which this clears. Only a NaN carries into it.
+#define E4M3_AS_F16(wide) ((wide) << 7 ^ ((((wide) << 7) + 0x80) & 0x4000))
+
 INLINE vf vf_load_e4m3(const char *from) {
 #if defined(RIG_WITH_AVX2)
-    vh moved = (vh)_mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)from)) << 7;
+    vh wide = (vh)_mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)from));
 #else
     typedef int8_t bytes __attribute__((vector_size(LANES)));
     bytes each;
     memcpy(&each, from, sizeof each);
-    vh moved = __builtin_convertvector(each, vh) << 7;
+    vh wide = __builtin_convertvector(each, vh);
 #endif
-    // Bit 14 is a copy of the sign, which this clears. Only a NaN carries into it, and so sets it.
-    return vf_from_f16(moved ^ ((moved + 0x80) & 0x4000)) * RIG_E4M3_OVER_F16;
+    return vf_from_f16(E4M3_AS_F16(wide)) * RIG_E4M3_OVER_F16;
 }
 
 INLINE int64_t float_size(rig_type type) {
@@ -279,23 +282,41 @@ INLINE vf vf_load_typed(rig_type type, const char *row, int64_t index) {
     return type == RIG_TYPE_F16 ? vf_from_f16(halves) : (vf)(vu_from_halves(halves) << 16);
 }
 
-#if defined(RIG_WITH_NEON)
 typedef struct vf_pair {
     vf val[2];
 } vf_pair;
 
-// Two vectors of them, in one load or a pair.
+// Two vectors of them, in one load where that is quicker. F8s come RIG_E4M3_OVER_F16 times too
+// small.
 INLINE vf_pair vf_load_two_typed(rig_type type, const char *row, int64_t index) {
-    if (float_size(type) != 2)
-        return (vf_pair){
-            {vf_load_typed(type, row, index), vf_load_typed(type, row, index + LANES)}};
-    uint16x8_t halves = vld1q_u16((const uint16_t *)row + index);
-    if (type == RIG_TYPE_F16)
+#if defined(RIG_WITH_NEON)
+    if (type != RIG_TYPE_F32) {
+        uint16x8_t halves;
+        if (type == RIG_TYPE_F8_E4M3) {
+            uint16x8_t wide = (uint16x8_t)vmovl_s8(vld1_s8((const int8_t *)row + index));
+            halves = E4M3_AS_F16(wide);
+        } else {
+            halves = vld1q_u16((const uint16_t *)row + index);
+        }
+        if (type == RIG_TYPE_BF16)
+            return (vf_pair){
+                {(vf)vshll_n_u16(vget_low_u16(halves), 16), (vf)vshll_high_n_u16(halves, 16)}};
         return (vf_pair){
             {vf_from_f16(vget_low_u16(halves)), (vf)vcvt_high_f32_f16((float16x8_t)halves)}};
-    return (vf_pair){{(vf)vshll_n_u16(vget_low_u16(halves), 16), (vf)vshll_high_n_u16(halves, 16)}};
-}
+    }
+#elif defined(RIG_WITH_AVX2)
+    if (type == RIG_TYPE_F8_E4M3) {
+        typedef uint16_t sixteen __attribute__((vector_size(32)));
+        sixteen wide = (sixteen)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)(row + index)));
+        __m256i halves = (__m256i)E4M3_AS_F16(wide);
+        return (vf_pair){{_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
+                          _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))}};
+    }
 #endif
+    float gain = type == RIG_TYPE_F8_E4M3 ? 1 / RIG_E4M3_OVER_F16 : 1;
+    return (vf_pair){
+        {vf_load_typed(type, row, index) * gain, vf_load_typed(type, row, index + LANES) * gain}};
+}
 
 // Fewer than a whole vector, padded with zeros.
 INLINE vf vf_load_typed_tail(rig_type type, const char *row, int64_t index, int64_t count) {

@@ -29,7 +29,7 @@ INLINE panel_kind kind_of(rig_type type) {
     bool has_small_sums = has_offsets(type) && largest_level(type) <= 15;
     return (panel_kind){is_halved(type), has_offsets(type),
                         USES_FACTORS && rig_format_of(type)->factor_length &&
-                            (is_halved(type) || has_small_sums)};
+                            !has_signed_codes(type) && (is_halved(type) || has_small_sums)};
 }
 
 // Those with factors and offsets have at most four bits, so their sums fit without centring.
@@ -99,24 +99,32 @@ INLINE void pack_i8(rig_type type, rig_weights weights, int length, panel *out) 
 
 // Multiplies each block's codes by its scale, in units that keep a row's length within twice
 // RIG_FULL_LENGTH whatever the codes are. That rounds them a tenth as much as being 8 bits did.
-static void widen_panel(const panel *bytes, int n_blocks, i16_panel *out) {
+// No code is over twice `typical`.
+static void widen_panel(const panel *bytes, int n_blocks, int n_halves, int typical,
+                        i16_panel *out) {
     const vu first_two = {0x01800080, 0x05800480, 0x09800880, 0x0d800c80,
                           0x01800080, 0x05800480, 0x09800880, 0x0d800c80};
     for (int side = 0; side < PANEL_VECTORS; side++) {
         vf squares = {0};
-        for (int block = 0; block < n_blocks; block++)
-            squares += bytes->scales[0][block][side] * bytes->scales[0][block][side];
-        vf length = _mm256_sqrt_ps(squares * ((float)(BLOCK * 65 * 65))),
+        for (int half = 0; half < n_halves; half++)
+            for (int block = 0; block < n_blocks; block++)
+                squares += bytes->scales[half][block][side] * bytes->scales[half][block][side];
+        vf length =
+               _mm256_sqrt_ps(squares * ((float)(BLOCK * typical * typical) / (float)n_halves)),
            per_step = per_step_for(length);
         out->scales[side] = length * (1 / RIG_FULL_LENGTH);
         for (int block = 0; block < n_blocks; block++) {
-            __m256i factors = _mm256_cvtps_epi32(bytes->scales[0][block][side] * 128.F * per_step);
-            factors = _mm256_blend_epi16(factors, _mm256_slli_epi32(factors, 16), 0xaa);
+            __m256i factors[2];
+            UNROLLED for (int half = 0; half < 2; half++) {
+                __m256i low = _mm256_cvtps_epi32(bytes->scales[half & (n_halves - 1)][block][side] *
+                                                 128.F * per_step);
+                factors[half] = _mm256_blend_epi16(low, _mm256_slli_epi32(low, 16), 0xaa);
+            }
             UNROLLED for (int pair = 0; pair < BLOCK / 2; pair++)
                 out->pairs[block * BLOCK / 2 + pair][side] = _mm256_mulhrs_epi16(
                 _mm256_shuffle_epi8(bytes->codes[block][pair / 2][side],
                                     (__m256i)(first_two + pair % 2 * 0x02000200U)),
-                factors);
+                factors[pair / (BLOCK / 4)]);
         }
     }
 }
@@ -125,7 +133,8 @@ INLINE void pack(rig_type type, rig_weights weights, int length, void *out) {
     panel bytes;
     pack_i8(type, weights, length, has_signed_codes(type) ? &bytes : out);
     if (has_signed_codes(type))
-        widen_panel(&bytes, length / BLOCK, out);
+        widen_panel(&bytes, length / BLOCK, 1 + is_halved(type), largest_level(type) > 66 ? 65 : 33,
+                    out);
 }
 
 typedef const i8_group *tile_groups[TILE_ROWS];

@@ -6,7 +6,7 @@
 // without it or it is what the codes need anyway.
 INLINE int zero_of_start(rig_type type) {
     if (is_halved(type))
-        return has_offsets(type) ? 0 : HALF_ZERO;
+        return unpacked_zero(type);
     bool has_five_bits = has_offsets(type) && largest_level(type) > 15;
     return unpacked_zero(type) == BLOCK_ZERO || (has_five_bits && BLOCK_ZERO == 16) ? BLOCK_ZERO
                                                                                     : 0;
@@ -82,23 +82,44 @@ INLINE void sum_by_block(rig_type type, const unpacked *w, const i8_group *x, in
     }
 }
 
+// The activations take the weights' signs. Two steps of a grid's sizes fit 16 bits.
+INLINE __m256i sum_with_signs(const unpacked *w, const i8_group *x, int half) {
+    vi sums = {0};
+    UNROLLED for (int step = 4 * half; step < 4 * half + 4; step += 2) {
+        __m256i first = _mm256_sign_epi8((__m256i)x->steps[step], w->signs[step]);
+        __m256i second = _mm256_sign_epi8((__m256i)x->steps[step + 1], w->signs[step + 1]);
+        sums +=
+            widen(add_i8_products(i8_products(w->sizes[step], first), w->sizes[step + 1], second));
+    }
+    return (__m256i)sums;
+}
+
+INLINE vf add_stream(rig_type type, const streams *s, int stream, int64_t number, int n_blocks,
+                     const i8_group *x, vf total) {
+    unpacked w = unpack_for_gemv(type, s, stream, number, n_blocks);
+    __m256i halves[2] = {{0}};
+    if (has_signs(type)) {
+        UNROLLED for (int half = 0; half < 2; half++) halves[half] = sum_with_signs(&w, x, half);
+    } else if (is_by_step(type)) {
+        UNROLLED for (int step = 0; step < STEPS; step++) halves[step / 4] =
+            add_step(type, step % 4 == 0, halves[step / 4], w.codes[step], x->steps[step]);
+    } else {
+        sum_by_block(type, &w, x, n_blocks, halves);
+    }
+    if (is_halved(type))
+        return add_scaled(type, add_scaled(type, total, &w, x, halves[0], 0), &w, x, halves[1], 1);
+    return add_scaled(type, total, &w, x, plus(type, halves[0], halves[1]), 0);
+}
+
 INLINE void add_group_alone(rig_type type, const streams *s, int64_t number, int n_blocks,
                             const i8_group *x, vf totals[STREAMS]) {
-    for (int i = 0; i < STREAMS; i++) {
-        unpacked w = unpack_for_gemv(type, s, i, number, n_blocks);
-        __m256i halves[2] = {{0}};
-        if (is_by_step(type)) {
-            UNROLLED for (int step = 0; step < STEPS; step++) halves[step / 4] =
-                add_step(type, step % 4 == 0, halves[step / 4], w.codes[step], x->steps[step]);
-        } else {
-            sum_by_block(type, &w, x, n_blocks, halves);
-        }
-        if (is_halved(type))
-            totals[i] = add_scaled(type, add_scaled(type, totals[i], &w, x, halves[0], 0), &w, x,
-                                   halves[1], 1);
-        else
-            totals[i] = add_scaled(type, totals[i], &w, x, plus(type, halves[0], halves[1]), 0);
+    if (type == RIG_TYPE_TQ2_0) { // its groups take so little that a loop would add a tenth
+        UNROLLED for (int i = 0; i < STREAMS; i++) totals[i] =
+            add_stream(type, s, i, number, n_blocks, x, totals[i]);
+        return;
     }
+    for (int i = 0; i < STREAMS; i++)
+        totals[i] = add_stream(type, s, i, number, n_blocks, x, totals[i]);
 }
 
 // ---- Several rows: two at a time meet a group from each stream ----------------------------------

@@ -24,6 +24,12 @@ INLINE __m256i load_32_everywhere(const void *from) {
     return (__m256i)_mm256_set1_ps(bits);
 }
 
+INLINE __m256i load_64_everywhere(const void *from) {
+    double bits;
+    memcpy(&bits, from, sizeof bits);
+    return (__m256i)_mm256_set1_pd(bits);
+}
+
 // Adds two products of 16-bit integers to each lane.
 INLINE __m256i add_i16_products(__m256i sums, __m256i a, __m256i b) {
 #if defined(RIG_WITH_VNNI)

@@ -3,142 +3,8 @@
 #ifndef RIG_CPU_UKERNELS_X86_UNPACK_H
 #define RIG_CPU_UKERNELS_X86_UNPACK_H
 
-#include "cpu/ukernels/x86/i8.h"
-#include "util/util.h"
-
-// With a check on each access, unrolling every type's kernels takes the compiler minutes.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#undef UNROLLED
-#define UNROLLED
-#endif
-
-// A weight is scale * (code - unpacked_zero()) + offset. Only the halved types have second halves.
-typedef struct unpacked {
-    __m256i codes[STEPS]; // in the order that is_by_step() says
-    vf scales[2], offsets[2];
-    vi factors[2]; // in the K types, each scale is one of these times `unit`
-    vf unit;
-} unpacked;
-
-// True of the types whose tuned readers find a block's low bits in sixteen bytes.
-INLINE bool has_nibble_blocks(rig_type type) {
-    return type == RIG_TYPE_Q4_0 || type == RIG_TYPE_Q4_1 || type == RIG_TYPE_Q5_0 ||
-           type == RIG_TYPE_Q5_1 || type == RIG_TYPE_IQ4_NL || type == RIG_TYPE_MXFP4;
-}
-
-INLINE bool has_tuned_reader(rig_type type) {
-    return has_nibble_blocks(type) || type == RIG_TYPE_Q8_0 || type == RIG_TYPE_Q2_K ||
-           type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q4_K || type == RIG_TYPE_Q5_K ||
-           type == RIG_TYPE_Q6_K || type == RIG_TYPE_IQ4_XS;
-}
-
-INLINE bool is_by_step(rig_type type) {
-    return has_nibble_blocks(type) || type == RIG_TYPE_IQ4_XS;
-}
-
-// Whether i8.h's sums can hold a format's levels, as bytes or else widened to 16 bits.
-INLINE bool suits_i8(rig_type type) {
-    if (has_offsets(type))
-        return !rig_format_of(type)->levels && rig_format_of(type)->zero_code == 0 &&
-               largest_level(type) <= (is_halved(type) ? 15 : 31);
-    return !is_halved(type) || largest_level(type) < HALF_ZERO ||
-           rig_format_of(type)->zero_code == HALF_ZERO;
-}
-
-INLINE bool has_wide_levels(rig_type type) {
-    const rig_format *format = rig_format_of(type);
-    return !has_offsets(type) && !is_halved(type) &&
-           (format->levels ? format->largest_level >= 16
-                           : format->code_bits > 4 && format->zero_code != 16);
-}
-
-// Codes that fill a byte stay signed unless VNNI is there to take them.
-INLINE bool has_signed_codes(rig_type type) {
-    return has_wide_levels(type) && BLOCK_ZERO != 128;
-}
-
-INLINE int unpacked_zero(rig_type type) {
-    if (is_halved(type))
-        return has_offsets(type) ? 0 : HALF_ZERO;
-    if (has_wide_levels(type) || rig_format_of(type)->levels)
-        return has_signed_codes(type) ? 0 : BLOCK_ZERO;
-    return has_tuned_reader(type) || has_offsets(type) ? rig_format_of(type)->zero_code
-                                                       : BLOCK_ZERO;
-}
-
-INLINE __m256i load_halves(const void *low, const void *high) {
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)),
-                                   _mm_loadu_si128(high), 1);
-}
-
-INLINE __m256i load_128_twice(const void *from) {
-    return _mm256_broadcastsi128_si256(_mm_loadu_si128(from));
-}
-
-INLINE __m256i masked(__m256i bytes, int mask) {
-    return bytes & _mm256_set1_epi8((char)mask);
-}
-
-// The bits of `mask` in each byte, after moving the byte's bits up by `shift` (or down, if < 0).
-INLINE __m256i moved_bits(__m256i bytes, int shift, int mask) {
-    if (shift != 0)
-        bytes = shift > 0 ? _mm256_slli_epi16(bytes, shift) : _mm256_srli_epi16(bytes, -shift);
-    return masked(bytes, mask);
-}
-
-// `value` in the bytes that have their bit of `bits` set.
-INLINE __m256i where_set(__m256i bytes, __m256i bits, int value) {
-    return masked(_mm256_cmpeq_epi8(bytes & bits, bits), value);
-}
-
-// Blocks beyond `last` repeat it, and meet activations that are zero.
-INLINE const char *block_or_last(const char *first, int64_t stride, int block, int last) {
-    return first + rig_min(block, last) * stride;
-}
-
-// Sixteen bytes of each block, as four steps.
-INLINE void gather_steps(const char *first, int64_t stride, int last, __m256i steps[4]) {
-    __m256i blocks[4];
-    UNROLLED for (int i = 0; i < 4; i++) blocks[i] = load_halves(
-        block_or_last(first, stride, i, last), block_or_last(first, stride, i + 4, last));
-    __m256i pairs[4] = {
-        _mm256_unpacklo_epi32(blocks[0], blocks[1]), _mm256_unpacklo_epi32(blocks[2], blocks[3]),
-        _mm256_unpackhi_epi32(blocks[0], blocks[1]), _mm256_unpackhi_epi32(blocks[2], blocks[3])};
-    UNROLLED for (int i = 0; i < 4; i += 2) {
-        steps[i] = _mm256_unpacklo_epi64(pairs[i], pairs[i + 1]);
-        steps[i + 1] = _mm256_unpackhi_epi64(pairs[i], pairs[i + 1]);
-    }
-}
-
-// Four bytes of each block.
-INLINE __m256i gather_words(const char *first, int64_t stride, int last) {
-    __m256i each[GROUP_BLOCKS];
-    UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) each[block] =
-        load_32_everywhere(block_or_last(first, stride, block, last));
-    return _mm256_blend_epi32(_mm256_blend_epi32(_mm256_blend_epi32(each[0], each[1], 0x22),
-                                                 _mm256_blend_epi32(each[2], each[3], 0x88), 0xcc),
-                              _mm256_blend_epi32(_mm256_blend_epi32(each[4], each[5], 0x22),
-                                                 _mm256_blend_epi32(each[6], each[7], 0x88), 0xcc),
-                              0xf0);
-}
-
-INLINE vf gather_halves(const char *first, int64_t stride, int last) {
-    if (stride == 18 && last == GROUP_BLOCKS - 1) { // then half i is word i of the i-th 16 bytes
-        __m256i low = _mm256_blend_epi32(load_256(first), load_256(first + 32), 0x22);
-        __m256i both = _mm256_blend_epi32(
-            low, _mm256_blend_epi32(load_256(first + 64), load_256(first + 96), 0x88), 0xcc);
-        return _mm256_cvtph_ps(
-            _mm_blend_epi16(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1), 0xaa));
-    }
-    vh halves = {0};
-    UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) if (block <= last) halves[block] =
-        *(const uint16_t *)(first + block * stride);
-    return vf_from_f16(halves);
-}
-
-INLINE vf half_everywhere(const uint16_t *half) {
-    return _mm256_cvtph_ps(_mm_set1_epi16((short)*half));
-}
+#include "cpu/ukernels/x86/unpack_grid.h"
+#include "cpu/ukernels/x86/unpack_narrow.h"
 
 // For the types whose blocks keep element i + 16 above element i.
 INLINE void unpack_nibbles(rig_type type, const char *first, int64_t stride, int last,
@@ -156,11 +22,8 @@ INLINE void unpack_nibbles(rig_type type, const char *first, int64_t stride, int
 }
 
 INLINE void add_fifth_bits(__m256i words, unpacked *out) {
-    const vu first_bytes = {0, 0x04040404, 0x08080808, 0x0c0c0c0c,
-                            0, 0x04040404, 0x08080808, 0x0c0c0c0c};
     UNROLLED for (int step = 0; step < STEPS; step++) {
-        __m256i copies =
-            _mm256_shuffle_epi8(words, (__m256i)(first_bytes + step / 2 * 0x01010101U));
+        __m256i copies = byte_everywhere(words, step / 2);
         out->codes[step] |=
             where_set(copies, _mm256_set1_epi32((int)(0x08040201U << step % 2 * 4)), 16);
     }
@@ -189,12 +52,6 @@ INLINE void unpack_blocks(rig_type type, const char *group, int last, unpacked *
     }
     if (has_offsets(type))
         out->offsets[0] = gather_halves(group + offsetof(rig_q4_1, m), stride, last);
-}
-
-INLINE void set_factors(int half, vi factors, const uint16_t *unit, unpacked *out) {
-    out->factors[half] = factors;
-    out->unit = half_everywhere(unit);
-    out->scales[half] = vf_from_ints(factors) * out->unit;
 }
 
 // Byte i of `high` has a bit for element i of each block.
@@ -279,6 +136,31 @@ INLINE void unpack_iq4_xs(const rig_iq4_xs *stored, unpacked *out) {
     set_factors(0, (vi)(low | high) - 32, &stored->d, out);
 }
 
+INLINE void unpack_nvfp4(const rig_nvfp4 *stored, int last, unpacked *out) {
+    __m256i blocks[4], both[4];
+    __m256i each[4];
+    UNROLLED for (int64_t i = 0; i < 4; i++) {
+        blocks[i] = load_halves(stored[rig_min(i, last) / 2].low[i % 2 * 2],
+                                stored[rig_min(i + 4, last) / 2].low[i % 2 * 2]);
+        each[i] = load_32_everywhere(stored[rig_min(i, last / 2)].scales);
+    }
+    make_steps(blocks, both);
+    __m256i levels = _mm256_add_epi8(load_128_twice(rig_fp4_levels), _mm256_set1_epi8(HALF_ZERO));
+    UNROLLED for (int step = 0; step < STEPS; step++) out->codes[step] = _mm256_shuffle_epi8(
+        levels, moved_bits(both[step / 4 * 2 + step % 2], step / 2 % 2 * -4, 15));
+
+    // As rig_scale_half(), for the first half of each block and then for the second.
+    __m256i scales = join_quarters(each);
+    scales = masked(_mm256_andnot_si256(_mm256_cmpeq_epi8(scales, _mm256_set1_epi8(0x7f)), scales),
+                    0x7f);
+    const vu order = {0x80028000, 0x800a8008, 0x80038001, 0x800b8009,
+                      0x80028000, 0x800a8008, 0x80038001, 0x800b8009};
+    __m256i halves = _mm256_permute4x64_epi64(
+        _mm256_slli_epi16(_mm256_shuffle_epi8(scales, (__m256i)order), 7), 0xd8);
+    out->scales[0] = _mm256_cvtph_ps(_mm256_castsi256_si128(halves)) * (RIG_E4M3_OVER_F16 / 2);
+    out->scales[1] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)) * (RIG_E4M3_OVER_F16 / 2);
+}
+
 INLINE void unpack_any(rig_type type, const char *group, int n_blocks, unpacked *out) {
     const rig_format *format = rig_format_of(type);
     UNROLLED for (int block = 0; block < GROUP_BLOCKS; block++) {
@@ -312,6 +194,12 @@ INLINE unpacked unpack(rig_type type, const char *group, int n_blocks) {
         unpack_iq4_xs((const void *)group, &out);
     else if (type == RIG_TYPE_Q8_0 || has_nibble_blocks(type))
         unpack_blocks(type, group, n_blocks - 1, &out);
+    else if (type == RIG_TYPE_NVFP4)
+        unpack_nvfp4((const void *)group, n_blocks - 1, &out);
+    else if (has_two_bit_reader(type))
+        unpack_narrow(type, group, n_blocks - 1, &out);
+    else if (has_grid_reader(type))
+        unpack_grid(type, group, &out);
     else
         unpack_any(type, group, n_blocks, &out);
     return out;

@@ -10,6 +10,7 @@
 typedef struct reader {
     const char *at[QUAD]; // the start of each row's group, or with a small reader its next byte
     // In the K types: sixteen small integers for each row, four to a lane, and their own scales.
+    // In a grid type: the last sixteen bytes, where most have their factors.
     vub factors[4];
     vf d, m;
 } reader;
@@ -29,6 +30,10 @@ INLINE bool has_small_reader(rig_type type) {
 INLINE bool has_k_reader(rig_type type) {
     return type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K || type == RIG_TYPE_Q4_K ||
            type == RIG_TYPE_Q5_K || type == RIG_TYPE_Q6_K || type == RIG_TYPE_IQ4_XS;
+}
+
+INLINE bool is_grid(rig_type type) {
+    return rig_format_of(type)->grid.length > 0;
 }
 
 // Spare rows repeat the last, and their results are never read.
@@ -138,6 +143,15 @@ INLINE void load_last_halves(rig_type type, const reader *in, vf *out_first, vf 
     split_halves(pairs, out_first, out_second);
 }
 
+// The F16 scale of each row's block.
+INLINE vf load_units(rig_type type, const reader *in, int block) {
+    const rig_format *format = rig_format_of(type);
+    vh halves = {0};
+    UNROLLED for (int r = 0; r < QUAD; r++) halves[r] =
+        rig_scale_bits(format, stored_block(type, in->at[r], block), 0);
+    return vf_from_f16(halves) * rig_scale_gain(format);
+}
+
 INLINE vub centred_six_bits(vub low, vub high) {
     return vsliq_n_u8(low, high & 3, 4) - 32;
 }
@@ -163,6 +177,9 @@ INLINE void begin_group(rig_type type, reader *in) {
         in->factors[0] = centred_six_bits(words[1], high);
         in->factors[1] = centred_six_bits(words[1] >> 4, high >> 2);
         split_halves((vu)words[0], &in->d, &unused);
+    } else if (is_grid(type)) {
+        load_words(in, group_bytes(type) - sizeof(vub), in->factors);
+        in->d = load_units(type, in, 0);
     } else if (has_k_reader(type)) { // eight scales, then eight minimums
         load_words(in, 0, words);
         in->factors[0] = words[1] & 63;
@@ -252,19 +269,88 @@ INLINE vb k_codes(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t h
 
 // ---- Any format -------------------------------------------------------------------------------
 
+// These few are quicker than their unpackers, which have no table lookups or shifts by lane.
+INLINE vb levels_of(rig_type type, const char *group, ptrdiff_t block, ptrdiff_t half) {
+    const void *stored = stored_block(type, group, (int)block);
+    uint8_t sub = (uint8_t)sub_block_number(type, (int)block, (int)half);
+    if (type == RIG_TYPE_Q1_0) {
+        const vub own_byte = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+        vub copies = vqtbl1q_u8(~load_bytes(((const rig_q1_0 *)stored)->bits),
+                                own_byte + (uint8_t)(2 * sub));
+        return (vb)(vtstq_u8(copies, (vub)vdupq_n_u64(0x8040201008040201U)) | 1);
+    }
+    if (type == RIG_TYPE_Q2_0) {
+        const vub own_byte = {0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3};
+        vub copies = vqtbl1q_u8(load_bytes(((const rig_q2_0 *)stored)->codes),
+                                own_byte + (uint8_t)(4 * sub));
+        return (vb)(vshlq_u8(copies, (vb)vdupq_n_u32(0xfafcfe00)) & 3) - 1;
+    }
+    if (type == RIG_TYPE_IQ3_S) {
+        const rig_iq3_s *own = stored;
+        uint16x8_t high = vshlq_u16(vld1q_dup_u16((const uint16_t *)own->high + block / 2),
+                                    (vs){8, 7, 6, 5, 4, 3, 2, 1} - (int16_t)(block % 2 * 8));
+        uint16x8_t indices = vaddw_u8(high & 256, vld1_u8(own->low + 8 * block));
+        rig_sub_block fields = {.signs = {own->signs[2 * (ptrdiff_t)sub], own->signs[2 * sub + 1]}};
+        UNROLLED for (int i = 0; i < 4; i++) fields.indices[i] = indices[4 * half + i];
+        return (vb)rig_grid_levels(&rig_format_iq3_s.grid, &fields);
+    }
+    return (vb)unpack_levels(type, group, (int)block, (int)half);
+}
+
+// Which of a grid type's last 128 bits start the n of a factor 2n + 1, or -1 if it lies elsewhere.
+INLINE int place_of_factor(rig_type type, int block, int half) {
+    int sub = 2 * block + half;
+    if (type == RIG_TYPE_IQ1_S)
+        return 16 * block + 12;
+    if (type == RIG_TYPE_IQ1_M)
+        return 64 + sub / 4 * 16 + sub % 4 * 3;
+    if (type == RIG_TYPE_IQ2_XS || type == RIG_TYPE_IQ2_S)
+        return 64 + 4 * sub;
+    if (type == RIG_TYPE_IQ3_S)
+        return 96 + 4 * block;
+    return -1;
+}
+
+INLINE vf scales_of(rig_type type, const reader *in, int block, int half) {
+    const rig_format *format = rig_format_of(type);
+    int place = place_of_factor(type, block, half);
+    if (place >= 0) {
+        vu n = (vu)in->factors[place / 32] >> place % 32 & ((1U << (format->factor_bits - 2)) - 1);
+        return vf_from_ints((vi)n) * (in->d + in->d) + in->d;
+    }
+    if (format->scale_type == RIG_SCALE_UE4M3) { // as rig_scale_bits() and rig_scale_half()
+        vu words = {0};
+        int sub = sub_block_number(type, block, half);
+        UNROLLED for (int r = 0; r < QUAD; r++) words[r] =
+            rig_word_at(stored_block(type, in->at[r], block) + format->scale_at + (sub & -4));
+        vu bytes = (vu)((vub)words & ((vub)words != 0x7f)) >> sub % 4 * 8;
+        return vf_from_f16(vmovn_u32(bytes) << 7 & 0x3f80) * rig_scale_gain(format);
+    }
+    if (format->scale_type == RIG_SCALE_F16 && !format->factor_length)
+        return load_units(type, in, block);
+    if (is_grid(type)) {
+        vi factors = {0};
+        UNROLLED for (int r = 0; r < QUAD; r++) factors[r] =
+            unpack_half(type, in->at[r], block, half).factor;
+        return vf_from_ints(factors) * in->d;
+    }
+    float scales[QUAD];
+    UNROLLED for (int r = 0; r < QUAD; r++) scales[r] = unpack_scale(type, in->at[r], block, half);
+    return vf_load(scales);
+}
+
 INLINE quad_block read_any_block(rig_type type, const reader *in, int block) {
     int centre = has_offsets(type) && range_of(type) == NARROW && largest_level(type) > 16 ? 16 : 0;
-    quad_block out;
-    float scales[2][QUAD] = {0}, offsets[2][QUAD] = {0};
+    quad_block out = {0};
+    float offsets[2][QUAD] = {0};
     UNROLLED for (int i = 0; i < 2 * QUAD; i++) {
         int r = i / 2, half = i % 2;
-        out.rows[r].half[half] = (vb)(unpack_levels(type, in->at[r], block, half) - (int8_t)centre);
-        if (half > is_halved(type))
-            continue;
-        scales[half][r] = unpack_scale(type, in->at[r], block, half);
-        offsets[half][r] = unpack_offset(type, in->at[r], block, half);
+        out.rows[r].half[half] = levels_of(type, in->at[r], block, half) - (int8_t)centre;
+        if (half <= is_halved(type))
+            offsets[half][r] = unpack_offset(type, in->at[r], block, half);
     }
-    memcpy(out.scale, scales, sizeof scales);
+    UNROLLED for (int half = 0; half <= is_halved(type); half++) out.scale[half] =
+        scales_of(type, in, block, half);
     memcpy(out.offset, offsets, sizeof offsets);
     if (centre)
         out.offset[0] += out.scale[0] * (float)centre;

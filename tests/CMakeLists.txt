@@ -13,6 +13,10 @@ foreach(source ${test_sources})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+if(TARGET kernels_avx2)
+    target_compile_options(test_cpu_unpackers PRIVATE -DRIG_WITH_AVX2 -DRIG_ISA=avx2
+                           -DRIG_BASE_ISA=avx2 -mavx2 -mfma -mf16c -fno-strict-aliasing)
+endif()
 
 # For a program that uses support/scarcity.h.
 function(make_scarce target)

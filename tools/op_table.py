@@ -148,7 +148,9 @@ def names_in_source(path: str, pattern: str) -> list[str]:
 
 def weight_types() -> list[str]:
     quantised = names_in_source("src/formats/unpack.h", r"DEFINE\((\w+),")
-    return ["F32", "F16", "BF16", "F8_E4M3"] + sorted(quantised, key=lambda name: (name[0] != "Q", name))
+    return ["F32", "F16", "BF16", "F8_E4M3"] + sorted(
+        quantised, key=lambda name: (name[0] != "Q", name)
+    )
 
 
 def check_every_op_has_a_probe() -> None:

@@ -219,8 +219,6 @@ typedef struct rig_cpu_isa {
     // The kernel table, fastest first. Kernels that round their operands end with a zeroed row.
     // Those in F32 end with one that takes any weights, and all have tiles of RIG_TILE_WIDTH.
     const rig_matmul_kernel *integer_kernels, *float_kernels;
-    // True of a format that is read through its own unpacker, which only many rows pay for.
-    bool (*lacks_tuned_reader)(rig_type type);
 
     const rig_i16_kernels *i16; // may be NULL
 

@@ -10,8 +10,8 @@ extern const rig_driver rig_cpu_driver, rig_ref_driver, rig_rknpu_driver, rig_rk
 extern const rig_driver rig_et_driver, rig_et_sim_driver;
 extern const rig_driver rig_vulkan_driver, rig_opencl_driver;
 
-// Whether the host's own kernel beats the cpu driver's for a node. `device` is that driver's.
-bool rig_cpu_prefers_host(const void *device, const rig_node *node);
+// Whether the cpu driver has only the reference for a node, which the host's own kernel beats.
+bool rig_cpu_prefers_host(const rig_node *node);
 
 // Both end with NULL.
 extern const rig_driver *const rig_drivers[RIG_MAX_DRIVERS + 1];

@@ -179,7 +179,16 @@ def long_rows(rng):
 
 def conversions(rng):
     x = every_kind(rng, (2, 64))
-    for kind in (Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1):
+    for kind in (
+        Type.F16,
+        Type.BF16,
+        Type.Q8_0,
+        Type.Q4_0,
+        Type.Q4_1,
+        Type.Q5_0,
+        Type.Q5_1,
+        Type.IQ4_NL,
+    ):
         source = (
             x
             if kind in (Type.F16, Type.BF16)
@@ -236,7 +245,7 @@ def rms(array):
 
 def expected_8_bit_error(w, x):
     """The RMS error that stock's rounding of the activations gives on average."""
-    block = 256 if w.kind.name.endswith(("_K", "_XS", "TQ2_0")) else 32
+    block = 256 if w.kind.name.endswith(("_K", "S", "TQ1_0", "TQ2_0")) else 32
     blocks = x.exact.reshape(len(x.exact), -1, block)
     steps = np.abs(blocks).max(-1, keepdims=True) / 127
     variances = np.minimum(steps**2 / 12, blocks**2).reshape(x.exact.shape)
@@ -250,7 +259,7 @@ def matmul(name, w, x):
     reference, floor = product(w.exact, x.exact), PRODUCT_FLOOR
     least_size = 1e-4 * rms(w.exact) * rms(x.exact) * math.sqrt(x.exact.shape[-1]) + LEAST_SIZE
     # With few tokens the error may come down to one element's rounding, and stock may be lucky.
-    if "Q" in w.kind.name or w.kind == Type.MXFP4:
+    if "Q" in w.kind.name or "FP4" in w.kind.name:
         size = max(rms(reference), least_size)
         n_deviations = 3.5 if len(x.exact) < 32 else 1
         floor = max(floor, n_deviations * expected_8_bit_error(w, x) / size)

@@ -27,12 +27,17 @@ class Type(IntEnum):
     Q4_K = 12
     Q5_K = 13
     Q6_K = 14
+    IQ3_XXS = 18
     IQ4_NL = 20
+    IQ2_S = 22
     IQ4_XS = 23
     I32 = 26
     BF16 = 30
+    TQ1_0 = 34
     TQ2_0 = 35
     MXFP4 = 39
+    NVFP4 = 40
+    Q1_0 = 41
 
 
 PLAIN = {Type.F32: np.float32, Type.F16: np.float16, Type.I32: np.int32}

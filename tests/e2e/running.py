@@ -15,7 +15,7 @@ import pytest
 
 import hosts
 from cache import Unavailable
-from outrigger import PLUGIN, through
+from outrigger import BUILD, PLUGIN, through
 
 
 @dataclass
@@ -51,6 +51,12 @@ def sanitizer_settings():
         return {}
     # The runtime looks for C++'s at start, and the hosts have leaks of their own.
     return {"LD_PRELOAD": f"{runtimes[0]}:libstdc++.so.6", "ASAN_OPTIONS": "detect_leaks=0"}
+
+
+def not_knowing(op):
+    """The environment in which one of ggml's ops looks new to the plugin."""
+    libraries = [sanitizer_settings().get("LD_PRELOAD"), str(BUILD / "tests" / "librenamed_op.so")]
+    return {"LD_PRELOAD": ":".join(filter(None, libraries)), "RENAMED_OP": op}
 
 
 def run(*command, env=None, check=True, stdin="", timeout=600, cwd=None):

@@ -3,10 +3,9 @@
 import pytest
 
 import dumps
-import models
 from logits import expect_stock_predictions
 from outrigger import COMMAND
-from running import rig, run
+from running import not_knowing, rig, run
 
 GRAPH = "x = input f32 [8,2]\nn = norm x\ny = neg n\noutput y\n"
 
@@ -39,8 +38,10 @@ def test_compile_names_a_mistake(file, text, env, cause):
 
 def test_a_hosts_graph_is_dumped_after_each_pass_and_every_dump_compiles(llama, tiny, tmp_path):
     folder = tmp_path / "new" / "folder"
-    command = [llama / "llama-bench", "-m", models.quantised(tiny, "IQ3_S", llama), "-p", "0"]
-    rig(*command, "-n", "1", "-r", "1", env={"OUTRIGGER_DUMP": str(folder)})
+    command = [llama / "llama-bench", "-m", tiny, "-p", "0"]
+    rig(
+        *command, "-n", "1", "-r", "1", env=not_knowing("MUL_MAT") | {"OUTRIGGER_DUMP": str(folder)}
+    )
     files = sorted(folder.glob("001-*.rig"))
     passes = (
         "input decompose prune raise fold absorb state dispatch place fuse layout scope".split()

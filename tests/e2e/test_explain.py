@@ -10,7 +10,7 @@ import hosts
 import models
 from explaining import bench, explain, nodes_of
 from outrigger import BUILD, COMMAND
-from running import libggml, packaged, run
+from running import libggml, not_knowing, packaged, run
 
 FOUR = {"GGML_BACKEND_PATH": str(BUILD / "tests" / "libfour_ops.so")}
 
@@ -135,8 +135,8 @@ def test_a_nodes_story_has_our_own_decisions(llama, eight_layers):
 
 
 def test_a_node_that_is_handed_back_says_why(llama, tiny):
-    result, _ = explain(command=bench(llama, models.quantised(tiny, "IQ3_S", llama)))
-    assert "on host: Outrigger does not know the type iq3_s" in " ".join(result.out.split())
+    result, _ = explain(command=bench(llama, tiny), env=not_knowing("MUL_MAT"))
+    assert "on host: Outrigger has no MUL_MAT_NEW" in " ".join(result.out.split())
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,13 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import architectures
 import derive_grids
+import gpus
+from commands import completion
 from converting import SHAPE
 from running import libggml, rig
 
@@ -29,6 +33,30 @@ def test_conversions_equal_the_hosts(request, device, host, n_numbers, n_weights
     assert len(seen["stored"]) == n_caches
     # The host's compiler may fuse a multiply and an add, which moves a rare tie.
     assert max(seen["stored"].values()) <= SHAPE[0] * SHAPE[1] // 1000, seen
+
+
+@pytest.mark.parametrize(
+    ("host", "kind"),
+    [("llama", "iq4_nl"), pytest.param("native", "f8_e4m3", marks=pytest.mark.slow)],
+)
+@gpus.on("vulkan", pytest.param("opencl", marks=pytest.mark.slow))
+def test_a_cache_stays_on_the_gpu(request, gpu, tiny, host, kind):
+    """A token sends its inputs, and brings back its logits."""
+
+    def traffic(cache, n_tokens):
+        options = "-fa", "on", "-ctk", cache, "-ctv", cache
+        command = completion(request.getfixturevalue(host), tiny, *options, prompt=1, n=n_tokens)
+        result = rig(*command, device=gpu.name, env=gpu.env)
+        assert result.ran_whole_on(gpu.name)
+        return np.array(
+            [result.report["counters"][f"bytes_{way}_device"] for way in ("to", "from")]
+        )
+
+    sent, fetched = (traffic(kind, 12) - traffic(kind, 4)) / 8
+    print(f"{sent} bytes sent and {fetched} fetched for each token")
+    assert (
+        sent <= 4 * architectures.WIDTH + 4 * 256 + 32 and fetched == 4 * architectures.SHAPE.vocab
+    )
 
 
 def test_the_grids_are_what_their_script_derives(llama):

@@ -10,7 +10,7 @@ import pytest
 import gpus
 from gpus import DRIVERS, SETUPS, expect_silence, on
 from running import rig, run
-from test_upstream_suites import OUR_OPS, OUR_TYPES, SEVERAL_NODES, supported
+from test_upstream_suites import OUR_OPS, OUR_TYPES, PACKED_ONLY_TYPES, SEVERAL_NODES, supported
 
 pytestmark = pytest.mark.slow
 
@@ -68,7 +68,13 @@ def test_it_supports_what_cpu_does_but_for_long_sorts_and_huge_tensors(native, s
         for op, params in cases_on(native, "cpu")
         if op in OUR_OPS and set(re.findall(r"type\w*=(\w+)", params)) <= OUR_TYPES
     }
-    missing = wanted - cases
+    # Those types are weights, and a matmul or a gather is all that a model does with one.
+    packed_only = re.compile(rf"type\w*=({'|'.join(PACKED_ONLY_TYPES)})\b")
+    missing = {
+        (op, params)
+        for op, params in wanted - cases
+        if op in ("MUL_MAT", "MUL_MAT_ID", "GET_ROWS") or not packed_only.search(params)
+    }
     sorts = {
         (op, params)
         for op, params in missing

@@ -7,7 +7,7 @@ import architectures
 import models
 from commands import completion
 from logits import expect_stock_predictions
-from running import rig, serving
+from running import not_knowing, rig, serving
 
 OUR_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K_M", "Q5_K_M", "IQ4_NL"]
 OUR_TYPES += ["Q2_K", "Q3_K_S", "IQ4_XS", "MXFP4"]
@@ -32,27 +32,27 @@ def test_each_kind_of_attention(llama, tiny, device, arguments):
 
 @pytest.mark.sanitized
 @pytest.mark.parametrize("device", ["cpu", "ref"])
-def test_an_unknown_weight_type_is_handed_back(llama, tiny, device):
-    result = expect_stock_predictions(llama, models.quantised(tiny, "IQ3_S", llama), device=device)
+def test_an_unknown_op_is_handed_back(llama, tiny, device):
+    result = expect_stock_predictions(llama, tiny, device=device, env=not_knowing("MUL_MAT"))
     assert result.report["nodes"]["host"] > 0 and result.report["nodes"][device] > 0
 
 
 @pytest.mark.quick_on("cpu", "rknpu-sim", "et-sim", "vulkan")
-def test_a_type_with_only_an_unpacker_runs_on_every_driver(driver, llama, tiny):
-    model = models.all_of_type(tiny, "TQ2_0", llama)
+@pytest.mark.parametrize("kind", ["TQ2_0", "IQ3_S"])
+def test_a_file_of_under_four_bits_runs_on_every_driver(driver, llama, tiny, kind):
+    model = models.all_of_type(tiny, kind, llama)
     driver.expect_stock_logits(*completion(llama, model, n=3))
 
 
-def test_the_host_keeps_the_sizes_at_which_an_unpacker_is_slower(llama, tiny):
-    command = [llama / "llama-bench", "-m", models.all_of_type(tiny, "TQ2_0", llama), "-r", 1]
-    prompt, tokens = (rig(*command, "-p", p, "-n", n).report["nodes"] for p, n in ((8, 0), (0, 1)))
-    assert tokens["host"] > 2 * prompt["host"] and tokens["cpu"] > 0
+def test_cpu_keeps_single_tokens_of_such_a_file_unasked(llama, tiny):
+    model = models.all_of_type(tiny, "IQ3_S", llama)
+    assert rig(llama / "llama-bench", "-m", model, "-r", 1, "-p", 0, "-n", 1).ran_whole_on("cpu")
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
 def test_our_steps_run_between_the_hosts_in_its_own_graphs(llama, eight_layers, threads):
-    model = models.quantised(eight_layers, "IQ3_S", llama)
-    nodes = expect_stock_predictions(llama, model, "-ub", 16, "-t", threads).report["nodes"]
+    arguments, env = ("-ub", 16, "-t", threads), not_knowing("MUL_MAT")
+    nodes = expect_stock_predictions(llama, eight_layers, *arguments, env=env).report["nodes"]
     assert nodes["host"] > 8 * 32 and nodes["cpu"] > 8 * 32
 
 

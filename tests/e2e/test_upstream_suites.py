@@ -7,13 +7,17 @@ import pytest
 
 import architectures
 from logits import expect_stock_predictions
-from outrigger import BUILD
-from running import rig, run
+from running import not_knowing, rig, run
 
 pytestmark = pytest.mark.slow
 
-WEIGHT_ONLY_TYPES = "q2_K q3_K q4_K q5_K q6_K iq4_nl iq4_xs mxfp4 tq2_0".split()
-OUR_TYPES = set("f32 f16 bf16 i32 i64 q8_0 q4_0 q4_1 q5_0 q5_1".split() + WEIGHT_ONLY_TYPES)
+# The GPUs read these only as constants, which they pack.
+PACKED_ONLY_TYPES = """
+    iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s q1_0 q2_0 tq1_0 tq2_0 nvfp4
+    """.split()
+WEIGHT_ONLY_TYPES = "q2_K q3_K q4_K q5_K q6_K iq4_xs mxfp4".split() + PACKED_ONLY_TYPES
+CACHE_TYPES = "f32 f16 bf16 f8_e4m3 q8_0 q4_0 q4_1 q5_0 q5_1 iq4_nl".split()
+OUR_TYPES = {"i32", "i64", *CACHE_TYPES, *WEIGHT_ONLY_TYPES}
 OUR_OPS = set(
     """
     ADD SUB MUL DIV ADD_ID SCALE CLAMP SQR SQRT LOG SIN COS FILL LEAKY_RELU ABS SGN NEG STEP TANH
@@ -107,6 +111,6 @@ def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tmp_path)
     model = tmp_path / "mxfp4.gguf"
     run(native / "llama-quantize", architectures.write("qwen3moe", tmp_path), model, "MXFP4_MOE")
     # We take every type that the host repacks on x86-64, so it is the op that must be unknown.
-    env = {"LD_PRELOAD": str(BUILD / "tests" / "librenamed_op.so")}
+    env = not_knowing("MUL_MAT_ID")
     result = expect_stock_predictions(native, model, env=env)
     assert result.report["counters"]["weights_packed"] == 18

@@ -1,4 +1,4 @@
-// Preloaded, this makes a real ggml's RENAMED_OP, by default MUL_MAT_ID, look like an op from a
+// Preloaded, this makes a real ggml's op RENAMED_OP look like an op from a
 // later release.
 #include "frontends/ggml/symbols.h"
 
@@ -8,5 +8,5 @@
 const char *ggml_op_name(int op) {
     const char *name = RIG_NEXT(const char *, ggml_op_name, (int))(op);
     const char *renamed = getenv("RENAMED_OP");
-    return strcmp(name, renamed ? renamed : "MUL_MAT_ID") == 0 ? "MUL_MAT_NEW" : name;
+    return renamed && strcmp(name, renamed) == 0 ? "MUL_MAT_NEW" : name;
 }

@@ -47,7 +47,6 @@ void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, f
                       int64_t count);
 
 void ISA(quantise)(const float *x, int length, void *group);
-bool BASE(lacks_tuned_reader)(rig_type type);
 extern const rig_matmul_kernel ISA(integer_kernels)[], BASE(float_kernels)[];
 enum { F32_GEMV_ROWS = 6 };
 void BASE(gemv_f32)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,

@@ -30,11 +30,8 @@ static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why
     return true;
 }
 
-bool rig_cpu_prefers_host(const void *device, const rig_node *node) {
-    const rig_cpu_isa *isa = device;
-    if (node->op != RIG_OP_MATMUL && node->op != RIG_OP_MATMUL_ID)
-        return !kernels[node->op];
-    return isa->lacks_tuned_reader(node->src[0]->type) && rig_rows_per_matrix(node) <= 2;
+bool rig_cpu_prefers_host(const rig_node *node) {
+    return node->op != RIG_OP_MATMUL && node->op != RIG_OP_MATMUL_ID && !kernels[node->op];
 }
 
 // Returns how many nodes the kernel covered, or 0 if memory ran out.

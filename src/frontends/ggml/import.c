@@ -150,12 +150,10 @@ static bool add_opaque(const rig_translation *t, int index, const rig_why *why) 
 static bool is_best_ours(const importer *im, const rig_node *node, rig_why *why) {
     const rig_device *device = im->device->device;
     rig_offer offer;
-    if (im->device->settings->options.place_all ||
-        !rig_cpu_prefers_host(device->cpu->state, node) ||
+    if (im->device->settings->options.place_all || !rig_cpu_prefers_host(node) ||
         (device->info.own_memory && rig_device_accepts(device, node, &offer, NULL)))
         return true;
-    return rig_decline(why, "the host's own kernel is faster for %s at this size",
-                       rig_formats[node->src[0]->type]->name);
+    return rig_decline(why, "the host has a kernel for it, and cpu only a reference");
 }
 
 static bool import_node(importer *im, const ggml_tensor *from, int index) {

@@ -223,12 +223,6 @@ INLINE void gemm_rows(panel_kind kind, int n_rows, const char *const *x, int64_t
     }
 RIG_EACH_FORMAT(DEFINE_GEMV_AND_PACK)
 
-// A host has no vector code for such a processor either, so its readers are no faster than these.
-bool ISA(lacks_tuned_reader)(rig_type type) {
-    (void)type;
-    return false;
-}
-
 static void gemv_any(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
                      int64_t length, float *out) {
     static rig_gemv_fn *const gemvs[] = {RIG_EACH_FORMAT(LIST_GEMV)};

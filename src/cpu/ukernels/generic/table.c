@@ -27,7 +27,6 @@ const rig_cpu_isa ISA(isa) = {
     .group_size = GROUP_SIZE,
     .integer_kernels = ISA(integer_kernels),
     .float_kernels = BASE(float_kernels),
-    .lacks_tuned_reader = BASE(lacks_tuned_reader),
 #if defined(RIG_WITH_AVX2)
     .i16 = &ISA(i16),
 #endif

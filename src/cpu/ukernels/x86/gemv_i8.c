@@ -209,10 +209,6 @@ INLINE void gemv_rows(rig_type type, bool is_alone, rig_weights weights, const c
     }
 RIG_EACH_FORMAT(DEFINE_GEMV)
 
-bool ISA(lacks_tuned_reader)(rig_type type) {
-    return rig_is_quantised(type) && !has_tuned_reader(type);
-}
-
 void ISA(gemv_i8)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
                   int64_t length, float *out) {
     static rig_gemv_fn *const gemvs[] = {RIG_EACH_FORMAT(LIST_GEMV)};

@@ -16,7 +16,7 @@ build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
 .PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
-	bench-change bench-arm op-table lint format clean
+	bench-change bench-arm op-table arch-table lint format clean
 
 all:
 	@tools/need-packages $(BUILD_PACKAGES)
@@ -91,6 +91,11 @@ op-table: python
 	@tools/need-packages gcc-riscv64-unknown-elf
 	@$(MAKE) all
 	@$(PYTHON) tools/op_table.py
+
+arch-table: python
+	@tools/need-packages gcc-riscv64-unknown-elf
+	@$(MAKE) all
+	@$(PYTHON) tools/arch_table.py $(ARGS)
 
 lint: python
 	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellcheck \

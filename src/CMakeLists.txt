@@ -16,15 +16,13 @@ file(GENERATE OUTPUT ops.inc CONTENT "${op_list}")
 set_source_files_properties(ir/ops.c PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 sources_in(core_sources util os formats ir ir/ops passes runtime engine frontends/capi cpu
-           drivers drivers/cpu drivers/ref drivers/rknpu)
+           drivers drivers/cpu drivers/ref drivers/rknpu drivers/vulkan drivers/opencl)
 # The loops that feed the NPU and collect from it are vectorised by the compiler.
 set_source_files_properties(drivers/rknpu/spot_check.c drivers/rknpu/layouts.c
                             drivers/rknpu/rotation.c drivers/rknpu/rounding.c PROPERTIES
                             COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-strict-aliasing")
 add_library(core_objects OBJECT ${core_sources})
 add_subdirectory(gpu)
-add_subdirectory(drivers/vulkan)
-add_subdirectory(drivers/opencl)
 add_subdirectory(drivers/et)
 add_library(core STATIC $<TARGET_OBJECTS:core_objects> ${kernels})
 target_include_directories(core INTERFACE .)

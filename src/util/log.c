@@ -2,9 +2,6 @@
 
 #include "util/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 void rig_log(const char *format, ...) {
     char line[1024];
     va_list arguments;
@@ -14,4 +11,13 @@ void rig_log(const char *format, ...) {
 
     rig_make_printable(line);
     fprintf(stderr, "outrigger: %s\n", line);
+}
+
+void rig_warn(const rig_services *services, const char *format, ...) {
+    char sentence[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+    services->warn(sentence);
 }

@@ -65,6 +65,10 @@ static void free_recording(rig_gpu *gpu, void *recording) {
     (void)gpu, (void)recording;
 }
 
+static void close_api(rig_gpu *gpu) {
+    (void)gpu;
+}
+
 static rig_gpu_limits clamped(const char *clamp) {
     rig_gpu_limits limits = {.class = RIG_GPU_DESKTOP,
                              .features = (1 << RIG_GPU_FEATURE_COUNT) - 1,
@@ -82,7 +86,8 @@ static rig_gpu_limits clamped(const char *clamp) {
 
 static rig_status open_gpu(const rig_services *services, int index, void **out_device,
                            rig_device_info *info, rig_why *why) {
-    static const rig_gpu_api api = {.alloc = alloc,
+    static const rig_gpu_api api = {.close = close_api,
+                                    .alloc = alloc,
                                     .free = free_block,
                                     .upload = upload,
                                     .download = download,
@@ -97,11 +102,6 @@ static rig_status open_gpu(const rig_services *services, int index, void **out_d
     return rig_gpu_new_block(gpu, (size_t)0, RIG_FOR_READING, &gpu->status, why);
 }
 
-static void close_gpu(void *device) {
-    rig_gpu_stop(device);
-    free(device);
-}
-
 static rig_status bind_uncompiled(void *device, const rig_region *region, void *program,
                                   rig_why *why) {
     (void)device, (void)region;
@@ -111,7 +111,7 @@ static rig_status bind_uncompiled(void *device, const rig_region *region, void *
 static rig_device *gpu_clamped_to(const char *clamp) {
     static const rig_driver driver = {.name = "gpu",
                                       .open = open_gpu,
-                                      .close = close_gpu,
+                                      .close = rig_gpu_close,
                                       .accept = rig_gpu_accept,
                                       .alloc = rig_gpu_alloc,
                                       .free = rig_gpu_free,

@@ -3,22 +3,9 @@
 #include "os/variables.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { COLUMN_MAJOR = 102, AS_IT_IS = 111, TRANSPOSED = 112 };
-
-// Each matrix is a buffer, an offset and a stride. Its results include OpenCL's.
-typedef cl_int sgemm_fn(int layout, int a_form, int b_form, size_t m, size_t n, size_t k,
-                        float alpha, cl_mem a, size_t a_start, size_t a_stride, cl_mem b,
-                        size_t b_start, size_t b_stride, float beta, cl_mem c, size_t c_start,
-                        size_t c_stride, cl_command_queue *queue, cl_event *event);
-
-typedef struct rig_clblast {
-    sgemm_fn *sgemm;
-    cl_int (*clear_cache)(void);
-    bool has_run;
-} rig_clblast;
 
 static const rig_dispatch_rule table[] = {{"matmul", rig_gpu_prefers_library, "CLBlast"}, {0}};
 
@@ -47,43 +34,30 @@ rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why) 
     if (c->gpu.library_wish == RIG_NEVER)
         return RIG_OK;
     rig_clblast found = {0};
-    rig_why reason, warning;
-    if (!load(c, &found, &reason)) {
-        rig_say(&warning, "%s: not using CLBlast, since %.250s", c->name, reason.text);
-        if (c->gpu.library_wish == RIG_ALWAYS)
-            c->gpu.services->warn(warning.text);
-        return RIG_OK;
+    rig_why reason;
+    if (load(c, &found, &reason)) {
+        c->clblast = found;
+        info->dispatch->table = table;
+    } else if (c->gpu.library_wish == RIG_ALWAYS) {
+        rig_warn(c->gpu.services, "%s: not using CLBlast, since %.250s", c->gpu.name, reason.text);
     }
-    c->clblast = malloc(sizeof found);
-    if (!c->clblast)
-        return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "open", why);
-    *c->clblast = found;
-    info->dispatch->table = table;
     return RIG_OK;
 }
 
 // CLBlast is called in column-major order, where our rows are columns, so the weight is transposed.
-rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_event *out_event,
-                               rig_why *why) {
-    const rig_gemm *gemm = &dispatch->gemm;
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_gemm *gemm, const rig_binding operands[3],
+                               cl_event *out_event, rig_why *why) {
     cl_mem buffers[3];
     size_t starts[3];
     for (int i = 0; i < 3; i++) {
-        buffers[i] = ((const rig_cl_block *)dispatch->bindings[i].block)->memory;
-        starts[i] = dispatch->bindings[i].offset / sizeof(float) + gemm->start[i];
+        buffers[i] = ((const rig_cl_block *)operands[i].block)->memory;
+        starts[i] = operands[i].offset / sizeof(float) + gemm->start[i];
     }
-    c->clblast->has_run = true;
-    cl_int result = c->clblast->sgemm(COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows,
-                                      gemm->n_tokens, gemm->length, 1, buffers[0], starts[0],
-                                      gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
-                                      buffers[2], starts[2], gemm->stride[2], &c->queue, out_event);
+    c->clblast.has_run = true;
+    cl_int result = c->clblast.sgemm(COLUMN_MAJOR, TRANSPOSED, AS_IT_IS, gemm->n_rows,
+                                     gemm->n_tokens, gemm->length, 1, buffers[0], starts[0],
+                                     gemm->stride[0], buffers[1], starts[1], gemm->stride[1], 0,
+                                     buffers[2], starts[2], gemm->stride[2], &c->queue, out_event);
     c->gpu.services->count("clblast_calls", result == CL_SUCCESS);
     return rig_cl_check_extra(c, result, "run CLBlast", why);
-}
-
-// CLBlast's cached programs would keep our context alive, so its cache is cleared.
-void rig_clblast_close(rig_opencl *c) {
-    if (c->clblast && c->clblast->has_run)
-        c->clblast->clear_cache();
-    free(c->clblast);
 }

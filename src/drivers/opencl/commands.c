@@ -3,17 +3,19 @@
 #include "drivers/opencl/opencl.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct command {
     const rig_cl_program *program;
     cl_kernel kernel;
     size_t n_threads;
-    rig_dispatch *for_library; // in place of those
+    rig_gemm gemm; // for the library, in place of those
+    rig_binding operands[3];
 } command;
 
 typedef struct recording {
     int count;
-    cl_event *events; // room for one of each
+    cl_event *events; // room for one of each, after the commands
     command commands[];
 } recording;
 
@@ -46,9 +48,14 @@ static rig_status check_kernel(rig_opencl *c, const rig_cl_program *program, cl_
     return status == RIG_UNSUPPORTED ? refuse(program, result, why) : status;
 }
 
-static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, command *out,
-                                rig_why *why) {
+static rig_status record_command(rig_opencl *c, const rig_dispatch *dispatch, command *out,
+                                 rig_why *why) {
     const rig_cl_program *program = dispatch->pipeline;
+    if (!program) {
+        out->gemm = dispatch->gemm;
+        memcpy(out->operands, dispatch->bindings, sizeof out->operands);
+        return RIG_OK;
+    }
     arguments a = {.cl = &c->cl};
     a.kernel = out->kernel = c->cl.CreateKernel(program->handle, "run", &a.result);
     out->program = program;
@@ -66,26 +73,14 @@ static rig_status record_kernel(rig_opencl *c, const rig_dispatch *dispatch, com
     return check_kernel(c, program, a.result, "record commands", why);
 }
 
-static rig_status record_command(rig_opencl *c, const rig_dispatch *dispatch, command *out,
-                                 rig_why *why) {
-    if (dispatch->pipeline)
-        return record_kernel(c, dispatch, out, why);
-    out->for_library = malloc(sizeof *dispatch);
-    if (!out->for_library)
-        return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "record commands", why);
-    *out->for_library = *dispatch;
-    return RIG_OK;
-}
-
 rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
                          void **out_recording, rig_why *why) {
     rig_opencl *c = (rig_opencl *)gpu;
-    recording *r = calloc(1, sizeof *r + count * sizeof(command));
+    recording *r = calloc(1, sizeof *r + count * (sizeof(command) + sizeof(cl_event)));
     if (!r)
         return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "record commands", why);
-    r->events = calloc(count, sizeof(cl_event));
-    rig_status status =
-        rig_cl_check(c, r->events ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY, "record commands", why);
+    r->events = (cl_event *)(r->commands + count);
+    rig_status status = RIG_OK;
     for (; r->count < count && status == RIG_OK; r->count++)
         status = record_command(c, &dispatches[r->count], &r->commands[r->count], why);
     if (status == RIG_OK)
@@ -104,8 +99,8 @@ static cl_int start_kernel(const rig_opencl *c, const command *each, cl_event *o
 // too many registers.
 static rig_status enqueue(rig_opencl *c, const command *each, cl_event *out_event, rig_why *why) {
     *out_event = NULL;
-    if (each->for_library)
-        return rig_clblast_enqueue(c, each->for_library, out_event, why);
+    if (!each->program)
+        return rig_clblast_enqueue(c, &each->gemm, each->operands, out_event, why);
     cl_int result = start_kernel(c, each, out_event);
     if (result == CL_OUT_OF_RESOURCES) {
         c->cl.Finish(c->queue);
@@ -143,11 +138,8 @@ rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why) {
 
 void rig_cl_free_recording(rig_gpu *gpu, void *freed) {
     recording *r = freed;
-    for (int i = 0; i < r->count; i++) {
+    for (int i = 0; i < r->count; i++)
         if (r->commands[i].kernel)
             ((const rig_opencl *)gpu)->cl.ReleaseKernel(r->commands[i].kernel);
-        free(r->commands[i].for_library);
-    }
-    free(r->events);
     free(r);
 }

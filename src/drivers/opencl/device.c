@@ -12,13 +12,13 @@ rig_status rig_cl_check(rig_opencl *c, cl_int result, const char *doing, rig_why
     c->is_lost |=
         result == CL_DEVICE_NOT_AVAILABLE || result == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
     if (c->is_lost)
-        return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", c->name,
+        return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", c->gpu.name,
                         doing);
     if (result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_RESOURCES ||
         result == CL_OUT_OF_HOST_MEMORY)
-        return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", c->name,
+        return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", c->gpu.name,
                         doing, result == CL_OUT_OF_HOST_MEMORY ? "host" : "device");
-    return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: OpenCL error %d", c->name, doing,
+    return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: OpenCL error %d", c->gpu.name, doing,
                     result);
 }
 
@@ -27,17 +27,13 @@ rig_status rig_cl_check_extra(rig_opencl *c, cl_int result, const char *doing, r
     return status == RIG_DEVICE_ERROR && !c->is_lost ? RIG_UNSUPPORTED : status;
 }
 
-static uint64_t number(const rig_opencl *c, uint32_t question) {
-    return rig_cl_number(&c->cl, c->device, question);
-}
-
 static uint32_t small_number(const rig_opencl *c, uint32_t question) {
-    uint64_t answer = number(c, question);
+    uint64_t answer = rig_cl_number(c, question);
     return answer < INT32_MAX ? (uint32_t)answer : INT32_MAX;
 }
 
 static size_t size_in_bytes(const rig_opencl *c, uint32_t question) {
-    uint64_t answer = number(c, question);
+    uint64_t answer = rig_cl_number(c, question);
     return answer < SIZE_MAX / 2 ? (size_t)answer : SIZE_MAX / 2;
 }
 
@@ -80,21 +76,21 @@ static int version_of(const rig_opencl *c) {
 }
 
 static rig_status check_basics(const rig_opencl *c, rig_why *why) {
-    const char *lack = version_of(c) < 12                         ? "is older than OpenCL 1.2"
-                       : !number(c, CL_DEVICE_AVAILABLE)          ? "is not available"
-                       : !number(c, CL_DEVICE_COMPILER_AVAILABLE) ? "has no compiler"
-                       : !number(c, CL_DEVICE_ENDIAN_LITTLE)      ? "is big-endian"
-                                                                  : NULL;
+    const char *lack = version_of(c) < 12                       ? "is older than OpenCL 1.2"
+                       : !rig_cl_number(c, CL_DEVICE_AVAILABLE) ? "is not available"
+                       : !rig_cl_number(c, CL_DEVICE_COMPILER_AVAILABLE) ? "has no compiler"
+                       : !rig_cl_number(c, CL_DEVICE_ENDIAN_LITTLE)      ? "is big-endian"
+                                                                         : NULL;
     return lack ? rig_fail(why, RIG_UNSUPPORTED, "%.100s (%.100s) %s", c->model, c->version, lack)
                 : RIG_OK;
 }
 
 static rig_gpu_class class_of(const rig_opencl *c) {
-    if (number(c, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU)
+    if (rig_cl_number(c, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU)
         return RIG_GPU_PROCESSOR;
-    if (!number(c, CL_DEVICE_HOST_UNIFIED_MEMORY))
+    if (!rig_cl_number(c, CL_DEVICE_HOST_UNIFIED_MEMORY))
         return RIG_GPU_DESKTOP;
-    return number(c, CL_DEVICE_LOCAL_MEM_SIZE) <= 16384 ? RIG_GPU_SMALLEST : RIG_GPU_MOBILE;
+    return rig_cl_number(c, CL_DEVICE_LOCAL_MEM_SIZE) <= 16384 ? RIG_GPU_SMALLEST : RIG_GPU_MOBILE;
 }
 
 static void read_features(rig_opencl *c, rig_gpu_limits *limits) {
@@ -108,8 +104,8 @@ static void read_features(rig_opencl *c, rig_gpu_limits *limits) {
     if (limits->class == RIG_GPU_PROCESSOR)
         limits->slow_features = RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT;
     // A node may read a source and all its arguments from textures.
-    if (number(c, CL_DEVICE_IMAGE_SUPPORT) &&
-        number(c, CL_DEVICE_MAX_READ_IMAGE_ARGS) > RIG_MAX_ARGS)
+    if (rig_cl_number(c, CL_DEVICE_IMAGE_SUPPORT) &&
+        rig_cl_number(c, CL_DEVICE_MAX_READ_IMAGE_ARGS) > RIG_MAX_ARGS)
         limits->features |= RIG_GPU_TEXTURES;
     limits->likes_textures = strstr(c->model, "Adreno") || strstr(c->version, "Adreno");
 }
@@ -135,7 +131,8 @@ static void read_limits(rig_opencl *c) {
     read_features(c, &c->gpu.limits);
 }
 
-rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why) {
+rig_status rig_cl_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why) {
+    rig_opencl *c = (rig_opencl *)gpu;
     RIG_TRY(rig_cl_find(c, index, why));
     RIG_TRY(read_name(c, CL_DEVICE_NAME, c->model, sizeof c->model, why));
     RIG_TRY(read_name(c, CL_DEVICE_VERSION, c->version, sizeof c->version, why));
@@ -149,10 +146,16 @@ rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why) {
     c->context = c->cl.CreateContext(properties, 1, &c->device, NULL, NULL, &result);
     RIG_TRY(rig_cl_check(c, result, "open", why));
     c->queue = c->cl.CreateCommandQueue(c->context, c->device, 0, &result);
-    return rig_cl_check(c, result, "open", why);
+    RIG_TRY(rig_cl_check(c, result, "open", why));
+    gpu->model = c->model;
+    info->textures->packs_channels = true;
+    return rig_clblast_open(c, info, why);
 }
 
-void rig_cl_close(rig_opencl *c) {
+void rig_cl_close(rig_gpu *gpu) {
+    rig_opencl *c = (rig_opencl *)gpu;
+    if (c->clblast.has_run) // its cached programs would keep our context alive
+        c->clblast.clear_cache();
     if (c->queue)
         c->cl.ReleaseCommandQueue(c->queue);
     if (c->context)

@@ -18,9 +18,20 @@ typedef struct rig_cl_program {
     uint32_t texture_bindings, fetched_bindings;
 } rig_cl_program;
 
+// Each matrix is a buffer, an offset and a stride. Its results include OpenCL's.
+typedef cl_int rig_sgemm_fn(int layout, int a_form, int b_form, size_t m, size_t n, size_t k,
+                            float alpha, cl_mem a, size_t a_start, size_t a_stride, cl_mem b,
+                            size_t b_start, size_t b_stride, float beta, cl_mem c, size_t c_start,
+                            size_t c_stride, cl_command_queue *queue, cl_event *event);
+
+typedef struct rig_clblast {
+    rig_sgemm_fn *sgemm;
+    cl_int (*clear_cache)(void);
+    bool has_run;
+} rig_clblast;
+
 typedef struct rig_opencl {
     rig_gpu gpu; // first, so that a pointer to it is one to the whole
-    char name[24];
 
     cl_functions cl;
     cl_platform_id platform;
@@ -31,7 +42,7 @@ typedef struct rig_opencl {
     const char *dot_options; // what builds a kernel that has integer dot products
     size_t memory_size;
 
-    struct rig_clblast *clblast; // NULL if it is not to be used
+    rig_clblast clblast; // zeros if it is not to be used
 
     bool is_lost, has_no_cache;
     _Atomic size_t allocated;
@@ -44,12 +55,12 @@ rig_status rig_cl_check_extra(rig_opencl *c, cl_int result, const char *doing, r
 
 // search.c. Fills in `cl`, `platform` and `device`.
 rig_status rig_cl_find(rig_opencl *c, int index, rig_why *why);
-// The answer to a question about a device, which is a number of any width; 0 if it gives none.
-uint64_t rig_cl_number(const cl_functions *cl, cl_device_id device, uint32_t question);
+// The answer to a question about `device`, which is a number of any width; 0 if it gives none.
+uint64_t rig_cl_number(const rig_opencl *c, uint32_t question);
 
-// device.c. Fills in the rest, and the limits. A failed open needs closing too.
-rig_status rig_cl_open(rig_opencl *c, int index, rig_why *why);
-void rig_cl_close(rig_opencl *c);
+// device.c
+rig_status rig_cl_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why);
+void rig_cl_close(rig_gpu *gpu);
 
 // memory.c
 rig_status rig_cl_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
@@ -68,9 +79,8 @@ void rig_cl_free_program(rig_gpu *gpu, void *pipeline);
 
 // clblast.c. Opening gives `info` a dispatch table if the library is wanted and installed.
 rig_status rig_clblast_open(rig_opencl *c, rig_device_info *info, rig_why *why);
-rig_status rig_clblast_enqueue(rig_opencl *c, const rig_dispatch *dispatch, cl_event *out_event,
-                               rig_why *why);
-void rig_clblast_close(rig_opencl *c);
+rig_status rig_clblast_enqueue(rig_opencl *c, const rig_gemm *gemm, const rig_binding operands[3],
+                               cl_event *out_event, rig_why *why);
 
 // commands.c
 rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,

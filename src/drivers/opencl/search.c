@@ -33,10 +33,10 @@ typedef struct candidates {
     uint32_t count;
 } candidates;
 
-uint64_t rig_cl_number(const cl_functions *cl, cl_device_id device, uint32_t question) {
+uint64_t rig_cl_number(const rig_opencl *c, uint32_t question) {
     uint64_t numbers[8] = {0}; // a list gives its first, and every host is little-endian
     size_t size = 0;
-    if (cl->GetDeviceInfo(device, question, sizeof numbers, numbers, &size) != CL_SUCCESS)
+    if (c->cl.GetDeviceInfo(c->device, question, sizeof numbers, numbers, &size) != CL_SUCCESS)
         return 0;
     return size > sizeof *numbers ? (size_t)numbers[0] : numbers[0];
 }
@@ -99,10 +99,10 @@ static bool search(cl_functions *cl, candidates *found, rig_why *why) {
 // Devices are numbered in this order, so that opencl:0 is the best.
 enum { DISCRETE, INTEGRATED, OTHER, PROCESSOR, RANK_COUNT };
 
-static int rank_of(const cl_functions *cl, cl_device_id device) {
-    uint64_t type = rig_cl_number(cl, device, CL_DEVICE_TYPE);
+static int rank_of(const rig_opencl *c) {
+    uint64_t type = rig_cl_number(c, CL_DEVICE_TYPE);
     if (type & CL_DEVICE_TYPE_GPU)
-        return rig_cl_number(cl, device, CL_DEVICE_HOST_UNIFIED_MEMORY) ? INTEGRATED : DISCRETE;
+        return rig_cl_number(c, CL_DEVICE_HOST_UNIFIED_MEMORY) ? INTEGRATED : DISCRETE;
     return type & CL_DEVICE_TYPE_CPU ? PROCESSOR : OTHER;
 }
 
@@ -115,10 +115,10 @@ rig_status rig_cl_find(rig_opencl *c, int index, rig_why *why) {
         for (uint32_t i = 0; i < found.count; i++) {
             c->platform = found.platforms[i];
             c->device = found.devices[i];
-            if (rank_of(&c->cl, c->device) == rank && number++ == index)
+            if (rank_of(c) == rank && number++ == index)
                 return RIG_OK;
         }
     }
-    return rig_fail(why, RIG_NOT_FOUND, "there is no %s; the last is opencl:%u", c->name,
+    return rig_fail(why, RIG_NOT_FOUND, "there is no %s; the last is opencl:%u", c->gpu.name,
                     found.count - 1);
 }

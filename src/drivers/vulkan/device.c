@@ -14,13 +14,13 @@ rig_status rig_vk_check(rig_vulkan *v, VkResult result, const char *doing, rig_w
     if (result == VK_SUCCESS)
         return RIG_OK;
     if (result == VK_ERROR_DEVICE_LOST)
-        return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", v->name,
+        return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: the device was lost", v->gpu.name,
                         doing);
     if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY ||
         result == VK_ERROR_TOO_MANY_OBJECTS)
-        return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", v->name,
+        return rig_fail(why, RIG_NO_MEMORY, "%s could not %s: the %s's memory is full", v->gpu.name,
                         doing, result == VK_ERROR_OUT_OF_HOST_MEMORY ? "host" : "device");
-    return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: Vulkan error %d", v->name, doing,
+    return rig_fail(why, RIG_DEVICE_ERROR, "%s could not %s: Vulkan error %d", v->gpu.name, doing,
                     result);
 }
 
@@ -90,7 +90,7 @@ static rig_status choose_device(rig_vulkan *v, int index, rig_why *why) {
                 return RIG_OK;
         }
     }
-    return rig_fail(why, RIG_NOT_FOUND, "there is no %s; the last is vulkan:%d", v->name,
+    return rig_fail(why, RIG_NOT_FOUND, "there is no %s; the last is vulkan:%d", v->gpu.name,
                     number - 1);
 }
 
@@ -240,10 +240,13 @@ static rig_status create_device(rig_vulkan *v, uint32_t family, rig_why *why) {
     return RIG_OK;
 }
 
-rig_status rig_vk_open(rig_vulkan *v, int index, rig_why *why) {
+rig_status rig_vk_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why) {
+    (void)info;
+    rig_vulkan *v = (rig_vulkan *)gpu;
     uint32_t family;
     RIG_TRY(create_instance(v, why));
     RIG_TRY(choose_device(v, index, why));
+    gpu->model = v->properties.deviceName;
     read_limits(v);
     RIG_TRY(rig_settle_limits(&v->gpu.limits, why));
     RIG_TRY(find_queue_family(v, &family, why));
@@ -254,11 +257,16 @@ rig_status rig_vk_open(rig_vulkan *v, int index, rig_why *why) {
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     RIG_TRY(rig_vk_check(v, v->vk.CreateCommandPool(v->device, &pool, NULL, &v->command_pool),
                          "open", why));
-    return rig_vk_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "open", why);
+    RIG_TRY(rig_vk_check(v, v->vk.CreateFence(v->device, &fence, NULL, &v->fence), "open", why));
+    return rig_vk_open_cache(v, why);
 }
 
-void rig_vk_close(rig_vulkan *v) {
+void rig_vk_close(rig_gpu *gpu) {
+    rig_vulkan *v = (rig_vulkan *)gpu;
     if (v->device) {
+        rig_gpu_free(v, v->staging);
+        rig_vk_close_cache(v);
+        rig_vk_free_chunks(v);
         v->vk.DestroyFence(v->device, v->fence, NULL);
         v->vk.DestroyCommandPool(v->device, v->command_pool, NULL);
         v->vk.DestroyDevice(v->device, NULL);

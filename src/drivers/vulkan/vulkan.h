@@ -52,7 +52,6 @@ typedef struct rig_vk_pipeline {
 
 typedef struct rig_vulkan {
     rig_gpu gpu; // first, so that a pointer to it is one to the whole
-    char name[24];
 
     vk_functions vk;
     uint32_t api_version;
@@ -88,9 +87,9 @@ typedef struct rig_vulkan {
 // RIG_OK for VK_SUCCESS. `doing` completes "could not".
 rig_status rig_vk_check(rig_vulkan *v, VkResult result, const char *doing, rig_why *why);
 
-// device.c. Fills in everything down to `memory`, and the limits. A failed open needs closing too.
-rig_status rig_vk_open(rig_vulkan *v, int index, rig_why *why);
-void rig_vk_close(rig_vulkan *v);
+// device.c
+rig_status rig_vk_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why);
+void rig_vk_close(rig_gpu *gpu);
 
 // memory.c
 rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,

@@ -23,7 +23,8 @@ typedef struct emitter {
 #define PUT(e, ...) rig_spirv_put(&(e)->module, SPV_CODE, SPV(__VA_ARGS__))
 #define VALUE(e, ...) rig_spirv_value(&(e)->module, SPV_CODE, SPV(__VA_ARGS__))
 #define DECLARE(e, ...) rig_spirv_declare(&(e)->module, SPV(__VA_ARGS__))
-#define DECLARE_ANEW(e, ...) rig_spirv_declare_anew(&(e)->module, SPV(__VA_ARGS__))
+// For a type that is to have decorations of its own.
+#define DECLARE_ANEW(e, ...) rig_spirv_value(&(e)->module, SPV_DECLARATIONS, SPV(__VA_ARGS__))
 #define DECORATE(e, ...) rig_spirv_put(&(e)->module, SPV_DECORATIONS, SPV(__VA_ARGS__))
 #define HEAD(e, ...) rig_spirv_put(&(e)->module, SPV_HEADER, SPV(__VA_ARGS__))
 

@@ -50,10 +50,6 @@ uint32_t rig_spirv_value(rig_spirv_module *module, rig_spirv_section section,
     return id;
 }
 
-uint32_t rig_spirv_declare_anew(rig_spirv_module *module, rig_spirv_words words) {
-    return rig_spirv_value(module, SPV_DECLARATIONS, words);
-}
-
 uint32_t rig_spirv_declare(rig_spirv_module *module, rig_spirv_words words) {
     uint32_t place = place_of_id(words), start = (words.count + 1) << 16 | words.words[0];
     const uint32_t *all = module->words[SPV_DECLARATIONS];
@@ -65,7 +61,7 @@ uint32_t rig_spirv_declare(rig_spirv_module *module, rig_spirv_words words) {
                 0)
             return known[place];
     }
-    return rig_spirv_declare_anew(module, words);
+    return rig_spirv_value(module, SPV_DECLARATIONS, words);
 }
 
 const uint32_t *rig_spirv_finish(rig_spirv_module *module, uint32_t version, size_t *out_size) {

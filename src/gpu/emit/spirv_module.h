@@ -48,8 +48,6 @@ uint32_t rig_spirv_value(rig_spirv_module *module, rig_spirv_section section,
                          rig_spirv_words words);
 // For a type or constant, which may have been declared already.
 uint32_t rig_spirv_declare(rig_spirv_module *module, rig_spirv_words words);
-// For a type that is to have decorations of its own.
-uint32_t rig_spirv_declare_anew(rig_spirv_module *module, rig_spirv_words words);
 
 // NULL if memory ran out at any point.
 const uint32_t *rig_spirv_finish(rig_spirv_module *module, uint32_t version, size_t *out_size);

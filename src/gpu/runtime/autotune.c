@@ -73,15 +73,14 @@ static void run_autotune(rig_gpu *gpu, const rig_node *node, rig_autotune *race)
     path_for(gpu, node, path);
     if (recall(path, race))
         return;
-    rig_why fault, warning;
+    rig_why fault;
     gpu->services->count("library_trials", 1);
     if (time_one(gpu, node->src[0]->type, NULL, &race->ours, &fault) != RIG_OK)
         race->ours = INFINITY;
     if (time_one(gpu, node->src[0]->type, node->rule, &race->theirs, &fault) != RIG_OK) {
         race->theirs = INFINITY;
-        rig_say(&warning, "%s: not using %s, since %.250s", gpu->name, node->rule->provider,
-                fault.text);
-        gpu->services->warn(warning.text);
+        rig_warn(gpu->services, "%s: not using %s, since %.250s", gpu->name, node->rule->provider,
+                 fault.text);
     }
     if (*path && isfinite(race->ours + race->theirs))
         rig_write_cache(path, race, sizeof *race, NULL);

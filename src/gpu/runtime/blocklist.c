@@ -27,37 +27,29 @@ static uint64_t kind_of(const rig_node *node) {
     return hash;
 }
 
-static int place_of(const rig_gpu *gpu, const rig_node *node) {
+const rig_blocked_kernel *rig_why_blocked(const rig_gpu *gpu, const rig_node *node) {
     int count = gpu->n_blocked;
     uint64_t kind = count ? kind_of(node) : 0;
     for (int i = 0; i < count; i++)
         if (gpu->blocklist[i].kind == kind)
-            return i;
-    return -1;
-}
-
-const rig_blocked_kernel *rig_why_blocked(const rig_gpu *gpu, const rig_node *node) {
-    int place = place_of(gpu, node);
-    return place < 0 ? NULL : &gpu->blocklist[place];
+            return &gpu->blocklist[i];
+    return NULL;
 }
 
 const rig_gpu_limits *rig_limits_for(const rig_gpu *gpu, const rig_node *node) {
-    return place_of(gpu, node) < 0 ? &gpu->limits : &gpu->plain_limits;
+    return rig_why_blocked(gpu, node) ? &gpu->plain_limits : &gpu->limits;
 }
 
 static void warn(const rig_gpu *gpu, const rig_node *node, const rig_why *fault, const char *then) {
-    rig_why sentence;
-    rig_say(&sentence, "%s: %.200s, so %.40s and its like %s", gpu->name, fault->text, node->name,
-            then);
-    gpu->services->warn(sentence.text);
+    rig_warn(gpu->services, "%s: %.200s, so %.40s and its like %s", gpu->name, fault->text,
+             node->name, then);
     gpu->services->count("kernel_faults", 1);
 }
 
 rig_status rig_block_kernel(rig_gpu *gpu, const rig_node *node, const rig_why *fault,
                             rig_why *why) {
-    int place = place_of(gpu, node);
-    if (place >= 0) {
-        rig_blocked_kernel *blocked = &gpu->blocklist[place];
+    rig_blocked_kernel *blocked = (rig_blocked_kernel *)rig_why_blocked(gpu, node);
+    if (blocked) {
         if (!blocked->is_declined) {
             blocked->second = *fault;
             blocked->is_declined = true;

@@ -3,6 +3,7 @@
 #include "os/reading.h"
 #include "os/variables.h"
 #include "os/writing.h"
+#include "util/log.h"
 #include "util/text.h"
 #include "util/util.h"
 
@@ -77,8 +78,5 @@ rig_status rig_write_cache(const char *path, const void *bytes, size_t size, rig
 
 void rig_warn_of_cache(const rig_services *services, const char *what, const char *path,
                        const rig_why *reason) {
-    char sentence[2 * sizeof *reason];
-    snprintf(sentence, sizeof sentence, "%s the kernel cache %s: %s", what, rig_tail_of(path).text,
-             reason->text);
-    services->warn(sentence);
+    rig_warn(services, "%s the kernel cache %s: %s", what, rig_tail_of(path).text, reason->text);
 }

@@ -14,9 +14,9 @@ enum { LONGEST_WAVE = 16 };
 
 typedef struct cutter {
     rig_gpu_program *program;
-    rig_dispatch *dispatches;
+    rig_bytes dispatches;
     const rig_launch *wave[LONGEST_WAVE]; // the launches since the last barrier
-    int n_dispatches, capacity, wave_length;
+    int n_dispatches, wave_length;
     double seconds;
 } cutter;
 
@@ -37,7 +37,7 @@ static bool must_wait(const cutter *c, const rig_launch *launch) {
 static rig_binding binding_of(const rig_gpu_program *program, const rig_gpu_window *window) {
     rig_gpu_block *const blocks[RIG_HOME_COUNT] = {[RIG_IN_BLOCK] = window->block,
                                                    [RIG_IN_SCRATCH] = program->gpu->scratch,
-                                                   [RIG_IN_TABLES] = rig_metadata_block(program),
+                                                   [RIG_IN_TABLES] = program->plan->block,
                                                    [RIG_IN_STATUS] = program->gpu->status};
     size_t base = window->home == RIG_IN_TABLES ? program->share_offset : 0;
     return (rig_binding){blocks[window->home], base + window->offset, window->size};
@@ -78,13 +78,13 @@ static rig_gemm part_of(rig_gemm gemm, uint32_t first_group, uint32_t n_groups) 
 static void fill_dispatch(const rig_gpu_program *program, const rig_launch *launch, uint32_t first,
                           uint32_t count, rig_dispatch *dispatch) {
     const rig_recipe *recipe = &launch->kernel->recipe;
-    *dispatch = (rig_dispatch){.pipeline = launch->kernel->pipeline,
-                               .first_group = first,
-                               .n_groups = count,
-                               .n_bindings = recipe->n_bindings,
-                               .metadata = {rig_metadata_block(program),
-                                            program->share_offset + launch->metadata,
-                                            sizeof(uint32_t) * rig_metadata_words(recipe)}};
+    *dispatch =
+        (rig_dispatch){.pipeline = launch->kernel->pipeline,
+                       .first_group = first,
+                       .n_groups = count,
+                       .n_bindings = recipe->n_bindings,
+                       .metadata = {program->plan->block, program->share_offset + launch->metadata,
+                                    sizeof(uint32_t) * rig_metadata_words(recipe)}};
     if (!recipe->schedule->write)
         dispatch->gemm = part_of(launch->gemm, first, count);
     for (uint32_t i = 0; i < recipe->n_bindings; i++)
@@ -103,14 +103,10 @@ rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch
 
 static rig_status add_dispatch(cutter *c, const rig_launch *launch, uint32_t first, uint32_t count,
                                rig_why *why) {
-    if (c->n_dispatches == c->capacity) {
-        rig_dispatch *larger = realloc(c->dispatches, (c->capacity + 256) * sizeof *larger);
-        if (!larger)
-            return no_memory(why);
-        c->dispatches = larger;
-        c->capacity += 256;
-    }
-    rig_dispatch *dispatch = &c->dispatches[c->n_dispatches++];
+    rig_dispatch *dispatch = rig_append_bytes(&c->dispatches, sizeof *dispatch, 1, &(size_t){0});
+    if (!dispatch)
+        return no_memory(why);
+    c->n_dispatches++;
     fill_dispatch(c->program, launch, first, count, dispatch);
     dispatch->waits = must_wait(c, launch);
     c->wave_length = dispatch->waits ? 0 : c->wave_length;
@@ -129,10 +125,11 @@ static rig_status end_submission(cutter *c, int n_nodes_done, rig_why *why) {
     program->submissions = all;
     rig_submission *added = &all[program->n_submissions];
     *added = (rig_submission){.n_dispatches = c->n_dispatches, .n_nodes_done = n_nodes_done};
-    RIG_TRY(gpu->api->record(gpu, c->dispatches, c->n_dispatches, &added->recording, why));
+    RIG_TRY(gpu->api->record(gpu, (void *)c->dispatches.bytes, c->n_dispatches, &added->recording,
+                             why));
     program->n_submissions++;
     gpu->services->count("recordings", 1);
-    c->n_dispatches = c->wave_length = 0;
+    c->dispatches.size = c->n_dispatches = c->wave_length = 0;
     c->seconds = 0;
     return RIG_OK;
 }
@@ -181,8 +178,7 @@ static double growth_of(const rig_gpu_program *program) {
 }
 
 rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why) {
-    uint64_t scratch = program->gpu->scratch->serial,
-             metadata = rig_metadata_block(program)->serial;
+    uint64_t scratch = program->gpu->scratch->serial, metadata = program->plan->block->serial;
     if (program->is_recorded && program->is_node_by_node == is_node_by_node &&
         program->recorded_scratch == scratch && program->recorded_metadata == metadata &&
         growth_of(program) <= submission_seconds)
@@ -193,7 +189,7 @@ rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, ri
     program->recorded_metadata = metadata;
     cutter c = {.program = program};
     rig_status status = cut(&c, why);
-    free(c.dispatches);
+    free(c.dispatches.bytes);
     program->is_recorded = status == RIG_OK;
     return status;
 }

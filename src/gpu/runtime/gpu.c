@@ -5,17 +5,17 @@
 #include "gpu/runtime/blocklist.h"
 #include "gpu/runtime/cache_file.h"
 #include "gpu/runtime/kernels.h"
-#include "gpu/runtime/probes.h"
 #include "os/settings.h"
 #include "os/writing.h"
 #include "util/util.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
-static void describe_device(const rig_gpu *gpu, const char *model, rig_device_info *info) {
+static void describe_device(const rig_gpu *gpu, rig_device_info *info) {
     const rig_gpu_limits *limits = &gpu->limits;
     uint32_t features = limits->features;
-    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s", model,
+    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s", gpu->model,
              features & RIG_GPU_SUBGROUPS ? ", subgroups" : "",
              features & RIG_GPU_HALF_ARITHMETIC ? ", fp16" : "",
              features & RIG_GPU_INTEGER_DOT ? ", integer dot" : "",
@@ -23,15 +23,29 @@ static void describe_device(const rig_gpu *gpu, const char *model, rig_device_in
              limits->clamp ? limits->clamp : "");
 }
 
+// After a refusal accept() declines textures, so the graph is compiled again with buffers.
+static rig_status alloc_texture(void *device, const rig_texture_size *size, void **out_block,
+                                rig_why *why) {
+    rig_gpu *gpu = device;
+    rig_gpu_block *block;
+    rig_why fault;
+    rig_status status = rig_gpu_new_texture(gpu, size, &block, &fault);
+    *out_block = block;
+    if (status == RIG_UNSUPPORTED && !atomic_exchange(&gpu->refuses_textures, true))
+        rig_warn(gpu->services, "%.250s, so images stay in buffers", fault.text);
+    return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", fault.text);
+}
+
 static void offer_textures(const rig_gpu_limits *limits, rig_textures_ext *textures) {
-    textures->alloc_texture = rig_gpu_alloc_texture;
+    textures->alloc_texture = alloc_texture;
     textures->scopes =
         1U << RIG_SCOPE_TEXTURE_WEIGHT | 1U << RIG_SCOPE_TEXTURE_NHWC | 1U << RIG_SCOPE_TEXTURE;
     textures->largest_texture =
         (rig_texture_size){limits->texture_side, limits->texture_side, limits->texture_layers};
 }
 
-rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info, rig_why *why) {
+static rig_status start(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why) {
+    RIG_TRY(gpu->api->open(gpu, index, info, why));
     rig_settings settings;
     gpu->dump = rig_settings_read(&settings, NULL) == RIG_OK ? settings.options.dump : NULL;
     RIG_TRY(rig_probe_device(gpu, why));
@@ -44,7 +58,7 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
     RIG_TRY(rig_gpu_new_block(gpu, sizeof zeros, RIG_FOR_READING, &gpu->status, why));
     RIG_TRY(gpu->api->upload(gpu, (rig_address){gpu->status, 0}, zeros, sizeof zeros, why));
 
-    describe_device(gpu, model, info);
+    describe_device(gpu, info);
     info->own_memory = info->lost_in_fork = info->binds_scalars = true;
     info->max_block_size = gpu->limits.allocation_size & ~(size_t)0xffff;
 
@@ -55,10 +69,27 @@ rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info,
     return RIG_OK;
 }
 
-void rig_gpu_stop(rig_gpu *gpu) {
+rig_status rig_gpu_open(const rig_gpu_api *api, const rig_services *services, int index,
+                        void **out_device, rig_device_info *info, rig_why *why) {
+    rig_gpu *gpu = *out_device = calloc(1, api->size);
+    if (!gpu)
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to open %s", api->name);
+    snprintf(gpu->name, sizeof gpu->name, index ? "%s:%d" : "%s", api->name, index);
+    gpu->api = api;
+    gpu->services = services;
+    rig_status status = start(gpu, index, info, why);
+    if (status != RIG_OK)
+        rig_gpu_close(gpu);
+    return status;
+}
+
+void rig_gpu_close(void *device) {
+    rig_gpu *gpu = device;
     rig_free_kernels(gpu);
     rig_gpu_free(gpu, gpu->scratch);
     rig_gpu_free(gpu, gpu->status);
+    gpu->api->close(gpu);
+    free(gpu);
 }
 
 rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,
@@ -93,21 +124,6 @@ rig_status rig_gpu_new_texture(rig_gpu *gpu, const rig_texture_size *size,
     RIG_TRY(gpu->api->alloc_texture(gpu, size, out_block, why));
     **out_block = (rig_gpu_block){n_bytes, ++gpu->n_blocks};
     return RIG_OK;
-}
-
-// After a refusal accept() declines textures, so the graph is compiled again with buffers.
-rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, void **out_block,
-                                 rig_why *why) {
-    rig_gpu *gpu = device;
-    rig_gpu_block *block;
-    rig_why fault, warning;
-    rig_status status = rig_gpu_new_texture(gpu, size, &block, &fault);
-    *out_block = block;
-    if (status == RIG_UNSUPPORTED && !atomic_exchange(&gpu->refuses_textures, true)) {
-        rig_say(&warning, "%.250s, so images stay in buffers", fault.text);
-        gpu->services->warn(warning.text);
-    }
-    return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", fault.text);
 }
 
 rig_status rig_gpu_dispatch(rig_gpu *gpu, const rig_dispatch *dispatch, rig_why *why) {

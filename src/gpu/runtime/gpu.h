@@ -1,9 +1,10 @@
-// All of a GPU driver but its API. A driver finds its device, fills in a rig_gpu, which it keeps
+// All of a GPU driver but its API. A driver gives rig_gpu_open() a rig_gpu_api, keeps a rig_gpu
 // first in its own state, and puts RIG_GPU_DRIVER_ENTRIES in its table.
 #ifndef RIG_GPU_RUNTIME_GPU_H
 #define RIG_GPU_RUNTIME_GPU_H
 
 #include "gpu/limits.h"
+#include "util/log.h"
 
 #include <stdatomic.h>
 
@@ -44,6 +45,13 @@ typedef struct rig_dispatch {
 
 // Calls come one at a time, and each sees the effects of those before it.
 typedef struct rig_gpu_api {
+    const char *name;
+    size_t size; // of the driver's state
+    // Finds the device, and sets the rig_gpu's `model`, `limits` and `identity`. close() follows
+    // even if it fails.
+    rig_status (*open)(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why);
+    void (*close)(rig_gpu *gpu);
+
     rig_status (*alloc)(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
                         rig_why *why);
     // Only with RIG_GPU_TEXTURES. RIG_UNSUPPORTED if the device refuses.
@@ -88,7 +96,8 @@ typedef struct rig_autotune {
 struct rig_gpu {
     const rig_gpu_api *api;
     const rig_services *services;
-    const char *name;
+    char name[24];
+    const char *model;     // what the device calls itself
     rig_gpu_limits limits; // settled
     uint64_t identity;     // of the device and its compiler, for the cache on disk
 
@@ -108,10 +117,9 @@ struct rig_gpu {
     rig_blocked_kernel blocklist[RIG_MAX_TROUBLES];
 };
 
-// Tests the device, takes away the features that fail, and fills in `info`. `model` is what the
-// device calls itself. Whether or not it succeeds, it is undone by rig_gpu_stop().
-rig_status rig_gpu_start(rig_gpu *gpu, const char *model, rig_device_info *info, rig_why *why);
-void rig_gpu_stop(rig_gpu *gpu);
+// For a driver's open(). It also tests the device, and takes away the features that fail.
+rig_status rig_gpu_open(const rig_gpu_api *api, const rig_services *services, int index,
+                        void **out_device, rig_device_info *info, rig_why *why);
 
 // For the generator's own blocks. Freeing NULL does nothing.
 rig_status rig_gpu_new_block(rig_gpu *gpu, size_t size, rig_block_use use,
@@ -130,10 +138,9 @@ void rig_gpu_dump(const rig_gpu *gpu, const rig_kernel *kernel, const char *exte
 bool rig_gpu_prefers_library(void *device, const rig_region *chain, rig_why *why);
 
 // Entries for a rig_driver.
+void rig_gpu_close(void *device);
 bool rig_gpu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why);
 rig_status rig_gpu_alloc(void *device, size_t size, void **out_block, rig_why *why);
-rig_status rig_gpu_alloc_texture(void *device, const rig_texture_size *size, void **out_block,
-                                 rig_why *why);
 void rig_gpu_free(void *device, void *block);
 rig_status rig_gpu_pack(void *device, rig_context *context, const rig_node *node, uint32_t layout,
                         void **out_packed, rig_why *why);
@@ -148,7 +155,8 @@ void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices);
 void rig_gpu_introduce(void *device, FILE *page);
 
 #define RIG_GPU_DRIVER_ENTRIES                                                                     \
-    .accept = rig_gpu_accept, .alloc = rig_gpu_alloc, .free = rig_gpu_free, .pack = rig_gpu_pack,  \
+    .version = RIG_DRIVER_VERSION, .close = rig_gpu_close, .accept = rig_gpu_accept,               \
+    .alloc = rig_gpu_alloc, .free = rig_gpu_free, .pack = rig_gpu_pack,                            \
     .free_packed = rig_gpu_free_packed, .prepare = rig_gpu_prepare, .bind = rig_gpu_bind,          \
     .run = rig_gpu_run, .release = rig_gpu_release, .describe = rig_gpu_describe
 

@@ -1,22 +1,14 @@
 #include "gpu/runtime/kernels.h"
 
+#include "util/checksum.h"
 #include "util/util.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static uint64_t hash_of(const rig_recipe *recipe) {
-    size_t size = offsetof(rig_recipe, terms) + recipe->n_terms * sizeof(rig_term);
-    uint64_t hash = 0, word;
-    for (size_t at = 0; at + sizeof word <= size; at += sizeof word) {
-        memcpy(&word, (const char *)recipe + at, sizeof word);
-        hash = rig_mix(hash, word);
-    }
-    return hash;
-}
-
 rig_gpu_kernel *rig_kernel_for(rig_gpu *gpu, const rig_recipe *recipe) {
-    rig_gpu_kernel **link = &gpu->kernels[hash_of(recipe) % RIG_COUNT_OF(gpu->kernels)];
+    size_t size = offsetof(rig_recipe, terms) + recipe->n_terms * sizeof(rig_term);
+    rig_gpu_kernel **link = &gpu->kernels[rig_checksum(recipe, size) % RIG_COUNT_OF(gpu->kernels)];
     while (*link && memcmp(&(*link)->recipe, recipe, sizeof *recipe) != 0)
         link = &(*link)->next;
     if (!*link) {

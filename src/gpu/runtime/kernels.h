@@ -26,4 +26,8 @@ rig_status rig_remember_fault(rig_gpu_kernel *kernel, rig_status status, const r
 
 void rig_free_kernels(rig_gpu *gpu);
 
+// In probes.c. Takes from gpu->limits each feature that fails, with a warning. Fails if the basics
+// do.
+rig_status rig_probe_device(rig_gpu *gpu, rig_why *why);
+
 #endif

@@ -6,14 +6,6 @@
 
 enum { USUAL_BYTES_PER_NODE = 1024, SHARE_ALIGNMENT = 256 };
 
-typedef struct rig_plan_metadata {
-    struct rig_plan_metadata *next;
-    const rig_region *nodes; // which tells the plan from others
-    int n_users;
-    rig_gpu_block *block;
-    size_t used;
-} rig_plan_metadata;
-
 void *rig_append_bytes(rig_bytes *bytes, size_t size, size_t alignment, size_t *out_offset) {
     size_t offset = (bytes->size + alignment - 1) / alignment * alignment, end = offset + size;
     if (end > bytes->capacity || !bytes->bytes) {
@@ -77,10 +69,6 @@ rig_status rig_house_metadata(rig_gpu_program *program, rig_why *why) {
     program->uploaded_to = 0;
     program->is_recorded = false;
     return RIG_OK;
-}
-
-rig_gpu_block *rig_metadata_block(const rig_gpu_program *program) {
-    return program->plan->block;
 }
 
 rig_status rig_upload_metadata(rig_gpu_program *program, rig_why *why) {

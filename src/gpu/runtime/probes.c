@@ -1,5 +1,4 @@
-#include "gpu/runtime/probes.h"
-
+// Known-answer tests of what kernels are built from, which run when a device is opened.
 #include "gpu/runtime/kernels.h"
 #include "gpu/schedules/collective.h"
 #include "util/counters.h"
@@ -199,7 +198,7 @@ static rig_status try_probe(rig_gpu *gpu, const probe *p, rig_dispatch *dispatch
 
 static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why) {
     for (const probe *p = probes; p < probes + RIG_COUNT_OF(probes); p++) {
-        rig_why fault, warning;
+        rig_why fault;
         rig_status status =
             p->feature & ~gpu->limits.features ? RIG_OK : try_probe(gpu, p, dispatch, &fault);
         if (status == RIG_OK)
@@ -208,9 +207,8 @@ static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why)
             return rig_fail(why, status == RIG_UNSUPPORTED ? RIG_DEVICE_ERROR : status,
                             "%s failed its self-test: %.250s", gpu->name, fault.text);
         gpu->limits.features &= ~p->feature;
-        rig_say(&warning, "%s: not using %s, since %.250s", gpu->name,
-                rig_gpu_feature_names[__builtin_ctz(p->feature)], fault.text);
-        gpu->services->warn(warning.text);
+        rig_warn(gpu->services, "%s: not using %s, since %.250s", gpu->name,
+                 rig_gpu_feature_names[__builtin_ctz(p->feature)], fault.text);
     }
     static const probe long_loop = {0, count_steps, expected_steps};
     if (gpu->limits.loop_steps && try_probe(gpu, &long_loop, dispatch, NULL) == RIG_OK)

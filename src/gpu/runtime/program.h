@@ -38,6 +38,14 @@ typedef struct rig_bytes {
     size_t size, capacity;
 } rig_bytes;
 
+typedef struct rig_plan_metadata {
+    struct rig_plan_metadata *next;
+    const rig_region *nodes; // which tells the plan from others
+    int n_users;
+    rig_gpu_block *block;
+    size_t used;
+} rig_plan_metadata;
+
 typedef struct rig_gpu_program {
     rig_gpu *gpu;
     const rig_region *region;
@@ -46,7 +54,7 @@ typedef struct rig_gpu_program {
     bool checks_indices;
 
     // The program's share of its plan's one buffer, and what belongs there.
-    struct rig_plan_metadata *plan;
+    rig_plan_metadata *plan;
     size_t share_offset, share_size;
     rig_bytes metadata, previous; // the second is from the bind before
     uint64_t uploaded_to;         // the serial of the block that has it, or 0
@@ -75,7 +83,6 @@ void rig_forget_recordings(rig_gpu_program *program);
 rig_status rig_house_metadata(rig_gpu_program *program, rig_why *why);
 // Does nothing if the buffer is up to date.
 rig_status rig_upload_metadata(rig_gpu_program *program, rig_why *why);
-rig_gpu_block *rig_metadata_block(const rig_gpu_program *program);
 void rig_release_metadata(rig_gpu_program *program);
 
 // Appends `size` zeros at a multiple of `alignment`. NULL if memory ran out.

@@ -28,17 +28,23 @@ bool rig_proxy_start(rig_proxy *self) {
 void rig_proxy_stop(rig_proxy *self) {
     if (!self->is_running)
         return;
-    self->function = NULL;
-    sem_post(&self->asked);
+    rig_proxy_begin(self, NULL, NULL);
     pthread_join(self->thread, NULL);
     sem_destroy(&self->asked);
     sem_destroy(&self->answered);
     self->is_running = false;
 }
 
-void rig_proxy_call(rig_proxy *self, void (*function)(void *data), void *data) {
+void rig_proxy_begin(rig_proxy *self, void (*function)(void *data), void *data) {
     self->function = function;
     self->data = data;
-    sem_post(&self->asked);
-    await(&self->answered);
+    if (self->is_running)
+        sem_post(&self->asked);
+}
+
+void rig_proxy_finish(rig_proxy *self) {
+    if (self->is_running)
+        await(&self->answered);
+    else
+        self->function(self->data);
 }

@@ -1,4 +1,4 @@
-// A thread that makes calls on behalf of another, which waits.
+// A thread that makes calls on behalf of another.
 #ifndef RIG_OS_PROXY_H
 #define RIG_OS_PROXY_H
 
@@ -18,6 +18,8 @@ typedef struct rig_proxy {
 // True if the thread is running, from this call or an earlier one.
 bool rig_proxy_start(rig_proxy *self);
 void rig_proxy_stop(rig_proxy *self);
-void rig_proxy_call(rig_proxy *self, void (*function)(void *data), void *data);
+// The second waits for the call, or makes it on this thread if the proxy's is not running.
+void rig_proxy_begin(rig_proxy *self, void (*function)(void *data), void *data);
+void rig_proxy_finish(rig_proxy *self);
 
 #endif

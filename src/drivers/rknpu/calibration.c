@@ -1,6 +1,6 @@
 // The constants of the cost model: the usual ones, measuring a board's own, and keeping those.
 #include "drivers/rknpu/operands.h"
-#include "drivers/rknpu/trials.h"
+#include "drivers/rknpu/runs.h"
 #include "os/reading.h"
 #include "os/system.h"
 #include "os/writing.h"
@@ -100,16 +100,14 @@ void rig_npu_load_costs(rig_npu *npu) {
     npu->costs = usual_costs(npu->chip, npu->n_cores);
     char path[PATH_MAX], *text = NULL;
     size_t size;
-    rig_why why, warning;
+    rig_why why;
     if (!find_path(npu, path) || access(path, F_OK) != 0)
         return;
     if (rig_read_file(path, 1 << 20, &text, &size, &why) == RIG_OK &&
-        rig_npu_parse_costs(text, &saved, &why) == RIG_OK) {
+        rig_npu_parse_costs(text, &saved, &why) == RIG_OK)
         npu->costs = saved;
-    } else {
-        rig_say(&warning, "%s is ignored: %.100s", rig_tail_of(path).text, why.text);
-        npu->vendor.services->warn(warning.text);
-    }
+    else
+        rig_warn(npu->vendor.services, "%s is ignored: %.100s", rig_tail_of(path).text, why.text);
     free(text);
 }
 

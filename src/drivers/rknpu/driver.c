@@ -1,6 +1,5 @@
 // Rockchip's NPU, which multiplies matrices in memory that it shares with the processor.
 #include "drivers/drivers.h"
-#include "drivers/rknpu/offers.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/weights.h"
 
@@ -55,10 +54,6 @@ static void close_device(void *device) {
     pthread_mutex_lock(&turn);
     rig_npu_close(device);
     pthread_mutex_unlock(&turn);
-}
-
-static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
-    return rig_npu_accept(device, node, offer, why);
 }
 
 static rig_status pack(void *device, rig_context *context, const rig_node *node, uint32_t layout,
@@ -133,19 +128,11 @@ static rig_status run(void *device, const rig_region *region, void *program, rig
     return RIG_OK;
 }
 
-static void describe(void *device, const rig_node *node, rig_choices *choices) {
-    rig_npu_describe(device, node, choices);
-}
-
-static void introduce(void *device, FILE *page) {
-    rig_npu_introduce(device, page);
-}
-
 #define DRIVER(its_name, its_open)                                                                 \
     {                                                                                              \
         .version = RIG_DRIVER_VERSION, .name = (its_name), .open = (its_open),                     \
-        .close = close_device, .accept = accept, .pack = pack, .free_packed = free_packed,         \
-        .run = run, .describe = describe, .introduce = introduce                                   \
+        .close = close_device, .accept = rig_npu_accept, .pack = pack, .free_packed = free_packed, \
+        .run = run, .describe = rig_npu_describe, .introduce = rig_npu_introduce                   \
     }
 
 const rig_driver rig_rknpu_driver = DRIVER("rknpu", open_board);

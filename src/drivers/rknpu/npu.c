@@ -1,8 +1,6 @@
 #include "drivers/rknpu/npu.h"
 
-#include "drivers/rknpu/descriptors.h"
 #include "drivers/rknpu/runs.h"
-#include "drivers/rknpu/trials.h"
 #include "os/host_memory.h"
 #include "os/paths.h"
 #include "os/variables.h"
@@ -46,7 +44,6 @@ static rig_status start(rig_npu *npu, rig_why *why) {
     RIG_TRY(rig_npu_read_settings(npu->chip, &npu->settings, why));
     RIG_TRY(rig_cpu_choose_isa(npu->vendor.services, &npu->isa, why));
     RIG_TRY(load_library(npu, why));
-    RIG_TRY(rig_npu_make_lanes(npu, why));
     npu->vendor.sets_cores = npu->chip->n_cores > 1;
     npu->cache.vendor = &npu->vendor;
     npu->home_domain = __builtin_ctz(npu->settings.domains);
@@ -82,7 +79,8 @@ rig_status rig_npu_open(const rig_services *services, bool is_model, rig_npu **o
 }
 
 void rig_npu_close(rig_npu *npu) {
-    rig_npu_stop_lanes(npu);
+    for (int i = 0; i < RIG_NPU_MOST_CORES; i++)
+        rig_proxy_stop(&npu->threads[i]);
     rig_npu_empty_cache(&npu->cache);
     rig_npu_leave_domains(&npu->vendor);
     free(npu);
@@ -96,7 +94,8 @@ static void print_settings(FILE *page) {
             fprintf(page, "  %s=%s\n", names[i], rig_variable(names[i]));
 }
 
-void rig_npu_introduce(const rig_npu *npu, FILE *page) {
+void rig_npu_introduce(void *device, FILE *page) {
+    const rig_npu *npu = device;
     struct utsname system = {0};
     char version[128];
     size_t available, total;

@@ -7,6 +7,7 @@
 #include "drivers/rknpu/costs.h"
 #include "drivers/rknpu/heap.h"
 #include "drivers/rknpu/settings.h"
+#include "os/proxy.h"
 #include "outrigger/ext/shared_cpu.h"
 
 #include <stdatomic.h>
@@ -30,7 +31,10 @@ typedef struct rig_npu {
     struct rig_npu_weight *weights;
     int64_t n_views; // that weights keep
     bool has_said_it_is_full;
-    struct rig_npu_lanes *lanes;
+
+    rig_proxy threads[RIG_NPU_MOST_CORES]; // by lane; the first is never started
+    uint64_t n_runs;
+    bool has_stalled; // the first lane's last run was submitted and did not finish
 
     atomic_bool is_lost; // for good; set after `why_lost`
     rig_why why_lost;
@@ -40,6 +44,6 @@ typedef struct rig_npu {
 rig_status rig_npu_open(const rig_services *services, bool is_model, rig_npu **out_npu,
                         rig_why *why);
 void rig_npu_close(rig_npu *npu);
-void rig_npu_introduce(const rig_npu *npu, FILE *page);
+void rig_npu_introduce(void *device, FILE *page);
 
 #endif

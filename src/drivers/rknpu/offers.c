@@ -1,5 +1,4 @@
-#include "drivers/rknpu/offers.h"
-
+// Which nodes the NPU takes, through which pipeline, and why.
 #include "cpu/bands.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/weights.h"
@@ -155,7 +154,8 @@ static bool accept_attention(const rig_npu *npu, const rig_node *node, rig_offer
     return true;
 }
 
-bool rig_npu_accept(const rig_npu *npu, const rig_node *node, rig_offer *offer, rig_why *why) {
+bool rig_npu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
+    const rig_npu *npu = device;
     if (npu->is_lost)
         return rig_decline(why, "%s", npu->why_lost.text);
     if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID || node->op == RIG_OP_CONV)
@@ -187,7 +187,7 @@ static void describe_product(const rig_npu *npu, const rig_node *node, rig_choic
     rig_say(&choices->precision, "%s, because %s", pipeline->name, reason);
 }
 
-void rig_npu_describe(const rig_npu *npu, const rig_node *node, rig_choices *choices) {
+void rig_npu_describe(void *device, const rig_node *node, rig_choices *choices) {
     if (node->op == RIG_OP_NORM) {
         rig_say(&choices->kernel, "the CPU's, a row at a time as the next matmul reads it");
     } else if (node->op == RIG_OP_ATTENTION) {
@@ -197,6 +197,6 @@ void rig_npu_describe(const rig_npu *npu, const rig_node *node, rig_choices *cho
             RIG_NPU_QUERY_TILE, RIG_NPU_KEY_BLOCK);
         rig_say(&choices->precision, "F16 operands, each row scaled so that none can overflow");
     } else {
-        describe_product(npu, node, choices);
+        describe_product(device, node, choices);
     }
 }

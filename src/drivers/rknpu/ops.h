@@ -6,6 +6,11 @@
 #include "cpu/job.h"
 #include "drivers/rknpu/npu.h"
 
+// offers.c
+bool rig_npu_accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why);
+const rig_npu_pipeline *rig_npu_pipeline_for_layout(uint32_t layout);
+void rig_npu_describe(void *device, const rig_node *node, rig_choices *choices);
+
 // How many nodes to run together: a matmul or a norm, and those joined to it that can share its
 // rounded activations. A norm that is left alone is the CPU's.
 int rig_npu_group_size(rig_node *const *nodes, int n_nodes);

@@ -2,36 +2,19 @@
 // done by the caller, since binding from two threads at once has given wrong answers.
 #include "drivers/rknpu/runs.h"
 
-#include "drivers/rknpu/spot_check.h"
 #include "os/cores.h"
-#include "os/system.h"
 #include "util/util.h"
 
 #include <math.h>
-#include <semaphore.h>
-#include <stdlib.h>
 
 typedef struct lane {
     const rig_npu *npu;
-    const rig_npu_run *run; // NULL ends the thread
+    const rig_npu_run *run;
     rknn_context context;
     uint64_t number;
     rig_npu_spot_check spot_check;
     int code;
-    bool has_thread;
-    pthread_t thread;
-    sem_t start, done;
 } lane;
-
-struct rig_npu_lanes {
-    lane each[RIG_NPU_MOST_CORES];
-    uint64_t n_runs;
-};
-
-static void await(sem_t *semaphore) {
-    while (sem_wait(semaphore) != 0)
-        continue;
-}
 
 // An element whose answer is about zero would not show a run that wrote only zeros.
 static void choose_spot_check(lane *self) {
@@ -48,50 +31,17 @@ static void choose_spot_check(lane *self) {
     }
 }
 
-static void drive(lane *self) {
+static void drive(void *data) {
+    lane *self = data;
     choose_spot_check(self);
     self->code = self->npu->vendor.calls.matmul_run(self->context);
 }
 
-static void *serve(void *argument) {
-    lane *self = argument;
+static void keep_to_big_cores(void *unused) {
+    (void)unused;
     cpu_set_t big;
     if (rig_find_big_cores(&big))
         sched_setaffinity(0, sizeof big, &big);
-    for (await(&self->start); self->run; await(&self->start)) {
-        drive(self);
-        sem_post(&self->done);
-    }
-    return NULL;
-}
-
-static void start_thread(lane *self) {
-    sem_init(&self->start, 0, 0);
-    sem_init(&self->done, 0, 0);
-    self->has_thread = rig_start_thread(&self->thread, serve, self);
-}
-
-rig_status rig_npu_make_lanes(rig_npu *npu, rig_why *why) {
-    npu->lanes = calloc(1, sizeof *npu->lanes);
-    return npu->lanes ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to drive the NPU's cores");
-}
-
-void rig_npu_stop_lanes(rig_npu *npu) {
-    for (int i = 0; npu->lanes && i < RIG_NPU_MOST_CORES; i++) {
-        lane *self = &npu->lanes->each[i];
-        if (!self->has_thread)
-            continue;
-        self->run = NULL;
-        sem_post(&self->start);
-        pthread_join(self->thread, NULL);
-        sem_destroy(&self->start);
-        sem_destroy(&self->done);
-    }
-    free(npu->lanes);
-}
-
-bool rig_npu_last_run_failed(const rig_npu *npu) {
-    return npu->lanes->each[0].code != 0;
 }
 
 static rig_status load(rig_npu *npu, lane *self, const rig_npu_run *run, rig_why *why) {
@@ -99,35 +49,30 @@ static rig_status load(rig_npu *npu, lane *self, const rig_npu_run *run, rig_why
     RIG_TRY(rig_npu_context_for(&npu->cache, run->shape, run->core, &context, why));
     for (int operand = RKNN_A; operand < RKNN_OPERANDS; operand++)
         RIG_TRY(rig_npu_bind(&npu->vendor, context, operand, run->operands[operand], why));
-    self->number = ++npu->lanes->n_runs;
-    self->npu = npu;
-    self->run = run;
-    self->context = context->handle;
+    *self = (lane){npu, run, context->handle, .number = ++npu->n_runs};
     return RIG_OK;
 }
 
 // A lane whose thread the system refused takes its turn on this one.
-static void drive_all(lane *lanes, int count) {
-    for (int i = 1; i < count; i++) {
-        if (!lanes[i].has_thread)
-            start_thread(&lanes[i]);
-        if (lanes[i].has_thread)
-            sem_post(&lanes[i].start);
-    }
+static void drive_all(rig_proxy *threads, lane *lanes, int count) {
     for (int i = 0; i < count; i++) {
-        if (lanes[i].has_thread)
-            await(&lanes[i].done);
-        else
-            drive(&lanes[i]);
+        if (i > 0 && !threads[i].is_running && rig_proxy_start(&threads[i])) {
+            rig_proxy_begin(&threads[i], keep_to_big_cores, NULL);
+            rig_proxy_finish(&threads[i]);
+        }
+        rig_proxy_begin(&threads[i], drive, &lanes[i]);
     }
+    for (int i = 0; i < count; i++)
+        rig_proxy_finish(&threads[i]);
 }
 
 rig_status rig_npu_run_all(rig_npu *npu, const rig_npu_run *runs, int n_runs, rig_why *why) {
-    lane *lanes = npu->lanes->each;
-    lanes[0].code = 0;
+    lane lanes[RIG_NPU_MOST_CORES] = {0};
+    npu->has_stalled = false;
     for (int i = 0; i < n_runs; i++)
         RIG_TRY(load(npu, &lanes[i], &runs[i], why));
-    drive_all(lanes, n_runs);
+    drive_all(npu->threads, lanes, n_runs);
+    npu->has_stalled = lanes[0].code != 0;
     for (int i = 0; i < n_runs; i++)
         RIG_TRY(rig_rknn_check(lanes[i].code, "rknn_matmul_run", why));
     for (int i = 0; i < n_runs; i++) {

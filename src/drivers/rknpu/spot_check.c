@@ -1,6 +1,6 @@
-#include "drivers/rknpu/spot_check.h"
-
+// Computes one element of a run on the processor, from the very bytes that the NPU reads.
 #include "drivers/rknpu/layouts.h"
+#include "drivers/rknpu/runs.h"
 #include "util/util.h"
 
 #include <math.h>

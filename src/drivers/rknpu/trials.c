@@ -1,6 +1,5 @@
-#include "drivers/rknpu/trials.h"
-
-#include "drivers/rknpu/spot_check.h"
+// Matmuls of made-up operands, for the start-up tests and for timing.
+#include "drivers/rknpu/runs.h"
 #include "util/half.h"
 #include "util/util.h"
 
@@ -56,7 +55,7 @@ static rig_status try_type(rig_npu *npu, rig_npu_type type, int core, bool *out_
                          rig_npu_size(type, (int64_t)run.shape.k * run.shape.n), &view, why));
     run.operands[RKNN_B] = &view;
     rig_status status = rig_npu_run_all(npu, &run, 1, why);
-    *out_has_stalled = status != RIG_OK && rig_npu_last_run_failed(npu);
+    *out_has_stalled = npu->has_stalled;
     if (status == RIG_OK)
         status = check_every_element(npu, &run, why);
     rig_npu_free(&npu->vendor, &view);
@@ -74,19 +73,14 @@ static unsigned try_core(rig_npu *npu, int core, rig_why faults[RIG_NPU_TYPES]) 
 }
 
 static void warn_of_faults(const rig_npu *npu) {
-    rig_why warning;
-    for (int core = 0; core < npu->chip->n_cores; core++) {
-        rig_say(&warning, "the NPU's core %d is not used: %.260s", core,
-                npu->core_faults[core].text);
+    for (int core = 0; core < npu->chip->n_cores; core++)
         if (*npu->core_faults[core].text)
-            npu->vendor.services->warn(warning.text);
-    }
-    for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++) {
-        rig_say(&warning, "the NPU's %s arithmetic is not used: %.260s", rig_npu_types[type].name,
-                npu->type_faults[type].text);
+            rig_warn(npu->vendor.services, "the NPU's core %d is not used: %.260s", core,
+                     npu->core_faults[core].text);
+    for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++)
         if (!npu->has_type[type] && (type != RIG_NPU_INT4 || npu->chip->has_int4))
-            npu->vendor.services->warn(warning.text);
-    }
+            rig_warn(npu->vendor.services, "the NPU's %s arithmetic is not used: %.260s",
+                     rig_npu_types[type].name, npu->type_faults[type].text);
 }
 
 rig_status rig_npu_test_cores(rig_npu *npu, rig_why *why) {

@@ -1,8 +1,14 @@
 #include "drivers/rknpu/vendor.h"
 
-#include "drivers/rknpu/lock.h"
+#include "os/paths.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static bool divides(uint32_t tile, int length) {
     return tile >= 2 && length % tile == 0;
@@ -69,12 +75,12 @@ rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, i
 }
 
 static void check_freeing(rig_npu_vendor *vendor, int code, const char *call) {
-    rig_why why, warning;
+    rig_why why;
     if (rig_rknn_check(code, call, &why) == RIG_OK)
         return;
     vendor->is_abandoned = true;
-    rig_say(&warning, "%.200s, so the NPU's memory is left until the program ends", why.text);
-    vendor->services->warn(warning.text);
+    rig_warn(vendor->services, "%.200s, so the NPU's memory is left until the program ends",
+             why.text);
 }
 
 void rig_npu_destroy_context(rig_npu_vendor *vendor, rknn_context handle) {
@@ -94,11 +100,51 @@ rig_status rig_npu_bind(rig_npu_vendor *vendor, rig_npu_context *context, int op
     return RIG_OK;
 }
 
+// Two processes that use IOMMU domains other than 0 at once can panic the kernel, so only one may.
+// A process may lock several times, and unlocks as often.
+static int lock_file = -1, n_holders;
+
+// Any user must be able to open it, and a sticky folder refuses O_CREAT on another's file.
+static int open_shared(const char *path) {
+    const int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    int file = open(path, flags | O_CREAT | O_EXCL, 0644);
+    if (file >= 0)
+        fchmod(file, 0644);
+    return file >= 0 ? file : open(path, flags);
+}
+
+static void unlock_domains(void) {
+    if (--n_holders == 0 && lock_file >= 0)
+        close(lock_file);
+}
+
+static rig_status lock_domains(const char *driver_name, rig_why *why) {
+    if (n_holders++ > 0)
+        return RIG_OK;
+    char folder[PATH_MAX], path[PATH_MAX + 64];
+    rig_system_path("/run/lock", folder, sizeof folder);
+    if (access(folder, F_OK) != 0)
+        rig_system_path("/tmp", folder, sizeof folder);
+    snprintf(path, sizeof path, "%s/outrigger-%s-domains.lock", folder, driver_name);
+    lock_file = open_shared(path);
+    if (lock_file >= 0 && flock(lock_file, LOCK_EX | LOCK_NB) == 0)
+        return RIG_OK;
+
+    int error = errno;
+    unlock_domains();
+    if (error == EWOULDBLOCK)
+        return rig_fail(why, RIG_UNSUPPORTED,
+                        "another process holds %.140s, and only one may use domains other than 0",
+                        path);
+    return rig_fail(why, RIG_UNSUPPORTED, "domains other than 0 need a lock on %.140s: %s", path,
+                    strerror(error));
+}
+
 rig_status rig_npu_enter_domain(rig_npu_vendor *vendor, int domain, rig_why *why) {
     if (vendor->anchored >> domain & 1)
         return RIG_OK;
     if (domain != 0 && !vendor->holds_lock) {
-        RIG_TRY(rig_npu_lock_domains(vendor->driver_name, why));
+        RIG_TRY(lock_domains(vendor->driver_name, why));
         vendor->holds_lock = true;
     }
     rig_npu_context anchor;
@@ -113,7 +159,7 @@ void rig_npu_leave_domains(rig_npu_vendor *vendor) {
         if (vendor->anchored >> domain & 1)
             rig_npu_destroy_context(vendor, vendor->anchors[domain]);
     if (vendor->holds_lock && !vendor->is_abandoned)
-        rig_npu_unlock_domains();
+        unlock_domains();
 }
 
 rig_status rig_npu_allocate(rig_npu_vendor *vendor, int domain, size_t size,

@@ -6,6 +6,7 @@
 #include "drivers/rknpu/board.h"
 #include "drivers/rknpu/pipelines.h"
 #include "drivers/rknpu/rknn.h"
+#include "util/log.h"
 
 typedef struct rig_npu_shape {
     rig_npu_type type;

@@ -125,11 +125,10 @@ static void release_memory(rig_npu_weight *weight) {
 }
 
 void rig_npu_lose(rig_npu *npu, const rig_why *cause) {
-    rig_why warning;
     rig_say(&npu->why_lost, "the NPU has failed: %.280s", cause->text);
-    rig_say(&warning, "the NPU has failed, so the CPU does the rest: %.260s", cause->text);
     npu->is_lost = true;
-    npu->vendor.services->warn(warning.text);
+    rig_warn(npu->vendor.services, "the NPU has failed, so the CPU does the rest: %.260s",
+             cause->text);
     // The CPU is about to want the original weights in memory.
     for (rig_npu_weight *each = npu->weights; each; each = each->next)
         release_memory(each);
@@ -165,11 +164,10 @@ static rig_status find_room(rig_npu_weight *weight, size_t expected, rig_why *wh
 }
 
 static void say_it_is_full(rig_npu *npu, const rig_tensor *weight, const rig_why *cause) {
-    rig_why warning;
-    rig_say(&warning, "%.60s stays on the CPU, as will any other weight that does not fit: %.190s",
-            weight->name, cause->text);
     if (!npu->has_said_it_is_full)
-        npu->vendor.services->warn(warning.text);
+        rig_warn(npu->vendor.services,
+                 "%.60s stays on the CPU, as will any other weight that does not fit: %.190s",
+                 weight->name, cause->text);
     npu->has_said_it_is_full = true;
 }
 

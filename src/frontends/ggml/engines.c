@@ -198,15 +198,6 @@ static void compute(void *data) {
     self->status = rig_host.backend_graph_compute(self->engine, self->graph);
 }
 
-static int run_graph(rig_engines *engines, ggml_backend *engine) {
-    launch call = {engine, engines->graph, GGML_FAILED};
-    if (engines->proxy.is_running)
-        rig_proxy_call(&engines->proxy, compute, &call);
-    else
-        compute(&call);
-    return call.status;
-}
-
 rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, void *data,
                            rig_why *why) {
     engines->call = call;
@@ -218,13 +209,15 @@ rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, v
         for (end = first; end < count && engine_for(engines, &engines->stand_ins[end]) == engine;
              end++)
             rig_host.graph_add_node(engines->graph, &engines->stand_ins[end].node);
-        int status = run_graph(engines, engine);
-        if (status == GGML_ABORTED || engines->has_failed)
+        launch run = {engine, engines->graph, GGML_FAILED};
+        rig_proxy_begin(&engines->proxy, compute, &run);
+        rig_proxy_finish(&engines->proxy);
+        if (run.status == GGML_ABORTED || engines->has_failed)
             return rig_fail(why, RIG_STOPPED, "the application asked to stop");
-        if (status != GGML_SUCCESS)
-            return rig_fail(why, status == GGML_ALLOC_FAILED ? RIG_NO_MEMORY : RIG_DEVICE_ERROR,
+        if (run.status != GGML_SUCCESS)
+            return rig_fail(why, run.status == GGML_ALLOC_FAILED ? RIG_NO_MEMORY : RIG_DEVICE_ERROR,
                             "the host's own backend failed on '%s' with status %d",
-                            engines->stand_ins[first].node.name, status);
+                            engines->stand_ins[first].node.name, run.status);
     }
     return RIG_OK;
 }

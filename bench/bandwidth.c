@@ -1,7 +1,6 @@
 // Prints how many bytes a second THREADS threads can read from memory, for compare.py.
 #include "check.h"
-#include "cli/bench_roofline.h"
-#include "runtime/loader.h"
+#include "cli/bench.h"
 #include "runtime/session.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Times compiling a Llama-shaped graph for cpu, and binding its plan to new sizes.
 #include "check.h"
-#include "cli/bench_median.h"
+#include "cli/bench.h"
 #include "drivers/drivers.h"
 #include "engine/evaluate.h"
 #include "os/system.h"

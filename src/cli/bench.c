@@ -1,11 +1,8 @@
 // `outrigger bench`.
-#include "cli/bench_cpu.h"
-#include "cli/bench_timing.h"
-#include "cli/chosen.h"
+#include "cli/bench.h"
 #include "cli/cli.h"
 #include "formats/formats.h"
 #include "runtime/session.h"
-#include "util/log.h"
 #include "util/util.h"
 
 enum { LENGTH = 2048 };

@@ -1,7 +1,4 @@
-#include "cli/bench_cpu.h"
-
-#include "cli/bench_roofline.h"
-#include "cli/bench_timing.h"
+#include "cli/bench.h"
 #include "formats/formats.h"
 #include "util/util.h"
 

@@ -1,6 +1,6 @@
-#include "cli/bench_roofline.h"
-
-#include "cli/bench_median.h"
+// The limits of this machine, with all of a context's threads at work. Each is a median, as a
+// kernel's time is, since other machines on the same host may take a share of either.
+#include "cli/bench.h"
 #include "os/host_memory.h"
 #include "os/pages.h"
 #include "os/system.h"

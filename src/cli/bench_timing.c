@@ -1,10 +1,8 @@
-#include "cli/bench_timing.h"
-
-#include "cli/bench_median.h"
+#include "cli/bench.h"
 #include "diagnostics/conformance/samples.h"
 #include "engine/program.h"
-#include "os/pages.h"
 #include "os/system.h"
+#include "runtime/memory.h"
 #include "util/util.h"
 
 #include <string.h>
@@ -24,19 +22,14 @@ static void fill_repeating(const rig_graph *graph, rig_value value, uint64_t *se
 
 static rig_status fill(rig_program *program, rig_why *why) {
     uint64_t seed = 0;
-    rig_scratch samples = {0};
-    rig_status status = RIG_OK;
-    for (int i = 0; i < program->graph->n_values && status == RIG_OK; i++) {
+    for (int i = 0; i < program->graph->n_values; i++) {
         const rig_value *value = program->graph->values[i];
         if (value->role == RIG_ROLE_OUTPUT)
             continue;
-        if (!rig_scratch_reserve(&samples, value->size))
-            return rig_fail(why, RIG_NO_MEMORY, "no memory for samples");
-        fill_repeating(program->graph, *value, &seed, samples.bytes);
-        status = rig_program_write(program, value->whole->name, samples.bytes, value->size, why);
+        RIG_TRY(rig_memory_before_write(value->memory, rig_value_range(value), why));
+        fill_repeating(program->graph, *value, &seed, value->memory->bytes);
     }
-    rig_scratch_free(&samples);
-    return status;
+    return RIG_OK;
 }
 
 static size_t bytes_in(const rig_graph *graph) {

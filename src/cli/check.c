@@ -1,9 +1,7 @@
 // `outrigger check`.
-#include "cli/chosen.h"
 #include "cli/cli.h"
 #include "diagnostics/conformance/capture.h"
 #include "diagnostics/conformance/suite.h"
-#include "util/log.h"
 #include "util/text.h"
 
 #include <string.h>

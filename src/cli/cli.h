@@ -2,7 +2,7 @@
 #ifndef RIG_CLI_CLI_H
 #define RIG_CLI_CLI_H
 
-#include "outrigger/core.h"
+#include "engine/chosen.h"
 #include "util/log.h"
 
 #include <stdio.h>
@@ -38,6 +38,13 @@ static inline bool rig_print(char *text) {
         rig_log("no memory to print the result");
     free(text);
     return has_text;
+}
+
+// Prints the head of a page about a device.
+static inline void rig_introduce(rig_device *device) {
+    printf("%s: %s\n", device->name, device->info.description);
+    if (device->driver->introduce)
+        device->driver->introduce(device->state, stdout);
 }
 
 #endif

@@ -1,10 +1,8 @@
 // `outrigger compile`. It allocates no tensors, so a graph of any size can be looked at.
-#include "cli/chosen.h"
 #include "cli/cli.h"
 #include "os/reading.h"
 #include "passes/dump.h"
 #include "passes/passes.h"
-#include "util/log.h"
 #include "util/text.h"
 
 #include <stdlib.h>

@@ -1,5 +1,4 @@
 // `outrigger explain`.
-#include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
 #include "diagnostics/explain/reasons.h"

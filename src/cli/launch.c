@@ -1,12 +1,10 @@
 // Whatever can be checked is checked before the command starts.
 #include "cli/launch.h"
 
-#include "cli/child.h"
-#include "cli/chosen.h"
 #include "diagnostics/explain/report.h"
+#include "engine/chosen.h"
 #include "os/paths.h"
 #include "os/variables.h"
-#include "util/log.h"
 #include "util/text.h"
 #include "util/util.h"
 
@@ -63,8 +61,6 @@ static rig_status set_devices(const char *list, rig_why *why) {
 static rig_status check_settings(rig_why *why) {
     rig_chosen chosen;
     RIG_TRY(rig_open_chosen(&chosen, why));
-    for (int i = 0; i < chosen.count; i++)
-        rig_report_list_device(chosen.devices[i]->name);
     rig_close_chosen(&chosen);
     if (chosen.settings.report)
         RIG_TRY(rig_report_write(chosen.settings.report, why));
@@ -81,30 +77,26 @@ static rig_status find_library(const char *name, char out_path[PATH_MAX], rig_wh
     return RIG_OK;
 }
 
-static rig_status append_to(const char *variable, const char *item, rig_why *why) {
-    const char *list = getenv(variable);
-    rig_text text = {0};
-    rig_text_add(&text, "%s%s%s", list ? list : "", list && *list ? ":" : "", item);
-    char *longer = rig_text_finish(&text);
-    bool is_set = longer && setenv(variable, longer, 1) == 0;
-    free(longer);
-    return is_set ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to set %s", variable);
-}
-
 rig_status rig_preload(const char *name, rig_why *why) {
     char path[PATH_MAX];
     RIG_TRY(find_library(name, path, why));
-    if (!strpbrk(path, " :"))
-        return append_to("LD_PRELOAD", path, why);
     // LD_PRELOAD splits at spaces and colons, and has no quoting. So we hold the folder open,
     // which gives it another name.
-    *strrchr(path, '/') = '\0';
-    int folder = open(path, O_PATH | O_CLOEXEC);
-    if (folder < 0)
-        return rig_fail(why, RIG_NOT_FOUND, "cannot open %s: %s", rig_tail_of(path).text,
-                        strerror(errno));
-    snprintf(path, sizeof path, DESCRIPTOR_PATH "/%s", (long)getpid(), folder, name);
-    return append_to("LD_PRELOAD", path, why);
+    if (strpbrk(path, " :")) {
+        *strrchr(path, '/') = '\0';
+        int folder = open(path, O_PATH | O_CLOEXEC);
+        if (folder < 0)
+            return rig_fail(why, RIG_NOT_FOUND, "cannot open %s: %s", rig_tail_of(path).text,
+                            strerror(errno));
+        snprintf(path, sizeof path, DESCRIPTOR_PATH "/%s", (long)getpid(), folder, name);
+    }
+    const char *list = getenv("LD_PRELOAD");
+    rig_text text = {0};
+    rig_text_add(&text, "%s%s%s", list ? list : "", list && *list ? ":" : "", path);
+    char *longer = rig_text_finish(&text);
+    bool is_set = longer && setenv("LD_PRELOAD", longer, 1) == 0;
+    free(longer);
+    return is_set ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to set LD_PRELOAD");
 }
 
 rig_status rig_arrange_plugin(rig_why *why) {
@@ -122,18 +114,4 @@ int rig_share_file(const char *variable) {
     if (file >= 0)
         setenv(variable, path, 1);
     return file;
-}
-
-int rig_launch(char **command, int *out_wait_status) {
-    *out_wait_status = rig_run_child(command);
-    if (*out_wait_status >= 0)
-        return 0;
-    int error = errno;
-    bool is_unlisted = error == ENOENT && !strchr(command[0], '/');
-    rig_log("cannot run %s: %s", command[0],
-            is_unlisted ? "there is no such command on PATH" : strerror(error));
-    if (is_unlisted && command[1] && strcmp(command[1], "--") == 0)
-        rig_log("if it is part of an option, leave out the space, as in --strict=1 or --device "
-                "cpu,ref");
-    return error == ENOENT ? 127 : 126;
 }

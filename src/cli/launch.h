@@ -14,5 +14,7 @@ int rig_share_file(const char *variable);
 // Returns 0 once the command has ended. If it cannot start, says why and returns what a shell
 // would.
 int rig_launch(char **command, int *out_wait_status);
+// Ends this process as the command ended.
+int rig_exit_like(int wait_status);
 
 #endif

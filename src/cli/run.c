@@ -1,5 +1,4 @@
 // `outrigger run`.
-#include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/launch.h"
 #include "diagnostics/explain/report.h"
@@ -35,10 +34,8 @@ static bool hear_witness(int witness, const char *program) {
 int rig_command_run(const rig_arguments *arguments) {
     char **command = arguments->rest;
     rig_why why = {"run needs a command, as in: outrigger run -- llama-cli -m model.gguf"};
-    if (!command[0] || rig_arrange_plugin(&why) != RIG_OK) {
-        rig_log("%s", why.text);
+    if (!rig_holds(command[0] ? rig_arrange_plugin(&why) : RIG_INVALID, &why))
         return RIG_EXIT_USAGE;
-    }
     int witness = rig_share_file(RIG_WITNESS_VARIABLE), status;
     int failure = rig_launch(command, &status);
     if (failure)

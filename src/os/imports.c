@@ -1,4 +1,6 @@
-#include "os/imports.h"
+// Redirects calls that loaded objects make through their global offset tables. Unlike a preloaded
+// symbol, this works from a library that was opened later, and needs only the start of a name.
+#include "os/objects.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -25,4 +25,16 @@ void *rig_object_open(const rig_object *object);
 // What dlsym() finds through that handle, or NULL.
 void *rig_object_symbol(const rig_object *object, const char *name);
 
+typedef struct rig_import_slot {
+    const char *name;
+    void **address;
+} rig_import_slot;
+
+// Finds the function that `object` imports whose name starts with `prefix`. `nth`, from 0, chooses
+// among several. False if there is none.
+bool rig_find_import(const rig_object *object, const char *prefix, int nth, rig_import_slot *out);
+
+// False, with nothing changed, if the system refuses.
+bool rig_redirect_import(const rig_object *object, const rig_import_slot *slot, void *function);
+
 #endif

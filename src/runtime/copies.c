@@ -82,8 +82,8 @@ rig_status rig_copies_plain(rig_copies *copies, rig_device *device, const rig_te
         return RIG_OK;
     }
     RIG_TRY(rig_device_alloc(device, value->size, out_block, why));
-    rig_status status = rig_device_upload(device, (rig_address){*out_block, 0},
-                                          constant->host - constant->offset, value->size, why);
+    rig_status status = rig_device_copy(device, true, (rig_address){*out_block, 0},
+                                        constant->host - constant->offset, value->size, why);
     if (status != RIG_OK) {
         rig_device_free(device, *out_block);
         return status;

@@ -5,7 +5,6 @@
 #include "os/host_memory.h"
 #include "os/settings.h"
 #include "os/system.h"
-#include "runtime/loader.h"
 #include "util/log.h"
 
 #include <limits.h>
@@ -230,27 +229,16 @@ void rig_device_free(rig_device *device, void *block) {
     rig_device_leave(device);
 }
 
-rig_status rig_device_upload(rig_device *device, rig_address to, const void *from, size_t size,
-                             rig_why *why) {
-    if (size == 0)
-        return RIG_OK;
-    rig_count("bytes_to_device", size);
-    device->bytes_moved += size;
-    rig_device_enter(device);
-    rig_status status = device->driver->upload(device->state, to, from, size, why);
-    rig_device_leave(device);
-    return status;
-}
-
-rig_status rig_device_download(rig_device *device, void *to, rig_address from, size_t size,
-                               rig_why *why) {
+rig_status rig_device_copy(rig_device *device, bool is_upload, rig_address own, void *host,
+                           size_t size, rig_why *why) {
     if (size == 0)
         return RIG_OK;
     RIG_TRY(rig_device_check_process(device, why));
-    rig_count("bytes_from_device", size);
+    rig_count(is_upload ? "bytes_to_device" : "bytes_from_device", size);
     device->bytes_moved += size;
     rig_device_enter(device);
-    rig_status status = device->driver->download(device->state, to, from, size, why);
+    rig_status status = is_upload ? device->driver->upload(device->state, own, host, size, why)
+                                  : device->driver->download(device->state, host, own, size, why);
     rig_device_leave(device);
     return status;
 }

@@ -40,6 +40,9 @@ struct rig_device {
     rig_allotment allotted; // to all models together; under the lock
 };
 
+// The driver stays loaded for the life of the process.
+rig_status rig_load_driver(const char *path, const rig_driver **out_driver, rig_why *why);
+
 // `index` is the device's number within its driver.
 rig_status rig_device_open_driver(const rig_driver *driver, int index, rig_device **out_device,
                                   rig_why *why);
@@ -71,9 +74,7 @@ void rig_device_leave(rig_device *device);
 
 rig_status rig_device_alloc(rig_device *device, size_t size, void **out_block, rig_why *why);
 void rig_device_free(rig_device *device, void *block);
-rig_status rig_device_upload(rig_device *device, rig_address to, const void *from, size_t size,
-                             rig_why *why);
-rig_status rig_device_download(rig_device *device, void *to, rig_address from, size_t size,
-                               rig_why *why);
+rig_status rig_device_copy(rig_device *device, bool is_upload, rig_address own, void *host,
+                           size_t size, rig_why *why);
 
 #endif

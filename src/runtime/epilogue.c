@@ -1,5 +1,4 @@
-#include "runtime/epilogue.h"
-
+// The expression interpreter, as a driver's context offers it.
 #include "cpu/job.h"
 #include "runtime/session.h"
 

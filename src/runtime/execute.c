@@ -1,7 +1,7 @@
 #include "runtime/execute.h"
 
+#include "ir/ops.h"
 #include "runtime/bind.h"
-#include "runtime/lent.h"
 #include "runtime/memory.h"
 
 #include <string.h>
@@ -11,8 +11,7 @@ static rig_status fetch(const rig_plan *plan, rig_session *session, const rig_va
     rig_device *device = session->target.devices[RIG_ON_DEVICE];
     char *bytes = session->host_arena.bytes + rig_slot_offset(plan, RIG_HOST_SPACE, value);
     rig_address address = {session->device_arena, rig_slot_offset(plan, RIG_DEVICE_SPACE, value)};
-    return to == RIG_DEVICE_SPACE ? rig_device_upload(device, address, bytes, value->size, why)
-                                  : rig_device_download(device, bytes, address, value->size, why);
+    return rig_device_copy(device, to == RIG_DEVICE_SPACE, address, bytes, value->size, why);
 }
 
 static rig_status gather_operands(const rig_plan *plan, rig_session *session, const rig_step *step,
@@ -40,6 +39,26 @@ static void tell_watchers(const rig_session *session, rig_moment moment, int n_d
 
 static void kernel_done(rig_context *context, int n_done) {
     tell_watchers((rig_session *)context, RIG_AFTER_KERNEL, n_done);
+}
+
+static uint64_t weight_operations(const rig_node *node) {
+    rig_sum sum = rig_sum_of(node);
+    bool has_weights = sum.kind == RIG_SUM_OF_PRODUCTS && node->src[0]->constant;
+    return has_weights ? 2 * rig_elements(node->result) * sum.n_terms : 0;
+}
+
+rig_work rig_work_in(const rig_region *region) {
+    rig_work work = {0};
+    for (int i = 0; i < region->n_nodes; i++) {
+        const rig_node *node = region->nodes[i];
+        if (rig_elements(node->result) == 0)
+            continue;
+        work.n_kernels += !node->joined;
+        work.weight_operations += weight_operations(node);
+        for (const rig_origin *origin = node->notes->origins; origin; origin = origin->next)
+            work.n_origins++;
+    }
+    return work;
 }
 
 void rig_step_count(rig_session *session, const rig_step *step, rig_work given_back) {

@@ -1,6 +1,7 @@
-#include "runtime/folded.h"
-
+// The constants that plans compute from weights. A session keeps each once, however many of its
+// plans use it, and computes it again when one of those weights is rewritten.
 #include "ir/layouts.h"
+#include "runtime/bind.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 #include "util/half.h"

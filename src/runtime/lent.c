@@ -1,5 +1,5 @@
-#include "runtime/lent.h"
-
+// Memory that the application has lent us.
+#include "runtime/bind.h"
 #include "runtime/memory.h"
 
 static bool is_lent(const rig_value *value) {
@@ -10,15 +10,11 @@ static bool is_constant(const rig_value *value) {
     return value->role == RIG_ROLE_CONSTANT || value->role == RIG_ROLE_FOLDED;
 }
 
-void rig_plan_find_lent(rig_plan *plan) {
+void rig_plan_check_lent(rig_plan *plan) {
     plan->uses_lent_memory = false;
-    for (int i = 0; i < plan->graph->n_values; i++)
-        plan->uses_lent_memory |= is_lent(plan->graph->values[i]);
-}
-
-void rig_plan_check_lent(const rig_plan *plan) {
-    for (int i = 0; plan->uses_lent_memory && i < plan->graph->n_values; i++) {
+    for (int i = 0; i < plan->graph->n_values; i++) {
         const rig_value *value = plan->graph->values[i];
+        plan->uses_lent_memory |= is_lent(value);
         if (is_lent(value) && is_constant(value))
             rig_memory_check_copies(value->memory, rig_value_range(value));
     }

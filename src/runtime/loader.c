@@ -1,7 +1,7 @@
-#include "runtime/loader.h"
-
+// Drivers in libraries of their own.
 #include "drivers/drivers.h"
 #include "os/paths.h"
+#include "runtime/device.h"
 #include "util/text.h"
 
 #include <dlfcn.h>

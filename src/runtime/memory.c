@@ -67,10 +67,8 @@ static rig_status refresh(rig_memory *memory, rig_range range, bool on_mirror, r
     rig_ranges *stale = on_mirror ? &memory->mirror_stale : &memory->host_stale;
     for (rig_range part; rig_ranges_find(stale, range, &part);) {
         rig_address address = {memory->mirror, part.start};
-        char *bytes = memory->bytes + part.start;
-        size_t size = part.end - part.start;
-        RIG_TRY(on_mirror ? rig_device_upload(memory->device, address, bytes, size, why)
-                          : rig_device_download(memory->device, bytes, address, size, why));
+        RIG_TRY(rig_device_copy(memory->device, on_mirror, address, memory->bytes + part.start,
+                                part.end - part.start, why));
         rig_ranges_remove(stale, part);
     }
     return RIG_OK;

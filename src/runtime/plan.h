@@ -5,7 +5,6 @@
 #include "ir/graph.h"
 #include "os/settings.h"
 #include "runtime/device.h"
-#include "runtime/work.h"
 
 // Who can run nodes, and how to choose among them.
 typedef struct rig_target {
@@ -38,6 +37,15 @@ typedef struct rig_access {
     const rig_tensor *tensor;
     bool reads, writes;
 } rig_access;
+
+// How much some nodes do, for the report.
+typedef struct rig_work {
+    uint64_t n_origins, n_kernels;
+    uint64_t weight_operations; // in products with a constant
+} rig_work;
+
+// Counts only the nodes that have elements at their present sizes.
+rig_work rig_work_in(const rig_region *region);
 
 // A region, and what has to reach its side before it runs.
 typedef struct rig_step {

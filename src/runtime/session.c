@@ -3,10 +3,6 @@
 #include "os/pages.h"
 #include "os/system.h"
 #include "runtime/bind.h"
-#include "runtime/epilogue.h"
-#include "runtime/folded.h"
-#include "runtime/lent.h"
-#include "runtime/textures.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -14,7 +10,7 @@
 static void parallel(rig_context *context, int64_t n_tasks, rig_task_fn *task, void *data) {
     rig_session *session = (rig_session *)context;
     if (!session->workers)
-        session->workers = rig_workers_new_on(&session->affinity);
+        session->workers = rig_workers_new((rig_core_budget){.chosen = session->affinity});
     rig_workers_run(session->workers, context->n_threads, session->team, n_tasks, task, data);
 }
 
@@ -176,7 +172,8 @@ rig_plan *rig_session_bound_plan(rig_session *session, uint64_t uid) {
         rig_plan *plan = session->plans[i];
         if (plan->uid != uid || plan->epoch != device->epoch)
             continue;
-        rig_plan_check_lent(plan);
+        if (plan->uses_lent_memory)
+            rig_plan_check_lent(plan);
         return plan->epoch == device->epoch ? plan : NULL;
     }
     return NULL;

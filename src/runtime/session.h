@@ -97,4 +97,8 @@ rig_plan *rig_session_matching_plan(rig_session *session, const rig_graph *graph
 // Takes ownership of a new plan, freeing those that have gone unused longest if need be.
 void rig_session_adopt(rig_session *session, rig_plan *plan);
 
+// The epilogue() of a session's context.
+rig_status rig_session_epilogue(rig_context *context, const rig_node *node, const float *values,
+                                rig_why *why);
+
 #endif

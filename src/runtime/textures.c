@@ -1,6 +1,6 @@
-#include "runtime/textures.h"
-
+// A plan's textures.
 #include "ir/layouts.h"
+#include "runtime/bind.h"
 
 #include <stdlib.h>
 #include <string.h>

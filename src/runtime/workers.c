@@ -36,7 +36,7 @@ struct rig_workers {
     atomic_int n_runs, callers_core;
     atomic_int n_allowed; // our threads from this number up must leave the tasks alone
     atomic_bool is_closing;
-    int n_started, most_threads;
+    int n_started;
     unsigned generation;
     alignas(RIG_ALIGNMENT) _Atomic int64_t n_unfinished;
     rig_core_budget budget;
@@ -141,26 +141,17 @@ static void allow_threads(rig_workers *pool, int n_allowed) {
         start_threads(pool, n_allowed);
 }
 
-static int usable_threads(rig_workers *pool, int n_threads) {
-    if (pool->most_threads != RIG_ONE_FOR_EACH_CORE)
-        return (int)rig_min(n_threads, pool->most_threads);
-    return rig_usable_threads(&pool->budget, n_threads);
-}
-
-static void begin_generation(rig_workers *pool, int most_threads) {
+static void begin_generation(rig_workers *pool, rig_core_budget budget) {
     pool->n_started = 1;
-    pool->most_threads = most_threads;
     pool->generation = rig_generation();
+    pool->budget = budget;
 }
 
 static void forget_parents_threads(rig_workers *pool) {
     if (pool->generation == rig_generation())
         return;
-    int most_threads = pool->most_threads;
-    rig_affinity chosen = pool->budget.chosen;
-    memset(pool, 0, sizeof *pool);
-    begin_generation(pool, most_threads);
-    pool->budget.chosen = chosen;
+    rig_core_budget budget = {.chosen = pool->budget.chosen};
+    begin_generation(memset(pool, 0, sizeof *pool), budget);
 }
 
 static void await_tasks(rig_workers *pool) {
@@ -177,17 +168,10 @@ static void await_tasks(rig_workers *pool) {
     }
 }
 
-rig_workers *rig_workers_new(int most_threads) {
+rig_workers *rig_workers_new(rig_core_budget budget) {
     rig_workers *pool = rig_pages_alloc(sizeof *pool);
     if (pool)
-        begin_generation(pool, most_threads);
-    return pool;
-}
-
-rig_workers *rig_workers_new_on(const rig_affinity *affinity) {
-    rig_workers *pool = rig_workers_new(RIG_ONE_FOR_EACH_CORE);
-    if (pool)
-        pool->budget.chosen = *affinity;
+        begin_generation(pool, budget);
     return pool;
 }
 
@@ -209,7 +193,7 @@ void rig_workers_run(rig_workers *workers, int n_threads, const rig_team *team, 
                      rig_task_fn *task, void *data) {
     if (workers) {
         forget_parents_threads(workers);
-        n_threads = usable_threads(workers, n_threads);
+        n_threads = rig_usable_threads(&workers->budget, n_threads);
     }
     if (!workers || n_tasks <= 1 || n_threads <= 1) {
         for (int64_t i = 0; i < n_tasks; i++)

@@ -27,11 +27,8 @@ typedef struct rig_team {
 } rig_team;
 
 // NULL if memory ran out. No thread starts until there is work for it, and a forked child starts
-// its own. Counting the caller's, no more than `most_threads` are used however many are asked for.
-enum { RIG_ONE_FOR_EACH_CORE = 0 }; // as rig_usable_threads()
-rig_workers *rig_workers_new(int most_threads);
-// One for each core that `affinity` chooses, if it chooses any. The caller pins itself.
-rig_workers *rig_workers_new_on(const rig_affinity *affinity);
+// its own. The budget limits how many are used, and says where. The caller pins itself.
+rig_workers *rig_workers_new(rig_core_budget budget);
 void rig_workers_free(rig_workers *workers);
 
 // As rig_context.parallel(). The caller is thread 0, and works alone if `workers` is NULL. If

@@ -68,6 +68,16 @@ void *rig_arena_grow(rig_arena *arena, void *items, int count, size_t item_size)
     return larger && items ? memcpy(larger, items, item_size * count) : larger;
 }
 
+bool rig_arena_append(rig_arena *arena, void *items, int *count, const void *item, size_t size) {
+    char *all;
+    memcpy(&all, items, sizeof all);
+    if (!(all = rig_arena_grow(arena, all, *count, size)))
+        return false;
+    memcpy(all + size * (*count)++, item, size);
+    memcpy(items, &all, sizeof all);
+    return true;
+}
+
 void rig_arena_reset(rig_arena *arena) {
     *arena = (rig_arena){.first = arena->first};
 }

@@ -20,6 +20,10 @@ char *rig_arena_text(rig_arena *arena, const char *text);
 
 // Returns an array with room for item number `count`: `items` itself, or a larger copy.
 void *rig_arena_grow(rig_arena *arena, void *items, int count, size_t item_size);
+// Adds a copy of `item` to such an array, and counts it. False, changing neither, if it cannot.
+#define RIG_APPEND(arena, items, count, item)                                                      \
+    rig_arena_append(arena, &(items), &(count), &(item), sizeof(__typeof__(*(items))))
+bool rig_arena_append(rig_arena *arena, void *items, int *count, const void *item, size_t size);
 
 // Forgets every allocation but keeps the memory for the next ones.
 void rig_arena_reset(rig_arena *arena);

@@ -70,6 +70,16 @@ bool rig_ranges_remove(rig_ranges *set, rig_range range) {
     return splice(set, first, last, kept, n_kept);
 }
 
+bool rig_ranges_take(rig_ranges *set, size_t size, size_t alignment, rig_range *out_taken) {
+    for (size_t i = 0; i < set->count; i++) {
+        size_t start = (set->items[i].start + alignment - 1) / alignment * alignment;
+        *out_taken = (rig_range){start, start + size};
+        if (out_taken->end <= set->items[i].end && rig_ranges_remove(set, *out_taken))
+            return true;
+    }
+    return false;
+}
+
 bool rig_ranges_find(const rig_ranges *set, rig_range range, rig_range *out_found) {
     size_t index = first_ending_after(set, range.start);
     if (index == set->count || !rig_overlap(set->items[index], range))

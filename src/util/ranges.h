@@ -24,6 +24,8 @@ static inline bool rig_overlap(rig_range a, rig_range b) {
 bool rig_ranges_make_room(rig_ranges *set, size_t n_more);
 bool rig_ranges_add(rig_ranges *set, rig_range range);
 bool rig_ranges_remove(rig_ranges *set, rig_range range);
+// Removes the first `size` bytes that start at a multiple of `alignment`. Also false if none do.
+bool rig_ranges_take(rig_ranges *set, size_t size, size_t alignment, rig_range *out_taken);
 
 // Finds the first stretch of `range` that is in the set. `out_found` may be NULL.
 bool rig_ranges_find(const rig_ranges *set, rig_range range, rig_range *out_found);

@@ -12,6 +12,11 @@ typedef struct ledger {
     int n_threads;
 } ledger;
 
+// However few cores this machine has.
+static rig_workers *workers_up_to(int most) {
+    return present(rig_workers_new((rig_core_budget){.n_sought = MOST_THREADS, .n_usable = most}));
+}
+
 static void record(void *data, int64_t task, int thread) {
     ledger *book = data;
     if (thread >= book->n_threads || book->occupants[thread]++ != 0)
@@ -26,7 +31,7 @@ static void run_members_in_turn(void *owner, void (*member)(void *data, int thre
 }
 
 TEST(every_task_runs_once_whatever_the_threads_do) {
-    rig_workers *workers = present(rig_workers_new(MOST_THREADS));
+    rig_workers *workers = workers_up_to(MOST_THREADS);
     uint64_t seed = 1;
     for (int round = 0; round < 3000; round++) {
         ledger book = {.n_threads = 1 + (int)rig_random_below(&seed, MOST_THREADS)};
@@ -47,7 +52,7 @@ static void record_and_yield(void *data, int64_t task, int thread) {
 }
 
 TEST(threads_beyond_the_most_are_not_used) {
-    rig_workers *workers = present(rig_workers_new(2));
+    rig_workers *workers = workers_up_to(2);
     for (int round = 0; round < 20; round++) {
         ledger book = {.n_threads = 2};
         rig_workers_run(workers, MOST_THREADS, NULL, MOST_TASKS, record_and_yield, &book);
@@ -91,7 +96,7 @@ static bool is_asleep(long thread_id) {
 }
 
 TEST(idle_workers_go_to_sleep_and_wake_for_more_work) {
-    rig_workers *workers = present(rig_workers_new(MOST_THREADS));
+    rig_workers *workers = workers_up_to(MOST_THREADS);
     for (int round = 0; round < 3; round++) {
         meeting m = {.n_threads = 4};
         rig_workers_run(workers, m.n_threads, NULL, m.n_threads, meet, &m);
@@ -127,7 +132,7 @@ static cpu_set_t cores_of_worker(const cpu_set_t *own, const cpu_set_t *peers) {
     sched_setaffinity(0, sizeof *peers, peers);
     assert_true(rig_start_thread(&peer, stay_pinned, &gate));
     sched_setaffinity(0, sizeof *own, own);
-    rig_workers *workers = present(rig_workers_new(RIG_ONE_FOR_EACH_CORE));
+    rig_workers *workers = present(rig_workers_new((rig_core_budget){0}));
     rig_workers_run(workers, 2, NULL, MOST_TASKS, note_cores, cores);
     rig_workers_free(workers);
     pthread_barrier_wait(&gate);
@@ -171,7 +176,7 @@ static void run_at_two_speeds(void *data, int64_t task, int thread) {
 }
 
 TEST(a_fast_thread_takes_over_a_slow_ones_share) {
-    rig_workers *workers = present(rig_workers_new(MOST_THREADS));
+    rig_workers *workers = workers_up_to(MOST_THREADS);
     for (int slow = 0; slow < 2; slow++) {
         race r = {.slow_thread = slow};
         rig_workers_run(workers, 2, NULL, MOST_TASKS, run_at_two_speeds, &r);

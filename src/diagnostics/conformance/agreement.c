@@ -83,12 +83,14 @@ static void name_work(const rig_graph *graph, const rig_value *value, char *name
                      rig_fn_names[node->terms[i].fn]);
 }
 
-double rig_stated_error(const rig_device *device, const rig_graph *graph) {
+double rig_stated_error(const rig_device *device, const rig_graph *graph, double *largest) {
     double sum = 0;
     for (int i = 0; i < graph->n_nodes; i++) {
         rig_offer offer;
-        if (rig_device_accepts(device, graph->nodes[i], &offer, NULL))
-            sum += offer.error * offer.error;
+        double error = rig_device_accepts(device, graph->nodes[i], &offer, NULL) ? offer.error : 0;
+        sum += error * error;
+        if (largest)
+            *largest = fmax(*largest, error);
     }
     return sum;
 }

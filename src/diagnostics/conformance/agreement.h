@@ -7,7 +7,8 @@
 #include "runtime/device.h"
 
 // The sum of the squared errors that the device states for a graph's nodes; 0 if it states none.
-double rig_stated_error(const rig_device *device, const rig_graph *graph);
+// Raises *largest, unless that is NULL, to the largest of the errors themselves.
+double rig_stated_error(const rig_device *device, const rig_graph *graph, double *largest);
 // The tolerance that such an error gives a result. Small ones vary more by chance.
 double rig_tolerance_for(double stated, const rig_tensor *result);
 

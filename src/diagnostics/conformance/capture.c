@@ -7,6 +7,7 @@
 #include "engine/program.h"
 #include "ir/ops.h"
 #include "os/reading.h"
+#include "runtime/memory.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -156,22 +157,16 @@ rig_status rig_capture_load(rig_capture *capture, const char *path, rig_why *why
                           capture->size, expected);
 }
 
-// Fills the inputs that `graph` has beyond its first `n_values` values.
-static rig_status write_noise(rig_program *program, const rig_graph *graph, int n_values,
-                              rig_why *why) {
-    rig_status status = RIG_OK;
-    for (int i = n_values; i < graph->n_values && status == RIG_OK; i++) {
-        const rig_value *value = graph->values[i];
+// Fills the inputs that the program has beyond its first `n_values` values.
+static rig_status write_noise(rig_program *program, int n_values, rig_why *why) {
+    for (int i = n_values; i < program->graph->n_values; i++) {
+        const rig_value *value = program->graph->values[i];
         if (value->role != RIG_ROLE_INPUT)
             continue;
-        void *noise = malloc(value->size + 1);
-        if (!noise)
-            return no_memory(why);
-        rig_fill_sample(graph, value, 1, &(uint64_t){1}, noise);
-        status = rig_program_write(program, value->whole->name, noise, value->size, why);
-        free(noise);
+        RIG_TRY(rig_memory_before_write(value->memory, rig_value_range(value), why));
+        rig_fill_sample(program->graph, value, 1, &(uint64_t){1}, value->memory->bytes);
     }
-    return status;
+    return RIG_OK;
 }
 
 // `graph` is the capture's, or a copy that has been added to.
@@ -191,7 +186,7 @@ static rig_status run_on(const rig_capture *capture, const rig_graph *graph, rig
     for (int position = 0; (value = next_stored(capture->graph, &position)) != NULL;
          bytes += value->size)
         RIG_TRY(rig_program_write(*out_program, value->whole->name, bytes, value->size, why));
-    RIG_TRY(write_noise(*out_program, graph, capture->graph->n_values, why));
+    RIG_TRY(write_noise(*out_program, capture->graph->n_values, why));
     return rig_program_run(*out_program, why);
 }
 
@@ -225,35 +220,30 @@ static bool may_round(const judgement *j, const rig_node *node) {
 
 // The error of 8-bit activations varies a hundredfold with their outliers. So ROUNDED measures it,
 // by multiplying rounded activations exactly, with no integer kernel involved.
-static rig_status run_reference(judgement *j, int result, int n_threads, rig_why *why) {
-    rig_graph *graph = rig_graph_clone(j->capture->graph);
-    if (!graph)
-        return no_memory(why);
+static void multiply_exactly(const judgement *j, rig_graph *graph, bool rounds) {
     rig_region old = rig_take_nodes(graph);
     for (int i = 0; i < old.n_nodes; i++) {
         rig_node *node = old.nodes[i];
-        if (may_round(j, node) && result == ROUNDED)
+        if (may_round(j, node) && rounds)
             node->src[1] = rig_convert(graph, node->src[1], RIG_TYPE_Q8_0);
         if (may_round(j, node))
             node->params.matmul.precise = 1;
         rig_append_node(graph, node);
     }
-    rig_status status = graph->arena.failed ? no_memory(why)
-                                            : run_on(j->capture, graph, j->reference, n_threads,
-                                                     &j->programs[result], why);
-    rig_graph_free(graph);
-    return status;
 }
 
-static rig_status run_bound(judgement *j, int result, int n_threads, rig_why *why) {
+static rig_status run_reference(judgement *j, int result, int n_threads, rig_why *why) {
     rig_graph *graph = rig_graph_clone(j->capture->graph);
     if (!graph)
         return no_memory(why);
-    rig_store_error_bounds(graph, result == UPPER ? RIG_UPPER_BOUND : RIG_LOWER_BOUND, j->stated);
-    rig_status status =
-        graph->status != RIG_OK
-            ? rig_fail(why, graph->status, "%s", graph->why.text)
-            : run_on(j->capture, graph, j->reference, n_threads, &j->programs[result], why);
+    if (result == LOWER || result == UPPER)
+        rig_store_error_bounds(graph, result == UPPER ? RIG_UPPER_BOUND : RIG_LOWER_BOUND,
+                               j->stated);
+    else
+        multiply_exactly(j, graph, result == ROUNDED);
+    rig_status status = graph->arena.failed ? no_memory(why)
+                                            : run_on(j->capture, graph, j->reference, n_threads,
+                                                     &j->programs[result], why);
     rig_graph_free(graph);
     return status;
 }
@@ -302,15 +292,15 @@ static rig_status judge(judgement *j, int n_threads, rig_why *why) {
     RIG_TRY(rig_device_open_driver(j->device->driver == &rig_cpu_driver ? &rig_ref_driver
                                                                         : &rig_cpu_driver,
                                    0, &j->reference, why));
-    j->stated = rig_stated_error(j->device, graph);
+    j->stated = rig_stated_error(j->device, graph, NULL);
     RIG_TRY(run_reference(j, EXPECTED, n_threads, why));
     for (int i = 0; i < graph->n_nodes && !j->programs[ROUNDED]; i++)
         if (may_round(j, graph->nodes[i]))
             RIG_TRY(run_reference(j, ROUNDED, n_threads, why));
     rig_status status = judge_nodes(j, why);
     // If there is no room for the bounds, the first verdict stands.
-    if (status == RIG_DEVICE_ERROR && run_bound(j, LOWER, n_threads, NULL) == RIG_OK &&
-        run_bound(j, UPPER, n_threads, NULL) == RIG_OK)
+    if (status == RIG_DEVICE_ERROR && run_reference(j, LOWER, n_threads, NULL) == RIG_OK &&
+        run_reference(j, UPPER, n_threads, NULL) == RIG_OK)
         return judge_nodes(j, why);
     return status;
 }

@@ -2,6 +2,7 @@
 
 #include "diagnostics/conformance/agreement.h"
 #include "diagnostics/conformance/samples.h"
+#include "runtime/memory.h"
 #include "util/util.h"
 
 #include <math.h>
@@ -16,7 +17,6 @@ typedef struct comparison {
     const rig_graph *graph;
     double stated;
     int n_rounds;
-    char *sample;     // large enough for any value
     char *results[2]; // each visible value's rounds, one after another
 } comparison;
 
@@ -36,10 +36,10 @@ static rig_status write_samples(const comparison *c, int round, float magnitude,
         if (value->role == RIG_ROLE_PRIVATE || value->role == RIG_ROLE_OUTPUT ||
             (is_constant && round > 0))
             continue;
-        rig_fill_sample(c->graph, value, is_constant ? magnitude : 1, seed, c->sample);
-        for (int side = 0; side < 2; side++)
-            RIG_TRY(rig_program_write(c->programs[side], value->whole->name, c->sample, value->size,
-                                      why));
+        char *sample = value->memory->bytes; // the first program's own
+        RIG_TRY(rig_memory_before_write(value->memory, rig_value_range(value), why));
+        rig_fill_sample(c->graph, value, is_constant ? magnitude : 1, seed, sample);
+        RIG_TRY(rig_program_write(c->programs[1], value->whole->name, sample, value->size, why));
     }
     return RIG_OK;
 }
@@ -103,20 +103,16 @@ rig_status rig_compare_programs(rig_program *tested, rig_program *trusted, doubl
     comparison c = {.programs = {tested, trusted},
                     .graph = tested->graph,
                     .stated = rig_stated_error(tested->session->target.devices[RIG_ON_DEVICE],
-                                               tested->plan->graph)};
+                                               tested->plan->graph, NULL)};
     c.n_rounds = count_rounds(&c);
-    size_t largest = 1, total = 1;
-    for (int i = 0; i < c.graph->n_values; i++) {
-        largest = c.graph->values[i]->size > largest ? c.graph->values[i]->size : largest;
+    size_t total = 1;
+    for (int i = 0; i < c.graph->n_values; i++)
         total += share_of(&c, c.graph->values[i]);
-    }
-    c.sample = malloc(largest);
     c.results[0] = malloc(total);
     c.results[1] = malloc(total);
-    rig_status status = c.sample && c.results[0] && c.results[1]
+    rig_status status = c.results[0] && c.results[1]
                             ? compare(&c, tolerance, magnitude, seed, why)
                             : rig_fail(why, RIG_NO_MEMORY, "no memory for samples");
-    free(c.sample);
     free(c.results[0]);
     free(c.results[1]);
     return status;

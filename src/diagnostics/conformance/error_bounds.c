@@ -296,6 +296,4 @@ void rig_store_error_bounds(rig_graph *graph, rig_bound bound, double stated) {
     for (int i = 0; i < s.nodes.n_nodes && s.results; i++)
         if (s.results[i].error)
             store_bound(&s, s.nodes.nodes[i], s.results[i], bound);
-    if (graph->arena.failed)
-        rig_build_fail(graph, RIG_NO_MEMORY, "bound", "out of memory");
 }

@@ -1,5 +1,6 @@
 #include "diagnostics/conformance/suite.h"
 
+#include "diagnostics/conformance/agreement.h"
 #include "diagnostics/conformance/compare.h"
 #include "drivers/drivers.h"
 #include "ir/ops.h"
@@ -12,16 +13,6 @@ static const rig_node *find_declined(const rig_program *program) {
         if (graph->nodes[i]->notes->place != RIG_ON_DEVICE)
             return graph->nodes[i];
     return NULL;
-}
-
-static double largest_stated_error(const rig_device *device, const rig_graph *graph) {
-    double largest = 0;
-    for (int i = 0; i < graph->n_nodes; i++) {
-        rig_offer offer;
-        if (rig_device_accepts(device, graph->nodes[i], &offer, NULL) && offer.error > largest)
-            largest = offer.error;
-    }
-    return largest;
 }
 
 // The second round shows whether the device notices new weights, and has more threads.
@@ -60,7 +51,7 @@ void rig_run_case(rig_suite *suite, const char *text) {
                                  &why) == RIG_OK &&
         rig_program_compile_with(self->reference, graph, &rig_literal_options, &trusted, &why) ==
             RIG_OK) {
-        outcome.stated_error = largest_stated_error(self->device, tested->plan->graph);
+        rig_stated_error(self->device, tested->plan->graph, &outcome.stated_error);
         outcome.verdict = judge(suite, seed, tested, trusted, &why);
     }
     rig_program_free(tested);

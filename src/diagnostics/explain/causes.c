@@ -8,19 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPS = 128, OPS_NAMED = 4 };
-
-typedef struct op_tally {
-    const char *op;
-    int count;
-    double seconds;
-} op_tally;
+enum { OPS_NAMED = 4 };
 
 typedef struct group {
     int example; // the costliest
     int n_nodes, first_layer, last_layer;
-    op_tally ops[MAX_OPS];
-    int n_ops;
+    rig_tallies ops; // weighed by their seconds
     double seconds;
 } group;
 
@@ -32,6 +25,28 @@ typedef struct finder {
     int n_groups;
     int *group_of; // by node
 } finder;
+
+void rig_count_in(rig_tallies *all, const char *key, const char *detail, double weight) {
+    struct rig_tally *t = all->items;
+    while (t < all->items + all->count && strcmp(t->key, key) != 0)
+        t++;
+    if (t == all->items + RIG_MAX_TALLIES)
+        return;
+    if (t == all->items + all->count)
+        all->items[all->count++] = (struct rig_tally){key, detail, 0, 0};
+    t->detail = t->detail && strcmp(t->detail, detail) == 0 ? detail : NULL;
+    t->count++;
+    t->weight += weight;
+}
+
+static int heavier_first(const void *a, const void *b) {
+    double x = ((const struct rig_tally *)a)->weight, y = ((const struct rig_tally *)b)->weight;
+    return (x < y) - (x > y);
+}
+
+void rig_put_heaviest_first(rig_tallies *all) {
+    qsort(all->items, all->count, sizeof *all->items, heavier_first);
+}
 
 static bool is_supported(const finder *f, int node) {
     return rig_has_backend(f->g->scene.tensors[node].supporters, f->backend);
@@ -73,22 +88,14 @@ static void add_to_group(finder *f, int node) {
     while (index < f->n_groups && !share_a_cause(f, f->groups[index].example, node))
         index++;
     if (index == f->n_groups) {
-        group *groups = rig_arena_grow(f->arena, f->groups, f->n_groups, sizeof(group));
-        if (!groups)
+        group fresh = {.example = node, .first_layer = INT16_MAX, .last_layer = RIG_NONE};
+        if (!RIG_APPEND(f->arena, f->groups, f->n_groups, fresh))
             return;
-        f->groups = groups;
-        groups[f->n_groups++] =
-            (group){.example = node, .first_layer = INT16_MAX, .last_layer = RIG_NONE};
     }
     f->group_of[node] = index + 1;
     group *each = &f->groups[index];
     const rig_node_view *view = &f->g->nodes[node];
-    const char *op = f->g->scene.tensors[node].op;
-    op_tally *tally = each->ops;
-    while (tally < each->ops + rig_min(each->n_ops, MAX_OPS - 1) && strcmp(tally->op, op) != 0)
-        tally++;
-    each->n_ops += tally == each->ops + each->n_ops;
-    *tally = (op_tally){op, tally->count + 1, tally->seconds + view->seconds};
+    rig_count_in(&each->ops, f->g->scene.tensors[node].op, "", view->seconds);
     if (view->seconds > f->g->nodes[each->example].seconds)
         each->example = node;
     each->n_nodes++;
@@ -112,18 +119,14 @@ static void charge_for_copies(finder *f) {
     }
 }
 
-static int costlier_op_first(const void *a, const void *b) {
-    double x = ((const op_tally *)a)->seconds, y = ((const op_tally *)b)->seconds;
-    return (x < y) - (x > y);
-}
-
 static void describe(const finder *f, const group *each, rig_text *text) {
     const rig_graph_view *g = f->g;
-    for (int i = 0; i < rig_min(each->n_ops, OPS_NAMED); i++)
-        rig_text_add(text, "%s%d %s", i ? ", " : "", each->ops[i].count, each->ops[i].op);
-    if (each->n_ops > OPS_NAMED)
-        rig_text_add(text, " and %d other op%s", each->n_ops - OPS_NAMED,
-                     rig_plural(each->n_ops - OPS_NAMED));
+    for (int i = 0; i < rig_min(each->ops.count, OPS_NAMED); i++)
+        rig_text_add(text, "%s%d %s", i ? ", " : "", each->ops.items[i].count,
+                     each->ops.items[i].key);
+    if (each->ops.count > OPS_NAMED)
+        rig_text_add(text, " and %d other op%s", each->ops.count - OPS_NAMED,
+                     rig_plural(each->ops.count - OPS_NAMED));
     if (each->last_layer == each->first_layer)
         rig_text_add(text, " in layer %d", each->first_layer);
     else if (each->last_layer != RIG_NONE)
@@ -173,8 +176,8 @@ static remedy better(remedy a, remedy b) {
 static remedy best_new_op(const finder *f, int index) {
     remedy best = {0};
     for (const group *other = f->groups; other < f->groups + f->n_groups; other++)
-        for (int i = 0; i < other->n_ops && !is_supported(f, other->example); i++)
-            best = better(best, try_remedy(f, index, "+", other->ops[i].op));
+        for (int i = 0; i < other->ops.count && !is_supported(f, other->example); i++)
+            best = better(best, try_remedy(f, index, "+", other->ops.items[i].key));
     return best;
 }
 
@@ -221,7 +224,7 @@ static const char *advise(const finder *f, int index, rig_text *text) {
     bool is_gpu = f->g->scene.graph.backends[f->backend].is_gpu;
     remedy remedies[2] = {is_supported(f, each->example)
                               ? best_new_op(f, index)
-                              : try_remedy(f, index, "+", each->ops[0].op)};
+                              : try_remedy(f, index, "+", each->ops.items[0].key)};
     if (is_supported(f, each->example) && !is_gpu)
         remedies[1] = better(try_remedy(f, index, "", RIG_HOST_BUFFERS),
                              try_remedy(f, index, "", RIG_NO_PINS));
@@ -233,7 +236,7 @@ static const char *advise(const finder *f, int index, rig_text *text) {
         add_remedy(f, each, *second, false, text);
     if (first->n_won > 0)
         rig_text_add(text, ".");
-    else if (each->last_layer == RIG_NONE && strcmp(each->ops[0].op, "GET_ROWS") == 0)
+    else if (each->last_layer == RIG_NONE && strcmp(each->ops.items[0].key, "GET_ROWS") == 0)
         rig_text_add(text,
                      "The program keeps its token embeddings with the CPU, whatever %s supports.",
                      backend);
@@ -297,7 +300,7 @@ rig_causes rig_find_causes(const rig_graph_view *graph, int backend, rig_arena *
     charge_for_copies(&f);
     for (int i = 0; i < f.n_groups; i++) {
         group *each = &f.groups[i];
-        qsort(each->ops, each->n_ops, sizeof(op_tally), costlier_op_first);
+        rig_put_heaviest_first(&each->ops);
         rig_text what = {0}, advice = {0};
         describe(&f, each, &what);
         const char *changes = advise(&f, i, &advice);

@@ -5,6 +5,21 @@
 
 #include "diagnostics/explain/observation.h"
 
+enum { RIG_MAX_TALLIES = 128 };
+
+// Things counted by a key. `detail` is NULL unless they all have the same.
+typedef struct rig_tallies {
+    struct rig_tally {
+        const char *key, *detail;
+        int count;
+        double weight;
+    } items[RIG_MAX_TALLIES];
+    int count;
+} rig_tallies;
+
+void rig_count_in(rig_tallies *all, const char *key, const char *detail, double weight);
+void rig_put_heaviest_first(rig_tallies *all);
+
 typedef struct rig_cause {
     const char *what, *advice; // sentences
     const char *changes;       // for --what-if, to see the advice followed; may be NULL

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const char *truth(bool value) {
     return value ? "true" : "false";
@@ -198,4 +199,17 @@ void rig_write_json(rig_text *text, const rig_question *question) {
     rig_text_add(text, "]}\n");
     text->failed |= arena.failed;
     rig_arena_free(&arena);
+}
+
+static const unsigned char page[] = {
+#include "page.html.inc"
+    0};
+
+// page.html with the JSON inside it. The page makes its elements from that, setting only text.
+void rig_write_html(rig_text *text, const rig_question *question) {
+    static const char marker[] = "EXPLANATION";
+    const char *start = (const char *)page, *place = strstr(start, marker);
+    rig_text_add(text, "%.*s", (int)(place - start), start);
+    rig_write_json(text, question);
+    rig_text_add(text, "%s", place + strlen(marker));
 }

@@ -48,9 +48,7 @@ static rig_graph_view *find_graph(const rig_observation *o, uint64_t key) {
 static void read_graph(rig_observation *o, const rig_chunk *chunk) {
     const rig_seen_graph *seen = (const void *)(chunk + 1);
     rig_graph_view *g = RIG_NEW(&o->arena, rig_graph_view, 1);
-    rig_graph_view **graphs =
-        rig_arena_grow(&o->arena, o->graphs, o->n_graphs, sizeof(rig_graph_view *));
-    if (!g || !graphs)
+    if (!g)
         return;
     *g = (rig_graph_view){
         .key = chunk->graph,
@@ -63,8 +61,7 @@ static void read_graph(rig_observation *o, const rig_chunk *chunk) {
     if (o->arena.failed || !rig_replay(&g->scene, &o->arena, &g->schedule, &g->n_unknown))
         return;
     label_nodes(g);
-    o->graphs = graphs;
-    graphs[o->n_graphs++] = g;
+    RIG_APPEND(&o->arena, o->graphs, o->n_graphs, g);
 }
 
 static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_plan *plan) {
@@ -75,13 +72,11 @@ static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_p
         return;
     *split = (rig_split_view){split->seconds, g->n_kernels, plan->n_kernels};
     for (int i = 0; i < plan->n_kernels; i++) {
-        g->kernels = rig_arena_grow(&o->arena, g->kernels, g->n_kernels, sizeof(rig_kernel_view));
-        if (!g->kernels)
+        rig_kernel_view kernel = {.seen = seen[i], .node = RIG_NONE};
+        rig_make_printable(kernel.seen.why_placed);
+        rig_make_printable(kernel.seen.held_back);
+        if (!RIG_APPEND(&o->arena, g->kernels, g->n_kernels, kernel))
             return;
-        rig_kernel_view *kernel = &g->kernels[g->n_kernels++];
-        *kernel = (rig_kernel_view){.seen = seen[i], .node = RIG_NONE};
-        rig_make_printable(kernel->seen.why_placed);
-        rig_make_printable(kernel->seen.held_back);
     }
     for (const rig_seen_cover *cover = covers; cover < covers + plan->n_covers; cover++) {
         rig_node_view *node = &g->nodes[cover->node];
@@ -139,9 +134,7 @@ static void read_run(rig_observation *o, rig_graph_view *g, const rig_chunk *chu
     g->between_splits_seconds += run.events[0].seconds;
     for (int i = 1; i < run.n_events; i++)
         add_event(g, &run.events[i]);
-    o->runs = rig_arena_grow(&o->arena, o->runs, o->n_runs, sizeof run);
-    if (o->runs)
-        o->runs[o->n_runs++] = run;
+    RIG_APPEND(&o->arena, o->runs, o->n_runs, run);
 }
 
 // Only to share out a time among the nodes of a kernel, or of a split that another backend ran.

@@ -3,20 +3,13 @@
 #include "ir/ops.h"
 #include "os/system.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void end_event(rig_profiler *self, rig_event event) {
-    rig_profile *profile = &self->profile;
     event.start = self->mark;
     self->mark = rig_seconds_now();
     event.seconds = self->mark - event.start;
-    rig_event *events =
-        rig_arena_grow(&self->arena, profile->events, profile->n_events, sizeof event);
-    if (events) {
-        profile->events = events;
-        events[profile->n_events++] = event;
-    }
+    RIG_APPEND(&self->arena, self->profile.events, self->profile.n_events, event);
 }
 
 static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, int n_done) {
@@ -100,20 +93,10 @@ static void describe(const rig_profile *profile, rig_seen_kernel *kernels, rig_s
     }
 }
 
-rig_profiler *rig_profiler_new(rig_session *session) {
-    rig_profiler *self = malloc(sizeof *self);
-    if (!self)
-        return NULL;
-    *self = (rig_profiler){
+void rig_profiler_attach(rig_profiler *profiler, rig_session *session) {
+    *profiler = (rig_profiler){
         .profile.describe = describe, .watcher = {see, session->watchers}, .session = session};
-    session->watchers = &self->watcher;
-    return self;
-}
-
-void rig_profiler_free(rig_profiler *profiler) {
-    if (profiler)
-        rig_arena_free(&profiler->arena);
-    free(profiler);
+    session->watchers = &profiler->watcher;
 }
 
 void rig_profiler_start(rig_profiler *profiler) {

@@ -16,9 +16,8 @@ typedef struct rig_profiler {
     int n_done; // of the running step's nodes
 } rig_profiler;
 
-// NULL if memory ran out. The session must run nothing once the profiler is freed.
-rig_profiler *rig_profiler_new(rig_session *session);
-void rig_profiler_free(rig_profiler *profiler);
+// To free it, free its arena, once the session will run nothing more.
+void rig_profiler_attach(rig_profiler *profiler, rig_session *session);
 
 // As a graph arrives, and once its plan is bound.
 void rig_profiler_start(rig_profiler *profiler);

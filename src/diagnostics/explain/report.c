@@ -24,10 +24,6 @@ static struct {
     bool has_failed, is_finished;
 } report = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void rig_report_list_device(const char *name) {
-    rig_counter_named(RIG_COUNT_NODES, name);
-}
-
 static void add_group(rig_text *text, rig_counter_group group, const char *separator) {
     const rig_counter *counter;
     for (int i = 0; (counter = rig_counter_at(i)) != NULL; i++) {
@@ -43,8 +39,8 @@ static void add_group(rig_text *text, rig_counter_group group, const char *separ
 rig_status rig_report_write(const char *path, rig_why *why) {
     rig_counter_named(RIG_COUNT_TOTALS, "graphs");
     rig_counter_named(RIG_COUNT_TOTALS, "compiles");
-    rig_report_list_device("cpu");
-    rig_report_list_device("host");
+    rig_counter_named(RIG_COUNT_NODES, "cpu");
+    rig_counter_named(RIG_COUNT_NODES, "host");
     rig_count("launches", 0);
 
     rig_text text = {0};

@@ -14,9 +14,6 @@ enum {
 };
 void rig_tell_witness(char mark);
 
-// Makes the report list a device even if it runs no node.
-void rig_report_list_device(const char *name);
-
 rig_status rig_report_write(const char *path, rig_why *why);
 
 // Writes the report now, every few seconds once graphs arrive, and at exit. `path` may be NULL.

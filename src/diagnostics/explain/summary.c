@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { WIDTH = 100, HEIGHT = 24, ITEMS_NAMED = 4, MAX_ITEMS = 64 };
+enum { WIDTH = 100, HEIGHT = 24, ITEMS_NAMED = 4 };
 
 // Many builds put BLAS first, and it is rarely what the user is asking about.
 int rig_chosen_backend(const rig_question *question, const rig_graph_view *graph) {
@@ -34,7 +34,6 @@ int rig_add_wrapped(rig_text *text, const char *lead, rig_text *paragraph) {
         rest += length + strspn(rest + length, " ");
     }
     free(chars);
-    *paragraph = (rig_text){0};
     return n_lines;
 }
 
@@ -74,67 +73,40 @@ static void add_overview(rig_text *line, const rig_observation *o, const rig_gra
     rig_text_add(line, " a run.");
 }
 
-// Things counted by a key. `detail` is NULL unless they all have the same.
-typedef struct tallies {
-    struct tally {
-        const char *key, *detail;
-        int count;
-        double weight;
-    } items[MAX_ITEMS];
-    int count;
-} tallies;
-
-static void count_in(tallies *all, const char *key, const char *detail, double weight) {
-    struct tally *t = all->items;
-    while (t < all->items + all->count && strcmp(t->key, key) != 0)
-        t++;
-    if (t == all->items + MAX_ITEMS)
-        return;
-    if (t == all->items + all->count)
-        all->items[all->count++] = (struct tally){key, detail, 0, 0};
-    t->detail = t->detail && strcmp(t->detail, detail) == 0 ? detail : NULL;
-    t->count++;
-    t->weight += weight;
-}
-
-static int heavier_first(const void *a, const void *b) {
-    double x = ((const struct tally *)a)->weight, y = ((const struct tally *)b)->weight;
-    return (x < y) - (x > y);
-}
-
 static void add_backend(rig_text *line, const rig_graph_view *g, int backend) {
     static const char *const phrases[RIG_RULE_COUNT] = {
         "with cause unknown", "pinned",    "where stored",     "as inputs",
         "following a weight", "offloaded", "by spreading",     "as unsupported elsewhere",
         "upgraded",           "as views",  "following a user", "as first to support"};
-    tallies rules = {0};
+    rig_tallies rules = {0};
     double seconds = 0;
     for (int i = 0; i < g->scene.graph.n_nodes; i++) {
         if (g->schedule.decisions[i].backend != backend || !rig_computes(&g->scene.tensors[i]))
             continue;
-        count_in(&rules, phrases[g->schedule.decisions[i].rule], g->scene.tensors[i].op, 1);
+        rig_count_in(&rules, phrases[g->schedule.decisions[i].rule], g->scene.tensors[i].op, 1);
     }
     for (int i = 0; i < g->schedule.n_splits; i++)
         seconds += g->schedule.splits[i].backend == backend ? g->splits[i].seconds : 0;
-    qsort(rules.items, rules.count, sizeof rules.items[0], heavier_first);
+    rig_put_heaviest_first(&rules);
     rig_text_add(line, "%s (%.0f%% of the time): %s", rig_backend_name(g, backend),
                  percent(seconds, g->seconds), rules.count ? "" : "no nodes");
-    for (const struct tally *t = rules.items; t < rules.items + rules.count; t++)
+    for (const struct rig_tally *t = rules.items; t < rules.items + rules.count; t++)
         rig_text_add(line, "%s%d %s%s%s", t > rules.items ? ", " : "", t->count,
                      t->detail ? t->detail : "", t->detail ? " " : "", t->key);
 }
 
 static void add_kernels(rig_text *line, const rig_graph_view *g) {
-    tallies ops = {0};
+    rig_tallies ops = {0};
     int n_kernels = 0, n_nodes = 0;
     for (const rig_kernel_view *k = g->kernels; k < g->kernels + g->n_kernels; k++) {
-        count_in(&ops, k->seen.op, k->seen.device, k->seconds);
+        rig_count_in(&ops, k->seen.op, k->seen.device, k->seconds);
         n_kernels += !k->seen.is_joined && !k->seen.is_folded;
         n_nodes += k->n_nodes;
     }
-    qsort(ops.items, ops.count, sizeof ops.items[0], heavier_first);
+    rig_put_heaviest_first(&ops);
     rig_text_add(line, "Outrigger ran %d nodes as %d kernels: ", n_nodes, n_kernels);
-    for (const struct tally *t = ops.items; t < ops.items + rig_min(ops.count, ITEMS_NAMED); t++)
+    for (const struct rig_tally *t = ops.items; t < ops.items + rig_min(ops.count, ITEMS_NAMED);
+         t++)
         rig_text_add(line, "%s%s%s %.0f%%, ", t->key, t->detail ? " on " : "",
                      t->detail ? t->detail : "", percent(t->weight, g->seconds));
     rig_text_add(line, "preparing %.0f%%", percent(g->prepare_seconds, g->seconds));
@@ -143,18 +115,18 @@ static void add_kernels(rig_text *line, const rig_graph_view *g) {
 // Returns how many fitted.
 static int add_causes(rig_text *text, const rig_graph_view *g, rig_causes causes, int n_lines) {
     for (int i = 0; i < causes.count; i++) {
-        rig_text block = {0}, line = {0};
+        size_t start = text->length;
+        rig_text line = {0};
         char lead[16];
         snprintf(lead, sizeof lead, "%4.0f%%  ", percent(causes.items[i].seconds, g->seconds));
         rig_text_add(&line, "%s", causes.items[i].what);
-        n_lines -= rig_add_wrapped(&block, lead, &line);
+        n_lines -= rig_add_wrapped(text, lead, &line);
         rig_text_add(&line, "%s", causes.items[i].advice);
-        n_lines -= rig_add_wrapped(&block, "       > ", &line);
-        char *chars = rig_text_finish(&block);
-        rig_text_add(text, "%s", chars && n_lines >= 0 ? chars : "");
-        free(chars);
-        if (n_lines < 0)
+        n_lines -= rig_add_wrapped(text, "       > ", &line);
+        if (n_lines < 0) {
+            text->length = start;
             return i;
+        }
     }
     return causes.count;
 }
@@ -192,12 +164,12 @@ void rig_write_summary(rig_text *text, const rig_question *question) {
 
 static void add_changed_counts(rig_text *text, const rig_graph_view *g, int backend,
                                const rig_prediction *p) {
-    tallies ops = {0};
+    rig_tallies ops = {0};
     for (int i = 0; i < g->scene.graph.n_nodes; i++)
         if (rig_computes(&g->scene.tensors[i]))
-            count_in(&ops, g->scene.tensors[i].op, "", 1);
+            rig_count_in(&ops, g->scene.tensors[i].op, "", 1);
     rig_text_add(text, "  %-22s %10s %10s\n", "", "now", "then");
-    for (const struct tally *t = ops.items; t < ops.items + ops.count; t++) {
+    for (const struct rig_tally *t = ops.items; t < ops.items + ops.count; t++) {
         int now = rig_count_on(g, &g->schedule, backend, t->key),
             then = rig_count_on(g, &p->schedule, backend, t->key);
         if (now || then)

@@ -34,12 +34,6 @@ static size_t read_system_file(const char *name, char *out, size_t size) {
     return length;
 }
 
-static bool exists(const char *name) {
-    char path[PATH_MAX];
-    rig_system_path(name, path, sizeof path);
-    return access(path, F_OK) == 0;
-}
-
 rig_status rig_npu_detect_chip(const rig_npu_chip **out_chip, rig_why *why) {
     static const char vendor[] = "rockchip,";
     char names[1024];
@@ -112,7 +106,9 @@ rig_status rig_npu_check_kernel(rig_why *why) {
                         "this user may not open the NPU at %.80s; join the group that owns it, "
                         "usually render or video, and log in again",
                         so_far.refused);
-    if (exists("/sys/bus/platform/drivers/rocket"))
+    char rocket[PATH_MAX];
+    rig_system_path("/sys/bus/platform/drivers/rocket", rocket, sizeof rocket);
+    if (access(rocket, F_OK) == 0)
         return rig_fail(why, RIG_UNSUPPORTED,
                         "this kernel has the mainline rocket driver, which librknnrt cannot use; "
                         "it needs Rockchip's rknpu driver, 0.9.8 or later");

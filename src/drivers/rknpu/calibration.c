@@ -15,20 +15,20 @@
 
 static const char first_line[] = "# outrigger NPU costs, format 1\n";
 
-#define FIELD(name, member)                                                                        \
-    { name, offsetof(rig_npu_costs, member) }
+// Times are saved in nanoseconds and everything as a whole number, which no locale reads otherwise.
 static const struct {
     const char *name;
     size_t offset;
+    double unit;
 } fields[] = {
-    FIELD("run_nanoseconds", run_seconds),
-    FIELD("bytes_per_second", bytes_per_second),
-    FIELD("f16_operations_per_second", operations_per_second[RIG_NPU_F16]),
-    FIELD("int8_operations_per_second", operations_per_second[RIG_NPU_INT8]),
-    FIELD("int4_operations_per_second", operations_per_second[RIG_NPU_INT4]),
-    FIELD("elements_per_second", elements_per_second),
-    FIELD("cpu_operations_per_second", cpu_operations_per_second),
-    FIELD("cpu_bytes_per_second", cpu_bytes_per_second),
+    {"run_nanoseconds", offsetof(rig_npu_costs, run_seconds), 1e-9},
+    {"bytes_per_second", offsetof(rig_npu_costs, bytes_per_second), 1},
+    {"f16_operations_per_second", offsetof(rig_npu_costs, operations_per_second[RIG_NPU_F16]), 1},
+    {"int8_operations_per_second", offsetof(rig_npu_costs, operations_per_second[RIG_NPU_INT8]), 1},
+    {"int4_operations_per_second", offsetof(rig_npu_costs, operations_per_second[RIG_NPU_INT4]), 1},
+    {"elements_per_second", offsetof(rig_npu_costs, elements_per_second), 1},
+    {"cpu_operations_per_second", offsetof(rig_npu_costs, cpu_operations_per_second), 1},
+    {"cpu_bytes_per_second", offsetof(rig_npu_costs, cpu_bytes_per_second), 1},
 };
 
 static double *field_of(rig_npu_costs *costs, size_t index) {
@@ -55,11 +55,6 @@ static bool find_path(const rig_npu *npu, char out[PATH_MAX]) {
                     npu->n_cores) < PATH_MAX;
 }
 
-// Times are saved in nanoseconds and everything as a whole number, which no locale reads otherwise.
-static double unit_of(size_t index) {
-    return fields[index].offset == offsetof(rig_npu_costs, run_seconds) ? 1e-9 : 1;
-}
-
 // A number that no line end follows may have been cut short.
 static rig_status parse_cost(const char *line, int number, rig_npu_costs *costs, rig_why *why) {
     size_t length = strcspn(line, " \t\r\n"), i = 0;
@@ -77,7 +72,7 @@ static rig_status parse_cost(const char *line, int number, rig_npu_costs *costs,
     if (value == 0 || !*end || !strchr("#\r\n", *end))
         return rig_fail(why, RIG_INVALID, "line %d needs %s, a whole number above 0 and a line end",
                         number, fields[i].name);
-    *field_of(costs, i) = (double)value * unit_of(i);
+    *field_of(costs, i) = (double)value * fields[i].unit;
     return RIG_OK;
 }
 
@@ -119,7 +114,8 @@ static rig_status save_costs(const rig_npu *npu, rig_npu_costs *costs, FILE *pag
     rig_text text = {0};
     rig_text_add(&text, "%s", first_line);
     for (size_t i = 0; i < RIG_COUNT_OF(fields); i++)
-        rig_text_add(&text, "%s %.0f\n", fields[i].name, ceil(*field_of(costs, i) / unit_of(i)));
+        rig_text_add(&text, "%s %.0f\n", fields[i].name,
+                     ceil(*field_of(costs, i) / fields[i].unit));
     RIG_TRY(rig_write_text(path, rig_text_finish(&text), why));
     fprintf(page, "  saved in %s\n", path);
     return RIG_OK;
@@ -222,6 +218,7 @@ rig_status rig_npu_calibrate(rig_npu *npu, rig_context *context, const rig_calib
     fprintf(page, "  %-28s %10s %10s\n", "The cost model's constants", "measured", "in use");
     for (size_t i = 0; i < RIG_COUNT_OF(fields); i++)
         fprintf(page, "  %-28s %10.3g %10.3g\n", fields[i].name,
-                *field_of(&measured, i) / unit_of(i), *field_of(&npu->costs, i) / unit_of(i));
+                *field_of(&measured, i) / fields[i].unit,
+                *field_of(&npu->costs, i) / fields[i].unit);
     return request->saves ? save_costs(npu, &measured, page, why) : RIG_OK;
 }

@@ -76,6 +76,10 @@ static rig_status allocate_in(rig_npu_heap *heap, int domain, size_t share, size
             return rig_fail(why, RIG_NO_MEMORY, "%s", heap->why_refused.text);
         }
     }
+    if (!rig_ranges_add(&chunk->free, (rig_range){0, size})) {
+        rig_npu_free(heap->vendor, &chunk->memory);
+        return rig_fail(why, RIG_NO_MEMORY, "no memory to keep track of an allocation");
+    }
     chunk->size = size;
     heap->held += size;
     return RIG_OK;
@@ -112,51 +116,31 @@ static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
     return status;
 }
 
-static bool take_from(rig_npu_chunk *chunk, size_t share, size_t *out_offset) {
-    for (size_t i = 0; i < chunk->holes.count; i++) {
-        rig_range hole = chunk->holes.items[i];
-        *out_offset = hole.start;
-        if (hole.end - hole.start >= share)
-            return rig_ranges_remove(&chunk->holes, (rig_range){hole.start, hole.start + share});
-    }
-    if (chunk->size - chunk->used < share)
-        return false;
-    *out_offset = chunk->used;
-    chunk->used += share;
-    return true;
-}
-
 rig_status rig_npu_heap_take(rig_npu_heap *heap, size_t share, size_t expected,
                              rig_npu_chunk **out_chunk, size_t *out_offset, rig_why *why) {
     rig_npu_chunk *chunk = NULL;
+    rig_range taken = {0};
     for (int i = 0; i < RIG_NPU_MOST_CHUNKS && !chunk; i++)
-        chunk = take_from(&heap->chunks[i], share, out_offset) ? &heap->chunks[i] : NULL;
+        chunk = rig_ranges_take(&heap->chunks[i].free, share, 1, &taken) ? &heap->chunks[i] : NULL;
     if (!chunk) {
         RIG_TRY(add_chunk(heap, share, expected, &chunk, why));
-        take_from(chunk, share, out_offset);
+        rig_ranges_take(&chunk->free, share, 1, &taken);
     }
+    *out_offset = taken.start;
     *out_chunk = chunk;
     chunk->n_weights++;
     chunk->is_unsynced = true;
     return RIG_OK;
 }
 
-// If memory runs out for the list of holes, this room is lost until the chunk is empty.
-static void leave_hole(rig_npu_chunk *chunk, rig_range hole) {
-    if (!rig_ranges_add(&chunk->holes, hole))
-        return;
-    rig_range last = chunk->holes.items[chunk->holes.count - 1];
-    if (last.end == chunk->used && rig_ranges_remove(&chunk->holes, last))
-        chunk->used = last.start;
-}
-
+// If memory runs out for the list of free ranges, this room is lost until the chunk is empty.
 void rig_npu_heap_return(rig_npu_heap *heap, rig_npu_chunk *chunk, size_t offset, size_t share) {
     if (--chunk->n_weights > 0) {
-        leave_hole(chunk, (rig_range){offset, offset + share});
+        rig_ranges_add(&chunk->free, (rig_range){offset, offset + share});
         return;
     }
     rig_npu_free(heap->vendor, &chunk->memory);
-    rig_ranges_free(&chunk->holes);
+    rig_ranges_free(&chunk->free);
     heap->held -= chunk->size;
     *chunk = (rig_npu_chunk){0};
     memset(heap->refused, 0, sizeof heap->refused);

@@ -9,8 +9,8 @@ enum { RIG_NPU_MOST_CHUNKS = 64 };
 
 typedef struct rig_npu_chunk {
     rig_npu_memory memory;
-    size_t size, used;
-    rig_ranges holes; // that weights have left below `used`
+    size_t size;
+    rig_ranges free;
     int n_weights;
     bool is_unsynced; // a sync covers the whole, so it waits until a run needs it
 } rig_npu_chunk;

@@ -1,7 +1,6 @@
 #include "drivers/rknpu/operands.h"
 
 #include "drivers/rknpu/layouts.h"
-#include "drivers/rknpu/rounding.h"
 
 // A row, a spare one, and the codes of several, which take two bytes an element at most.
 size_t rig_npu_writing_scratch(const rig_npu_split *split) {

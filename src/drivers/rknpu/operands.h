@@ -7,6 +7,22 @@
 #include "drivers/rknpu/rotation.h"
 #include "drivers/rknpu/split.h"
 
+// An int4 matmul sums in 16 bits. Over this many elements an ordinary row of weights just fits,
+// whatever the activations.
+enum { RIG_NPU_LONGEST_INT4_SUM = 2048 };
+
+typedef struct rig_npu_rounding {
+    const rig_cpu_isa *isa;
+    const rig_npu_pipeline *pipeline;
+    bool is_weight;
+    int length;         // a multiple of 32
+    int segment_length; // how much of it one run sums
+} rig_npu_rounding;
+
+// Returns what the codes must be multiplied by, and may overwrite `values`. Activations in two
+// parts give two rows of codes, one after the other. A row that is not finite gives zeros and NaN.
+float rig_npu_round(const rig_npu_rounding *how, float *values, char *out_codes);
+
 // Gives a row's `length` floats. `out` is the start of the thread's scratch.
 typedef void rig_npu_read_fn(const void *source, int64_t row, float *out, int thread);
 

@@ -1,5 +1,5 @@
-#include "drivers/rknpu/rounding.h"
-
+// Rounds a row of floats to the NPU's codes, with one scale for the row.
+#include "drivers/rknpu/operands.h"
 #include "drivers/rknpu/vectors.h"
 #include "util/half.h"
 #include "util/util.h"

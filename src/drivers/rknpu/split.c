@@ -1,8 +1,6 @@
 #include "drivers/rknpu/split.h"
 
-#include "drivers/rknpu/npu.h"
-#include "drivers/rknpu/rotation.h"
-#include "drivers/rknpu/rounding.h"
+#include "drivers/rknpu/operands.h"
 
 // An early manual limits N to 4096, and runs with a larger A than this were measured to be slower.
 enum { WIDEST_SLICE = 4096, LARGEST_A = 1 << 21, ALL_OF_A = 1 << 23, WHOLE_BLOCKS = 32 };

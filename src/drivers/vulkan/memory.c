@@ -106,17 +106,11 @@ static VkResult add_chunk(rig_vulkan *v, size_t size, uint32_t type, bool maps) 
 }
 
 static bool take_room(rig_vk_chunk *chunk, const VkMemoryRequirements *needs, rig_vk_block *block) {
-    for (size_t i = 0; i < chunk->free.count; i++) {
-        rig_range gap = chunk->free.items[i];
-        size_t start = (gap.start + needs->alignment - 1) / needs->alignment * needs->alignment;
-        block->range = (rig_range){start, start + needs->size};
-        if (block->range.end <= gap.end && rig_ranges_remove(&chunk->free, block->range)) {
-            block->chunk = chunk;
-            chunk->n_blocks++;
-            return true;
-        }
-    }
-    return false;
+    if (!rig_ranges_take(&chunk->free, needs->size, needs->alignment, &block->range))
+        return false;
+    block->chunk = chunk;
+    chunk->n_blocks++;
+    return true;
 }
 
 static VkResult find_room(rig_vulkan *v, rig_vk_block *block, rig_block_use use) {

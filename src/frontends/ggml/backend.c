@@ -3,11 +3,8 @@
 #include "diagnostics/explain/report.h"
 #include "diagnostics/verify/verifier.h"
 #include "engine/evaluate.h"
-#include "frontends/ggml/host_affinity.h"
 #include "frontends/ggml/host_fallback.h"
-#include "frontends/ggml/host_pool.h"
 #include "frontends/ggml/import.h"
-#include "frontends/ggml/snapshot.h"
 #include "frontends/ggml/withheld.h"
 #include "runtime/bind.h"
 #include "runtime/execute.h"
@@ -25,7 +22,7 @@ typedef struct rig_backend {
     rig_session *session;
     rig_import import;
     bool has_thread_count;
-    rig_profiler *profiler; // NULL unless `outrigger explain` is watching
+    rig_profiler profiler;  // has no session unless `outrigger explain` is watching
     rig_verifier *verifier; // NULL without --verify
 } backend;
 
@@ -34,13 +31,6 @@ static atomic_int latest_thread_count;
 
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static backend *all_backends;
-
-static void enlist(backend *self) {
-    pthread_mutex_lock(&list_lock);
-    self->next = all_backends;
-    all_backends = self;
-    pthread_mutex_unlock(&list_lock);
-}
 
 static void delist(backend *self) {
     pthread_mutex_lock(&list_lock);
@@ -58,7 +48,7 @@ bool rig_trim_idle_backends(void) {
     for (backend *each = all_backends; each; each = each->next) {
         if (pthread_mutex_trylock(&each->lock) != 0)
             continue;
-        if (!each->profiler) { // whose reader looks at the plan after it has run
+        if (!each->profiler.session) { // whose reader looks at the plan after it has run
             rig_session_trim(each->session);
             has_trimmed = true;
         }
@@ -80,7 +70,7 @@ static void destroy(backend *self) {
     rig_device_close(self->host);
     rig_graph_free(self->import.graph);
     rig_exposures_free(&self->import.exposures);
-    rig_profiler_free(self->profiler);
+    rig_arena_free(&self->profiler.arena);
     rig_verifier_free(self->verifier);
     pthread_mutex_destroy(&self->lock);
     free(self);
@@ -153,8 +143,8 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
         rig_session_set_threads(session, latest_thread_count);
     self->fallback.engines.affinity = rig_adopt_host_affinity();
     rig_session_set_affinity(session, &self->fallback.engines.affinity);
-    if (self->profiler)
-        rig_profiler_start(self->profiler);
+    if (self->profiler.session)
+        rig_profiler_start(&self->profiler);
     rig_plan *plan = find_bound_plan(self, graph, uid);
     bool is_new = !plan;
     if (is_new)
@@ -163,8 +153,8 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
         return RIG_OK;
     if (plan->uses_host)
         RIG_TRY(rig_engines_start(&self->fallback.engines, session->context.n_threads, why));
-    if (self->profiler)
-        rig_profiler_prepared(self->profiler, plan);
+    if (self->profiler.session)
+        rig_profiler_prepared(&self->profiler, plan);
     RIG_TRY(rig_host_pool_suits(plan, session)
                 ? rig_host_pool_execute(&self->fallback, plan, session, why)
                 : rig_plan_execute(plan, session, why));
@@ -223,7 +213,10 @@ ggml_backend *rig_backend_new(rig_ggml_device *owner) {
     self->words[2].slot = (ggml_slot)free_backend;
     self->words[rig_graph_compute_word()].slot = (ggml_slot)graph_compute;
     self->words[n_slots + 1].pointer = owner;
-    enlist(self);
+    pthread_mutex_lock(&list_lock);
+    self->next = all_backends;
+    all_backends = self;
+    pthread_mutex_unlock(&list_lock);
     return self->words;
 }
 
@@ -243,8 +236,8 @@ void rig_backend_set_abort_callback(ggml_backend *words, ggml_abort_fn *should_s
 const rig_profile *rig_backend_profile(ggml_backend *words) {
     backend *self = (backend *)words;
     pthread_mutex_lock(&self->lock);
-    if (!self->profiler)
-        self->profiler = rig_profiler_new(self->session);
+    if (!self->profiler.session)
+        rig_profiler_attach(&self->profiler, self->session);
     pthread_mutex_unlock(&self->lock);
-    return self->profiler ? &self->profiler->profile : NULL;
+    return &self->profiler.profile;
 }

@@ -1,8 +1,4 @@
 // A device as ggml sees it: a GPU that accepts whatever the host's CPU backend does.
-#include "frontends/ggml/fit.h"
-#include "frontends/ggml/footprint.h"
-#include "frontends/ggml/host_affinity.h"
-#include "frontends/ggml/host_work.h"
 #include "frontends/ggml/import.h"
 
 static rig_ggml_device *own(ggml_device *device) {
@@ -21,10 +17,12 @@ static const char *get_description(ggml_device *device) {
 // on a busy machine, moves layers to the host, where they are slower and no smaller.
 static void get_memory(ggml_device *device, size_t *out_free, size_t *out_total) {
     rig_device_memory(own(device)->device, out_free, out_total);
+    // Some of its own is for the driver's scratch and metadata, and for the gaps between blocks.
+    size_t kept = *out_free / 32 + (32 << 20);
     if (!own(device)->device->info.own_memory)
         *out_free = *out_total;
     else
-        *out_free = rig_room_for_host(*out_free);
+        *out_free = *out_free > kept ? *out_free - kept : 0;
 }
 
 // llama.cpp may pass over an integrated GPU, and gives an accelerator no layers.

@@ -183,10 +183,6 @@ static ggml_backend *engine_for(const rig_engines *engines, const rig_stand_in *
                : engines->cpu;
 }
 
-void rig_engines_make_call(const rig_engines *engines, rig_stand_in *out) {
-    out->node = *engines->call_node;
-}
-
 typedef struct launch {
     ggml_backend *engine;
     ggml_graph *graph;
@@ -236,7 +232,7 @@ static bool call_member(void *data, int stand_in, int thread) {
 
 void rig_engines_lend_threads(void *engines, void (*member)(void *data, int thread), void *data) {
     rig_engines *self = engines;
-    rig_engines_make_call(self, &self->stand_ins[0]);
+    self->stand_ins[0].node = *self->call_node;
     self->is_lending = true;
     rig_engines_run(self, 1, call_member, &(loan){member, data}, NULL);
     self->is_lending = false;

@@ -13,7 +13,7 @@ typedef struct rig_stand_in {
     ggml_tensor node, sources[GGML_MAX_SOURCES];
 } rig_stand_in;
 
-// What a stand-in from rig_engines_make_call() does on each of the host's threads, numbered from 0.
+// What a stand-in that copies `call_node` does on each of the host's threads, numbered from 0.
 // If thread 0 returns false, no later stand-in runs.
 typedef bool rig_call_fn(void *data, int stand_in, int thread);
 
@@ -55,7 +55,6 @@ int rig_engines_find_repacker(rig_engines *engines, const ggml_tensor *node);
 // Must come before those below, and again whenever the thread count or affinity may have changed,
 // or the process may have forked. As with our own workers, the cores and the quota limit the count.
 rig_status rig_engines_start(rig_engines *engines, int n_threads, rig_why *why);
-void rig_engines_make_call(const rig_engines *engines, rig_stand_in *out);
 // Runs the first `count` stand-ins. `call` may be NULL if none is a call.
 rig_status rig_engines_run(rig_engines *engines, int count, rig_call_fn *call, void *data,
                            rig_why *why);

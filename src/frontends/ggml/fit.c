@@ -1,3 +1,5 @@
+// llama.cpp's --fit, on devices that share the CPU's memory.
+//
 // --fit takes a GPU's memory to be apart from the host's. When the model and the smallest context
 // leave less than its margin, it moves layers to the host, which on `cpu` or an NPU is slower and
 // saves nothing. No figure for free memory prevents that and also keeps stock's context size, since
@@ -5,11 +7,10 @@
 //
 // So the host's call is wrapped, and fits the model to an empty list of devices. That is stock's
 // own calculation: it may shrink the context, and leaves the number of layers alone.
-#include "frontends/ggml/fit.h"
-
+#include "frontends/ggml/plugin.h"
 #include "frontends/ggml/symbols.h"
 #include "os/host_memory.h"
-#include "os/imports.h"
+#include "os/objects.h"
 #include "util/util.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,6 @@
-#include "frontends/ggml/foreign.h"
+// Tensors in host memory that is not in one of our buffers. ggml's scheduler gives us one when an
+// op works in place on a tensor of the CPU's, and a program may compute any graph on any backend.
+#include "frontends/ggml/import.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,7 @@
+// The cores that the host chose for its own threads, as with llama.cpp's --cpu-mask.
 // llama.cpp gives its thread pool only to its own CPU backend: before each graph, the one for
 // batches or the other. It gets the functions for that from the CPU's registry, so we answer there.
-#include "frontends/ggml/host_affinity.h"
-
-#include "frontends/ggml/host.h"
+#include "frontends/ggml/plugin.h"
 
 #include <stdatomic.h>
 #include <string.h>

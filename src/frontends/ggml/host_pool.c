@@ -1,5 +1,7 @@
-#include "frontends/ggml/host_pool.h"
-
+// Runs a plan that hands nodes back as a few long graphs of the host's, in which each of our steps
+// is a node. Starting the host's threads for every step instead would cost more than stock spends
+// on all that lies between its matmuls.
+#include "frontends/ggml/host_fallback.h"
 #include "runtime/execute.h"
 
 #include <sched.h>
@@ -74,7 +76,7 @@ static rig_status queue_step(host_pool *self, const rig_host_fallback *fallback,
         self->steps[self->n_queued] = step;
         rig_stand_in *stand_in = &self->engines->stand_ins[self->n_queued++];
         if (is_ours)
-            rig_engines_make_call(self->engines, stand_in);
+            stand_in->node = *self->engines->call_node;
         else
             rig_host_fallback_stand_in(fallback, step->region.nodes[i], stand_in);
     }

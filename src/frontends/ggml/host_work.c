@@ -1,10 +1,8 @@
-// That work never reaches a plugin. So each of the host's devices is made to start backends whose
-// graph_compute passes through here.
-#include "frontends/ggml/host_work.h"
-
+// The work of the host's own backends never reaches a plugin. So each of the host's devices is made
+// to start backends whose graph_compute passes through here.
 #include "diagnostics/explain/report.h"
 #include "frontends/ggml/escape.h"
-#include "frontends/ggml/host.h"
+#include "frontends/ggml/plugin.h"
 #include "util/counters.h"
 
 #include <string.h>

@@ -4,6 +4,7 @@
 
 #include "diagnostics/explain/record.h"
 #include "frontends/ggml/host.h"
+#include "os/cores.h"
 #include "os/settings.h"
 #include "runtime/memory.h"
 
@@ -46,5 +47,33 @@ bool rig_trim_idle_backends(void);
 
 // As RIG_PROFILE_EXTENSION.
 const rig_profile *rig_backend_profile(ggml_backend *words);
+
+// ---- Hooks in the host --------------------------------------------------------------------------
+
+// Has the host fit each model as it would without us, wherever all of the model's devices are
+// among these and share its memory. They must last as long as the process.
+void rig_wrap_fit(rig_ggml_device *devices, int n_devices);
+
+// True while the calling thread is in such a fit, which should not choose our devices.
+bool rig_is_fitting(void);
+
+// From now on, notes the thread pools that the host makes and gives to its CPU backend.
+void rig_watch_host_pools(void);
+
+// In pools made from now on, idle threads sleep at once. In a build without OpenMP they would
+// otherwise spin on our cores through much of each graph.
+void rig_stop_host_polling(void);
+
+// The affinity of the pool that the calling thread last chose, to which that thread is now pinned.
+// It has no cores if the host has asked for none.
+rig_affinity rig_adopt_host_affinity(void);
+
+// Counts, for the report, the work that the host's scheduler gives to its own backends. Covers
+// those that it starts from now on, on the devices that it has now.
+void rig_watch_host_work(void);
+
+// Called as one of our backends starts. A context lists its backends by priority, so the host's
+// that this thread starts next, up to its CPU backend, are in the same context.
+void rig_note_own_backend(void);
 
 #endif

@@ -9,8 +9,7 @@ static bool find_unowned(const rig_graph *graph, const rig_memory *memory, rig_r
     for (int i = 0; has_memory && i < graph->n_values; i++) {
         const rig_value *value = graph->values[i];
         if (value->memory == memory && value->role == RIG_ROLE_OUTPUT)
-            has_memory = rig_ranges_remove(out_ranges,
-                                           (rig_range){value->offset, value->offset + value->size});
+            has_memory = rig_ranges_remove(out_ranges, rig_value_range(value));
     }
     return has_memory;
 }

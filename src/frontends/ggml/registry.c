@@ -1,19 +1,15 @@
 // The plugin's entry point.
 #include "diagnostics/explain/report.h"
-#include "frontends/ggml/fit.h"
-#include "frontends/ggml/host_affinity.h"
-#include "frontends/ggml/host_work.h"
+#include "engine/chosen.h"
 #include "frontends/ggml/plugin.h"
 #include "frontends/ggml/symbols.h"
 #include "os/variables.h"
-#include "passes/passes.h"
 #include "util/log.h"
 
 #include <string.h>
 
-static rig_settings settings;
+static rig_chosen chosen;
 static rig_ggml_device devices[RIG_MAX_DEVICES];
-static int n_devices;
 static ggml_registry registry, empty_registry;
 
 static const char *get_name(ggml_registry *self) {
@@ -22,7 +18,7 @@ static const char *get_name(ggml_registry *self) {
 }
 
 static size_t get_device_count(ggml_registry *self) {
-    return self == &registry ? n_devices : 0;
+    return self == &registry ? chosen.count : 0;
 }
 
 static ggml_device *get_device(ggml_registry *self, size_t index) {
@@ -49,20 +45,16 @@ static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
 }
 
 static rig_status start(rig_why *why) {
-    rig_device *opened[RIG_MAX_DEVICES];
     rig_warn_of_misspellings(NULL);
-    RIG_TRY(rig_settings_read(&settings, why));
-    RIG_TRY(rig_check_options(&settings.options, why));
-    RIG_TRY(rig_devices_open(settings.devices, opened, &n_devices, why));
-    for (int i = 0; i < n_devices; i++)
-        rig_report_list_device(opened[i]->name);
-    rig_status status = rig_report_start(settings.report, why);
-    while (status != RIG_OK && n_devices > 0)
-        rig_device_close(opened[--n_devices]);
-    RIG_TRY(status);
-    for (int i = 0; i < n_devices; i++) {
-        devices[i].device = opened[i];
-        devices[i].settings = &settings;
+    RIG_TRY(rig_open_chosen(&chosen, why));
+    rig_status status = rig_report_start(chosen.settings.report, why);
+    if (status != RIG_OK) {
+        rig_close_chosen(&chosen);
+        return status;
+    }
+    for (int i = 0; i < chosen.count; i++) {
+        devices[i].device = chosen.devices[i];
+        devices[i].settings = &chosen.settings;
         rig_ggml_device_init(&devices[i], &registry, i);
     }
     registry = empty_registry = (ggml_registry){.api_version = rig_host.layout.api,
@@ -70,9 +62,9 @@ static rig_status start(rig_why *why) {
                                                 .get_device_count = get_device_count,
                                                 .get_device = get_device,
                                                 .get_proc_address = get_proc_address};
-    rig_wrap_fit(devices, n_devices);
+    rig_wrap_fit(devices, chosen.count);
     rig_watch_host_pools();
-    if (settings.report)
+    if (chosen.settings.report)
         rig_watch_host_work();
     return RIG_OK;
 }

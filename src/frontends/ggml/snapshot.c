@@ -1,7 +1,6 @@
 // Only checksums are kept, because the check runs just after a token has swept the caches, and
 // costs about what it takes to read its bytes.
-#include "frontends/ggml/snapshot.h"
-
+#include "frontends/ggml/import.h"
 #include "util/checksum.h"
 
 #include <stdlib.h>

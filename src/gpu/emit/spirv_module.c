@@ -6,14 +6,8 @@
 
 static void put_words(rig_spirv_module *module, rig_spirv_section section, const uint32_t *words,
                       uint32_t count) {
-    for (uint32_t i = 0; i < count && !module->arena->failed; i++) {
-        uint32_t *all = rig_arena_grow(module->arena, module->words[section],
-                                       module->n_words[section], sizeof *all);
-        if (!all)
-            return;
-        module->words[section] = all;
-        all[module->n_words[section]++] = words[i];
-    }
+    for (uint32_t i = 0; i < count && !module->arena->failed; i++)
+        RIG_APPEND(module->arena, module->words[section], module->n_words[section], words[i]);
 }
 
 static void put_start(rig_spirv_module *module, rig_spirv_section section, uint32_t length,

@@ -1,5 +1,5 @@
-#include "gpu/runtime/blocklist.h"
-
+// Remembers which kinds of node have had a kernel fail, and what they get instead.
+#include "gpu/runtime/kernels.h"
 #include "util/util.h"
 
 bool rig_uses_a_texture(const rig_node *node) {

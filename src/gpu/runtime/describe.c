@@ -1,7 +1,7 @@
 // Tells people about the device, and how a node is computed, which is found by lowering it again.
 #include "gpu/lower.h"
 #include "gpu/packing.h"
-#include "gpu/runtime/blocklist.h"
+#include "gpu/runtime/kernels.h"
 #include "gpu/schedules/schedules.h"
 #include "ir/layouts.h"
 

@@ -2,7 +2,6 @@
 
 #include "gpu/lower.h"
 #include "gpu/packing.h"
-#include "gpu/runtime/blocklist.h"
 #include "gpu/runtime/cache_file.h"
 #include "gpu/runtime/kernels.h"
 #include "os/settings.h"

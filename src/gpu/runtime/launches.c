@@ -1,5 +1,4 @@
 // Turns drafts into a program's launches and metadata, keeping what it can of the last bind's.
-#include "gpu/runtime/blocklist.h"
 #include "gpu/runtime/program.h"
 #include "util/util.h"
 

@@ -1,6 +1,5 @@
 #include "gpu/runtime/program.h"
 
-#include "gpu/runtime/blocklist.h"
 #include "gpu/runtime/self_test.h"
 
 #include <stdlib.h>

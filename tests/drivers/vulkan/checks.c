@@ -24,13 +24,13 @@ TEST(vulkan_stages_transfers_in_order_whatever_their_size) {
         sent[i] = (unsigned char)rig_mix(1, i);
     void *block;
     expect_ok(rig_device_alloc(device, SIZE, &block, &last_why));
-    expect_ok(rig_device_upload(device, (rig_address){block, 0}, sent, SIZE, &last_why));
+    expect_ok(rig_device_copy(device, true, (rig_address){block, 0}, sent, SIZE, &last_why));
     for (size_t i = 0; i < 100; i++) { // apart at first, and then overlapping
         size_t offset = i < 50 ? 7 * i : i;
-        expect_ok(rig_device_upload(device, (rig_address){block, offset},
-                                    memset(sent + offset, (int)i, 3), 3, &last_why));
+        expect_ok(rig_device_copy(device, true, (rig_address){block, offset},
+                                  memset(sent + offset, (int)i, 3), 3, &last_why));
     }
-    expect_ok(rig_device_download(device, received, (rig_address){block, 0}, SIZE, &last_why));
+    expect_ok(rig_device_copy(device, false, (rig_address){block, 0}, received, SIZE, &last_why));
     assert_true(memcmp(sent, received, SIZE) == 0 && counter("bytes_staged") >= 2 * (uint64_t)SIZE);
     rig_device_free(device, block);
 }

@@ -111,14 +111,6 @@ static originals originals_of(const watch *w, const void *caller) {
     return w ? w->real : originals_for(caller);
 }
 
-static void add_event(watch *w, rig_event event) {
-    rig_event *events = rig_arena_grow(&w->arena, w->events, w->n_events, sizeof event);
-    if (events) {
-        w->events = events;
-        events[w->n_events++] = event;
-    }
-}
-
 static void record_kernels(watch *w, const rig_profile *profile, const ggml_graph *graph,
                            int node) {
     const rig_snapshot *s = &w->snapshot;
@@ -154,14 +146,14 @@ static void note_split(watch *w, const ggml_backend *backend, const ggml_graph *
     }
     if (event.node == RIG_NONE)
         return;
-    add_event(w, event);
+    RIG_APPEND(&w->arena, w->events, w->n_events, event);
     for (int b = 0; b < w->setup.n_backends; b++) {
         const rig_profile *profile = w->setup.backends[b] == backend ? w->profiles[b] : NULL;
         if (profile && profile->n_kernels > 0 && rig_is_news(rig_mix(s->key, event.node)))
             record_kernels(w, profile, graph, event.node);
         for (int i = 0; profile && i < profile->n_events; i++) {
             profile->events[i].node = event.node;
-            add_event(w, profile->events[i]);
+            RIG_APPEND(&w->arena, w->events, w->n_events, profile->events[i]);
         }
     }
 }

@@ -1,4 +1,5 @@
 #include "frontends/ggml/observer/observer.h"
+#include "util/checksum.h"
 #include "util/util.h"
 
 #include <string.h>
@@ -75,7 +76,6 @@ static int backend_of(const rig_setup *setup, const ggml_tensor *tensor) {
 }
 
 static void describe_tensor(rig_snapshot *s, const rig_setup *setup, int index) {
-    enum { USAGE_WEIGHTS = 1 };
     const ggml_tensor *t = s->originals[index];
     rig_seen_tensor *seen = &s->tensors[index];
     snprintf(seen->name, sizeof seen->name, "%.63s", t->name);
@@ -90,7 +90,7 @@ static void describe_tensor(rig_snapshot *s, const rig_setup *setup, int index) 
     seen->buffer_type = t->buffer
                             ? number_buffer_type(s, setup, ggml.backend_buffer_get_type(t->buffer))
                             : RIG_NONE;
-    seen->is_weight = t->buffer && ggml.backend_buffer_get_usage(t->buffer) == USAGE_WEIGHTS;
+    seen->is_weight = t->buffer && ggml.backend_buffer_get_usage(t->buffer) == GGML_USAGE_WEIGHTS;
     seen->is_input = t->flags & GGML_INPUT;
     seen->is_skipped = t->op == 0 || (rig_host.has_compute_flag && !(t->flags & GGML_COMPUTE));
     seen->is_view = strcmp(seen->op, "VIEW") == 0 || strcmp(seen->op, "RESHAPE") == 0 ||
@@ -140,20 +140,11 @@ bool rig_snapshot_take(rig_snapshot *snapshot, const rig_setup *setup, const ggm
     return s->graph.n_nodes > 0;
 }
 
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
-    for (size_t i = 0; i + 4 <= size; i += 4) {
-        uint32_t word;
-        memcpy(&word, (const char *)bytes + i, sizeof word);
-        hash = rig_mix(hash, word);
-    }
-    return hash;
-}
-
 // The key covers everything that the replay uses, so checking one graph checks all that share it.
 void rig_snapshot_finish(rig_snapshot *snapshot, const rig_setup *setup) {
     rig_snapshot *s = snapshot;
     s->graph.n_splits = ggml.backend_sched_get_n_splits(setup->scheduler);
-    uint64_t computed_bytes = 1, key = hash_bytes(0, &s->graph, sizeof s->graph);
+    uint64_t computed_bytes = 1, key = rig_checksum(&s->graph, sizeof s->graph);
     for (int i = 0; i < s->graph.n_tensors; i++) {
         rig_seen_tensor *seen = &s->tensors[i];
         seen->placed = backend_of(setup, s->originals[i]);
@@ -164,8 +155,8 @@ void rig_snapshot_finish(rig_snapshot *snapshot, const rig_setup *setup) {
         computed_bytes += seen->base == RIG_NONE && !seen->is_leaf ? seen->size : 0;
     }
     for (const rig_seen_tensor *seen = s->tensors; seen < s->tensors + s->graph.n_tensors; seen++) {
-        key = hash_bytes(key, seen->op, sizeof seen->op);
-        key = hash_bytes(key, seen->src, sizeof *seen - offsetof(rig_seen_tensor, src));
+        key = rig_mix(key, rig_checksum(seen->op, sizeof seen->op));
+        key = rig_mix(key, rig_checksum(seen->src, sizeof *seen - offsetof(rig_seen_tensor, src)));
     }
     s->key = rig_mix(key, __builtin_clzll(computed_bytes)) | 1;
     if (rig_is_news(s->key))

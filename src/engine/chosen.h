@@ -1,6 +1,6 @@
-// The devices that a command works on.
-#ifndef RIG_CLI_CHOSEN_H
-#define RIG_CLI_CHOSEN_H
+// The devices that the settings choose.
+#ifndef RIG_ENGINE_CHOSEN_H
+#define RIG_ENGINE_CHOSEN_H
 
 #include "os/settings.h"
 #include "runtime/device.h"
@@ -11,11 +11,8 @@ typedef struct rig_chosen {
     int count;
 } rig_chosen;
 
-// Checks the settings too.
+// Checks the settings too. The report will list each device, even if it runs no node.
 rig_status rig_open_chosen(rig_chosen *out_chosen, rig_why *why);
 void rig_close_chosen(rig_chosen *chosen);
-
-// Prints the head of a page about a device.
-void rig_introduce(rig_device *device);
 
 #endif

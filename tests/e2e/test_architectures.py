@@ -24,8 +24,7 @@ def test_other_decoders(driver, llama, model_of, name):
 @pytest.mark.parametrize("driver", ["et-sim", "vulkan", "opencl"], indirect=True)
 def test_upstreams_more_unusual_architectures(driver, native):
     options = ["--arch", f"^({'|'.join(UNUSUAL)})$", "--backend", "RIG0", "--seed", 1]
-    more = {"declined_by": [driver.name], "handed_back": True}
-    result = driver.run(native / "test-llama-archs", *options, env=POISON, **more)
+    result = driver.run(native / "test-llama-archs", *options, env=POISON)
     table = re.sub(r"\x1b\[[0-9;]*m", "", result.out + result.err)
     assert "nan)" not in table and "FAIL" not in table
     assert set(re.findall(r"\| *([\w-]+)\|.*RIG0.*\| *OK \(", table)) == set(UNUSUAL)

@@ -12,12 +12,15 @@ import hosts
 from composed_ops import CASES
 from running import libggml, packaged, rig
 
+ALL_VERIFIED = "outrigger: every region that the device ran was verified"
+
 
 def expect_stock_results(host, driver, *options):
     """Gives the cases that the host can build."""
     command = sys.executable, Path(__file__).with_name("composed_ops.py"), libggml(host)
     result = rig(*command, device=driver.name, options=options, env=driver.env | drivers.POISON)
     seen, report = json.loads(result.out), result.report
+    result.err = result.err.replace(ALL_VERIFIED, "")
     gpus.expect_silence(result)
     assert not seen["faults"], "\n".join(seen["faults"])
     assert len(seen["ran"]) >= 25 and report["compiles"] < report["graphs"] / 2
@@ -32,7 +35,7 @@ def strictness_for(driver):
 
 
 @pytest.mark.sanitized
-@pytest.mark.quick_on("cpu", "vulkan")
+@pytest.mark.quick_on(*drivers.QUICK, "et-sim")
 def test_with_the_pinned_host(driver, llama):
     expect_stock_results(llama, driver, *strictness_for(driver))
 

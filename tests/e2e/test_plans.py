@@ -72,5 +72,5 @@ def test_speculative_decoding(driver, llama_9222, tiny, model_of, program):
 
 def test_sampling_in_the_graph(driver, llama, tiny):
     command = completion(llama, tiny, "--backend-sampling", "--top-k", 3, "--temp", 0.5)
-    result = driver.run(*command, env=watched(), declined_by=["et-sim"], handed_back=True)
+    result = driver.run(*command, env=watched())
     assert result.out == run(*command, env=watched()).out

@@ -46,8 +46,18 @@ INLINE void store_by_lane(const unpacked rows[LANES], const void *first, void *o
     UNROLLED for (int64_t lane = 0; lane < LANES; lane++)((vf *)out)[lane * pitch] = square[lane];
 }
 
+// Codes that will be widened are doubled if they fit, since widen_panel() needs them to be large.
+INLINE bool is_doubled(rig_type type) {
+    return has_signed_codes(type) && largest_level(type) < 64;
+}
+
 INLINE void unpack_for_panel(rig_type type, const char *group, int n_blocks, unpacked *out) {
     unpacked w = unpack(type, group, n_blocks);
+    if (is_doubled(type)) {
+        UNROLLED for (int step = 0; step < STEPS; step++) w.codes[step] =
+            _mm256_add_epi8(w.codes[step], w.codes[step]);
+        UNROLLED for (int half = 0; half < 2; half++) w.scales[half] *= 0.5F;
+    }
     int zero = has_signed_codes(type) || starts_from_zero(kind_of(type)) ? 0
                : is_halved(type)                                         ? HALF_ZERO
                                                                          : BLOCK_ZERO;
@@ -99,7 +109,7 @@ INLINE void pack_i8(rig_type type, rig_weights weights, int length, panel *out) 
 
 // Multiplies each block's codes by its scale, in units that keep a row's length within twice
 // RIG_FULL_LENGTH whatever the codes are. That rounds them a tenth as much as being 8 bits did.
-// No code is over twice `typical`.
+// No code is over twice `typical`, which is over 32 so that the factors fit 16 bits.
 static void widen_panel(const panel *bytes, int n_blocks, int n_halves, int typical,
                         i16_panel *out) {
     const vu first_two = {0x01800080, 0x05800480, 0x09800880, 0x0d800c80,
@@ -133,8 +143,8 @@ INLINE void pack(rig_type type, rig_weights weights, int length, void *out) {
     panel bytes;
     pack_i8(type, weights, length, has_signed_codes(type) ? &bytes : out);
     if (has_signed_codes(type))
-        widen_panel(&bytes, length / BLOCK, 1 + is_halved(type), largest_level(type) > 66 ? 65 : 33,
-                    out);
+        widen_panel(&bytes, length / BLOCK, 1 + is_halved(type),
+                    is_doubled(type) ? (int)rig_max(largest_level(type) + 1, 33) : 65, out);
 }
 
 typedef const i8_group *tile_groups[TILE_ROWS];

@@ -53,10 +53,10 @@ def test_a_cache_stays_on_the_gpu(request, gpu, tiny, host, kind):
         )
 
     sent, fetched = (traffic(kind, 12) - traffic(kind, 4)) / 8
-    print(f"{sent} bytes sent and {fetched} fetched for each token")
-    assert (
-        sent <= 4 * architectures.WIDTH + 4 * 256 + 32 and fetched == 4 * architectures.SHAPE.vocab
-    )
+    # llama.cpp rotates a quantised cache's keys and values, by matrices that it sets each time.
+    embedding, mask, indices, rotations = 4 * architectures.WIDTH, 4 * 256, 32, 2 * 4 * 64 * 64
+    assert embedding < sent <= embedding + mask + indices + rotations
+    assert fetched == 4 * architectures.SHAPE.vocab
 
 
 def test_the_grids_are_what_their_script_derives(llama):

@@ -7,6 +7,7 @@
 #include "util/util.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 // Floats in each of the expression interpreter's registers.
 enum { RIG_REGISTER_LENGTH = 512 };
@@ -64,7 +65,13 @@ static inline bool rig_has_float_rows(const rig_tensor *tensor) {
 }
 
 static inline void rig_fill(float *out, float value, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
+    typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
+    int64_t i = 0;
+    for (; i + 16 <= count; i += 16) {
+        four *to = (four *)(out + i);
+        to[0] = to[1] = to[2] = to[3] = (four){value, value, value, value};
+    }
+    for (; i < count; i++)
         out[i] = value;
 }
 
@@ -73,6 +80,16 @@ void rig_job_read(const rig_job *job, const rig_tensor *tensor, rig_row row, int
                   int64_t count, float *out);
 // A whole row as floats: where it lies if it can be, and otherwise in `spare`.
 const float *rig_job_row(const rig_job *job, const rig_tensor *tensor, rig_row row, float *spare);
+
+// Constant sizes become single moves.
+static inline void rig_copy_block(char *to, const char *from, int size) {
+    if (size == 4)
+        memmove(to, from, 4);
+    else if (size == 2)
+        memmove(to, from, 2);
+    else
+        memmove(to, from, size);
+}
 
 // Copies `count` items of `size` bytes between two strided arrays.
 void rig_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride, int size,

@@ -18,21 +18,50 @@ static int64_t stored_row_count(const rig_node *node) {
     return node->rows ? node->rows->shape[0] : node->dst->shape[1];
 }
 
+// Stores single blocks to consecutive rows of one matrix, which share the work of finding it.
+static void scatter_blocks(rig_job *job, const rig_node *node, rig_row first, const char *blocks,
+                           int64_t stride, int64_t count) {
+    const rig_tensor *dst = node->dst, *rows = node->rows;
+    const char *indices =
+        rig_row_start(rows, rig_repeated_row(rows, (rig_row){first.j, first.k, 0}));
+    char *matrix = rig_row_start(dst, (rig_row){0, first.j, first.k});
+    int size = rig_formats[dst->type]->block_size;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = rig_index_at(rows->type, indices + (first.i + i) * rows->stride[0]);
+        if (index < 0 || index >= dst->shape[1])
+            job->has_bad_index = true;
+        else
+            rig_copy_block(matrix + index * dst->stride[1], blocks + i * stride, size);
+    }
+}
+
 void rig_job_store_blocks(rig_job *job, const rig_node *node, int64_t flat, const char *blocks,
                           int64_t stride, int64_t count) {
     const rig_tensor *dst = node->dst;
+    int size = rig_formats[dst->type]->block_size;
+    if (!node->rows && rig_is_packed(dst)) {
+        rig_copy_strided(dst->host + rig_row_size(dst->type, flat), size, blocks, stride, size,
+                         count);
+        return;
+    }
     int64_t n_rows = stored_row_count(node), number = flat / dst->shape[0];
     int64_t per_row = rig_blocks(dst->type, dst->shape[0]);
     int64_t first = rig_blocks(dst->type, flat % dst->shape[0]);
     rig_row row = {number % n_rows, number / n_rows % dst->shape[2],
                    number / n_rows / dst->shape[2]};
     for (int64_t done = 0, length; done < count; done += length, first = 0) {
-        length = rig_min(count - done, per_row - first);
-        char *start = stored_row(job, node, row);
-        if (!start)
-            return;
-        rig_copy_strided(start + first * dst->stride[0], dst->stride[0], blocks + done * stride,
-                         stride, rig_formats[dst->type]->block_size, length);
+        if (per_row == 1 && node->rows) {
+            length = rig_min(count - done, n_rows - row.i);
+            scatter_blocks(job, node, row, blocks + done * stride, stride, length);
+            row.i += length - 1;
+        } else {
+            length = rig_min(count - done, per_row - first);
+            char *start = stored_row(job, node, row);
+            if (!start)
+                return;
+            rig_copy_strided(start + first * dst->stride[0], dst->stride[0], blocks + done * stride,
+                             stride, size, length);
+        }
         if (++row.i < n_rows)
             continue;
         row =

@@ -4,6 +4,30 @@
 // A transposed source is read in narrow tiles, so that each cache line serves many rows.
 enum { WIDE_TILE = 4096, NARROW_TILE = 256 };
 
+// Rows of one element are collected first, so that they share one store.
+static void move_elements(rig_job *job, const rig_node *node, rig_tile tile, char *collected) {
+    const rig_tensor *source = node->src[0];
+    int size = rig_formats[source->type]->block_size;
+    int64_t flat = rig_row_number(node->result, tile.row);
+    if (node->op == RIG_OP_COPY) {
+        rig_job_store_blocks(job, node, flat, rig_row_start(source, tile.row), source->stride[1],
+                             tile.n_rows);
+        return;
+    }
+    const char *matrix = rig_row_start(source, (rig_row){0, tile.row.j, tile.row.k});
+    const char *ids = rig_row_start(node->src[1], (rig_row){tile.row.j, tile.row.k, 0});
+    for (int64_t i = 0; i < tile.n_rows; i++) {
+        static const char zeros[sizeof(int64_t)];
+        int32_t id = *(const int32_t *)(ids + (tile.row.i + i) * node->src[1]->stride[0]);
+        bool is_real = id >= 0 && id < source->shape[1];
+        if (!is_real && id != -1)
+            job->has_bad_index = true;
+        rig_copy_block(collected + i * size, is_real ? matrix + id * source->stride[1] : zeros,
+                       size);
+    }
+    rig_job_store_blocks(job, node, flat, collected, size, tile.n_rows);
+}
+
 static void move_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
     const rig_tensor *source = node->src[0];
     bool keeps_bytes = node->n_terms == 0 && source->type == node->dst->type;
@@ -14,6 +38,14 @@ static void move_tile(rig_job *job, const rig_node *node, rig_tile tile, int thr
         return;
     }
     float *values = rig_job_scratch(job, thread);
+    if (keeps_bytes && source->shape[0] == 1) {
+        enum { AT_ONCE = WIDE_TILE * sizeof(float) / sizeof(int64_t) };
+        for (int64_t end = tile.row.i + tile.n_rows; tile.row.i < end; tile.row.i += AT_ONCE) {
+            tile.n_rows = rig_min(AT_ONCE, end - tile.row.i);
+            move_elements(job, node, tile, (char *)values);
+        }
+        return;
+    }
     rig_tile one_row = {tile.row, 1, tile.column, tile.width};
     for (; one_row.row.i < tile.row.i + tile.n_rows; one_row.row.i++) {
         rig_row from = one_row.row;

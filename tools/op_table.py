@@ -37,6 +37,10 @@ STRIDED_COPY = f"{X}; @p = permute @x [1,0]; @y = copy @p as f16"
 EXACT_MATMUL = f"@w = input f32 [256,64]; {X}; @y = matmul @w @x precise=1 bits=32"
 IOTA = f"{X}; @y = iota shape=[256,#] then where @x _"
 SCATTER = f"{X}; @i = input i64 [#]; @c = state ? [256,256]; @y = copy @x into @c rows @i"
+RECURRENCE = (
+    "@k = input f32 [64,4,#]; @one = input f32 [1,4,#]; @each = input f32 [64,4]; "
+    "@s = state f32 [16384]; @y, @s = recurrence @k @k @k"
+)
 
 
 def functions(names: str, operands: str = "@x") -> list[str]:
@@ -77,6 +81,11 @@ OPS = {
     "SSM_CONV": [
         "@x = input f32 [#,256]; @w = const f32 [4,256]; @s = input f32 [3,256]; "
         "@y = ssm_conv @x @w @s"
+    ],
+    "SSM_SCAN": [f"{RECURRENCE} @each @s @one kind=mamba"],
+    "GATED_DELTA_NET": [f"{RECURRENCE} @one @s @one kind=delta"],
+    "RWKV_WKV6 RWKV_WKV7 GATED_LINEAR_ATTN": [
+        f"{RECURRENCE} @k @s {rest}" for rest in ("@each kind=rwkv6", "@k @k kind=rwkv7", "kind=gla")
     ],
     "POOL_1D POOL_2D": kinds(f"{IMAGE}; @y = pool @x width=2 height=2", "max mean mean_inside"),
     "UPSCALE": kinds(
@@ -185,7 +194,7 @@ def accepted(driver: Driver, probes: list[str]) -> set[str]:
     """They go in one graph, because a GPU takes seconds to open."""
     words = ("compile", "--device", driver.device, "-")
     plan = outrigger(*words, text=graph_text(probes), settings=driver.settings)
-    places = dict(re.findall(r"^p(\d+)_y = .*?# ([\w-]+):", plan, re.M))
+    places = dict(re.findall(r"^p(\d+)_y[ ,].*?# ([\w-]+):", plan, re.M))
     return {probe for number, probe in enumerate(probes) if places[str(number)] == driver.device}
 
 

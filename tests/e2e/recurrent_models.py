@@ -1,5 +1,6 @@
 """Tiny recurrent models and hybrids, with random weights."""
 
+import dataclasses
 import functools
 
 import make_hybrid
@@ -108,6 +109,25 @@ def add_rwkv(writer, weights, version, is_qwen=False):
             weights.matrix(f"{block}.channel_mix_receptance.weight", WIDTH, WIDTH)
 
 
+def add_nemotron_h(writer, weights):
+    """Each layer is Mamba 2, attention or feed-forward alone."""
+    shape, kinds = make_hybrid.SHAPES["granite-h-tiny"], "MFMAM"
+    make_hybrid.describe(writer, dataclasses.replace(shape, layers=5), [k == "A" for k in kinds])
+    del writer.kv_data[0]["nemotron_h.feed_forward_length"]
+    writer.add_feed_forward_length([HIDDEN * (kind == "F") for kind in kinds])
+    weights.matrix("token_embd.weight", shape.vocab, WIDTH)
+    weights.around("output_norm.weight", 1, WIDTH)
+    for layer, kind in enumerate(kinds):
+        block = f"blk.{layer}"
+        weights.around(f"{block}.attn_norm.weight", 1, WIDTH)
+        if kind == "F":
+            weights.matrix(f"{block}.ffn_up.weight", HIDDEN, WIDTH)
+            weights.matrix(f"{block}.ffn_down.weight", WIDTH, HIDDEN)
+        else:
+            add = make_hybrid.add_mamba2 if kind == "M" else make_hybrid.add_attention
+            add(weights, block, shape)
+
+
 def hybrid(shape):
     return shape.architecture, functools.partial(make_hybrid.add_hybrid, shape=shape)
 
@@ -120,6 +140,7 @@ MODELS = {
     "granite-h-odd": hybrid(
         Hybrid("granitehybrid", 192, 320, 5, 3, 3, 1, 64, 12, 512, state=24, groups=2)
     ),
+    "nemotron-h": ("nemotron_h", add_nemotron_h),
     "mamba": ("mamba", add_mamba),
     "rwkv6": ("rwkv6", functools.partial(add_rwkv, version=6)),
     "rwkv7": ("rwkv7", functools.partial(add_rwkv, version=7)),

@@ -3,7 +3,7 @@ prints how often it did each thing as JSON.
 
 sequences.py LIBGGML MODEL SNAPSHOTS STEPS
 
-With SNAPSHOTS, it also takes back tokens as speculation does when a draft is rejected.
+A rejected draft is rolled back if there are SNAPSHOTS, and otherwise by restoring a saved state.
 """
 
 import collections
@@ -71,12 +71,29 @@ class Sequences:
         sequences = self.rng.sample(range(N_SEQUENCES), self.rng.randint(1, N_SEQUENCES))
         self.decode(sequences, self.rng.choice([1, 1, 2, LONGEST]))
 
+    def save(self, sequence):
+        size = c_size_t(llama("state_seq_get_size", self.context, sequence, result=c_size_t))
+        saved = ctypes.create_string_buffer(size.value)
+        assert llama("state_seq_get_data", self.context, saved, size, sequence, result=c_size_t)
+        return saved, self.lengths[sequence]
+
+    def restore(self, sequence, saved, length):
+        size = c_size_t(len(saved))
+        assert llama("state_seq_set_data", self.context, saved, size, sequence, result=c_size_t)
+        self.lengths[sequence] = length
+
     def speculate(self):
-        sequences = self.rng.sample(range(N_SEQUENCES), self.rng.randint(1, 2))
-        count = self.rng.randint(2, self.n_snapshots + 1)
+        sequences = self.rng.sample(range(N_SEQUENCES), 2)
+        self.decode(sequences, 1)
+        checkpoints = {each: self.save(each) for each in sequences if not self.n_snapshots}
+        count = self.rng.randint(2, (self.n_snapshots or 3) + 1)
         self.decode(sequences, count)
-        for sequence in sequences:
-            self.shorten(sequence, self.lengths[sequence] - self.rng.randrange(count))
+        for each in sequences:
+            if checkpoints:
+                self.restore(each, *checkpoints[each])
+                self.decode([each], self.rng.randrange(1, count))
+            else:
+                self.shorten(each, self.lengths[each] - self.rng.randrange(count))
         self.decode(sequences, 1)
 
     def remove(self):
@@ -91,17 +108,12 @@ class Sequences:
     def save_and_restore(self):
         source, target = self.rng.sample(range(N_SEQUENCES), 2)
         self.decode([source], 1)
-        size = c_size_t(llama("state_seq_get_size", self.context, source, result=c_size_t))
-        saved = ctypes.create_string_buffer(size.value)
-        assert llama("state_seq_get_data", self.context, saved, size, source, result=c_size_t)
-        length = self.lengths[source]
+        saved = self.save(source)
         self.decode([source], 2)
-        assert llama("state_seq_set_data", self.context, saved, size, target, result=c_size_t)
-        self.lengths[target] = length
+        self.restore(target, *saved)
 
     def walk(self, n_steps):
-        steps = [self.remove, self.copy, self.save_and_restore]
-        steps += [self.speculate] * 2 * (self.n_snapshots > 0)
+        steps = [self.speculate, self.remove, self.copy, self.save_and_restore]
         self.decode(range(N_SEQUENCES), LONGEST)
         for number in range(n_steps):
             step = steps[number % len(steps)]

@@ -23,14 +23,13 @@ def expect_one_launch_a_graph(driver, result):
         assert result.report["counters"]["launches"] == result.report["graphs"]
 
 
-def walk(driver, host, model, n_snapshots=0, n_steps=6):
+def walk(driver, host, model, n_snapshots=0, n_steps=4):
     script = Path(__file__).with_name("sequences.py")
     command = sys.executable, script, libggml(host), model, n_snapshots, n_steps
     result = driver.expect_stock_logits(*command, env=POISON, **NARROW)
     done = json.loads(result.out)
-    assert all(done[each] for each in ("2 at once", "copy", "remove", "save_and_restore"))
+    assert all(done[each] for each in ("speculate", "copy", "remove", "save_and_restore"))
     expect_one_launch_a_graph(driver, result)
-    return done
 
 
 @pytest.mark.parametrize("name", HYBRIDS + PURE)
@@ -42,14 +41,18 @@ def test_sequences_are_copied_removed_and_restored(driver, llama, model_of, name
 @pytest.mark.sanitized
 @pytest.mark.quick_on(*QUICK, "et-sim")
 def test_speculation_rolls_back(driver, llama, model_of):
-    assert walk(driver, llama, model_of("qwen35-odd"), n_snapshots=3, n_steps=5)["speculate"]
+    walk(driver, llama, model_of("qwen35-odd"), n_snapshots=3, n_steps=5)
 
 
+# llama.cpp keeps no snapshots for Granite-H, but does for the same layers in Nemotron-H.
 @pytest.mark.slow
-@pytest.mark.parametrize("n_snapshots", [0, 3])
-@pytest.mark.parametrize("name", ["qwen35", "granite-h", *HYBRIDS])
+@pytest.mark.parametrize(
+    "name, n_snapshots",
+    [(name, 0) for name in ("qwen35", "granite-h", *HYBRIDS)]
+    + [(name, 3) for name in ("qwen35", "qwen35-odd", "nemotron-h")],
+)
 def test_hybrids_on_the_newest_release(driver, native, model_of, name, n_snapshots):
-    walk(driver, native, model_of(name), n_snapshots, n_steps=15)
+    walk(driver, native, model_of(name), n_snapshots, n_steps=9)
 
 
 @pytest.mark.slow

@@ -125,11 +125,6 @@ class Driver:
         return logits, server
 
 
-def declining_layers_of(model):
-    """ET-SoC1 does not have the SSM_CONV in LFM2's layers."""
-    return {"declined_by": ["et-sim"] if model == "lfm2" else []}
-
-
 def find(name):
     """The cost model would keep a tiny model on the CPU."""
     env = gpus.find(name).env if name in gpus.DRIVERS else {}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from commands import completion, perplexity
-from drivers import POISON, QUICK, declining_layers_of
+from drivers import POISON, QUICK
 from running import libggml
 
 UNUSUAL = "bloom deepseek2 gemma3n gemma4 gpt-oss mamba2 qwen35moe qwen3vl".split()
@@ -16,7 +16,7 @@ UNUSUAL = "bloom deepseek2 gemma3n gemma4 gpt-oss mamba2 qwen35moe qwen3vl".spli
 @pytest.mark.parametrize("name", ["qwen3", "gemma3", "lfm2"])
 def test_other_decoders(driver, llama, model_of, name):
     command = completion(llama, model_of(name))
-    driver.expect_stock_logits(*command, env=POISON, **declining_layers_of(name))
+    driver.expect_stock_logits(*command, env=POISON)
 
 
 # cpu and rknpu-sim run all of upstream's architectures, among their own tests.

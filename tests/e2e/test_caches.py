@@ -5,7 +5,7 @@ import re
 import pytest
 
 from commands import PROMPT, complete, completion, perplexity
-from drivers import QUICK, declining_layers_of, expect_close, logits_of, stock_logits
+from drivers import QUICK, expect_close, logits_of, stock_logits
 from running import run
 
 
@@ -62,7 +62,7 @@ def test_the_server_saves_and_restores_a_slot(driver, llama, model_of, tmp_path,
         assert complete(server, PROMPT[:44], id_slot=1)["timings"]["prompt_n"] == 4
 
     arguments = ["-m", model_of(name), "-c", 512, "-np", 2, "--slot-save-path", tmp_path]
-    driver.expect_stock_server(llama, arguments, talk, **declining_layers_of(name))
+    driver.expect_stock_server(llama, arguments, talk)
 
 
 @pytest.mark.parametrize("kind", ["f16", "q8_0", "q4_0"])
@@ -87,7 +87,7 @@ def test_a_deep_context(driver, llama, tiny, attention):
 @pytest.mark.parametrize("name", ["twin", "lfm2"])
 def test_four_sequences_in_one_batch(driver, llama, model_of, name, cache):
     command = perplexity(llama, model_of(name, "Q4_0"), cache, chunks=4)
-    result = driver.expect_stock_logits(*command, **declining_layers_of(name))
+    result = driver.expect_stock_logits(*command)
     assert result.report["graphs"] == 1
 
 

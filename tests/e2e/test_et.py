@@ -141,6 +141,7 @@ def test_every_case_of_the_vision_ops_is_supported(native):
 
 @pytest.mark.slow
 def test_backend_ops(native):
-    """The largest attention cases and gated matmuls would take minutes each."""
+    """The largest attention cases, gated matmuls and recurrences would take minutes each."""
     affordable = r"^(?!hsk=256,.*,kv=(4096|16384),nb=512,)(?!.*,n=\d{5,},.*with_gate=)"
+    affordable += r"(?!.*n_seq_tokens=\d{4})"
     expect_all_to_pass(strictly(native, "test", "-p", affordable), at_least=8000)

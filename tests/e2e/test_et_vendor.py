@@ -16,6 +16,8 @@ pytestmark = pytest.mark.slow
 
 HELPERS = BUILD / "tests" / "drivers" / "et"
 SHIM = BUILD / "lib" / "liboutrigger-et.so"
+# How many tests each has for any card.
+PROGRAMS = {"test_et": 3, "test_et_experts": 2, "test_et_kernels": 4, "test_et_types": 7}
 
 
 @pytest.fixture
@@ -50,8 +52,9 @@ def test_the_kernels_conform_on_sys_emu(sys_emu):
     assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page).group(1)) >= 439
 
 
-def test_dependent_layers_keep_the_caches_rules_on_sys_emu(sys_emu):
-    expect_tests_to_pass("test_et", "any_card_*", 2, env={"OUTRIGGER_ET_TRANSPORT": sys_emu})
+@pytest.mark.parametrize(("program", "at_least"), PROGRAMS.items())
+def test_dependent_layers_keep_the_caches_rules_on_sys_emu(sys_emu, program, at_least):
+    expect_tests_to_pass(program, "any_card_*", at_least, env={"OUTRIGGER_ET_TRANSPORT": sys_emu})
 
 
 def test_the_shim_reports_faults_and_memory(firmware, tmp_path):

@@ -54,7 +54,7 @@ TEST(chosen_cells_may_be_quantised_and_in_several_caches) {
               1e-11);
 }
 
-TEST(any_negative_cell_is_left_out) {
+TEST(a_negative_cell_is_left_out) {
     rig_program *program = compiled(simulator("1"), "q = input f32 [1]\nk = input f32 [1,3]\n"
                                                     "cells = input i32 [4]\n"
                                                     "y = attention q k k - - cells\noutput y\n");

@@ -42,8 +42,6 @@ def test_error_is_within_twice_stocks(llama, device, family):
     result = rig(*command, *SEEDS, device=device, options=["--strict"], env=env, timeout=3600)
     seen = json.loads(result.out)
     assert not seen["faults"], "\n".join(seen["faults"])
-    if device == "et-sim" and not seen["passed"]:
-        pytest.skip(f"et runs no {family}")
     assert seen["passed"] and result.ran_whole_on(device)
     # The 50 million elements are more than one of lavapipe's bindings holds.
     too_large = {"sum", "mean"} if (device, family) == ("vulkan", "long_rows") else set()

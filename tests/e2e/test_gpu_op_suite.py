@@ -20,7 +20,9 @@ ATTENTION_SAMPLE = 16
 N_SHARDS = 8
 LONGEST_SORT = 4096
 # Each of these has a tensor that is larger than lavapipe's bindings.
-HUGE = re.compile(r"be1=700,|m=80000,|n=2105344,|n=65536,|1100,33000,|2,16777217,|\[32769,")
+HUGE = re.compile(
+    r"be1=700,|m=80000,|n=2105344,|n=65536,|n=8192,k=4096,|1100,33000,|2,16777217,|\[32769,"
+)
 
 
 def strictly(native, gpu, *arguments):

@@ -32,7 +32,8 @@ OUR_OPS = set(
     """.split()
 )
 # Encoding these types is ggml's to define, and no cache needs it quickly.
-EXCEPTIONS = re.compile(rf"(CPY|SET_ROWS) .*type_dst=({'|'.join(WEIGHT_ONLY_TYPES)})")
+# And an expression reads no F8.
+EXCEPTIONS = re.compile(rf"(CPY|SET_ROWS) .*type_dst=({'|'.join(WEIGHT_ONLY_TYPES)})|ADD type=f8_")
 # Cases of several nodes, but for those that read results which they have not marked as outputs.
 SEVERAL_NODES = """
     ADD_ADD ADD_GELU_MUL ADD_RMS_NORM ADD_SILU_MUL GELU_MUL SILU_MUL RELU_SQR SOFTCAP MUL_MAT_ADD

@@ -85,7 +85,8 @@ OPS = {
     "SSM_SCAN": [f"{RECURRENCE} @each @s @one kind=mamba"],
     "GATED_DELTA_NET": [f"{RECURRENCE} @one @s @one kind=delta"],
     "RWKV_WKV6 RWKV_WKV7 GATED_LINEAR_ATTN": [
-        f"{RECURRENCE} @k @s {rest}" for rest in ("@each kind=rwkv6", "@k @k kind=rwkv7", "kind=gla")
+        f"{RECURRENCE} @k @s {rest}"
+        for rest in ("@each kind=rwkv6", "@k @k kind=rwkv7", "kind=gla")
     ],
     "POOL_1D POOL_2D": kinds(f"{IMAGE}; @y = pool @x width=2 height=2", "max mean mean_inside"),
     "UPSCALE": kinds(

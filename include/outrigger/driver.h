@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-#define RIG_DRIVER_VERSION 3
+#define RIG_DRIVER_VERSION 2
 
 // For open() to fill in. Every field may be left as it arrives.
 typedef struct rig_device_info {

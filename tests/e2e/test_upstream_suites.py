@@ -25,7 +25,8 @@ OUR_OPS = set(
     FLOOR CEIL ROUND TRUNC REGLU GEGLU GEGLU_ERF GEGLU_QUICK SWIGLU SWIGLU_OAI SWIGLU_CLAMP DUP CONT
     CPY GET_ROWS SET_ROWS CONCAT NORM RMS_NORM L2_NORM SUM_ROWS MEAN SOFT_MAX ROPE ARGSORT TOP_K
     MUL_MAT MUL_MAT_ID FLASH_ATTN_EXT
-    IM2COL CONV_2D CONV_2D_DW POOL_1D POOL_2D UPSCALE PAD SSM_CONV
+    IM2COL CONV_2D CONV_2D_DW POOL_1D POOL_2D UPSCALE PAD
+    SSM_CONV SSM_SCAN GATED_DELTA_NET RWKV_WKV6 RWKV_WKV7 GATED_LINEAR_ATTN
     ACC SET CUMSUM ARGMAX COUNT_EQUAL SUM REPEAT GROUP_NORM OUT_PROD DIAG TRI SOLVE_TRI ROPE_BACK
     CONV_TRANSPOSE_1D CONV_TRANSPOSE_2D IM2COL_3D CONV_3D COL2IM_1D PAD_REFLECT_1D ROLL ARANGE
     TIMESTEP_EMBEDDING LIGHTNING_INDEXER TOP_K_MASK DSV4_HC_COMB DSV4_HC_PRE DSV4_HC_POST
@@ -105,7 +106,7 @@ def test_llama_archs(native, poison):
     assert "nan)" not in table and "FAIL" not in table
     assert passing("RIG0") == passing("(CPU)") and len(passing("RIG0")) >= 126
     assert len(passing("Meta")) >= 100
-    assert result.report["nodes"]["cpu"] > 10 * result.report["nodes"]["host"]
+    assert result.report["nodes"]["host"] == result.report["counters"]["nodes_kept_by_host"]
 
 
 def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tmp_path):

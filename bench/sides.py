@@ -76,7 +76,7 @@ def run_as(side: Side, command: Command, device: str = "cpu") -> Run:
         )
         report = json.loads(path.read_text())
     workers = {name for name, count in report["nodes"].items() if count}
-    if workers - {"host"} != {"cpu"}:
+    if workers - {"host", "kept_by_host"} != {"cpu"}:
         raise SystemExit(f"{command[0]} was meant to run on cpu, and ran on {report['nodes']}")
-    run.handed_back = report["nodes"]["host"] / sum(report["nodes"].values())
+    run.handed_back = 1 - report["nodes"]["cpu"] / sum(report["nodes"].values())
     return run

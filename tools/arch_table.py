@@ -52,10 +52,12 @@ def try_architecture(name: str, device: str, env: dict[str, str]) -> Outcome | N
     passed = done.returncode == 0 and "nan)" not in done.stdout + done.stderr
     if passed and report["graphs"] == 0:
         return None
-    nodes, kept = report["nodes"], report["counters"].get("nodes_kept_by_host", 0)
+    nodes = report["nodes"]
     on_cpu = 0 if device == "cpu" else nodes.get("cpu", 0)
-    outcome = Outcome(name, passed and nodes.get(device, 0) > 0, nodes["host"] - kept, on_cpu)
+    outcome = Outcome(name, passed and nodes.get(device, 0) > 0, nodes["host"], on_cpu)
     say(f"{device} {name}: {'passed' if outcome.passed else 'FAILED'}, {json.dumps(nodes)}")
+    if not passed:
+        say(f"Its status was {done.returncode}, after:\n{(done.stdout + done.stderr)[-2000:]}")
     return outcome
 
 

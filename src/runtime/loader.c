@@ -26,7 +26,7 @@ static rig_status check_table(const char *path, const rig_driver *driver, rig_wh
                         "%s needs a name, open, close, accept and run, and with pack a free_packed",
                         path);
     // Reports tell devices apart by name.
-    bool is_taken = strcmp(driver->name, "host") == 0;
+    bool is_taken = strcmp(driver->name, "host") == 0 || strcmp(driver->name, "kept_by_host") == 0;
     for (const rig_driver *const *own = rig_drivers; *own; own++)
         is_taken |= strcmp(driver->name, (*own)->name) == 0;
     return is_taken ? rig_fail(why, RIG_INVALID, "%s calls itself %s, which is taken", path,

@@ -83,8 +83,7 @@ class Driver:
         nodes, counters = report["nodes"], report["counters"]
         share = counters["weight_operations_on_device"] / counters["weight_operations"]
         assert nodes[self.name] > 0 and share > 0, report
-        n_handed_back = nodes["host"] - counters.get("nodes_kept_by_host", 0)
-        assert n_handed_back == 0 and not counters.get("sim_misuses"), report
+        assert nodes["host"] == 0 and not counters.get("sim_misuses"), report
         if self.name in declined_by:
             return
         if self.name == "rknpu-sim":  # which takes only matmuls, and not the narrowest

@@ -27,7 +27,8 @@ def context_sizes(result):
 
 def has_every_layer(result, report):
     offloaded, total = re.findall(r"offloaded (\d+)/(\d+) layers", result.err)[-1]
-    return offloaded == total and report["graphs"] > 0 and report["nodes"]["host"] == 0
+    on_host = report["nodes"]["host"] + report["nodes"].get("kept_by_host", 0)
+    return offloaded == total and report["graphs"] > 0 and not on_host
 
 
 # The margin is 1,024 MiB. With the last size, there is room for a part of the context.
@@ -101,8 +102,8 @@ def test_the_report_counts_the_layers_that_the_host_keeps(llama, eight_layers, n
     command = completion(llama, eight_layers)
     whole, part = (rig(*command, "-ngl", count).report for count in (99, n_layers))
     drivers.find("cpu").expect_work(whole)
-    assert whole["nodes"]["host"] == 0 and "nodes_kept_by_host" not in whole["counters"]
-    assert part["nodes"]["host"] == part["counters"]["nodes_kept_by_host"] > part["nodes"]["cpu"]
+    assert whole["nodes"]["host"] == 0 and "kept_by_host" not in whole["nodes"]
+    assert part["nodes"]["host"] == 0 and part["nodes"]["kept_by_host"] > part["nodes"]["cpu"]
     assert sum(part["nodes"].values()) == whole["nodes"]["cpu"]
     shares = ("weight_operations", "weight_operations_kept_by_host")
     assert sum(map(part["counters"].get, shares)) == whole["counters"]["weight_operations"]

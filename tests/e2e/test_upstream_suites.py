@@ -106,7 +106,7 @@ def test_llama_archs(native, poison):
     assert "nan)" not in table and "FAIL" not in table
     assert passing("RIG0") == passing("(CPU)") and len(passing("RIG0")) >= 126
     assert len(passing("Meta")) >= 100
-    assert result.report["nodes"]["host"] == result.report["counters"]["nodes_kept_by_host"]
+    assert result.report["nodes"]["host"] == 0
 
 
 def test_a_weight_that_is_handed_back_gets_the_hosts_repacking(native, tmp_path):

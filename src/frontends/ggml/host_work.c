@@ -59,8 +59,9 @@ static void count_split(const ggml_graph *graph, bool is_beside_us) {
     if (n_nodes == 0)
         return;
     if (is_beside_us)
-        rig_counter_add(rig_counter_named(RIG_COUNT_NODES, "host"), n_nodes);
-    rig_count(is_beside_us ? "nodes_kept_by_host" : "nodes_in_other_contexts", n_nodes);
+        rig_counter_add(rig_counter_named(RIG_COUNT_NODES, "kept_by_host"), n_nodes);
+    else
+        rig_count("nodes_in_other_contexts", n_nodes);
     rig_count("weight_operations_kept_by_host", weight_operations);
     rig_report_keep_current();
 }

@@ -49,7 +49,7 @@ def test_the_kernels_conform_on_sys_emu(sys_emu):
     page = run(COMMAND, "check", "--device", "et", env=env, timeout=7200).out
     print(page)
     assert "sys_emu" in page
-    assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page).group(1)) >= 439
+    assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page).group(1)) >= 1016
 
 
 @pytest.mark.parametrize(("program", "at_least"), PROGRAMS.items())
@@ -62,9 +62,10 @@ def test_the_shim_reports_faults_and_memory(firmware, tmp_path):
     expect_tests_to_pass("test_et_transport", "any_card_*", 5, env=env, cwd=tmp_path)
 
 
-def test_dependent_layers_run_through_the_runtime_and_firmware(firmware, tmp_path):
+@pytest.mark.parametrize("program", ["test_et", "test_et_experts", "test_et_kernels"])
+def test_dependent_layers_run_through_the_runtime_and_firmware(firmware, tmp_path, program):
     env = firmware | {"OUTRIGGER_ET_TRANSPORT": str(SHIM)}
-    expect_tests_to_pass("test_et", "any_card_*", 2, env=env, cwd=tmp_path)
+    expect_tests_to_pass(program, "any_card_*", PROGRAMS[program], env=env, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

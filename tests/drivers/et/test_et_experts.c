@@ -22,9 +22,13 @@ TEST(any_card_runs_experts_in_one_launch_and_sorts_only_a_batch) {
     for (size_t w = 0; w < RIG_COUNT_OF(weights); w++) {
         for (size_t t = 0; t < RIG_COUNT_OF(n_tokens); t++) {
             uint64_t launches = counter("et_launches"), products = counter("et_tensor_operations");
-            run_whole(device, mixture(weights[w], 6, n_tokens[t]), 1e-9);
+            const rig_et_list *list =
+                &commands_of(run_whole(device, mixture(weights[w], 6, n_tokens[t]), 1e-9))->list;
             assert_int_equal(counter("et_launches") - launches, 1);
-            assert_int_equal(counter("et_tensor_operations") > products, n_tokens[t] > 4);
+            assert_int_equal(list->entries[list->count - 1].command->kernel,
+                             n_tokens[t] > 4 ? ET_EXPERTS : ET_MATVEC_ID);
+            if (!getenv("OUTRIGGER_ET_TRANSPORT")) // only et-sim counts them
+                assert_int_equal(counter("et_tensor_operations") > products, n_tokens[t] > 4);
         }
     }
 }

@@ -47,7 +47,8 @@ def try_architecture(name: str, device: str, env: dict[str, str]) -> Outcome | N
         path = Path(folder, "report.json")
         command = [*through("--device", device, "--place", "all", "--report", path), program]
         command += ["--arch", f"^{re.escape(name)}$", "--backend", "RIG0", "--seed", "1"]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+        own = env | {"TMPDIR": folder}  # every process saves its model under the same name
+        done = subprocess.run(command, env=own, capture_output=True, text=True, errors="replace")
         report = json.loads(path.read_text())
     passed = done.returncode == 0 and "nan)" not in done.stdout + done.stderr
     if passed and report["graphs"] == 0:

@@ -15,7 +15,7 @@ __attribute__((noinline)) static void check_group(rig_type type, const char *gro
     unpack_any(type, group, GROUP_BLOCKS, &w);
     for (int i = 0; i < RIG_GROUP; i++) {
         int block = i / BLOCK, half = is_halved(type) ? i / RIG_SUB_BLOCK % 2 : 0;
-        int level = (int8_t)(((const uint8_t *)w.codes)[i] - unpacked_zero(type));
+        int8_t level = (int8_t)(((const uint8_t *)w.codes)[i] - unpacked_zero(type));
         float scale = w.scales[half][block];
         assert_true(scale * (float)level + w.offsets[half][block] == expected[i]);
         assert_true(!rig_formats[type]->factor_length ||

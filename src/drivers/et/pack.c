@@ -117,9 +117,14 @@ static void flush(stream *s) {
     *s = (stream){s->word + ET_LINE, s->pending >> 32, s->n_pending - 32};
 }
 
-static void put_bits(stream *s, int value, int count) {
+static void hold_bits(stream *s, int value, int count) {
     s->pending |= (uint64_t)(value & ((1 << count) - 1)) << s->n_pending;
-    if ((s->n_pending += count) >= 32)
+    s->n_pending += count;
+}
+
+static void put_bits(stream *s, int value, int count) {
+    hold_bits(s, value, count);
+    if (s->n_pending >= 32)
         flush(s);
 }
 
@@ -147,9 +152,9 @@ static uint16_t factors_of(const rig_format *format, const rig_unpacked *subs) {
     for (int i = 0; i < et_group_length(format); i += et_run_length(format)) {
         const rig_unpacked *sub = &subs[i / RIG_SUB_BLOCK];
         int factor = format->grid.length ? sub->factor / 2 : sub->factor;
-        put_bits(&s, et_has_float_factors(format) ? sub->scale_bits : factor, bits);
+        hold_bits(&s, et_has_float_factors(format) ? sub->scale_bits : factor, bits);
         if (format->has_offset)
-            put_bits(&s, -sub->offset_factor, bits);
+            hold_bits(&s, -sub->offset_factor, bits);
     }
     return (uint16_t)s.pending;
 }

@@ -26,25 +26,25 @@ bool rig_from_repeat(rig_translation *t, int variant) {
     return rig_emit_map(t, &expr, rig_expr_arg(&expr, t->src[0]));
 }
 
-// Each axis that is shifted cuts the tensor in two, and the parts change places.
-static void roll(rig_translation *t, rig_tensor x, rig_tensor dst, int axis) {
-    if (axis == RIG_RANK) {
-        rig_step_copy(t, x, dst);
-        return;
-    }
-    int64_t length = x.shape[axis];
-    int64_t shift = length ? (t->from->params.ints[axis] % length + length) % length : 0;
-    int64_t rest = length - shift;
-    roll(t, sliced(x, axis, 0, rest), sliced(dst, axis, shift, rest), axis + 1);
-    if (shift > 0)
-        roll(t, sliced(x, axis, rest, shift), sliced(dst, axis, 0, shift), axis + 1);
-}
-
+// Each axis that is shifted cuts the tensor in two, and the parts change places. A corner has a bit
+// for each axis, which is set for the part that wraps round.
 bool rig_from_roll(rig_translation *t, int variant) {
     (void)variant;
     if (rig_is_quantised(t->src[0]->type) || !rig_same_shape(t->src[0], t->dst))
         return false;
-    roll(t, *t->src[0], *t->dst, 0);
+    for (int corner = 0; corner < 1 << RIG_RANK; corner++) {
+        rig_tensor x = *t->src[0], dst = *t->dst;
+        for (int axis = 0; axis < RIG_RANK; axis++) {
+            int64_t length = x.shape[axis];
+            int64_t shift = length ? (t->from->params.ints[axis] % length + length) % length : 0;
+            bool wraps = corner >> axis & 1;
+            int64_t count = wraps ? shift : length - shift;
+            x = sliced(x, axis, wraps ? length - shift : 0, count);
+            dst = sliced(dst, axis, wraps ? 0 : shift, count);
+        }
+        if (corner == 0 || rig_elements(&x) > 0)
+            rig_step_copy(t, x, dst);
+    }
     return true;
 }
 

@@ -212,11 +212,17 @@ static rig_tensor add_slices(rig_translation *t, const rig_tensor *total, rig_te
 
 // Each round adds the quarters of the axis. A reduce would have to read across the rows.
 rig_tensor rig_step_sum_along(rig_translation *t, rig_tensor x, int axis) {
-    enum { WAYS = 4 };
-    int64_t length = x.shape[axis], part = length / WAYS, n_left = length % WAYS;
-    if (length <= WAYS)
-        return length == 1 ? x : add_slices(t, NULL, x, axis, 1, length);
-    rig_tensor total = rig_step_sum_along(t, add_slices(t, NULL, x, axis, part, WAYS), axis);
-    return n_left ? add_slices(t, &total, sliced(x, axis, length - n_left, n_left), axis, 1, n_left)
-                  : total;
+    enum { WAYS = 4, MOST_ROUNDS = 16 };
+    rig_tensor leftovers[MOST_ROUNDS];
+    int n_leftovers = 0;
+    for (int64_t length; (length = x.shape[axis]) > WAYS;) {
+        if (length % WAYS)
+            leftovers[n_leftovers++] = sliced(x, axis, length - length % WAYS, length % WAYS);
+        x = add_slices(t, NULL, x, axis, length / WAYS, WAYS);
+    }
+    if (x.shape[axis] != 1)
+        x = add_slices(t, NULL, x, axis, 1, x.shape[axis]);
+    for (int i = 0; i < n_leftovers; i++)
+        x = add_slices(t, &x, leftovers[i], axis, 1, leftovers[i].shape[axis]);
+    return x;
 }

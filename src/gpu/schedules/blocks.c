@@ -319,8 +319,8 @@ static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, va
     val bits = format.scale_bits ? field_of_run(k, run, plane, format.scale_bits)
                                  : shared_scale(k, run, plane);
     val outer[2] = {0};
-    if (format.n_outer > 0) {
-        plane = add(k, plane, shr_n(k, n_runs, __builtin_ctz(32 / format.scale_bits)));
+    if (format.n_outer > 0 && format.scale_bits > 0) {
+        plane = add(k, plane, shr_n(k, n_runs, 5 - __builtin_ctz(format.scale_bits)));
         val first = mad_n(k, shr_n(k, run->number, 3), format.n_outer, plane);
         for (uint32_t i = 0; i < format.n_outer; i++)
             outer[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first, i));

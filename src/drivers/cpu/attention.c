@@ -67,8 +67,9 @@ static void size_tasks(attention *a, int n_threads) {
     int64_t n_together = rig_max(1, a->n_tiles * a->n_stretches / wanted);
     if (a->is_prefill) {
         int64_t n_queries = a->group * a->node->src[0]->shape[1];
-        int64_t n_tiles = rig_divide_up(
-            n_queries, rig_min(n_together * RIG_TILE_WIDTH, RIG_MOST_PREFILL_QUERIES));
+        // Each tile rounds the keys and values anew, but its own sums must stay in cache.
+        int64_t tallest = RIG_MOST_PREFILL_QUERIES / (a->node->result->shape[0] > 64 ? 2 : 1);
+        int64_t n_tiles = rig_divide_up(n_queries, rig_min(n_together * RIG_TILE_WIDTH, tallest));
         count_tiles(a, (int)rig_divide_up(n_queries, n_tiles * RIG_PANEL) * RIG_PANEL);
     }
     a->bundle = rig_min(n_together, largest_bundle(a));

@@ -10,7 +10,7 @@
 #include "cpu/scores.h"
 #include "drivers/cpu/ops.h"
 
-enum { RIG_MOST_PREFILL_QUERIES = 256, RIG_MOST_DECODE_TILES = 16 };
+enum { RIG_MOST_PREFILL_QUERIES = 512, RIG_MOST_DECODE_TILES = 16 };
 
 typedef struct rig_attention_tile {
     rig_job *job;

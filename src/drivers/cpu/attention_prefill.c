@@ -36,6 +36,19 @@ static float *weighted_of(const work *w, int panel) {
     return w->weighted + panel * w->value_length * RIG_PANEL;
 }
 
+// Queries lie a token apart, which is too far for the hardware to follow.
+static void prefetch_panel(const work *w, int panel) {
+    const rig_tensor *q = w->tile->node->src[0];
+    int64_t size = rig_has_packed_rows(q) ? rig_row_size(q->type, w->key_length) : 0;
+    for (int i = panel * RIG_PANEL; i < rig_min((panel + 1L) * RIG_PANEL, w->tile->n_queries);
+         i++) {
+        const char *row = rig_row_start(q, rig_query_of(w->tile, i));
+        for (int64_t offset = 0; offset < size; offset += RIG_ALIGNMENT)
+            __builtin_prefetch(row + offset);
+        __asm__ volatile(""); // GCC removes a function that does nothing but prefetch
+    }
+}
+
 static void load_panel(work *w, int panel) {
     const rig_attention_tile *tile = w->tile;
     const rig_tensor *q = tile->node->src[0], *mask = tile->node->src[3];
@@ -281,8 +294,10 @@ void rig_attend_prefill(const rig_attention_tile *tile, rig_carver *carver) {
         return;
 
     int panels[MOST_PANELS] = {0};
-    for (int panel = 0; panel < n_panels; panel++)
+    for (int panel = 0; panel < n_panels; panel++) {
+        prefetch_panel(&w, panel + 1);
         load_panel(&w, panels[panel] = panel);
+    }
     attend_panels(&w, panels, n_panels);
     if (w.i16)
         redo_inexact_panels(&w, n_panels);

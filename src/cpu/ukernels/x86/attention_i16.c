@@ -166,9 +166,10 @@ INLINE void gemm_rows(rig_i16_rows rows, int64_t n_rows, i16_tile *tile, i16_sta
     }
 }
 
-// 2 to the x, to within 0.008%, which is less than rounding it loses; plus `dither`.
-INLINE vf rough_power_of_two(vf x, float dither) {
-    x = vf_max(x, vf_all(-30));
+// 2 to the x, to within 0.008%, which is less than rounding it loses; plus `dither`. can_score()
+// keeps x above -101, so the exponent cannot wrap, but for the minus infinity of padding.
+INLINE vf rough_power_of_two(vf x, float dither, bool may_be_padding) {
+    x = may_be_padding ? vf_max(x, vf_all(-30)) : x;
     vf shifted = x + (ROUNDER + 127), r = x - (shifted - (ROUNDER + 127));
     vf series = ((r * 0.05517177F + 0.24261158F) * r + 0.69326101F) * r + 0.99992805F;
     return series * (vf)((vu)shifted << 23) + dither;
@@ -231,9 +232,10 @@ INLINE void halve_if_too_long(int pitch, int64_t side, i16_panel *weights, weigh
 // Weights are rounded beside the best of their own block, so that a much better key elsewhere
 // costs them no digits.
 INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, vf halves,
-                         const rig_i16_block *block, int64_t side, i16_panel *weights) {
-    int pitch = (int)rig_i16_pitch(block->n_keys);
-    for (int key = block->n_keys; key < pitch; key++)
+                         const rig_i16_block *block, int64_t side, bool is_whole,
+                         i16_panel *weights) {
+    int pitch = is_whole ? RIG_KEY_BLOCK : (int)rig_i16_pitch(block->n_keys);
+    for (int key = block->n_keys; !is_whole && key < pitch; key++)
         scores[key][side] = vf_all(-INFINITY);
     vf most[4] = {scores[0][side], scores[1][side], scores[2][side], scores[3][side]};
     for (int key = 4; key < pitch; key += 4) {
@@ -245,8 +247,10 @@ INLINE weight_sums weigh(vf scores[][PANEL_VECTORS], vf query_scales, vf halves,
     __m256i sum = {0};
     vf origin = LOG2_FULL_WEIGHT - halves - best * to_log2;
     _Pragma("GCC unroll 2") for (int key = 0; key < pitch; key += 2) {
-        vf even = rough_power_of_two(scores[key][side] * to_log2 + origin, ISA(dither)[key]);
-        vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin, ISA(dither)[key + 1]);
+        vf even =
+            rough_power_of_two(scores[key][side] * to_log2 + origin, ISA(dither)[key], !is_whole);
+        vf odd = rough_power_of_two(scores[key + 1][side] * to_log2 + origin, ISA(dither)[key + 1],
+                                    !is_whole);
         __m256i pair = _mm256_cvtps_epi32(even) | _mm256_slli_epi32(_mm256_cvtps_epi32(odd), 16);
         weights->pairs[key / 2][side] = pair;
         sum = add_i16_products(sum, pair, _mm256_set1_epi16(1));
@@ -336,8 +340,10 @@ static bool attend(const rig_i16_block *block, const void *queries, const float 
     for (int64_t side = 0; side < PANEL_VECTORS; side++) {
         // A query of zeros has no scale, which must not hide the padding's minus infinity.
         vf scales = vf_max(tile.panel->scales[side], vf_all(FLT_MIN));
-        weight_sums sums =
-            weigh(scores, scales, vf_load(state->halves + side * LANES), block, side, weights);
+        vf halves = vf_load(state->halves + side * LANES);
+        weight_sums sums = block->n_keys == RIG_KEY_BLOCK
+                               ? weigh(scores, scales, halves, block, side, true, weights)
+                               : weigh(scores, scales, halves, block, side, false, weights);
         sums.best += of_mean[side];
         is_exact &=
             add_block(block, queries, sums, weighted, side, state, &after, &weights->scales[side]);
@@ -346,7 +352,12 @@ static bool attend(const rig_i16_block *block, const void *queries, const float 
         return false;
     *state = after;
     tile = (i16_tile){.panel = weights, .length = block->n_keys, .rescale = state->rescale};
-    gemm_rows(block->values, block->value_length, &tile, RESCALE_AND_ADD, weighted);
+    // Deep in a cache, most blocks bring no query a better score.
+    vi is_rescaled = (vf_load(state->rescale) != 1.F) | (vf_load(state->rescale + LANES) != 1.F);
+    if (_mm256_testz_si256((__m256i)is_rescaled, (__m256i)is_rescaled))
+        gemm_rows(block->values, block->value_length, &tile, ADD, weighted);
+    else
+        gemm_rows(block->values, block->value_length, &tile, RESCALE_AND_ADD, weighted);
     return true;
 }
 

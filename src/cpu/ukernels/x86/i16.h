@@ -76,8 +76,27 @@ typedef struct i16_tile {
     int64_t pitch;
 } i16_tile;
 
+// Twelve sums and a panel's two vectors leave just two registers, and the compiler spills unless it
+// is given the whole step.
+INLINE void add_two_products(vi sums[PANEL_VECTORS], __m256i left, __m256i right,
+                             const int16_t *pair) {
+    __m256i two = load_32_everywhere(pair);
+#if defined(RIG_WITH_VNNI)
+    sums[0] = (vi)add_i16_products((__m256i)sums[0], left, two);
+    sums[1] = (vi)add_i16_products((__m256i)sums[1], right, two);
+#else
+    __m256i spare;
+    __asm__ volatile("vpmaddwd %4, %2, %3\n\t"
+                     "vpmaddwd %5, %2, %2\n\t"
+                     "vpaddd %3, %0, %0\n\t"
+                     "vpaddd %2, %1, %1"
+                     : "+x"(sums[0]), "+x"(sums[1]), "+x"(two), "=&x"(spare)
+                     : "x"(left), "x"(right));
+#endif
+}
+
 INLINE void gemm_i16_fixed(const i16_tile *tile, i16_start start, int n_rows) {
-    __m256i sums[I16_TILE_ROWS][PANEL_VECTORS] = {{{0}}};
+    vi sums[I16_TILE_ROWS][PANEL_VECTORS] = {{{0}}};
     const int16_t *rows[I16_TILE_ROWS];
     UNROLLED for (int r = 0; r < n_rows; r++) rows[r] = tile->rows[r];
     const __m256i *pairs = tile->panel->pairs[0];
@@ -85,11 +104,8 @@ INLINE void gemm_i16_fixed(const i16_tile *tile, i16_start start, int n_rows) {
     do { // rows and panels are padded, so the loop may overshoot
         UNROLLED for (int i = 0; i < 4; i++, at += 2, pairs += PANEL_VECTORS) {
             __m256i left = pairs[0], right = pairs[1];
-            UNROLLED for (int r = 0; r < n_rows; r++) {
-                __m256i two = load_32_everywhere(rows[r] + at);
-                sums[r][0] = add_i16_products(sums[r][0], left, two);
-                sums[r][1] = add_i16_products(sums[r][1], right, two);
-            }
+            UNROLLED for (int r = 0; r < n_rows; r++)
+                add_two_products(sums[r], left, right, rows[r] + at);
         }
     } while (at < tile->length);
     UNROLLED for (int64_t r = 0; r < n_rows; r++) {
@@ -99,7 +115,7 @@ INLINE void gemm_i16_fixed(const i16_tile *tile, i16_start start, int n_rows) {
             vf before = start <= SET ? vf_all(0) : vf_load(out);
             if (start == RESCALE_AND_ADD)
                 before *= vf_load(tile->rescale + v * LANES);
-            vf products = vf_from_ints((vi)sums[r][v]) * scale;
+            vf products = vf_from_ints(sums[r][v]) * scale;
             vf_store(out,
                      start == SET_UNSCALED ? products : products * tile->panel->scales[v] + before);
         }

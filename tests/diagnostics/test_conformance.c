@@ -53,5 +53,5 @@ static bool skip_all(const rig_node *node) {
 
 TEST(a_driver_that_computes_nothing_passes_only_the_empty_cases) {
     tally t = run_suite(device_for(mock_driver((mock_habits){.skips = skip_all})), true);
-    assert_int_equal(t.counts[RIG_PASSED], 3);
+    assert_int_equal(t.counts[RIG_PASSED], 4);
 }

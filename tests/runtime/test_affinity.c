@@ -20,6 +20,7 @@ static void *work_until_lent_a_core(void *argument) {
     sem_wait(&self->start);
     for (int n_naps = 0; rig_processor_count() > 1 && n_naps < 60000; n_naps++)
         usleep(1000);
+    usleep(1000); // its cores are narrowed a moment before it is moved
     self->core_when_narrowed = rig_processor_count() == 1 ? sched_getcpu() : -1;
     rig_end_work(&self->whereabouts);
     sem_wait(&self->finish);

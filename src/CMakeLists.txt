@@ -21,6 +21,9 @@ sources_in(core_sources util os formats ir ir/ops passes runtime engine frontend
 set_source_files_properties(drivers/rknpu/spot_check.c drivers/rknpu/layouts.c
                             drivers/rknpu/rotation.c drivers/rknpu/rounding.c PROPERTIES
                             COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-strict-aliasing")
+# Schedules write each GPU kernel once, so their size matters more than their speed.
+sources_in(schedule_sources gpu/schedules)
+set_source_files_properties(${schedule_sources} PROPERTIES COMPILE_OPTIONS -Os)
 add_library(core_objects OBJECT ${core_sources})
 add_subdirectory(gpu)
 add_subdirectory(drivers/et)

@@ -18,6 +18,6 @@ def test_the_table_is_current_whatever_the_settings(monkeypatch):
 
 
 def test_an_op_without_a_probe_is_noticed(monkeypatch):
-    monkeypatch.delitem(op_table.OPS, "ROPE")
-    with pytest.raises(ValueError, match="disagree about ROPE"):
+    monkeypatch.delitem(op_table.OPS, "SOFT_MAX")
+    with pytest.raises(ValueError, match="disagree about SOFT_MAX"):
         op_table.tables()

@@ -12,8 +12,23 @@
 #define BASE(name) RIG_EXPAND(name, RIG_BASE_ISA)
 
 // For templates: called with constant arguments, these fold into straight-line code.
+// The sanitizers would take minutes over so much code, so they get the loops as written.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define INLINE static inline
+#define UNROLLED
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+// The portable set is in every build and is seldom chosen, so it is kept small.
+#if defined(RIG_WITH_AVX2) || defined(RIG_WITH_NEON)
+enum { IS_TUNED = 1 };
+#define UNROLLED_IF_TUNED UNROLLED
+#else
+enum { IS_TUNED = 0 };
+#define UNROLLED_IF_TUNED
+#endif
 
 // How far ahead of a stream of weights to ask for memory.
 enum { PREFETCH_DISTANCE = 2048 };

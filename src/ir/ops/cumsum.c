@@ -18,7 +18,7 @@ static bool cumsum_row(const rig_node *node, rig_row row, double *out, double *w
 }
 
 static void cases(rig_suite *suite) {
-    rig_begin_family(suite, "cumsum", RIG_AS_F32);
+    rig_begin_family(suite, "iota and cumsum", RIG_AS_F32);
     rig_case(suite, "x = input f32 [64,5,2]\ny = cumsum x\noutput y\n");
     rig_case(suite, "x = input f16 [3,7,2]\np = permute x [1,0,2]\ny = cumsum p\noutput y\n");
     rig_case(suite, "positive = input f32 [4099,2]\ny = cumsum positive then mul _ 2\noutput y\n");

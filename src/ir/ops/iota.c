@@ -12,7 +12,7 @@ static double iota_element(const rig_node *node, int64_t column, rig_row row) {
 }
 
 static void cases(rig_suite *suite) {
-    rig_begin_family(suite, "iota", RIG_EXACT);
+    rig_begin_family(suite, "iota and cumsum", RIG_EXACT);
     rig_case(suite, "y = iota shape=[5003,2]\noutput y\n");
     rig_case(suite, "row = iota shape=[19]\n"
                     "column = permute row [1,0]\n"

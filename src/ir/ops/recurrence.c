@@ -186,7 +186,7 @@ static void cases(rig_suite *suite) {
     static const char *const kinds[] = {"delta", "mamba", "rwkv7", "gla", "rwkv6"};
     static const sizes each_kind[] = {
         {64, 64, 2, 2, 1, 1, 1}, {16, 16, 2, 4, 5, 3, 3}, {13, 7, 3, 3, 4, 2, 4}};
-    rig_begin_family(suite, "recurrence", RIG_AS_F32);
+    rig_begin_family(suite, "recurrence and reorder", RIG_AS_F32);
     for (size_t k = 0; k < RIG_COUNT_OF(kinds); k++)
         for (size_t i = 0; i < RIG_COUNT_OF(each_kind); i++)
             one_case(suite, kinds[k], each_kind[i], k >= 2 || i == 2);

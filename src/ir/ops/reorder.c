@@ -32,7 +32,7 @@ static void cases(rig_suite *suite) {
         int width, n_rows, first, n_moved;
     } sizes[] = {{3000, 1, 0, 1}, {300, 4, 2, 1},  {48, 2, 0, 2}, {5001, 3, 0, 3},
                  {7, 9, 1, 8},    {64, 40, 0, 40}, {16, 4, 4, 0}};
-    rig_begin_family(suite, "reorder", RIG_EXACT);
+    rig_begin_family(suite, "recurrence and reorder", RIG_EXACT);
     for (size_t i = 0; i < RIG_COUNT_OF(sizes); i++)
         rig_case(suite,
                  "cache = state f32 [%d,%d]\n"

@@ -38,7 +38,7 @@ INLINE void dequantize_block(rig_type type, const char *group, int block, float 
 INLINE void dequantize_blocks(rig_type type, const char *source, float *out, int64_t count) {
     const rig_format *format = rig_format_of(type);
     for (int64_t done = 0; done < count; done += format->block_length) {
-        UNROLLED for (int block = 0; block < format->block_length / BLOCK; block++)
+        UNROLLED_IF_TUNED for (int block = 0; block < format->block_length / BLOCK; block++)
             dequantize_block(type, source, block, out + done + (ptrdiff_t)block * BLOCK);
         source += format->block_size;
     }

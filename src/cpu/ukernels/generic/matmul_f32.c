@@ -14,7 +14,8 @@ INLINE const char *row_or_last(rig_weights weights, int row) {
 // A row from each stream, against up to GEMV_BATCH of activations.
 INLINE void gemv_tile(rig_type type, int n_rows, const streams *s, const char *const *x,
                       int64_t length, float *out) {
-    int64_t size = float_size(type), line = 64 / size;
+    // Portable code takes so many instructions to widen a float that unrolling gains nothing.
+    int64_t size = float_size(type), line = IS_TUNED || size == 4 ? 64 / size : 2 * (int64_t)LANES;
     const char *const *rows = s->rows;
     // A lone row alternates between two sets of sums, or each addition would wait for the last.
     vf sums[GEMV_BATCH][STREAMS] = {{{0}}};

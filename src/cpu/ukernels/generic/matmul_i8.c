@@ -88,29 +88,42 @@ INLINE vf four_factors(rig_type type, const char *group, int first, int n_blocks
     return vf_from_f16(halves);
 }
 
+// Adds the products of blocks `first` to `first + 3`, but none from `n_blocks` on.
+INLINE vf add_four_blocks(rig_type type, const char *weights, const quantised_group *x, int first,
+                          int n_blocks, vf sum) {
+    vi lanes[2][LANES] = {{{0}}};
+    UNROLLED for (int i = 0; i < 2 * LANES; i++) {
+        int block = first + i / 2, half = i % 2;
+        vi *into = &lanes[is_halved(type) ? half : 0][i / 2];
+        if (block < n_blocks)
+            *into = add_products(*into, unpack_levels(type, weights, block, half),
+                                 activations_of(x, block, half));
+    }
+    vf products = totals(lanes[0]) * four_factors(type, weights, first, n_blocks, 0, false);
+    if (is_halved(type))
+        products += totals(lanes[1]) * four_factors(type, weights, first, n_blocks, 1, false);
+    sum += products * vf_load(x->scale + first);
+    if (!has_offsets(type))
+        return sum;
+    vf last_offsets = four_factors(type, weights, first, n_blocks, 1, true);
+    sum += last_offsets * vf_load(x->sum + first);
+    if (is_halved(type))
+        sum += (four_factors(type, weights, first, n_blocks, 0, true) - last_offsets) *
+               vf_load(x->first_half_sum + first);
+    return sum;
+}
+
+// This is compiled for every format, so only those whose two halves of a group unpack differently
+// get code for each.
 INLINE vf gemv_group(rig_type type, const char *weights, const quantised_group *x, int n_blocks) {
     vf sum = {0};
-    UNROLLED for (int first = 0; first < GROUP_BLOCKS; first += LANES) {
-        vi lanes[2][LANES] = {{{0}}};
-        UNROLLED for (int i = 0; i < 2 * LANES; i++) {
-            int block = first + i / 2, half = i % 2;
-            vi *into = &lanes[is_halved(type) ? half : 0][i / 2];
-            if (block < n_blocks)
-                *into = add_products(*into, unpack_levels(type, weights, block, half),
-                                     activations_of(x, block, half));
-        }
-        vf products = totals(lanes[0]) * four_factors(type, weights, first, n_blocks, 0, false);
-        if (is_halved(type))
-            products += totals(lanes[1]) * four_factors(type, weights, first, n_blocks, 1, false);
-        sum += products * vf_load(x->scale + first);
-        if (!has_offsets(type))
-            continue;
-        vf last_offsets = four_factors(type, weights, first, n_blocks, 1, true);
-        sum += last_offsets * vf_load(x->sum + first);
-        if (is_halved(type))
-            sum += (four_factors(type, weights, first, n_blocks, 0, true) - last_offsets) *
-                   vf_load(x->first_half_sum + first);
+    if (is_k_type(type) && !rig_format_of(type)->grid.length) {
+        sum = add_four_blocks(type, weights, x, 0, GROUP_BLOCKS, sum);
+        return add_four_blocks(type, weights, x, LANES, GROUP_BLOCKS, sum);
     }
+    _Pragma("GCC unroll 1") for (int first = 0; first < GROUP_BLOCKS; first += LANES) sum =
+        add_four_blocks(type, weights, x, first & LANES, is_k_type(type) ? GROUP_BLOCKS : n_blocks,
+                        sum);
     return sum;
 }
 
@@ -123,10 +136,8 @@ INLINE void gemv(rig_type type, rig_weights weights, const char *x, int64_t grou
             const quantised_group *activations =
                 (const void *)(x + done / RIG_GROUP * group_stride);
             prefetch_group(type, group);
-            if (is_k_type(type) || length - done >= RIG_GROUP)
-                sum += gemv_group(type, group, activations, GROUP_BLOCKS);
-            else
-                sum += gemv_group(type, group, activations, (int)(length - done) / BLOCK);
+            sum += gemv_group(type, group, activations,
+                              (int)rig_min(length - done, RIG_GROUP) / BLOCK);
         }
         out[row] = vf_sum(sum);
     }
@@ -137,13 +148,13 @@ INLINE void gemv(rig_type type, rig_weights weights, const char *x, int64_t grou
 INLINE void pack_factors(rig_type type, const char *const rows[LANES], int n_blocks, int vector,
                          panel *out) {
     int n_squares = has_offsets(type) ? 8 : 4;
-    UNROLLED for (int i = 0; i < n_squares; i++) {
+    for (int i = 0; i < n_squares; i++) {
         int first = i % 2 * LANES, half = i / 2 % 2, part = i / 4;
         if (half && !is_halved(type))
             continue;
         vf square[LANES];
-        UNROLLED for (int r = 0; r < LANES; r++) square[r] =
-            four_factors(type, rows[r], first, n_blocks, half, part);
+        for (int r = 0; r < LANES; r++)
+            square[r] = four_factors(type, rows[r], first, n_blocks, half, part);
         vf_transpose(square);
         UNROLLED for (int b = 0; b < LANES; b++)
             vf_store(&out->factors[first + b][part][half][(ptrdiff_t)vector * LANES], square[b]);
@@ -157,10 +168,10 @@ INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {
             weights.first + rig_min(vector * LANES + r, weights.count - 1) * weights.stride;
         pack_factors(type, rows, length / BLOCK, vector, out);
         for (int block = 0; block < length / BLOCK; block++) {
-            UNROLLED for (int half = 0; half < 2; half++) {
+            for (int half = 0; half < 2; half++) {
                 vf square[LANES];
-                UNROLLED for (int r = 0; r < LANES; r++) square[r] =
-                    (vf)unpack_levels(type, rows[r], block, half);
+                for (int r = 0; r < LANES; r++)
+                    square[r] = (vf)unpack_levels(type, rows[r], block, half);
                 vf_transpose(square);
                 UNROLLED for (int step = 0; step < HALF_STEPS; step++)
                     out->codes[block][half][step][vector] = (vb)square[step];

@@ -79,6 +79,15 @@ def row_for(device: str, outcomes: list[Outcome]) -> str:
     return f"| {' | '.join(map(str, cells))} |"
 
 
+def write_row(device: str, row: str) -> None:
+    page = PAGE.read_text()
+    start = page.index("|\n", page.index("|---", page.index("## Architectures"))) + 2
+    end = page.index("\n\n", start - 1) + 1
+    rows = {line.split("`")[1]: line for line in page[start:end].splitlines()} | {device: row}
+    table = "".join(f"{rows[name]}\n" for name in DEVICES if name in rows)
+    PAGE.write_text(page[:start] + table + page[end:])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", nargs="*", metavar="DEVICE", help=f"of {', '.join(DEVICES)}")
@@ -86,10 +95,7 @@ def main() -> None:
     if unknown := set(chosen) - set(DEVICES):
         parser.error(f"the table has no row for {', '.join(sorted(unknown))}")
     for device in chosen:
-        row = row_for(device, outcomes_on(device))
-        before, heading, after = PAGE.read_text().partition("## Architectures")
-        after = re.sub(rf"^\| `{device}` \|.*", row, after, count=1, flags=re.M)
-        PAGE.write_text(before + heading + after)
+        write_row(device, row_for(device, outcomes_on(device)))
 
 
 if __name__ == "__main__":

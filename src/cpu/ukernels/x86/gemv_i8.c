@@ -198,29 +198,14 @@ INLINE void gemv_rows(rig_type type, bool is_alone, rig_weights weights, const c
     }
 }
 
-#if defined(RIG_WITH_VNNI)
-rig_gemv_fn BASE(gemv_i8);
-#endif
-
-INLINE void gemv(rig_type type, rig_weights weights, const char *const *x, int n_rows,
-                 int64_t group_stride, int64_t length, float *out) {
-#if defined(RIG_WITH_VNNI)
-    // Looking up a grid's points takes most of the time, so VNNI is not worth two more copies.
-    if (rig_format_of(type)->grid.length > 0) {
-        BASE(gemv_i8)(weights, x, n_rows, group_stride, length, out);
-        return;
-    }
-#endif
-    if (n_rows == 1)
-        gemv_rows(type, true, weights, (const char *[]){x[0]}, 1, group_stride, length, out);
-    else
-        gemv_rows(type, false, weights, x, n_rows, group_stride, length, out);
-}
-
 #define DEFINE_GEMV(NAME, name)                                                                    \
     static void gemv_##NAME(rig_weights weights, const char *const *x, int n_rows,                 \
                             int64_t group_stride, int64_t length, float *out) {                    \
-        gemv(RIG_TYPE_##NAME, weights, x, n_rows, group_stride, length, out);                      \
+        if (n_rows == 1)                                                                           \
+            gemv_rows(RIG_TYPE_##NAME, true, weights, (const char *[]){x[0]}, 1, group_stride,     \
+                      length, out);                                                                \
+        else                                                                                       \
+            gemv_rows(RIG_TYPE_##NAME, false, weights, x, n_rows, group_stride, length, out);      \
     }
 RIG_EACH_FORMAT(DEFINE_GEMV)
 

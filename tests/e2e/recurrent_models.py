@@ -113,6 +113,7 @@ def add_nemotron_h(writer, weights):
     """Each layer is Mamba 2, attention or feed-forward alone."""
     shape, kinds = make_hybrid.SHAPES["granite-h-tiny"], "MFMAM"
     make_hybrid.describe(writer, dataclasses.replace(shape, layers=5), [k == "A" for k in kinds])
+    writer.add_layer_norm_eps(1e-6)
     del writer.kv_data[0]["nemotron_h.feed_forward_length"]
     writer.add_feed_forward_length([HIDDEN * (kind == "F") for kind in kinds])
     weights.matrix("token_embd.weight", shape.vocab, WIDTH)

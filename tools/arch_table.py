@@ -28,7 +28,7 @@ class Outcome:
     name: str
     passed: bool
     handed_back: int
-    on_cpu: int  # beside the device
+    on_cpu: int  # beside the device, and not folded into constants
 
 
 def architectures() -> list[str]:
@@ -54,7 +54,8 @@ def try_architecture(name: str, device: str, env: dict[str, str]) -> Outcome | N
     if passed and report["graphs"] == 0:
         return None
     nodes = report["nodes"]
-    on_cpu = 0 if device == "cpu" else nodes.get("cpu", 0)
+    folded = report["counters"].get("nodes_folded", 0)
+    on_cpu = 0 if device == "cpu" else nodes.get("cpu", 0) - folded
     outcome = Outcome(name, passed and nodes.get(device, 0) > 0, nodes["host"], on_cpu)
     say(f"{device} {name}: {'passed' if outcome.passed else 'FAILED'}, {json.dumps(nodes)}")
     if not passed:

@@ -4,6 +4,7 @@
 #include "runtime/bind.h"
 #include "runtime/execute.h"
 #include "runtime/memory.h"
+#include "util/counters.h"
 #include "util/half.h"
 #include "util/util.h"
 
@@ -169,6 +170,7 @@ static rig_status compute(const rig_plan *plan, rig_session *session, rig_why *w
         part.work = rig_work_in(&part.region);
         if (end > first)
             RIG_TRY(rig_step_run(plan, session, &part, why));
+        rig_count("nodes_folded", part.work.n_origins);
         if (end < all->n_nodes)
             rig_pack_on_host(all->nodes[end]->dst, all->nodes[end]->src[0]);
     }

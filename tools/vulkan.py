@@ -4,7 +4,7 @@ from pathlib import Path
 
 import devices
 import hosts
-from cache import cache_dir
+from cache import CHECKOUT, cache_dir, quietly
 
 # Debian 12's lavapipe is ten times slower than this one.
 PACKAGES = ("mesa-lavapipe=26.2.3", "libvulkan-loader", "vulkan-validation-layers", "spirv-tools")
@@ -29,6 +29,12 @@ def lavapipe() -> dict[str, str]:
         "OUTRIGGER_VULKAN_LIBRARY": str(loader()),
         "MESA_SHADER_CACHE_DIR": str(cache_dir() / "mesa"),
     }
+
+
+def swiftshader() -> dict[str, str]:
+    """Chromium's software device, whose compiler has nothing in common with Mesa's."""
+    quietly(CHECKOUT / "tools" / "need-packages", "chromium-common")
+    return lavapipe() | {"VK_ICD_FILENAMES": "/usr/lib/chromium/vk_swiftshader_icd.json"}
 
 
 def validation() -> dict[str, str]:

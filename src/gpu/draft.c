@@ -16,6 +16,8 @@ void rig_begin_draft(const rig_lowering *lowering, rig_draft *draft, const rig_s
     draft->recipe.features = tested ? tested->features : lowering->limits->features;
     draft->recipe.is_compact =
         tested ? tested->is_compact : rig_tuning_of(lowering->limits)->is_compact;
+    draft->recipe.is_frugal =
+        tested ? tested->is_frugal : lowering->limits->class == RIG_GPU_SMALLEST;
     draft->recipe.n_threads = rig_power_below(rig_min(n_threads, lowering->limits->group_threads));
     draft->numbers[RIG_NODE_NUMBER] = lowering->node_number;
 }
@@ -137,14 +139,30 @@ void rig_draft_status(const rig_lowering *lowering, rig_draft *draft) {
                                      .is_written = true});
 }
 
-void rig_draft_wide_loads(rig_draft *draft, rig_operand_id id) {
-    const rig_operand *operand = &draft->operands[id];
+bool rig_has_whole_quads(const rig_operand *operand) {
     int size = rig_formats[operand->type]->block_size;
     int64_t bits = (int64_t)operand->address.offset | operand->shape[0] * size;
     for (int axis = 1; axis < RIG_RANK; axis++)
         bits |= operand->shape[axis] > 1 ? operand->stride[axis] : 0;
-    draft->recipe.operands[id].is_aligned =
-        rig_is_any_float(operand->type) && operand->stride[0] == size && bits % 16 == 0;
+    return rig_is_any_float(operand->type) && operand->stride[0] == size && bits % 16 == 0;
+}
+
+void rig_draft_wide_loads(rig_draft *draft, rig_operand_id id) {
+    draft->recipe.operands[id].is_aligned = rig_has_whole_quads(&draft->operands[id]);
+}
+
+void rig_draft_wide_epilogue(rig_draft *draft) {
+    const rig_operand_form *forms = draft->recipe.operands;
+    for (rig_operand_id id = RIG_ARG; id < RIG_DST; id++)
+        if (forms[id].record)
+            rig_draft_wide_loads(draft, id);
+    if (forms[RIG_DST].type == RIG_TYPE_F32 && !draft->recipe.reshapes && !forms[RIG_ROWS].record)
+        rig_draft_wide_loads(draft, RIG_DST);
+}
+
+void rig_take_matrices(const rig_gpu_limits *limits, rig_recipe *recipe) {
+    recipe->matrix_side = (uint8_t)limits->matrix_side;
+    recipe->matrix_threads = (uint8_t)limits->matrix_threads;
 }
 
 void rig_draft_node(const rig_lowering *lowering, rig_draft *draft, const rig_schedule *schedule,

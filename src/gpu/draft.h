@@ -20,10 +20,16 @@ void rig_draft_packed_part(const rig_lowering *lowering, const rig_packing *pack
 void rig_draft_epilogue(const rig_lowering *lowering, rig_draft *draft);
 // Adds what rig_report_bad_index() needs.
 void rig_draft_status(const rig_lowering *lowering, rig_draft *draft);
+bool rig_has_whole_quads(const rig_operand *operand); // of floats, in each row
 // Lets the kernel load an operand by quads, if its layout allows.
 void rig_draft_wide_loads(rig_draft *draft, rig_operand_id id);
+// Likewise for the arguments and the store, after rig_draft_epilogue().
+void rig_draft_wide_epilogue(rig_draft *draft);
+// For a kernel that uses cooperative matrices.
+void rig_take_matrices(const rig_gpu_limits *limits, rig_recipe *recipe);
 
-// All of the above but the last two, for a launch that does the whole of the node.
+// Begins a draft, and adds every source and the epilogue, for a launch that does the whole of the
+// node.
 void rig_draft_node(const rig_lowering *lowering, rig_draft *draft, const rig_schedule *schedule,
                     uint32_t n_threads);
 

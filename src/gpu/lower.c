@@ -29,6 +29,12 @@ static rig_status (*const lowerers[RIG_OP_COUNT])(rig_lowering *) = {
     [RIG_OP_SINKHORN] = rig_lower_sinkhorn,
 };
 
+double rig_planned_seconds_of(const rig_gpu_limits *limits, const rig_draft *draft) {
+    const rig_gpu_tuning *tuning = rig_tuning_of(limits);
+    return fmax(draft->operations / tuning->operations_per_second,
+                draft->bytes / tuning->bytes_per_second);
+}
+
 static rig_status lower_in_texels(rig_lowering *lowering) {
     rig_op op = lowering->node->op;
     if (rig_is_quantised(lowering->node->dst->type))

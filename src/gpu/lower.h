@@ -4,12 +4,13 @@
 #ifndef RIG_GPU_LOWER_H
 #define RIG_GPU_LOWER_H
 
+#include "gpu/packing.h"
 #include "gpu/recipe.h"
 #include "gpu/runtime/gpu.h"
 
 typedef enum rig_home {
     RIG_IN_BLOCK,
-    RIG_IN_SCRATCH, // which lasts until the next node
+    RIG_IN_SCRATCH, // which lasts until the next node that is not joined
     RIG_IN_TABLES,
     RIG_IN_STATUS,
     RIG_HOME_COUNT,
@@ -44,7 +45,7 @@ typedef struct rig_draft {
 typedef struct rig_packed_weight {
     struct rig_gpu *gpu;
     int n_parts;
-    uint16_t largest_half; // the bits of the largest magnitude, if F16 arithmetic may meet it
+    rig_weight_range range;
     void *parts[];
 } rig_packed_weight;
 
@@ -56,9 +57,10 @@ typedef struct rig_packed_weight {
 typedef struct rig_lowering {
     const rig_gpu_limits *limits;
     const rig_node *node;
-    uint32_t node_number;     // from 1
-    const rig_recipe *tested; // in a self-test, gives the tile and features
-    bool is_bound;            // addresses and node->packed are set
+    uint32_t node_number;         // from 1
+    const rig_recipe *tested;     // in a trial, gives the tile and features
+    const rig_matmul_tile *tuned; // what autotuning chose, or NULL
+    bool is_bound;                // addresses and node->packed are set
     rig_why *why;
 
     // Receives each finished draft. May be NULL.
@@ -67,8 +69,18 @@ typedef struct rig_lowering {
     uint32_t *(*table)(struct rig_lowering *lowering, size_t size, size_t *out_offset);
 
     size_t scratch_size; // grows to what the node needs
+    // A matmul's activations, if they were rounded into scratch. A matmul that is joined to
+    // it starts with these and the size above, and need not round them again.
+    rig_operand rounded;
+    rig_matmul_arithmetic rounded_for;
     bool wants_packing;
 } rig_lowering;
+
+// Watchdogs on small GPUs bite at 500 ms, so a submission is planned to take this long.
+#define RIG_SUBMISSION_SECONDS 0.1
+
+// On the slowest device of the class.
+double rig_planned_seconds_of(const rig_gpu_limits *limits, const rig_draft *draft);
 
 // RIG_UNSUPPORTED if the node is beyond the schedules or the limits.
 rig_status rig_lower(rig_lowering *lowering);

@@ -119,6 +119,7 @@ size_t rig_packed_size(const rig_tensor *part) {
 typedef struct run {
     uint32_t low[RIG_RUN], high[3];
     uint32_t extra, scales, outer_scales[2];
+    rig_weight_range range; // of every run so far
 } run;
 
 static const uint32_t EACH_BYTE = 0x01010101;
@@ -217,6 +218,46 @@ static void take_scales(const rig_packed_format *format, const rig_unpacked halv
     }
 }
 
+static void widen_by_levels(const rig_unpacked *levels, rig_weight_range *range) {
+    static const int8_t zeros[RIG_SUB_BLOCK];
+    float scale = fabsf(levels->scale), offset = fabsf(levels->offset);
+    float largest = 128 * scale + offset, step = scale > 0 ? scale : offset;
+    if (largest > range->largest)
+        range->largest = largest;
+    if (step > 0 && step < range->smallest &&
+        (offset > 0 || memcmp(levels->levels, zeros, sizeof zeros) != 0))
+        range->smallest = step;
+}
+
+static void widen_by_shorts(rig_type type, const uint32_t *words, rig_weight_range *range) {
+    int16_t bits[RIG_RUN], largest = 0, below_smallest = INT16_MAX;
+    memcpy(bits, words, sizeof bits);
+    for (int i = 0; i < RIG_RUN; i++) {
+        int16_t size = (int16_t)(bits[i] & INT16_MAX), below = (int16_t)((size - 1) & INT16_MAX);
+        largest = (int16_t)(size > largest ? size : largest);
+        below_smallest = (int16_t)(below < below_smallest ? below : below_smallest);
+    }
+    uint16_t ends[] = {(uint16_t)largest, (uint16_t)(below_smallest + 1)};
+    float sizes[2];
+    for (int i = 0; i < 2; i++)
+        sizes[i] = type == RIG_TYPE_F16 ? rig_from_f16(ends[i]) : rig_from_bf16(ends[i]);
+    if (sizes[0] > range->largest)
+        range->largest = sizes[0];
+    if (largest > 0 && sizes[1] < range->smallest)
+        range->smallest = sizes[1];
+}
+
+// The smallest keeps at least eight bits, as a subnormal.
+float rig_gain_for_halves(rig_type type, rig_weight_range range) {
+    if (type == RIG_TYPE_F16 || type == RIG_TYPE_F8_E4M3 ||
+        (type != RIG_TYPE_F32 && !range.largest))
+        return 1;
+    if (type == RIG_TYPE_F32 || range.largest < 0x1p-30F || range.largest > 0x1p50F)
+        return 0;
+    float gain = ldexpf(1, 14 - ilogbf(range.largest));
+    return range.smallest * gain >= 0x1p-17F ? gain : 0;
+}
+
 static void read_run(const rig_tensor *weight, const rig_packed_format *format, const char *row,
                      int64_t number, run *out) {
     if (rig_is_any_float(weight->type)) {
@@ -225,11 +266,15 @@ static void read_run(const rig_tensor *weight, const rig_packed_format *format, 
             memset(out->low, 0, sizeof out->low);
         memcpy(out->low, row + rig_row_size(weight->type, number * RIG_RUN),
                rig_row_size(weight->type, count));
+        if (rig_formats[weight->type]->block_size == 2)
+            widen_by_shorts(weight->type, out->low, &out->range);
         return;
     }
     rig_unpacked halves[2];
-    for (int64_t half = 0; half < 2; half++)
+    for (int64_t half = 0; half < 2; half++) {
         rig_unpack_at(weight->type, row, number * RIG_RUN + half * RIG_SUB_BLOCK, &halves[half]);
+        widen_by_levels(&halves[half], &out->range);
+    }
     const rig_grid *grid = &rig_formats[weight->type]->grid;
     if (grid->points)
         take_indices(grid, halves, out);
@@ -244,11 +289,12 @@ static void put_field(uint32_t *first, int64_t number, int width, uint32_t bits)
         first[number * width / 32 * RIG_BAND] |= bits << number * width % 32;
 }
 
-static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, uint32_t *band) {
+static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, uint32_t *band,
+                     rig_weight_range *range) {
     const rig_packed_format packed = rig_packed_format_of(weight->type), *format = &packed;
     planes p = planes_of(weight);
     uint32_t *own = band + lane;
-    run r = {0};
+    run r = {.range = *range};
     for (int64_t number = 0; number * RIG_RUN < weight->shape[0]; number++) {
         read_run(weight, format, row, number, &r);
         for (int64_t i = 0; i < format->n_quads; i++)
@@ -266,17 +312,20 @@ static void pack_row(const rig_tensor *weight, const char *row, int64_t lane, ui
             own[(p.outer_scales + number / 8 * format->n_outer + i) * RIG_BAND] |=
                 r.outer_scales[i];
     }
+    *range = r.range;
 }
 
-void rig_pack_band(const rig_tensor *weight, const rig_packing *packing, int part, int64_t band,
-                   void *out) {
+rig_weight_range rig_pack_band(const rig_tensor *weight, const rig_packing *packing, int part,
+                               int64_t band, void *out) {
     int64_t n_rows = rig_packed_part(weight, packing, part).shape[1];
     int64_t n_bands = rig_divide_up(n_rows, RIG_BAND);
     int64_t first = band % n_bands * RIG_BAND, matrix = band / n_bands;
     memset(out, 0, packing->band_size);
+    rig_weight_range range = RIG_EMPTY_RANGE;
     for (int64_t lane = 0; lane < RIG_BAND && first + lane < n_rows; lane++) {
         int64_t offset = rig_row_offset(weight, part * packing->rows_per_part + first + lane,
                                         matrix % weight->shape[2], matrix / weight->shape[2]);
-        pack_row(weight, weight->host + offset, lane, out);
+        pack_row(weight, weight->host + offset, lane, out, &range);
     }
+    return range;
 }

@@ -17,6 +17,8 @@
 
 #include "outrigger/driver.h"
 
+#include <math.h>
+
 #define RIG_RUN 32
 #define RIG_BAND 8
 
@@ -69,8 +71,19 @@ rig_packing rig_packing_of(const rig_tensor *weight, size_t binding_size);
 rig_tensor rig_packed_part(const rig_tensor *weight, const rig_packing *packing, int part);
 size_t rig_packed_size(const rig_tensor *part);
 
+// Bounds on a quantised or 16-bit weight's magnitudes. The second is of its least step, or element,
+// that is not zero.
+typedef struct rig_weight_range {
+    float largest, smallest;
+} rig_weight_range;
+
+#define RIG_EMPTY_RANGE ((rig_weight_range){0, INFINITY})
+
+// The power of two that puts a weight well within F16's range, or 0 if it spans too much.
+float rig_gain_for_halves(rig_type type, rig_weight_range range);
+
 // Writes band number `band` of a part, counting through its matrices, from `weight->host`.
-void rig_pack_band(const rig_tensor *weight, const rig_packing *packing, int part, int64_t band,
-                   void *out);
+rig_weight_range rig_pack_band(const rig_tensor *weight, const rig_packing *packing, int part,
+                               int64_t band, void *out);
 
 #endif

@@ -40,10 +40,12 @@ typedef enum rig_matmul_arithmetic {
     RIG_IN_F16,
     RIG_IN_INT8,
     RIG_IN_VECTORS, // of four F32, so each sum is kept in four parts; only without shared memory
+    RIG_IN_MATRICES,
 } rig_matmul_arithmetic;
 
 // A group is `lanes` threads side by side along the weight's rows, `slices` times over. Each slice
-// takes its share of the sum.
+// takes its share of the sum. In matrices a group is instead `lanes` by `slices` subgroups, along
+// the rows and the tokens, and those counts are the whole group's.
 typedef struct rig_matmul_tile {
     uint16_t lanes, slices;
     uint16_t rows, tokens; // for each thread
@@ -54,6 +56,10 @@ typedef struct rig_matmul_tile {
 // True for a GEMM tile, and false for a GEMV.
 static inline bool rig_is_tiled(const rig_matmul_tile *tile) {
     return tile->depth > 0 || tile->arithmetic == RIG_IN_VECTORS;
+}
+
+static inline int64_t rig_rows_of_group(const rig_matmul_tile *tile) {
+    return (int64_t)tile->rows * (tile->arithmetic == RIG_IN_MATRICES ? 1 : tile->lanes);
 }
 
 typedef struct rig_schedule {
@@ -67,8 +73,10 @@ typedef struct rig_recipe {
     uint32_t features; // that it may use
     uint32_t n_threads;
     uint8_t n_records, n_bindings;
-    bool is_compact; // short code matters more than the last of the speed
-    bool reshapes;   // the store counts elements off in dst's own shape
+    uint8_t matrix_side, matrix_threads; // as in the limits, if it uses matrices
+    bool is_compact;                     // short code matters more than the last of the speed
+    bool is_frugal;                      // a thread has only 64 registers
+    bool reshapes;                       // the store counts elements off in dst's own shape
 
     // What each of these means, if anything, is up to the schedule.
     uint8_t op, kind;

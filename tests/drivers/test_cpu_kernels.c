@@ -290,9 +290,9 @@ TEST(only_what_fails_its_check_leaves_the_fast_path) {
 TEST(an_overflow_in_a_cache_reaches_only_the_queries_that_see_it) {
     const rig_cpu_isa *isa;
     for (int i = 0; (isa = rig_supported_isa(i)) != NULL; i++) {
-        expect_hidden_cells_to_be_ignored(cpu_with(isa), 1, "");
-        expect_hidden_cells_to_be_ignored(cpu_with(isa), 12, "");
-        expect_hidden_cells_to_be_ignored(cpu_with(isa), 20, "softcap=2");
+        expect_hidden_cells_to_be_ignored(cpu_with(isa), 1, RIG_TYPE_F32, "");
+        expect_hidden_cells_to_be_ignored(cpu_with(isa), 12, RIG_TYPE_F32, "");
+        expect_hidden_cells_to_be_ignored(cpu_with(isa), 20, RIG_TYPE_F32, "softcap=2");
     }
 }
 

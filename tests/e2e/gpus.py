@@ -1,4 +1,4 @@
-"""The software devices that the GPU drivers are tested on: lavapipe and PoCL."""
+"""The software devices that the GPU drivers are tested on: chiefly lavapipe and PoCL."""
 
 import functools
 import json
@@ -9,6 +9,7 @@ import pytest
 
 import devices
 import logits
+import mesa
 import models
 import opencl
 import vulkan
@@ -25,12 +26,16 @@ SETUPS = [*DRIVERS, "opencl-textures"]
 class Gpu:
     name: str
     env: dict
+    front: tuple = ()  # the words before a command
 
     def given(self, **variables):
         return replace(self, env=self.env | {k: str(v) for k, v in variables.items()})
 
     def clamped(self, clamp):
         return self.given(OUTRIGGER_LIMITS=clamp)
+
+    def with_matrices(self):
+        return self.given(OUTRIGGER_GPU_FEATURES="matrices")
 
     def validated(self):
         """OpenCL has no validation layer."""
@@ -49,7 +54,7 @@ class Gpu:
         """Runs those of the C tests under tests/drivers/gpu whose names match."""
         # The devices' compilers have leaks of their own.
         env = self.env | {"OUTRIGGER_DEVICE": self.name, "ASAN_OPTIONS": "detect_leaks=0"}
-        result = run(BUILD / "tests" / "gpu_checks", pattern, env=env, timeout=3600)
+        result = run(*self.front, BUILD / "tests" / "gpu_checks", pattern, env=env, timeout=3600)
         assert re.search(r"PASSED +\] [1-9]", result.err)
         assert "Validation" not in result.out, result.out[-3000:]
         return result
@@ -89,10 +94,16 @@ class Gpu:
 
 @functools.cache
 def find(setup):
-    """One of SETUPS, or else the test is skipped."""
+    """One of SETUPS, swiftshader, rusticl or oclgrind, or else the test is skipped."""
     try:
         if setup == "vulkan":
             return Gpu(setup, vulkan.lavapipe())
+        if setup == "swiftshader":
+            return Gpu("vulkan", vulkan.swiftshader())
+        if setup == "rusticl":
+            return Gpu("opencl", opencl.rusticl(), tuple(mesa.in_place_of_usr()))
+        if setup == "oclgrind":
+            return Gpu("opencl", opencl.oclgrind()).given(OUTRIGGER_AUTOTUNE="off")
         return Gpu("opencl", opencl.pocl()).given(
             OUTRIGGER_TEXTURES="on" if setup == "opencl-textures" else "off",
             OUTRIGGER_CLBLAST="off",

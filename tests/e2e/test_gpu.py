@@ -39,15 +39,64 @@ def test_a_sample_of_conformance(gpu, clamp, tmp_path):
     assert len(gpu.valid_kernels(tmp_path)) > (20 if gpu.name == "vulkan" else 12)
 
 
-@cases([], [*everywhere(FULLEST), ("opencl", "none")])
-def test_conformance(gpu, clamp, tmp_path):
-    env = gpu.validated().clamped(clamp).given(OUTRIGGER_DUMP=tmp_path).env
-    result = run(COMMAND, "check", "--device", gpu.name, env=env, timeout=3600)
+def expect_conformance(gpu, folder):
+    env = gpu.validated().given(OUTRIGGER_DUMP=folder).env
+    result = run(*gpu.front, COMMAND, "check", "--device", gpu.name, env=env, timeout=7200)
     passed = int(re.search(r"in all +(\d+) passed, 12 declined, 0 failed", result.out)[1])
     assert re.search(r"casts .* 12 declined.*, which the GPU reads only as const", result.out)
-    print(f"{passed} cases, {len(gpu.valid_kernels(tmp_path))} kernels")
-    assert passed >= 683
+    kernels = gpu.valid_kernels(folder)
+    print(f"{passed} cases, {len(kernels)} kernels")
+    assert passed >= 1006
     expect_silence(result)
+    return kernels
+
+
+@cases([], [*everywhere(FULLEST), ("opencl", "none"), ("rusticl", "mali-g610")])
+def test_conformance(gpu, clamp, tmp_path):
+    expect_conformance(gpu.clamped(clamp), tmp_path)
+
+
+@slow
+@on("vulkan")
+def test_conformance_in_cooperative_matrices(gpu, tmp_path):
+    names = {
+        path.name.rpartition("-")[0] for path in expect_conformance(gpu.with_matrices(), tmp_path)
+    }
+    assert {"matrix matmul", "matrix attention"} <= names
+
+
+@cases([], [("swiftshader", "none"), ("oclgrind", "adreno-740"), ("rusticl", "adreno-740")])
+def test_a_sample_of_conformance_on_other_compilers(gpu, clamp):
+    result = gpu.clamped(clamp).checks("a_sample*")
+    assert not re.search("data race|Invalid (read|write)|divergence", result.err), result.err[:3000]
+
+
+@pytest.mark.parametrize("which", ["matrices_keep*", pytest.param("matrices_*", marks=slow)])
+@on("vulkan")
+def test_cooperative_matrices_on_hard_data(gpu, which, tmp_path):
+    gpu.validated().with_matrices().given(OUTRIGGER_DUMP=tmp_path).checks(which)
+    gpu.valid_kernels(tmp_path)
+
+
+@slow
+@on("vulkan")
+def test_a_tiny_model_in_cooperative_matrices(gpu, llama, tiny):
+    model = models.quantised(tiny, "Q4_K_M", llama)
+    gpu.validated().with_matrices().expect_whole_model(llama, model, "-fa", "on")
+
+
+@slow
+@pytest.mark.parametrize("setting", ["none", "pi5", "adreno-740", "matrices"])
+@on("vulkan")
+def test_every_tile_that_autotuning_may_choose(gpu, setting):
+    gpu = gpu.with_matrices() if setting == "matrices" else gpu.clamped(setting)
+    gpu.validated().checks("tiles_*")
+
+
+@on("vulkan")
+def test_autotuning_says_that_it_is_working_and_is_done_once(gpu, tmp_path):
+    result = gpu.given(OUTRIGGER_AUTOTUNE="on", OUTRIGGER_CACHE=tmp_path).checks("autotuning_*")
+    assert result.err.count("timing kernels for this GPU") == 1
 
 
 @slow
@@ -73,7 +122,10 @@ def test_random_graphs(gpu, clamp):
     gpu.validated().clamped(clamp).checks("random_graphs*")
 
 
-@cases([*everywhere(FULLEST, ["none"]), ("vulkan", "minimum")], everywhere(SETUPS))
+@cases(
+    [*everywhere(FULLEST, ["none"]), *everywhere(["vulkan"], ["minimum", "adreno-740"])],
+    everywhere(SETUPS),
+)
 def test_a_tiny_model(gpu, clamp, llama, tiny):
     model = models.quantised(tiny, "Q4_K_M", llama)
     result = gpu.validated().clamped(clamp).expect_whole_model(llama, model, "-fa", "on")
@@ -139,6 +191,7 @@ def test_steady_decoding_makes_and_records_nothing(gpu, clamp, llama, tiny):
     assert after["submitted"] >= before["submitted"] + 32
     assert (after["made"], after["begun"]) == (before["made"], before["begun"])
     assert long.ran_whole_on(gpu.name)
+    assert long.report["counters"]["waits"] == short.report["counters"]["waits"] + 32
     assert long.report["counters"]["metadata_buffers"] == long.report["compiles"]
 
 
@@ -187,12 +240,39 @@ def test_a_matmul_that_is_silently_wrong_goes_to_the_cpu(gpu, llama, tiny, tmp_p
     assert result.report["nodes"]["cpu"] > 0 and result.report["nodes"][gpu.name] > 0
 
 
+@pytest.mark.parametrize(
+    ("kernel", "op"),
+    [
+        ("recurrence", "recurrence"),
+        ("attention", "attention"),
+        pytest.param("row reduction", "softmax", marks=slow),
+    ],
+)
 @on("vulkan")
-def test_a_recurrence_that_is_silently_wrong_goes_to_the_cpu(gpu, llama, model_of, tmp_path):
-    faulty = gpu.watched(FAULT="miscompile", FAULTY_KERNEL="recurrence", OUTRIGGER_CACHE=tmp_path)
-    result = faulty.expect_stock_predictions(llama, model_of("qwen35-odd"), "-fa", "on")
-    assert re.search(r"the recurrence kernel failed its self-test.* are declined", result.err)
+def test_another_kernel_that_is_silently_wrong_goes_to_the_cpu(
+    gpu, kernel, op, llama, tiny, model_of, tmp_path
+):
+    faulty = gpu.watched(FAULT="miscompile", FAULTY_KERNEL=kernel, OUTRIGGER_CACHE=tmp_path)
+    model = model_of("qwen35-odd") if op == "recurrence" else tiny
+    if op == "softmax":  # a plain one would be raised to attention
+        model = architectures.write("qwen3moe", tmp_path)
+    result = faulty.expect_stock_predictions(llama, model, "-fa", "on")
+    assert re.search(rf"the {op} kernel failed its self-test.* are declined", result.err)
     assert result.report["nodes"][gpu.name] > result.report["nodes"]["cpu"] > 0
+
+
+@on("vulkan")
+def test_skipping_the_self_tests_gives_a_warning(gpu):
+    faulty = gpu.watched(FAULT="miscompile", FAULTY_KERNEL="test", OUTRIGGER_SELF_TEST=0)
+    result = run(COMMAND, "devices", env=faulty.env)
+    assert re.search("^vulkan +llvmpipe", result.out, re.M)
+    assert "OUTRIGGER_SELF_TEST is off, so wrong answers" in result.err
+
+
+@on("vulkan")
+def test_a_device_that_hangs_gives_an_error(gpu, llama, tiny):
+    result = gpu.watched(HUNG_AFTER=20).decode(llama, tiny, 40, check=False)
+    assert result.status == 1 and "vulkan has hung: its work was not done in 120 s" in result.err
 
 
 @pytest.mark.parametrize(
@@ -278,6 +358,10 @@ WRONG_SETTINGS = [
     ("vulkan", {"OUTRIGGER_VULKAN_LIBRARY": "/none.so"}, "/none.so is not installed"),
     ("vulkan", {"VK_ICD_FILENAMES": "/none.json"}, "no Vulkan driver is installed"),
     ("vulkan", {"OUTRIGGER_TEXTURES": "on"}, "the driver has none on this device"),
+    ("vulkan", {"OUTRIGGER_GPU_FEATURES": "no-subgrups"}, "is 'subgrups', but must be f16-unp"),
+    ("vulkan", {"OUTRIGGER_AUTOTUNE": "maybe"}, "OUTRIGGER_AUTOTUNE is 'maybe'"),
+    ("vulkan", {"OUTRIGGER_SELF_TEST": "maybe"}, "OUTRIGGER_SELF_TEST is 'maybe'"),
+    ("opencl", {"OUTRIGGER_GPU_FEATURES": "matrices"}, "matrices, which the device lacks"),
     ("vulkan:1", {}, "there is no vulkan:1; the last is vulkan:0"),
     ("opencl", {"OUTRIGGER_OPENCL_LIBRARY": "libm.so.6"}, "is not OpenCL 1.2: it lacks clGetPl"),
     ("opencl", {"OUTRIGGER_OPENCL_LIBRARY": "/none.so"}, "/none.so is not installed"),

@@ -55,7 +55,7 @@ def test_a_vendors_library_is_found_where_android_keeps_it(gpu, tmp_path):
 @pytest.mark.slow
 def test_a_kernel_that_is_allowed_too_few_threads_gets_a_plain_one(gpu, tmp_path):
     faults = {"FAULT": "cramp", "FAULTY_KERNEL": "matmul", "OUTRIGGER_CACHE": tmp_path}
-    result = gpu.watched(**faults).clamped("mali-g610").checks("clblast_takes_a*")
+    result = gpu.watched(**faults).clamped("adreno-740").checks("clblast_takes_a*")
     assert re.search(r"needs 128 threads a group, .* allows 64, so .* plain kernels", result.err)
 
 
@@ -67,9 +67,9 @@ def test_a_kernel_that_is_allowed_too_few_threads_gets_a_plain_one(gpu, tmp_path
 def test_a_kernel_that_is_refused_when_enqueued_gives_way(
     gpu, code, only, outcome, place, tmp_path
 ):
-    faults = {"FAULT": "refuse", "FAULTY_KERNEL": "matmul", "REFUSAL": code} | only
+    faults = {"FAULT": "refuse", "FAULTY_KERNEL": "matrix-vector", "REFUSAL": code} | only
     result = gpu.watched(OUTRIGGER_CACHE=tmp_path, **faults).checks("stubborn_*")
-    assert re.search(rf"matmul kernel was refused .* {code}\), so z .* {outcome}", result.err)
+    assert re.search(rf"vector kernel was refused .* {code}\), so z .* {outcome}", result.err)
     assert re.search(rf"z = matmul .*# {place}:", result.out)
     assert re.search(r"more = .*# opencl:", result.out)
 

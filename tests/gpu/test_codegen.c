@@ -15,9 +15,9 @@
 #include <unistd.h>
 
 static struct {
-    int n_recordings, n_dispatches, n_barriers;
+    int n_recordings, n_dispatches, n_barriers, n_submissions, n_waits;
     uint64_t n_groups;
-    uint32_t most_bindings;
+    uint32_t most_bindings, fewest_groups;
 } noted;
 
 static rig_status alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
@@ -50,6 +50,8 @@ static rig_status record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     noted.n_dispatches += count;
     for (int i = 0; i < count; i++) {
         noted.n_barriers += dispatches[i].waits;
+        if (!noted.fewest_groups || dispatches[i].n_groups < noted.fewest_groups)
+            noted.fewest_groups = dispatches[i].n_groups;
         noted.n_groups += dispatches[i].n_groups;
         noted.most_bindings = (uint32_t)rig_max(noted.most_bindings, dispatches[i].n_bindings);
     }
@@ -57,8 +59,11 @@ static rig_status record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     return RIG_OK;
 }
 
-static rig_status replay(rig_gpu *gpu, void *recording, rig_why *why) {
-    (void)gpu, (void)recording, (void)why;
+static rig_status replay(rig_gpu *gpu, const rig_submission *submissions, int count,
+                         double most_seconds, rig_why *why) {
+    (void)gpu, (void)submissions, (void)most_seconds, (void)why;
+    noted.n_waits++;
+    noted.n_submissions += count;
     return RIG_OK;
 }
 
@@ -73,6 +78,8 @@ static void close_api(rig_gpu *gpu) {
 static rig_gpu_limits clamped(const char *clamp) {
     rig_gpu_limits limits = {.class = RIG_GPU_DESKTOP,
                              .features = (1 << RIG_GPU_FEATURE_COUNT) - 1,
+                             .matrix_side = 16,
+                             .matrix_threads = 32,
                              .group_threads = 1024,
                              .shared_size = 48 << 10,
                              .dispatch_groups = INT32_MAX,
@@ -145,21 +152,41 @@ TEST(only_a_launch_that_depends_on_another_waits) {
                    "p = matmul a n\n"
                    "q = matmul b n\n"
                    "output p\noutput q\n");
-    assert_int_equal(noted.n_dispatches, 3);
-    assert_int_equal(noted.n_barriers, 1);
+    assert_int_equal(noted.n_dispatches, 4); // the activations are rounded once, for both
+    assert_int_equal(noted.n_barriers, 2);
 }
 
-TEST(long_work_is_cut_into_submissions_that_suit_the_device) {
-    static const char text[] =
-        "w = const q4_0 [2048,2048]\nx = input f32 [2048,512]\ny = matmul w x\noutput y\n";
-    run_on("none", text);
+static const char long_work[] =
+    "w = const q4_0 [2048,2048]\nx = input f32 [2048,512]\ny = matmul w x\noutput y\n";
+
+TEST(long_work_is_cut_into_submissions_that_suit_the_device_and_are_waited_for_once) {
+    run_on("none", long_work);
     assert_int_equal(noted.n_recordings, 1);
-    const rig_program *program = run_on("pi5", text);
-    const rig_gpu_program *launches = program->plan->steps[0].program;
-    assert_int_equal(noted.n_groups, launches->launches[0].n_groups);
+    const rig_program *program = run_on("pi5", long_work);
+    const rig_gpu_program *own = program->plan->steps[0].program;
+    assert_int_equal(noted.n_groups, own->launches[0].n_groups + own->launches[1].n_groups);
     double seconds =
-        2.0 * 2048 * 2048 * 512 / rig_tuning_of(&launches->gpu->limits)->operations_per_second;
+        2.0 * 2048 * 2048 * 512 / rig_tuning_of(&own->gpu->limits)->operations_per_second;
     assert_in_range(noted.n_recordings, 10 * seconds, 20 * seconds);
+    assert_true(noted.n_submissions == noted.n_recordings && noted.n_waits == 1);
+}
+
+static int submissions_at_pace(rig_program *program, double pace) {
+    rig_gpu_program *own = program->plan->steps[0].program;
+    own->pace = pace;
+    memset(&noted, 0, sizeof noted);
+    expect_ok(rig_program_run(program, &last_why));
+    assert_true(own->pace < pace); // as it was measured, since this API takes no time
+    return noted.n_submissions;
+}
+
+TEST(submissions_follow_the_measured_pace_but_still_fill_the_device) {
+    rig_program *program = run_on("pi5", long_work);
+    int usual = noted.n_submissions;
+    assert_in_range(submissions_at_pace(program, 0.2), usual / 6, usual / 2);
+    assert_int_equal(submissions_at_pace(program, 0.001), 1);
+    assert_true(submissions_at_pace(program, 1000) > usual);
+    assert_int_equal(noted.fewest_groups, 1024 / 64);
 }
 
 TEST(operands_share_a_binding_only_where_there_are_too_few) {
@@ -207,6 +234,7 @@ TEST(a_growing_cache_is_recorded_again_once_and_then_only_for_the_watchdog) {
     assert_int_equal(counter("metadata_updates"), n_updates + 31);
     attend(program, 8192);
     assert_int_equal(counter("metadata_updates"), n_updates + 31);
+    ((rig_gpu_program *)program->plan->steps[0].program)->pace = 1;
     attend(program, 500000);
     assert_true(noted.n_recordings > 4);
 }
@@ -259,7 +287,7 @@ TEST(a_kernel_that_exceeds_a_clamp_is_an_error) {
     rig_kernel_share(&sharing, RIG_K_QUAD, 2049);
     expect_refused("adreno-740", &sharing, "32784 bytes of shared memory");
     dot_bytes_n(&dotting, leaf(&dotting, RIG_K_THREAD), 1);
-    expect_refused("pi5", &dotting, "the new kernel uses integer dot products, which pi5 lacks");
+    expect_refused("adreno-740", &dotting, "uses integer dot products, which adreno-740 lacks");
 }
 
 TEST(a_dispatch_that_exceeds_a_clamp_is_an_error) {
@@ -269,6 +297,28 @@ TEST(a_dispatch_that_exceeds_a_clamp_is_an_error) {
     assert_int_equal(rig_plan_execute(program->plan, program->session, &last_why),
                      RIG_DEVICE_ERROR);
     expect_text(last_why.text, "4096 bytes in a binding are over the limit of 2048 for minimum");
+}
+
+static uint32_t features_of(const char *model, const char *switches) {
+    rig_gpu_limits limits = {.features = RIG_GPU_TEXTURES - 1};
+    setenv("OUTRIGGER_LIMITS", "none", 1);
+    setenv("OUTRIGGER_GPU_FEATURES", switches, 1);
+    rig_apply_quirks("vulkan", model, &limits);
+    rig_status status = rig_settle_limits(&limits, &last_why);
+    unsetenv("OUTRIGGER_GPU_FEATURES");
+    return status == RIG_OK ? limits.features : 0;
+}
+
+TEST(a_known_fault_takes_a_feature_away_unless_it_is_switched_on) {
+    const uint32_t all = RIG_GPU_TEXTURES - 1;
+    assert_int_equal(features_of("Turnip Adreno (TM) 740", ""), all);
+    assert_int_equal(features_of("Adreno (TM) 740", ""),
+                     all & ~(RIG_GPU_SUBGROUPS | RIG_GPU_MATRICES));
+    assert_int_equal(features_of("Adreno (TM) 740", " Subgroups,"), all);
+    assert_int_equal(features_of("", "no-dot, NO_f16"),
+                     all & ~(RIG_GPU_INTEGER_DOT | RIG_GPU_HALF_ARITHMETIC | RIG_GPU_MATRICES));
+    assert_int_equal(features_of("", "no-cake"), 0);
+    expect_text(last_why.text, "OUTRIGGER_GPU_FEATURES is 'cake', but must be f16-unpacking,");
 }
 
 static void expect_packed_within(rig_type type, int64_t length, size_t percent) {

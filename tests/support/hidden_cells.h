@@ -7,6 +7,7 @@
 
 // Runs attention on the device with infinities and NaNs in the cache. A query that sees one must
 // not come out finite, and any other must not change. Returns how many runs that took.
-int expect_hidden_cells_to_be_ignored(rig_device *device, int n_queries, const char *attributes);
+int expect_hidden_cells_to_be_ignored(rig_device *device, int n_queries, rig_type cache_type,
+                                      const char *attributes);
 
 #endif

@@ -15,6 +15,7 @@ typedef struct command {
 
 typedef struct recording {
     int count;
+    uint32_t n_events;
     cl_event *events; // room for one of each, after the commands
     command commands[];
 } recording;
@@ -119,18 +120,33 @@ static cl_int wait_for(rig_opencl *c, const cl_event *events, uint32_t count) {
     return result;
 }
 
-rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why) {
+static rig_status enqueue_all(rig_opencl *c, recording *r, rig_why *why) {
+    r->n_events = 0;
+    for (int i = 0; i < r->count; i++) {
+        RIG_TRY(enqueue(c, &r->commands[i], &r->events[r->n_events], why));
+        r->n_events += r->events[r->n_events] != NULL;
+    }
+    return rig_cl_check(c, c->cl.Flush(c->queue), "run", why);
+}
+
+// OpenCL has no wait with a timeout.
+rig_status rig_cl_replay(rig_gpu *gpu, const rig_submission *submissions, int count,
+                         double most_seconds, rig_why *why) {
+    (void)most_seconds;
     rig_opencl *c = (rig_opencl *)gpu;
-    const recording *r = replayed;
     if (c->is_lost)
         return rig_cl_check(c, CL_DEVICE_NOT_AVAILABLE, "run", why);
     rig_status status = RIG_OK;
-    uint32_t n_events = 0;
-    for (int i = 0; i < r->count && status == RIG_OK; i++) {
-        status = enqueue(c, &r->commands[i], &r->events[n_events], why);
-        n_events += status == RIG_OK && r->events[n_events];
+    int n_queued = 0;
+    while (n_queued < count && status == RIG_OK)
+        status = enqueue_all(c, submissions[n_queued++].recording, why);
+    gpu->services->count("waits", 1);
+    cl_int result = CL_SUCCESS;
+    while (n_queued > 0) { // the last first, so that the thread sleeps only once
+        const recording *r = submissions[--n_queued].recording;
+        cl_int own = wait_for(c, r->events, r->n_events);
+        result = own == CL_SUCCESS ? result : own;
     }
-    cl_int result = wait_for(c, r->events, n_events);
     if (status != RIG_OK) // the library may have left part of its work running
         c->cl.Finish(c->queue);
     return status == RIG_OK ? rig_cl_check(c, result, "run", why) : status;

@@ -88,21 +88,47 @@ static rig_status check_basics(const rig_opencl *c, rig_why *why) {
 static rig_gpu_class class_of(const rig_opencl *c) {
     if (rig_cl_number(c, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU)
         return RIG_GPU_PROCESSOR;
-    if (!rig_cl_number(c, CL_DEVICE_HOST_UNIFIED_MEMORY))
+    // Later versions may refuse this question, and a small GPU must not then pass for a card.
+    cl_bool is_unified = true;
+    if (c->cl.GetDeviceInfo(c->device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof is_unified,
+                            &is_unified, NULL) == CL_SUCCESS &&
+        !is_unified)
         return RIG_GPU_DESKTOP;
     return rig_cl_number(c, CL_DEVICE_LOCAL_MEM_SIZE) <= 16384 ? RIG_GPU_SMALLEST : RIG_GPU_MOBILE;
 }
 
+enum { DOTS = RIG_GPU_INTEGER_DOT | RIG_GPU_MIXED_DOT };
+
+// Any device can emulate them.
+static uint32_t fast_dots(const rig_opencl *c) {
+    enum { PACKED_DOT_ACCELERATION = 0x1075, SIGNED = 0, MIXED = 2 };
+    if (has_extension(c, "cl_arm_integer_dot_product_int8"))
+        return RIG_GPU_INTEGER_DOT;
+    if (version_of(c) < 30 || !has_extension(c, "cl_khr_integer_dot_product"))
+        return 0;
+    cl_bool are_fast[6] = {true}; // the extension's first version cannot be asked
+    c->cl.GetDeviceInfo(c->device, PACKED_DOT_ACCELERATION, sizeof are_fast, are_fast, NULL);
+    return (are_fast[SIGNED] ? RIG_GPU_INTEGER_DOT : 0) | (are_fast[MIXED] ? RIG_GPU_MIXED_DOT : 0);
+}
+
+static bool has_subgroups(const rig_opencl *c) {
+    enum { MAX_NUM_SUB_GROUPS = 0x105c };
+    return version_of(c) >= 30 ? rig_cl_number(c, MAX_NUM_SUB_GROUPS) > 0
+                               : version_of(c) >= 20 && has_extension(c, "cl_khr_subgroups");
+}
+
 static void read_features(rig_opencl *c, rig_gpu_limits *limits) {
-    limits->features = RIG_GPU_HALF_UNPACKING | RIG_GPU_SHORT_STORES | RIG_GPU_INTEGER_DOT;
+    c->later_options = version_of(c) >= 30   ? "-cl-std=CL3.0"
+                       : version_of(c) >= 20 ? "-cl-std=CL2.0"
+                                             : "";
+    limits->features = RIG_GPU_HALF_UNPACKING | RIG_GPU_SHORT_STORES | DOTS;
     if (has_extension(c, "cl_khr_fp16"))
         limits->features |= RIG_GPU_HALF_ARITHMETIC;
-    if (version_of(c) >= 30 && has_extension(c, "cl_khr_integer_dot_product"))
-        c->dot_options = "-cl-std=CL3.0";
-    else if (!has_extension(c, "cl_arm_integer_dot_product_int8"))
-        limits->slow_features = RIG_GPU_INTEGER_DOT;
-    if (limits->class == RIG_GPU_PROCESSOR)
-        limits->slow_features = RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT;
+    if (has_subgroups(c))
+        limits->features |= RIG_GPU_SUBGROUPS;
+    limits->is_software = limits->class == RIG_GPU_PROCESSOR;
+    limits->slow_features = limits->is_software ? RIG_GPU_HALF_ARITHMETIC | RIG_GPU_SUBGROUPS | DOTS
+                                                : DOTS & ~fast_dots(c);
     // A node may read a source and all its arguments from textures.
     if (rig_cl_number(c, CL_DEVICE_IMAGE_SUPPORT) &&
         rig_cl_number(c, CL_DEVICE_MAX_READ_IMAGE_ARGS) > RIG_MAX_ARGS)
@@ -129,6 +155,7 @@ static void read_limits(rig_opencl *c) {
         .texture_layers = small_number(c, CL_DEVICE_IMAGE_MAX_ARRAY_SIZE),
         .fetched_quads = small_number(c, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE)};
     read_features(c, &c->gpu.limits);
+    rig_apply_quirks("opencl", c->model, &c->gpu.limits);
 }
 
 rig_status rig_cl_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why) {

@@ -12,7 +12,8 @@
     X(ReleaseMemObject) X(CreateProgramWithSource) X(CreateProgramWithBinary) X(BuildProgram) \
     X(GetProgramInfo) X(GetProgramBuildInfo) X(ReleaseProgram) X(CreateKernel) \
     X(GetKernelWorkGroupInfo) X(SetKernelArg) X(ReleaseKernel) X(EnqueueWriteBuffer) \
-    X(EnqueueReadBuffer) X(EnqueueNDRangeKernel) X(WaitForEvents) X(ReleaseEvent) X(Finish)
+    X(EnqueueReadBuffer) X(EnqueueNDRangeKernel) X(WaitForEvents) X(ReleaseEvent) X(Flush) \
+    X(Finish)
 // clang-format on
 
 typedef struct cl_functions {

@@ -39,7 +39,7 @@ typedef struct rig_opencl {
     cl_context context;
     cl_command_queue queue;
     char model[256], version[256], driver_version[256];
-    const char *dot_options; // what builds a kernel that has integer dot products
+    const char *later_options; // what builds a kernel that has integer dot products or subgroups
     size_t memory_size;
 
     rig_clblast clblast; // zeros if it is not to be used
@@ -85,7 +85,8 @@ rig_status rig_clblast_enqueue(rig_opencl *c, const rig_gemm *gemm, const rig_bi
 // commands.c
 rig_status rig_cl_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
                          void **out_recording, rig_why *why);
-rig_status rig_cl_replay(rig_gpu *gpu, void *replayed, rig_why *why);
+rig_status rig_cl_replay(rig_gpu *gpu, const rig_submission *submissions, int count,
+                         double most_seconds, rig_why *why);
 void rig_cl_free_recording(rig_gpu *gpu, void *freed);
 
 #endif

@@ -121,8 +121,9 @@ rig_status rig_cl_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline,
         free(source);
         return rig_cl_check(c, CL_OUT_OF_HOST_MEMORY, "compile", why);
     }
-    bool has_options = kernel->features & RIG_GPU_INTEGER_DOT && c->dot_options;
-    job j = {.kernel = kernel, .source = source, .options = has_options ? c->dot_options : ""};
+    bool is_later =
+        kernel->features & (RIG_GPU_INTEGER_DOT | RIG_GPU_MIXED_DOT | RIG_GPU_SUBGROUPS);
+    job j = {.kernel = kernel, .source = source, .options = is_later ? c->later_options : ""};
     rig_gpu_dump(gpu, kernel, "cl", source, strlen(source));
     rig_cache_path("opencl", rig_mix(gpu->identity, rig_hash_bytes(source, strlen(source))),
                    j.path);

@@ -6,6 +6,7 @@
 typedef struct recording {
     VkCommandBuffer commands;
     VkDescriptorPool descriptors;
+    rig_vk_copy wish;
 } recording;
 
 enum {
@@ -129,13 +130,21 @@ rig_status rig_vk_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count
     return status;
 }
 
-rig_status rig_vk_replay(rig_gpu *gpu, void *replayed, rig_why *why) {
-    return rig_vk_submit((rig_vulkan *)gpu, ((const recording *)replayed)->commands, why);
+// Each is a call of its own, or a driver might merge them into one job for its watchdog to time.
+rig_status rig_vk_replay(rig_gpu *gpu, const rig_submission *submissions, int count,
+                         double most_seconds, rig_why *why) {
+    rig_vulkan *v = (rig_vulkan *)gpu;
+    for (int i = 0; i < count - 1; i++)
+        RIG_TRY(rig_vk_queue(v, ((const recording *)submissions[i].recording)->commands, why));
+    recording *last = submissions[count - 1].recording;
+    return rig_vk_finish(v, last->commands, &last->wish, most_seconds, why);
 }
 
 void rig_vk_free_recording(rig_gpu *gpu, void *freed) {
-    const rig_vulkan *v = (rig_vulkan *)gpu;
+    rig_vulkan *v = (rig_vulkan *)gpu;
     recording *r = freed;
+    if (v->wish == &r->wish)
+        v->wish = NULL;
     if (r->commands)
         v->vk.FreeCommandBuffers(v->device, v->command_pool, 1, &r->commands);
     v->vk.DestroyDescriptorPool(v->device, r->descriptors, NULL);

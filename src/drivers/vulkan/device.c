@@ -8,6 +8,10 @@
 #include <string.h>
 
 enum { MOST_DEVICES = 32, MOST_FAMILIES = 32 };
+enum {
+    EMULATED_ON_A_CPU =
+        RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT | RIG_GPU_MIXED_DOT | RIG_GPU_MATRICES
+};
 
 rig_status rig_vk_check(rig_vulkan *v, VkResult result, const char *doing, rig_why *why) {
     v->is_lost |= result == VK_ERROR_DEVICE_LOST;
@@ -48,6 +52,9 @@ static rig_status find_functions(rig_vulkan *v, PFN_vkGetInstanceProcAddr find, 
     if (v->api_version >= VK_API_VERSION_1_1) {
         VK_FUNCTIONS_OF_1_1(FIND)
     }
+#define TRY_TO_FIND(name) v->vk.name = (PFN_vk##name)find(v->instance, "vk" #name);
+    VK_FUNCTIONS_OF_EXTENSIONS(TRY_TO_FIND)
+#undef TRY_TO_FIND
 #undef FIND
     return missing ? rig_fail(why, RIG_DEVICE_ERROR, "the Vulkan loader lacks %s", missing)
                    : RIG_OK;
@@ -94,90 +101,6 @@ static rig_status choose_device(rig_vulkan *v, int index, rig_why *why) {
                     number - 1);
 }
 
-// The features that must be asked for by name.
-typedef struct optional_features {
-    VkPhysicalDevice16BitStorageFeatures storage;
-    VkPhysicalDeviceShaderFloat16Int8FeaturesKHR half;
-    VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot;
-    const char *extensions[2];
-    uint32_t n_extensions;
-} optional_features;
-
-// Links the structs of the `wanted` features, with each set to `value`, and returns the first.
-static void *chain_features(optional_features *f, uint32_t wanted, VkBool32 value) {
-    *f = (optional_features){
-        .storage = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_16BIT_STORAGE_FEATURES,
-                    .storageBuffer16BitAccess = value},
-        .half = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES_KHR,
-                 .shaderFloat16 = value},
-        .dot = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
-                .shaderIntegerDotProduct = value}};
-    void *first = wanted & RIG_GPU_SHORT_STORES ? &f->storage : NULL;
-    if (wanted & RIG_GPU_HALF_ARITHMETIC) {
-        f->half.pNext = first;
-        first = &f->half;
-        f->extensions[f->n_extensions++] = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
-    }
-    if (wanted & RIG_GPU_INTEGER_DOT) {
-        f->dot.pNext = first;
-        first = &f->dot;
-        f->extensions[f->n_extensions++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
-    }
-    return first;
-}
-
-static bool has_extension(const rig_vulkan *v, const char *name) {
-    uint32_t count = 0;
-    v->vk.EnumerateDeviceExtensionProperties(v->physical, NULL, &count, NULL);
-    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
-    bool is_found = false;
-    if (all && v->vk.EnumerateDeviceExtensionProperties(v->physical, NULL, &count, all) >= 0)
-        for (uint32_t i = 0; i < count; i++)
-            is_found |= strcmp(all[i].extensionName, name) == 0;
-    free(all);
-    return is_found;
-}
-
-static uint32_t read_optional_features(const rig_vulkan *v) {
-    uint32_t known = RIG_GPU_SHORT_STORES;
-    if (has_extension(v, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME))
-        known |= RIG_GPU_HALF_ARITHMETIC;
-    if (has_extension(v, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
-        known |= RIG_GPU_INTEGER_DOT;
-    optional_features f;
-    VkPhysicalDeviceFeatures2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-                                     .pNext = chain_features(&f, known, VK_FALSE)};
-    v->vk.GetPhysicalDeviceFeatures2(v->physical, &all);
-    return (f.storage.storageBuffer16BitAccess ? RIG_GPU_SHORT_STORES : 0) |
-           (f.half.shaderFloat16 ? RIG_GPU_HALF_ARITHMETIC : 0) |
-           (f.dot.shaderIntegerDotProduct ? RIG_GPU_INTEGER_DOT : 0);
-}
-
-static void read_additions_of_1_1(rig_vulkan *v, rig_gpu_limits *limits) {
-    limits->features |= read_optional_features(v);
-    VkPhysicalDeviceShaderIntegerDotProductPropertiesKHR dot = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES_KHR};
-    VkPhysicalDeviceSubgroupProperties subgroups = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES,
-        .pNext = limits->features & RIG_GPU_INTEGER_DOT ? &dot : NULL};
-    VkPhysicalDeviceMaintenance3Properties more = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES, .pNext = &subgroups};
-    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
-                                       .pNext = &more};
-    v->vk.GetPhysicalDeviceProperties2(v->physical, &all);
-
-    v->has_budget = has_extension(v, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-    uint32_t needed = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
-    if (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT &&
-        (subgroups.supportedOperations & needed) == needed &&
-        subgroups.subgroupSize >= RIG_SMALLEST_SUBGROUP)
-        limits->features |= RIG_GPU_SUBGROUPS;
-    limits->slow_features |=
-        dot.integerDotProduct4x8BitPackedSignedAccelerated ? 0 : RIG_GPU_INTEGER_DOT;
-    limits->allocation_size =
-        more.maxMemoryAllocationSize < SIZE_MAX / 2 ? more.maxMemoryAllocationSize : SIZE_MAX / 2;
-}
-
 static void read_limits(rig_vulkan *v) {
     const VkPhysicalDeviceLimits *given = &v->properties.limits;
     VkPhysicalDeviceType type = v->properties.deviceType;
@@ -188,8 +111,8 @@ static void read_limits(rig_vulkan *v) {
                  : given->maxComputeSharedMemorySize <= 16384   ? RIG_GPU_SMALLEST
                                                                 : RIG_GPU_MOBILE,
         .features = RIG_GPU_HALF_UNPACKING,
-        .slow_features =
-            type == VK_PHYSICAL_DEVICE_TYPE_CPU ? RIG_GPU_HALF_ARITHMETIC | RIG_GPU_INTEGER_DOT : 0,
+        .slow_features = type == VK_PHYSICAL_DEVICE_TYPE_CPU ? EMULATED_ON_A_CPU : 0,
+        .is_software = type == VK_PHYSICAL_DEVICE_TYPE_CPU,
         .shares_memory =
             type != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU && rig_vk_has_shared_memory(v),
         .group_threads = (uint32_t)rig_min(given->maxComputeWorkGroupInvocations,
@@ -205,7 +128,8 @@ static void read_limits(rig_vulkan *v) {
         .allocation_size = 1 << 30,
         .loop_steps = type == VK_PHYSICAL_DEVICE_TYPE_CPU ? 65535 : 0};
     if (v->api_version >= VK_API_VERSION_1_1 && v->properties.apiVersion >= VK_API_VERSION_1_1)
-        read_additions_of_1_1(v, &v->gpu.limits);
+        rig_vk_read_features(v, &v->gpu.limits);
+    rig_apply_quirks("vulkan", v->properties.deviceName, &v->gpu.limits);
 }
 
 static rig_status find_queue_family(const rig_vulkan *v, uint32_t *out_family, rig_why *why) {
@@ -219,27 +143,6 @@ static rig_status find_queue_family(const rig_vulkan *v, uint32_t *out_family, r
                     v->properties.deviceName);
 }
 
-// Only the features that we may use are switched on, so a validation layer checks the clamp too.
-static rig_status create_device(rig_vulkan *v, uint32_t family, rig_why *why) {
-    VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                     .queueFamilyIndex = family,
-                                     .queueCount = 1,
-                                     .pQueuePriorities = &(float){1}};
-    optional_features features;
-    void *chain = chain_features(&features, v->gpu.limits.features, VK_TRUE);
-    VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                               .pNext = chain,
-                               .queueCreateInfoCount = 1,
-                               .pQueueCreateInfos = &queue,
-                               .enabledExtensionCount = features.n_extensions,
-                               .ppEnabledExtensionNames = features.extensions};
-    VkDevice device;
-    RIG_TRY(rig_vk_check(v, v->vk.CreateDevice(v->physical, &info, NULL, &device), "open", why));
-    v->device = device;
-    v->vk.GetDeviceQueue(v->device, family, 0, &v->queue);
-    return RIG_OK;
-}
-
 rig_status rig_vk_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why) {
     (void)info;
     rig_vulkan *v = (rig_vulkan *)gpu;
@@ -249,8 +152,9 @@ rig_status rig_vk_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *
     gpu->model = v->properties.deviceName;
     read_limits(v);
     RIG_TRY(rig_settle_limits(&v->gpu.limits, why));
+    gpu->limits.may_flush_halves = !(gpu->limits.features & RIG_GPU_HALF_SUBNORMALS);
     RIG_TRY(find_queue_family(v, &family, why));
-    RIG_TRY(create_device(v, family, why));
+    RIG_TRY(rig_vk_create_device(v, family, why));
     VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                     .queueFamilyIndex = family};
@@ -263,6 +167,8 @@ rig_status rig_vk_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *
 
 void rig_vk_close(rig_gpu *gpu) {
     rig_vulkan *v = (rig_vulkan *)gpu;
+    if (v->is_hung) // destroying the device would wait for it
+        return;
     if (v->device) {
         rig_gpu_free(v, v->staging);
         rig_vk_close_cache(v);

@@ -12,6 +12,7 @@ static const rig_gpu_api api = {
     .download = rig_vk_download,
     .compile = rig_vk_compile,
     .free_pipeline = rig_vk_free_pipeline,
+    .spills = rig_vk_spills,
     .save_pipelines = rig_vk_save_pipelines,
     .record = rig_vk_record,
     .replay = rig_vk_replay,

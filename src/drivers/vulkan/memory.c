@@ -21,6 +21,10 @@ bool rig_vk_has_shared_memory(const rig_vulkan *v) {
     return find_type(v, ~0U, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT | MAPPABLE) >= 0;
 }
 
+bool rig_vk_has_cached_memory(const rig_vulkan *v) {
+    return find_type(v, ~0U, VK_MEMORY_PROPERTY_HOST_CACHED_BIT | MAPPABLE) >= 0;
+}
+
 static bool is_mapped(const rig_vulkan *v, rig_block_use use) {
     return v->gpu.limits.shares_memory || use == RIG_FOR_READING;
 }
@@ -179,7 +183,7 @@ rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_bl
 void rig_vk_free(rig_gpu *gpu, rig_gpu_block *freed) {
     rig_vulkan *v = (rig_vulkan *)gpu;
     rig_vk_block *block = (rig_vk_block *)freed;
-    rig_vk_drop_uploads(v, block);
+    rig_vk_drop_transfers(v, block);
     v->vk.DestroyBuffer(v->device, block->buffer, NULL);
     // If the list cannot grow, the room is lost only until the chunk is empty.
     if (block->chunk && --block->chunk->n_blocks == 0)

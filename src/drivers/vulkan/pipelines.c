@@ -5,6 +5,7 @@
 #include "util/util.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static uint64_t identity_of(const VkPhysicalDeviceProperties *device) {
     uint64_t hash = rig_hash_bytes(device->pipelineCacheUUID, sizeof device->pipelineCacheUUID);
@@ -106,7 +107,10 @@ static rig_status have_layouts(rig_vulkan *v, uint32_t n_bindings, rig_why *why)
 }
 
 static VkResult create_pipeline(rig_vulkan *v, const VkShaderModuleCreateInfo *code,
-                                rig_vk_pipeline *pipeline) {
+                                bool has_matrices, rig_vk_pipeline *pipeline) {
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT size = {
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+        .requiredSubgroupSize = v->gpu.limits.matrix_threads};
     VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -114,6 +118,12 @@ static VkResult create_pipeline(rig_vulkan *v, const VkShaderModuleCreateInfo *c
                   .pName = "main"},
         .layout = pipeline->layouts->pipeline,
         .basePipelineIndex = -1};
+    if (has_matrices) {
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+        info.stage.pNext = v->chooses_subgroup_size ? &size : NULL;
+    }
+    if (v->has_statistics)
+        info.flags = VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR;
     VkResult result = v->vk.CreateShaderModule(v->device, code, NULL, &info.stage.module);
     if (result != VK_SUCCESS)
         return result;
@@ -127,13 +137,13 @@ rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline,
     rig_vulkan *v = (rig_vulkan *)gpu;
     RIG_TRY(have_layouts(v, kernel->n_bindings, why));
     VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
-    code.pCode = rig_emit_spirv(kernel, &code.codeSize);
+    code.pCode = rig_emit_spirv(kernel, gpu->limits.features, &code.codeSize);
     rig_vk_pipeline *pipeline = code.pCode ? calloc(1, sizeof *pipeline) : NULL;
     if (!pipeline)
         return rig_vk_check(v, VK_ERROR_OUT_OF_HOST_MEMORY, "compile", why);
     rig_gpu_dump(gpu, kernel, "spv", code.pCode, code.codeSize);
     pipeline->layouts = &v->layouts[kernel->n_bindings];
-    VkResult result = create_pipeline(v, &code, pipeline);
+    VkResult result = create_pipeline(v, &code, kernel->features & RIG_GPU_MATRICES, pipeline);
     if (result == VK_SUCCESS && pipeline->handle) {
         *out_pipeline = pipeline;
         return RIG_OK;
@@ -143,6 +153,34 @@ rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline,
         return rig_vk_check(v, result, "compile", why);
     return rig_fail(why, RIG_UNSUPPORTED, "the %s kernel did not compile (Vulkan result %d)",
                     kernel->name, result);
+}
+
+// Each compiler has its own name for it.
+static bool counts_spills(const char *statistic) {
+    static const char *const names[] = {"Spilled VGPRs", "STP Count", "Spills", "TMU Spills",
+                                        "Spills to memory"};
+    for (size_t i = 0; i < RIG_COUNT_OF(names); i++)
+        if (strcmp(statistic, names[i]) == 0)
+            return true;
+    return false;
+}
+
+bool rig_vk_spills(rig_gpu *gpu, void *pipeline) {
+    const rig_vulkan *v = (rig_vulkan *)gpu;
+    VkPipelineExecutableInfoKHR info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR,
+                                        .pipeline = ((rig_vk_pipeline *)pipeline)->handle};
+    VkPipelineExecutableStatisticKHR all[48];
+    uint32_t count = RIG_COUNT_OF(all);
+    for (uint32_t i = 0; i < count; i++)
+        all[i] = (VkPipelineExecutableStatisticKHR){
+            .sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR};
+    if (!v->has_statistics ||
+        v->vk.GetPipelineExecutableStatisticsKHR(v->device, &info, &count, all) < 0)
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (counts_spills(all[i].name) && all[i].value.u64 > 0)
+            return true;
+    return false;
 }
 
 void rig_vk_free_pipeline(rig_gpu *gpu, void *pipeline) {

@@ -62,7 +62,9 @@ typedef struct rig_vulkan {
     VkPhysicalDeviceProperties properties;
     VkCommandPool command_pool;
     VkFence fence;
-    bool is_lost;
+    bool is_lost, is_hung;
+    bool chooses_subgroup_size; // for kernels that use matrices
+    bool has_statistics;
 
     bool has_budget; // it can say how much memory other programs leave
     VkPhysicalDeviceMemoryProperties memory;
@@ -76,6 +78,9 @@ typedef struct rig_vulkan {
     int n_waiting;
     rig_vk_transfers uploads, downloads[4];
     uint32_t n_downloads_recorded;
+    // A run's result is fetched with the run, if it was asked for after the one before.
+    rig_vk_copy *wish;   // where the latest run notes that, until it has been asked for something
+    rig_vk_copy fetched; // what staging holds; its size is 0 if that may be out of date
 
     rig_vk_layouts layouts[RIG_MAX_BINDINGS + 1]; // by the number of bindings
     VkPipelineCache cache;
@@ -91,32 +96,43 @@ rig_status rig_vk_check(rig_vulkan *v, VkResult result, const char *doing, rig_w
 rig_status rig_vk_open(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why);
 void rig_vk_close(rig_gpu *gpu);
 
+// features.c. The first is for Vulkan 1.1 and later.
+void rig_vk_read_features(rig_vulkan *v, rig_gpu_limits *limits);
+rig_status rig_vk_create_device(rig_vulkan *v, uint32_t family, rig_why *why);
+
 // memory.c
 rig_status rig_vk_alloc(rig_gpu *gpu, size_t size, rig_block_use use, rig_gpu_block **out_block,
                         rig_why *why);
 void rig_vk_free(rig_gpu *gpu, rig_gpu_block *freed);
 void rig_vk_memory(void *device, size_t *out_free, size_t *out_total);
 bool rig_vk_has_shared_memory(const rig_vulkan *v);
+bool rig_vk_has_cached_memory(const rig_vulkan *v);
 void rig_vk_free_chunks(rig_vulkan *v);
 
 // transfers.c
 rig_status rig_vk_upload(void *device, rig_address to, const void *from, size_t size, rig_why *why);
 rig_status rig_vk_download(void *device, void *to, rig_address from, size_t size, rig_why *why);
-// Runs the waiting uploads and then `commands`, which may be NULL, to completion.
-rig_status rig_vk_submit(rig_vulkan *v, VkCommandBuffer commands, rig_why *why);
-void rig_vk_drop_uploads(rig_vulkan *v, const rig_vk_block *block);
+// Queues the waiting uploads and then `commands`, and does not wait.
+rig_status rig_vk_queue(rig_vulkan *v, VkCommandBuffer commands, rig_why *why);
+// The same, but it waits for all that is queued. `commands` may be NULL. So may `wish`, which
+// starts zeroed, and remembers for these commands what is downloaded after them.
+rig_status rig_vk_finish(rig_vulkan *v, VkCommandBuffer commands, rig_vk_copy *wish,
+                         double most_seconds, rig_why *why);
+void rig_vk_drop_transfers(rig_vulkan *v, const rig_vk_block *block);
 
 // pipelines.c
 rig_status rig_vk_open_cache(rig_vulkan *v, rig_why *why);
 rig_status rig_vk_compile(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why);
 void rig_vk_free_pipeline(rig_gpu *gpu, void *pipeline);
+bool rig_vk_spills(rig_gpu *gpu, void *pipeline);
 void rig_vk_save_pipelines(rig_gpu *gpu);
 void rig_vk_close_cache(rig_vulkan *v);
 
 // commands.c
 rig_status rig_vk_record(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
                          void **out_recording, rig_why *why);
-rig_status rig_vk_replay(rig_gpu *gpu, void *replayed, rig_why *why);
+rig_status rig_vk_replay(rig_gpu *gpu, const rig_submission *submissions, int count,
+                         double most_seconds, rig_why *why);
 void rig_vk_free_recording(rig_gpu *gpu, void *freed);
 // Allocates *commands if it is NULL. Whatever is recorded between these two comes before all later
 // work, on the device or the host.

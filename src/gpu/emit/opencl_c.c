@@ -22,6 +22,8 @@ static const char *const spellings[RIG_K_OP_COUNT] = {
     [RIG_K_METADATA] = "metadata[$n]",
     [RIG_K_GROUP] = "(first_group + (uint)get_group_id(0))",
     [RIG_K_THREAD] = "(uint)get_local_id(0)",
+    [RIG_K_SUBGROUP] = "get_sub_group_id()",
+    [RIG_K_SUBGROUP_COUNT] = "get_num_sub_groups()",
     [RIG_K_VARIABLE] = "$v",
     [RIG_K_ADD] = "$a + $b",
     [RIG_K_SUB] = "$a - $b",
@@ -41,6 +43,7 @@ static const char *const spellings[RIG_K_OP_COUNT] = {
     [RIG_K_MUL_HIGH] = "mul_hi($a, $b)",
     [RIG_K_SIGNED_BYTE] = "(uint)((int)($a << (24u - $b)) >> 24)",
     [RIG_K_DOT] = "dot_bytes($a, $b)",
+    [RIG_K_MIXED_DOT] = "dot_mixed_bytes($a, $b)",
     [RIG_K_FMA] = "$a * $b + $c", // fma() is very slow where the hardware lacks it
     [RIG_K_ROUNDED_ADD] = "$a + $b",
     [RIG_K_ROUNDED_SUB] = "$a - $b",
@@ -72,6 +75,9 @@ static const char *const spellings[RIG_K_OP_COUNT] = {
     [RIG_K_READ_TEXEL] = "read_imagef(b$n, bordered, (int4)($a, $b, $c, 0))",
     [RIG_K_WRITE_TEXEL] = "write_imagef(b$n, (int4)($a, $b, $c, 0), $d)",
     [RIG_K_BARRIER] = "barrier(CLK_LOCAL_MEM_FENCE)",
+    [RIG_K_SUBGROUP_SUM] = "sub_group_reduce_add($a)",
+    [RIG_K_SUBGROUP_MAX] = "sub_group_reduce_max($a)",
+    [RIG_K_SUBGROUP_ELECT] = "get_sub_group_local_id() == 0",
     [RIG_K_IF] = "if ($a) {",
     [RIG_K_LOOP] = "for (uint $v = $a; $v < $b; $v += $c) {",
     [RIG_K_END] = "}",
@@ -152,6 +158,24 @@ static void emit_preamble(emitter *e) {
                     "  return x.s0 * y.s0 + x.s1 * y.s1 + x.s2 * y.s2 + x.s3 * y.s3;\n"
                     "#endif\n"
                     "}\n"},
+        {RIG_K_MIXED_DOT, "uint dot_mixed_bytes(uint a, uint b) {\n"
+                          "#ifdef __opencl_c_integer_dot_product_input_4x8bit_packed\n"
+                          "  return dot_4x8packed_su_int(a, b);\n"
+                          "#else\n"
+                          "  int4 z = convert_int4(as_char4(a)) * convert_int4(as_uchar4(b));\n"
+                          "  return z.s0 + z.s1 + z.s2 + z.s3;\n"
+                          "#endif\n"
+                          "}\n"},
+        // An Adreno's half-sized wave leaves each thread twice the registers.
+        {RIG_K_SUBGROUP, "#ifdef cl_khr_subgroups\n"
+                         "#pragma OPENCL EXTENSION cl_khr_subgroups : enable\n"
+                         "#endif\n"
+                         "#ifdef cl_qcom_reqd_sub_group_size\n"
+                         "#pragma OPENCL EXTENSION cl_qcom_reqd_sub_group_size : enable\n"
+                         "#define WAVE __attribute__((qcom_reqd_sub_group_size(\"half\")))\n"
+                         "#else\n"
+                         "#define WAVE\n"
+                         "#endif\n"},
         {RIG_K_READ_TEXEL, "__constant sampler_t bordered =\n"
                            "  CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | "
                            "CLK_FILTER_NEAREST;\n"},
@@ -167,9 +191,9 @@ static void emit_preamble(emitter *e) {
 static void emit_signature(emitter *e) {
     const rig_kernel *kernel = e->kernel;
     rig_text_add(&e->text,
-                 "__kernel __attribute__((reqd_work_group_size(%" PRIu32 ", 1, 1)))\n"
+                 "__kernel %s__attribute__((reqd_work_group_size(%" PRIu32 ", 1, 1)))\n"
                  "void run(uint first_group, __global const uint *restrict metadata, uint start",
-                 kernel->n_threads);
+                 uses(kernel, RIG_K_SUBGROUP) ? "WAVE " : "", kernel->n_threads);
     for (uint32_t i = 0; i < kernel->n_bindings; i++) {
         bool is_written = kernel->written_bindings >> i & 1;
         if (kernel->texture_bindings >> i & 1)

@@ -28,7 +28,8 @@ typedef struct emitter {
 #define DECORATE(e, ...) rig_spirv_put(&(e)->module, SPV_DECORATIONS, SPV(__VA_ARGS__))
 #define HEAD(e, ...) rig_spirv_put(&(e)->module, SPV_HEADER, SPV(__VA_ARGS__))
 
-// The ops that are one instruction, by the type of their first operand. Halves count as floats.
+// The ops that are one instruction, by the type of their first operand. Halves and matrices count
+// as floats.
 enum { GLSL = 1 << 15 };
 static const struct {
     uint16_t on_words, on_floats, on_bools;
@@ -63,6 +64,7 @@ static const struct {
     [RIG_K_TO_FLOAT] = {OP_CONVERT_S_TO_F, 0, 0},
     [RIG_K_TO_WORD] = {0, OP_CONVERT_F_TO_S, 0},
     [RIG_K_MAKE_QUAD] = {OP_COMPOSITE_CONSTRUCT, 0, 0},
+    [RIG_K_MATRIX_MAD] = {0, OP_MATRIX_MAD, 0},
     [RIG_K_GET] = {OP_LOAD, OP_LOAD, OP_LOAD},
 };
 
@@ -105,6 +107,12 @@ static bool is_later_version(const emitter *e) {
     return e->kernel->features & ~RIG_GPU_HALF_UNPACKING;
 }
 
+// Matrices come only with Vulkan's memory model, in which a barrier orders just the accesses that
+// are marked as shared with other threads.
+static bool has_matrices(const emitter *e) {
+    return e->kernel->features & RIG_GPU_MATRICES;
+}
+
 static uint32_t storage_of_bindings(const emitter *e) {
     return is_later_version(e) ? IN_STORAGE_BUFFER : IN_UNIFORM;
 }
@@ -135,6 +143,13 @@ static void declare_types(emitter *e) {
     if (e->kernel->features & RIG_GPU_HALF_ARITHMETIC) {
         uint32_t half = DECLARE(e, OP_TYPE_FLOAT, 16);
         e->types[RIG_K_HALVES] = DECLARE(e, OP_TYPE_VECTOR, half, 2);
+        for (uint32_t use = 0; use < 3 && has_matrices(e); use++) {
+            uint32_t scope = constant(e, SCOPE_SUBGROUP),
+                     side = constant(e, e->kernel->matrix_side);
+            e->types[RIG_K_MATRIX_A + use] =
+                DECLARE(e, OP_TYPE_MATRIX, use < 2 ? half : e->types[RIG_K_FLOAT], scope, side,
+                        side, constant(e, use));
+        }
     }
 }
 
@@ -151,30 +166,42 @@ static void declare_memory(emitter *e) {
     }
 }
 
-static void put_header(emitter *e, uint32_t function) {
+static void put_header(emitter *e, uint32_t function, uint32_t promises) {
     static const struct {
-        uint32_t feature, capabilities[2];
+        uint32_t features, capabilities[2];
         const char *extension;
     } needs[] = {
         {RIG_GPU_SHORT_STORES, {CAN_16_BIT_STORAGE}, NULL},
         {RIG_GPU_SUBGROUPS, {CAN_GROUP, CAN_GROUP_ARITHMETIC}, NULL},
         {RIG_GPU_HALF_ARITHMETIC, {CAN_FLOAT16}, NULL},
-        {RIG_GPU_INTEGER_DOT, {CAN_DOT, CAN_PACKED_DOT_INPUT}, "SPV_KHR_integer_dot_product"},
+        {RIG_GPU_INTEGER_DOT | RIG_GPU_MIXED_DOT,
+         {CAN_DOT, CAN_PACKED_DOT_INPUT},
+         "SPV_KHR_integer_dot_product"},
+        {RIG_GPU_MATRICES, {CAN_MATRICES}, "SPV_KHR_cooperative_matrix"},
+        {RIG_GPU_MATRICES, {CAN_VULKAN_MEMORY_MODEL}, "SPV_KHR_vulkan_memory_model"},
+        {RIG_GPU_INFINITIES, {CAN_KEEP_INFINITIES}, NULL},
+        {RIG_GPU_HALF_SUBNORMALS, {CAN_KEEP_SUBNORMALS}, NULL},
+        {RIG_GPU_INFINITIES | RIG_GPU_HALF_SUBNORMALS, {0}, "SPV_KHR_float_controls"},
     };
     enum { N_NEEDS = sizeof needs / sizeof *needs };
     const rig_spirv_words nothing = {NULL, 0};
+    uint32_t features = e->kernel->features | promises;
     HEAD(e, OP_CAPABILITY, CAN_SHADER);
     for (int i = 0; i < 2 * N_NEEDS; i++)
-        if (e->kernel->features & needs[i / 2].feature && needs[i / 2].capabilities[i % 2])
+        if (features & needs[i / 2].features && needs[i / 2].capabilities[i % 2])
             HEAD(e, OP_CAPABILITY, needs[i / 2].capabilities[i % 2]);
     for (int i = 0; i < N_NEEDS; i++)
-        if (e->kernel->features & needs[i].feature && needs[i].extension)
+        if (features & needs[i].features && needs[i].extension)
             rig_spirv_put_named(&e->module, SPV(OP_EXTENSION), needs[i].extension, nothing);
     rig_spirv_put_named(&e->module, SPV(OP_EXT_INST_IMPORT, e->glsl), "GLSL.std.450", nothing);
-    HEAD(e, OP_MEMORY_MODEL, MODEL_LOGICAL, MODEL_GLSL450);
+    HEAD(e, OP_MEMORY_MODEL, MODEL_LOGICAL, has_matrices(e) ? MODEL_VULKAN : MODEL_GLSL450);
     rig_spirv_put_named(&e->module, SPV(OP_ENTRY_POINT, MODEL_COMPUTE, function), "main",
                         (rig_spirv_words){e->inputs, e->n_inputs});
     HEAD(e, OP_EXECUTION_MODE, function, MODE_LOCAL_SIZE, e->kernel->n_threads, 1, 1);
+    if (features & RIG_GPU_INFINITIES)
+        HEAD(e, OP_EXECUTION_MODE, function, MODE_KEEP_INFINITIES, 32);
+    if (features & RIG_GPU_HALF_SUBNORMALS)
+        HEAD(e, OP_EXECUTION_MODE, function, MODE_KEEP_SUBNORMALS, 16);
     rig_spirv_put_named(&e->module, SPV(OP_NAME, function), e->kernel->name, nothing);
 }
 
@@ -210,6 +237,9 @@ static uint32_t read_metadata(emitter *e, uint32_t n) {
 static uint32_t emit_leaf(emitter *e, const rig_instruction *leaf) {
     switch (leaf->op) {
     case RIG_K_CONSTANT:
+        if (leaf->type == RIG_K_MATRIX_C)
+            return DECLARE(e, OP_CONSTANT_COMPOSITE, e->types[leaf->type],
+                           DECLARE(e, OP_CONSTANT, e->types[RIG_K_FLOAT], 0));
         return DECLARE(e, OP_CONSTANT, e->types[leaf->type], leaf->literal);
     case RIG_K_METADATA:
         return read_metadata(e, leaf->literal);
@@ -270,24 +300,44 @@ static uint32_t emit_access(emitter *e, const rig_instruction *access) {
     uint32_t place =
         op >= RIG_K_LOAD_SHARED ? place_in_shared(e, access) : place_in_binding(e, access, as);
     uint32_t stored = operand(e, access, 1);
+    uint32_t sharing =
+        op >= RIG_K_LOAD_SHARED && has_matrices(e) ? ACCESS_NON_PRIVATE : ACCESS_PRIVATE;
     if (op == RIG_K_LOAD || op == RIG_K_LOAD_SHARED)
-        return VALUE(e, OP_LOAD, e->types[access->type], place);
+        return sharing ? VALUE(e, OP_LOAD, e->types[access->type], place, sharing)
+                       : VALUE(e, OP_LOAD, e->types[access->type], place);
     if (op == RIG_K_ATOMIC_AND || op == RIG_K_ATOMIC_OR) {
-        uint32_t scope = constant(e, SCOPE_DEVICE), order = constant(e, ORDER_RELAXED);
+        uint32_t scope = constant(e, has_matrices(e) ? SCOPE_QUEUE_FAMILY : SCOPE_DEVICE);
+        uint32_t order = constant(e, ORDER_RELAXED);
         return VALUE(e, op == RIG_K_ATOMIC_AND ? OP_ATOMIC_AND : OP_ATOMIC_OR, e->types[RIG_K_WORD],
                      place, scope, order, stored);
     }
     if (as == SHORTS)
         stored = VALUE(e, OP_U_CONVERT, viewed_type(e, SHORTS), stored);
-    PUT(e, OP_STORE, place, stored);
+    if (sharing)
+        PUT(e, OP_STORE, place, stored, sharing);
+    else
+        PUT(e, OP_STORE, place, stored);
+    return 0;
+}
+
+static uint32_t emit_matrix_access(emitter *e, const rig_instruction *access) {
+    bool is_shared = access->op != RIG_K_LOAD_MATRIX;
+    uint32_t place = is_shared ? place_in_shared(e, access) : place_in_binding(e, access, QUADS);
+    uint32_t stride = operand(e, access, 1), order = operand(e, access, 2);
+    uint32_t sharing = is_shared ? ACCESS_NON_PRIVATE : ACCESS_PRIVATE;
+    if (access->op != RIG_K_STORE_SHARED_MATRIX)
+        return VALUE(e, OP_MATRIX_LOAD, e->types[access->type], place, order, stride, sharing);
+    PUT(e, OP_MATRIX_STORE, place, operand(e, access, 3), order, stride, sharing);
     return 0;
 }
 
 static uint32_t emit_collective(emitter *e, const rig_instruction *instruction) {
     uint32_t type = e->types[instruction->type];
     if (instruction->op == RIG_K_BARRIER) {
-        uint32_t scope = constant(e, SCOPE_WORKGROUP), order = constant(e, ORDER_WORKGROUP_MEMORY);
-        PUT(e, OP_CONTROL_BARRIER, scope, scope, order);
+        uint32_t scope = constant(e, SCOPE_WORKGROUP);
+        uint32_t order =
+            ORDER_WORKGROUP_MEMORY | (has_matrices(e) ? ORDER_AVAILABLE_AND_VISIBLE : 0);
+        PUT(e, OP_CONTROL_BARRIER, scope, scope, constant(e, order));
         return 0;
     }
     uint32_t scope = constant(e, SCOPE_SUBGROUP);
@@ -315,8 +365,9 @@ static uint32_t emit_word_op(emitter *e, const rig_instruction *instruction) {
     uint32_t a = operand(e, instruction, 0), b = operand(e, instruction, 1);
     if (instruction->op == RIG_K_PART)
         return VALUE(e, OP_COMPOSITE_EXTRACT, word, a, instruction->literal);
-    if (instruction->op == RIG_K_DOT)
-        return VALUE(e, OP_S_DOT, word, a, b, PACKED_4X8_BITS);
+    if (instruction->op == RIG_K_DOT || instruction->op == RIG_K_MIXED_DOT)
+        return VALUE(e, instruction->op == RIG_K_DOT ? OP_S_DOT : OP_SU_DOT, word, a, b,
+                     PACKED_4X8_BITS);
     if (instruction->op == RIG_K_SIGNED_BYTE)
         return VALUE(e, OP_BIT_FIELD_S_EXTRACT, word, a, b, constant(e, 8));
     uint32_t pair = DECLARE(e, OP_TYPE_STRUCT, word, word);
@@ -366,12 +417,25 @@ static void emit_end(emitter *e, rig_val begun) {
     PUT(e, OP_LABEL, own->merge);
 }
 
+static void load_metadata_again(emitter *e, const rig_instruction *user) {
+    for (int i = 0; i < 4; i++) {
+        const rig_instruction *used = rig_kernel_at(e->kernel, user->in[i]);
+        if (used->op == RIG_K_METADATA)
+            e->of[user->in[i]].value = read_metadata(e, used->literal);
+    }
+}
+
 static uint32_t emit_instruction(emitter *e, const rig_instruction *instruction, ids *own) {
     rig_k_op op = instruction->op;
+    if (e->kernel->is_frugal)
+        load_metadata_again(e, op == RIG_K_END ? rig_kernel_at(e->kernel, instruction->in[0])
+                                               : instruction);
     if (op >= RIG_K_LOAD && op <= RIG_K_STORE_SHARED)
         return emit_access(e, instruction);
     if (op >= RIG_K_BARRIER && op <= RIG_K_SUBGROUP_ELECT)
         return emit_collective(e, instruction);
+    if (op >= RIG_K_LOAD_MATRIX && op <= RIG_K_STORE_SHARED_MATRIX)
+        return emit_matrix_access(e, instruction);
     switch (op) {
     case RIG_K_UNPACK_HALF:
     case RIG_K_PACK_HALVES:
@@ -381,6 +445,7 @@ static uint32_t emit_instruction(emitter *e, const rig_instruction *instruction,
     case RIG_K_MUL_HIGH:
     case RIG_K_SIGNED_BYTE:
     case RIG_K_DOT:
+    case RIG_K_MIXED_DOT:
         return emit_word_op(e, instruction);
     case RIG_K_SET:
         PUT(e, OP_STORE, operand(e, instruction, 0), operand(e, instruction, 1));
@@ -408,7 +473,8 @@ static uint32_t emit_function(emitter *e) {
     uint32_t entry = rig_spirv_id(&e->module);
     rig_spirv_put(&e->module, SPV_VARIABLES, SPV(OP_LABEL, entry));
     for (rig_val i = 1; i < kernel->n_instructions; i++)
-        if (rig_is_leaf(kernel->instructions[i].op))
+        if (rig_is_leaf(kernel->instructions[i].op) &&
+            !(kernel->is_frugal && kernel->instructions[i].op == RIG_K_METADATA))
             e->of[i].value = emit_leaf(e, &kernel->instructions[i]);
     for (rig_val i = 1; i < kernel->n_instructions; i++)
         if (!rig_is_leaf(kernel->instructions[i].op))
@@ -418,7 +484,7 @@ static uint32_t emit_function(emitter *e) {
     return function;
 }
 
-const uint32_t *rig_emit_spirv(rig_kernel *kernel, size_t *out_size) {
+const uint32_t *rig_emit_spirv(rig_kernel *kernel, uint32_t device_features, size_t *out_size) {
     emitter e = {.module.arena = &kernel->arena,
                  .kernel = kernel,
                  .of = RIG_NEW(&kernel->arena, ids, kernel->n_instructions + 1)};
@@ -427,7 +493,8 @@ const uint32_t *rig_emit_spirv(rig_kernel *kernel, size_t *out_size) {
     e.glsl = rig_spirv_id(&e.module);
     declare_types(&e);
     declare_memory(&e);
-    put_header(&e, emit_function(&e));
+    put_header(&e, emit_function(&e),
+               device_features & (RIG_GPU_INFINITIES | RIG_GPU_HALF_SUBNORMALS));
     return rig_spirv_finish(&e.module, is_later_version(&e) ? SPV_VERSION_1_3 : SPV_VERSION_1_0,
                             out_size);
 }

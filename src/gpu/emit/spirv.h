@@ -10,6 +10,6 @@
 #include "gpu/kir/kernel.h"
 
 // The words are in the kernel's arena. NULL if memory ran out.
-const uint32_t *rig_emit_spirv(rig_kernel *kernel, size_t *out_size);
+const uint32_t *rig_emit_spirv(rig_kernel *kernel, uint32_t device_features, size_t *out_size);
 
 #endif

@@ -32,7 +32,8 @@ void rig_spirv_put_named(rig_spirv_module *module, rig_spirv_words before, const
 
 // A result's id follows its type, if it has one.
 static uint32_t place_of_id(rig_spirv_words words) {
-    return words.words[0] >= OP_TYPE_VOID && words.words[0] <= OP_TYPE_FUNCTION ? 1 : 2;
+    uint32_t op = words.words[0];
+    return (op >= OP_TYPE_VOID && op <= OP_TYPE_FUNCTION) || op == OP_TYPE_MATRIX ? 1 : 2;
 }
 
 uint32_t rig_spirv_value(rig_spirv_module *module, rig_spirv_section section,

@@ -65,6 +65,7 @@ RIG_BINARY(shr, RIG_K_SHIFT_RIGHT, RIG_K_WORD)
 RIG_BINARY(mul_high, RIG_K_MUL_HIGH, RIG_K_WORD)
 RIG_BINARY(signed_byte, RIG_K_SIGNED_BYTE, RIG_K_WORD)
 RIG_BINARY(dot_bytes, RIG_K_DOT, RIG_K_WORD)
+RIG_BINARY(dot_mixed_bytes, RIG_K_MIXED_DOT, RIG_K_WORD)
 RIG_BINARY(pack_halves, RIG_K_PACK_HALVES, RIG_K_WORD)
 RIG_UNARY(is_not, RIG_K_NOT, RIG_K_BOOL)
 RIG_UNARY(magnitude, RIG_K_ABS, RIG_K_FLOAT)
@@ -184,6 +185,32 @@ static inline val load_shared(rig_kernel *k, uint32_t array, val at) {
 
 static inline void store_shared(rig_kernel *k, uint32_t array, val at, val a) {
     instruction(k, RIG_K_STORE_SHARED, RIG_K_NOTHING, at, a, array);
+}
+
+typedef enum rig_matrix_order { RIG_BY_ROWS, RIG_BY_COLUMNS } rig_matrix_order;
+
+static inline val zero_matrix(rig_kernel *k) {
+    return instruction(k, RIG_K_CONSTANT, RIG_K_MATRIX_C, 0, 0, 0);
+}
+
+static inline val load_shared_matrix(rig_kernel *k, rig_k_type type, uint32_t array, val at,
+                                     uint32_t stride, rig_matrix_order order) {
+    rig_instruction load = {
+        RIG_K_LOAD_SHARED_MATRIX, type, {at, word(k, stride), word(k, order)}, array};
+    return rig_kernel_add(k, load);
+}
+
+static inline void store_shared_matrix(rig_kernel *k, uint32_t array, val at, uint32_t stride,
+                                       val c) {
+    rig_instruction store = {RIG_K_STORE_SHARED_MATRIX,
+                             RIG_K_NOTHING,
+                             {at, word(k, stride), word(k, RIG_BY_ROWS), c},
+                             array};
+    rig_kernel_add(k, store);
+}
+
+static inline val matrix_mad(rig_kernel *k, val a, val b, val c) {
+    return rig_kernel_add(k, (rig_instruction){RIG_K_MATRIX_MAD, RIG_K_MATRIX_C, {a, b, c}, 0});
 }
 
 static inline void barrier(rig_kernel *k) {

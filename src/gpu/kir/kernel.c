@@ -1,6 +1,6 @@
 #include "gpu/kir/kernel.h"
 
-static const uint8_t features_of[RIG_K_OP_COUNT] = {
+static const uint16_t features_of[RIG_K_OP_COUNT] = {
     [RIG_K_UNPACK_HALF] = RIG_GPU_HALF_UNPACKING,
     [RIG_K_STORE_SHORT] = RIG_GPU_SHORT_STORES,
     [RIG_K_SUBGROUP] = RIG_GPU_SUBGROUPS,
@@ -9,6 +9,8 @@ static const uint8_t features_of[RIG_K_OP_COUNT] = {
     [RIG_K_SUBGROUP_MAX] = RIG_GPU_SUBGROUPS,
     [RIG_K_SUBGROUP_ELECT] = RIG_GPU_SUBGROUPS,
     [RIG_K_DOT] = RIG_GPU_INTEGER_DOT,
+    [RIG_K_MIXED_DOT] = RIG_GPU_MIXED_DOT,
+    [RIG_K_MATRIX_MAD] = RIG_GPU_MATRICES | RIG_GPU_HALF_ARITHMETIC,
     [RIG_K_FETCH] = RIG_GPU_TEXTURES,
     [RIG_K_READ_TEXEL] = RIG_GPU_TEXTURES,
     [RIG_K_WRITE_TEXEL] = RIG_GPU_TEXTURES,

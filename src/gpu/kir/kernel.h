@@ -18,10 +18,15 @@ typedef enum rig_gpu_feature {
     RIG_GPU_SUBGROUPS = 1 << 2, // of at least RIG_SMALLEST_SUBGROUP threads
     RIG_GPU_HALF_ARITHMETIC = 1 << 3,
     RIG_GPU_INTEGER_DOT = 1 << 4,
-    RIG_GPU_TEXTURES = 1 << 5,
+    RIG_GPU_MIXED_DOT = 1 << 5,
+    RIG_GPU_MATRICES = 1 << 6, // square and cooperative, of F16 with F32 sums
+    // These two are promises that a device makes for every kernel, if it is asked to.
+    RIG_GPU_INFINITIES = 1 << 7, // and NaN
+    RIG_GPU_HALF_SUBNORMALS = 1 << 8,
+    RIG_GPU_TEXTURES = 1 << 9,
 } rig_gpu_feature;
 
-#define RIG_GPU_FEATURE_COUNT 6
+#define RIG_GPU_FEATURE_COUNT 10
 #define RIG_SMALLEST_SUBGROUP 4
 
 typedef enum rig_k_type {
@@ -32,6 +37,10 @@ typedef enum rig_k_type {
     RIG_K_HALVES, // two F16
     RIG_K_QUAD,   // four words
     RIG_K_FLOATS, // four
+    // Matrices, each held by a whole subgroup: two F16 factors, and the F32 sum of such products.
+    RIG_K_MATRIX_A,
+    RIG_K_MATRIX_B,
+    RIG_K_MATRIX_C,
     RIG_K_TYPE_COUNT,
 } rig_k_type;
 
@@ -40,7 +49,7 @@ typedef enum rig_k_op {
     RIG_K_NONE,
 
     // Leaves have the same value throughout a thread, and may be used anywhere.
-    RIG_K_CONSTANT, // with the bits of n
+    RIG_K_CONSTANT, // with the bits of n, which for a matrix are 0
     RIG_K_METADATA, // word n of the launch's metadata
     RIG_K_GROUP,    // counted from the launch's first, however the launch is cut into dispatches
     RIG_K_THREAD,   // within its group
@@ -69,6 +78,7 @@ typedef enum rig_k_op {
     RIG_K_MUL_HIGH,    // the top half of a * b
     RIG_K_SIGNED_BYTE, // bits b to b + 7 of a, with their sign extended
     RIG_K_DOT,         // of the four signed bytes of a and b
+    RIG_K_MIXED_DOT,   // the same, but b's are unsigned
 
     // On floats.
     RIG_K_FMA,         // a * b + c, fused or not
@@ -114,6 +124,13 @@ typedef enum rig_k_op {
     RIG_K_SUBGROUP_MAX,
     RIG_K_SUBGROUP_ELECT, // true in one thread of each subgroup
 
+    // Every thread of the subgroup must reach these, with the same operands. A matrix starts at
+    // quad a. Its rows are b quads apart, or its columns are if the constant c is 1.
+    RIG_K_LOAD_MATRIX,         // from binding n
+    RIG_K_LOAD_SHARED_MATRIX,  // from shared array n
+    RIG_K_STORE_SHARED_MATRIX, // d
+    RIG_K_MATRIX_MAD,          // a * b + c
+
     // A value made between one of these and its END is not used after that END.
     RIG_K_IF,
     RIG_K_LOOP, // gives a, a + c, ... while below b
@@ -146,7 +163,9 @@ typedef struct rig_kernel {
     uint32_t n_bindings, written_bindings;       // the second has a bit for each
     uint32_t texture_bindings, fetched_bindings; // likewise
     uint32_t features;
+    uint32_t matrix_side;
     bool is_compact; // its loops are not to be unrolled
+    bool is_frugal;  // its metadata is to be loaded where it is used, and not kept in registers
     uint32_t n_shared;
     rig_shared_array shared[RIG_MAX_SHARED_ARRAYS];
 

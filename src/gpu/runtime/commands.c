@@ -1,13 +1,12 @@
 // Cuts a program's launches into dispatches and submissions, and decides where barriers go.
+//
+// Submissions are sized at first for the slowest device of the class, and then by the pace that was
+// measured. They are cut again before growing sizes or a slower pace have doubled their time.
 #include "gpu/runtime/program.h"
 #include "util/util.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-// Watchdogs on small GPUs bite at 500 ms. A submission is planned to take this long on the slowest
-// device of its class, and is cut again before growing sizes have doubled that.
-static const double submission_seconds = 0.1;
 
 // A longer run without a barrier would gain nothing, and is slow to check.
 enum { LONGEST_WAVE = 16 };
@@ -135,15 +134,20 @@ static rig_status end_submission(cutter *c, int n_nodes_done, rig_why *why) {
 }
 
 static rig_status add_launch(cutter *c, rig_launch *launch, rig_why *why) {
-    double per_group = launch->seconds / launch->n_busy_groups;
-    double most = fmin(c->program->gpu->limits.dispatch_groups, submission_seconds / per_group);
-    uint32_t step = (uint32_t)fmax(most, 1);
+    const rig_gpu_limits *limits = &c->program->gpu->limits;
+    double per_group = c->program->pace * launch->seconds / launch->n_busy_groups;
+    // A smaller dispatch would take as long, with part of the device idle.
+    int64_t fewest = launch->kernel->recipe.schedule->write
+                         ? rig_tuning_of(limits)->busy_threads / launch->kernel->recipe.n_threads
+                         : 1;
+    double most = fmax(RIG_SUBMISSION_SECONDS / per_group, (double)rig_max(fewest, 1));
+    uint32_t step = (uint32_t)fmin(limits->dispatch_groups, most);
     launch->recorded_seconds = launch->seconds;
     for (uint32_t first = 0; first < launch->n_groups; first += step) {
         uint32_t count = (uint32_t)rig_min(step, launch->n_groups - first);
         int64_t n_busy = rig_min(count, rig_max((int64_t)launch->n_busy_groups - first, 0));
         double seconds = (double)n_busy * per_group;
-        if (c->seconds + seconds > submission_seconds)
+        if (c->seconds + seconds > RIG_SUBMISSION_SECONDS)
             RIG_TRY(end_submission(c, launch->node, why));
         RIG_TRY(add_dispatch(c, launch, first, count, why));
         c->seconds += seconds;
@@ -177,14 +181,30 @@ static double growth_of(const rig_gpu_program *program) {
     return most;
 }
 
+static bool is_cut_to_suit(const rig_gpu_program *program) {
+    double pace = program->pace, change = pace / program->recorded_pace;
+    if (program->n_submissions <= 1)
+        return pace * rig_planned_seconds(program) <= 2 * RIG_SUBMISSION_SECONDS ||
+               (change <= 2 && pace * growth_of(program) <= RIG_SUBMISSION_SECONDS);
+    return change >= 0.25 && change <= 2 && pace * growth_of(program) <= RIG_SUBMISSION_SECONDS;
+}
+
+double rig_planned_seconds(const rig_gpu_program *program) {
+    double seconds = 0;
+    for (int i = 0; i < program->n_launches; i++)
+        seconds += program->launches[i].seconds;
+    return seconds;
+}
+
 rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why) {
     uint64_t scratch = program->gpu->scratch->serial, metadata = program->plan->block->serial;
     if (program->is_recorded && program->is_node_by_node == is_node_by_node &&
         program->recorded_scratch == scratch && program->recorded_metadata == metadata &&
-        growth_of(program) <= submission_seconds)
+        is_cut_to_suit(program))
         return RIG_OK;
     rig_forget_recordings(program);
     program->is_node_by_node = is_node_by_node;
+    program->recorded_pace = program->pace;
     program->recorded_scratch = scratch;
     program->recorded_metadata = metadata;
     cutter c = {.program = program};

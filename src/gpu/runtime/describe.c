@@ -2,7 +2,6 @@
 #include "gpu/lower.h"
 #include "gpu/packing.h"
 #include "gpu/runtime/kernels.h"
-#include "gpu/schedules/schedules.h"
 #include "ir/layouts.h"
 
 typedef struct description {
@@ -11,6 +10,9 @@ typedef struct description {
     double operations;
     int n_launches;
 } description;
+
+static const char in_matrices[] =
+    "F16 products and F32 sums, since the device has cooperative matrices";
 
 static rig_status take_draft(rig_lowering *lowering, const rig_draft *draft) {
     description *d = (description *)lowering;
@@ -31,12 +33,12 @@ static const char *how_fetched(const rig_recipe *recipe) {
 }
 
 static void describe_library(const rig_gpu *gpu, const rig_node *node, rig_choices *choices) {
-    const rig_autotune *race = &gpu->races[node->src[0]->type];
+    const rig_library_trial *times = &gpu->library_trials[node->src[0]->type];
     if (gpu->library_wish == RIG_ALWAYS)
         rig_say(&choices->kernel, "%s, since it was asked for", node->rule->provider);
     else
         rig_say(&choices->kernel, "%s, since it was %.2f times as fast as our kernel in a trial",
-                node->rule->provider, race->ours / race->theirs);
+                node->rule->provider, times->ours / times->theirs);
     rig_say(&choices->layout, "rows of F32, to which any other operand is first copied");
 }
 
@@ -54,13 +56,15 @@ static void describe_matmul(const rig_node *node, const rig_recipe *recipe, rig_
         [RIG_IN_VECTORS] = "F32 products and sums, four at a time",
         [RIG_IN_F16] =
             "F16 products, 4 to a sum, since the graph allows it and the device has F16 arithmetic",
-        [RIG_IN_INT8] = "activations rounded to 8 bits, since the device has integer dot products"};
+        [RIG_IN_INT8] = "activations rounded to 8 bits, since the device has integer dot products",
+        [RIG_IN_MATRICES] = in_matrices};
     const rig_matmul_tile *tile = &recipe->tile;
     const rig_packed_weight *packed = node->packed;
     bool is_tiled = rig_is_tiled(tile);
     rig_say(&choices->kernel, "%s, as it has %s tokens; %d rows by %d a group, in %d slices",
             is_tiled ? "tiled matmul" : "matrix-vector", is_tiled ? "many" : "few",
-            tile->lanes * tile->rows, tile->tokens, tile->slices);
+            (int)rig_rows_of_group(tile), tile->tokens,
+            tile->arithmetic == RIG_IN_MATRICES ? 1 : tile->slices);
     rig_say(&choices->precision, "%s", precisions[tile->arithmetic]);
     if (!packed)
         rig_say(&choices->layout, "as it is, since it is small or can change");
@@ -75,6 +79,7 @@ static void describe_matmul(const rig_node *node, const rig_recipe *recipe, rig_
 void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices) {
     description d = {.lowering = {.limits = rig_limits_for(device, node),
                                   .node = node,
+                                  .tuned = rig_tuned_tile(device, node),
                                   .is_bound = true,
                                   .take = take_draft}};
     if (rig_lower(&d.lowering) != RIG_OK || d.n_launches == 0)
@@ -82,7 +87,9 @@ void rig_gpu_describe(void *device, const rig_node *node, rig_choices *choices) 
     rig_say(&choices->kernel, "%s, %u threads a group, in %d launch%s", d.main.schedule->name,
             d.main.n_threads, d.n_launches, d.n_launches > 1 ? "es" : "");
     rig_say(&choices->precision, "F32 throughout");
-    if (d.main.schedule == &rig_matmul_schedule)
+    if (d.main.matrix_side)
+        rig_say(&choices->precision, "%s", in_matrices);
+    if (d.main.op == RIG_OP_MATMUL || d.main.op == RIG_OP_MATMUL_ID)
         describe_matmul(node, &d.main, choices);
     if (node->rule)
         describe_library(device, node, choices);

@@ -5,6 +5,7 @@
 #include "gpu/runtime/cache_file.h"
 #include "gpu/runtime/kernels.h"
 #include "os/settings.h"
+#include "os/variables.h"
 #include "os/writing.h"
 #include "util/util.h"
 
@@ -14,10 +15,11 @@
 static void describe_device(const rig_gpu *gpu, rig_device_info *info) {
     const rig_gpu_limits *limits = &gpu->limits;
     uint32_t features = limits->features;
-    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s", gpu->model,
+    snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s%s", gpu->model,
              features & RIG_GPU_SUBGROUPS ? ", subgroups" : "",
              features & RIG_GPU_HALF_ARITHMETIC ? ", fp16" : "",
-             features & RIG_GPU_INTEGER_DOT ? ", integer dot" : "",
+             features & (RIG_GPU_INTEGER_DOT | RIG_GPU_MIXED_DOT) ? ", integer dot" : "",
+             features & RIG_GPU_MATRICES ? ", matrices" : "",
              features & RIG_GPU_TEXTURES ? ", textures" : "", limits->clamp ? ", clamped to " : "",
              limits->clamp ? limits->clamp : "");
 }
@@ -43,11 +45,25 @@ static void offer_textures(const rig_gpu_limits *limits, rig_textures_ext *textu
         (rig_texture_size){limits->texture_side, limits->texture_side, limits->texture_layers};
 }
 
+static rig_status test_unless_told_not_to(rig_gpu *gpu, rig_why *why) {
+    const char *setting = rig_variable("OUTRIGGER_SELF_TEST");
+    RIG_TRY(rig_choose_switch("OUTRIGGER_SELF_TEST", setting ? setting : "on",
+                              &gpu->runs_self_tests, why));
+    if (gpu->runs_self_tests)
+        return rig_probe_device(gpu, why);
+    rig_warn(gpu->services, "%s: OUTRIGGER_SELF_TEST is off, so wrong answers would go unnoticed",
+             gpu->name);
+    return RIG_OK;
+}
+
 static rig_status start(rig_gpu *gpu, int index, rig_device_info *info, rig_why *why) {
     RIG_TRY(gpu->api->open(gpu, index, info, why));
     rig_settings settings;
     gpu->dump = rig_settings_read(&settings, NULL) == RIG_OK ? settings.options.dump : NULL;
-    RIG_TRY(rig_probe_device(gpu, why));
+    rig_wish wish;
+    RIG_TRY(rig_read_wish("OUTRIGGER_AUTOTUNE", &wish, why));
+    gpu->autotunes = wish == RIG_ALWAYS || (wish == RIG_IF_BETTER && !gpu->limits.is_software);
+    RIG_TRY(test_unless_told_not_to(gpu, why));
     gpu->plain_limits = gpu->limits;
     gpu->plain_limits.class = RIG_GPU_SMALLEST;
     gpu->plain_limits.features = 0;
@@ -128,10 +144,10 @@ rig_status rig_gpu_new_texture(rig_gpu *gpu, const rig_texture_size *size,
 }
 
 rig_status rig_gpu_dispatch(rig_gpu *gpu, const rig_dispatch *dispatch, rig_why *why) {
-    void *recording;
-    RIG_TRY(gpu->api->record(gpu, dispatch, 1, &recording, why));
-    rig_status status = gpu->api->replay(gpu, recording, why);
-    gpu->api->free_recording(gpu, recording);
+    rig_submission only = {0};
+    RIG_TRY(gpu->api->record(gpu, dispatch, 1, &only.recording, why));
+    rig_status status = gpu->api->replay(gpu, &only, 1, RIG_GPU_PATIENCE, why);
+    gpu->api->free_recording(gpu, only.recording);
     return status;
 }
 

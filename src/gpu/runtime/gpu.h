@@ -43,6 +43,15 @@ typedef struct rig_dispatch {
     rig_binding metadata, bindings[RIG_MAX_BINDINGS];
 } rig_dispatch;
 
+typedef struct rig_submission {
+    void *recording;
+    int n_dispatches;
+    int n_nodes_done; // once it has run
+} rig_submission;
+
+// The seconds to wait for even the smallest work, which a driver may compile only when it is run.
+#define RIG_GPU_PATIENCE 120.0
+
 // Calls come one at a time, and each sees the effects of those before it.
 typedef struct rig_gpu_api {
     const char *name;
@@ -66,13 +75,16 @@ typedef struct rig_gpu_api {
     // RIG_UNSUPPORTED if the device's compiler fails on this kernel.
     rig_status (*compile)(rig_gpu *gpu, rig_kernel *kernel, void **out_pipeline, rig_why *why);
     void (*free_pipeline)(rig_gpu *gpu, void *pipeline);
-    void (*save_pipelines)(rig_gpu *gpu); // optional: there are new ones
+    bool (*spills)(rig_gpu *gpu, void *pipeline); // optional: it is known to be short of registers
+    void (*save_pipelines)(rig_gpu *gpu);         // optional: there are new ones
 
     // A recording is one submission. It keeps no pointer to `dispatches`, and is only freed once
     // one of its blocks has been.
     rig_status (*record)(rig_gpu *gpu, const rig_dispatch *dispatches, int count,
                          void **out_recording, rig_why *why);
-    rig_status (*replay)(rig_gpu *gpu, void *recording, rig_why *why); // and wait for it
+    // Queues one or more, and then waits once. The device is lost if they outlast `most_seconds`.
+    rig_status (*replay)(rig_gpu *gpu, const rig_submission *submissions, int count,
+                         double most_seconds, rig_why *why);
     void (*free_recording)(rig_gpu *gpu, void *recording);
     // A kernel that has compiled may yet get RIG_UNSUPPORTED from record() or replay().
     bool may_refuse_kernels;
@@ -88,9 +100,9 @@ typedef struct rig_blocked_kernel {
 #define RIG_MAX_TROUBLES 256
 
 // The seconds that one matmul took in our kernel and in the library. Zeros until it has been run.
-typedef struct rig_autotune {
+typedef struct rig_library_trial {
     double ours, theirs;
-} rig_autotune;
+} rig_library_trial;
 
 // Starts zeroed.
 struct rig_gpu {
@@ -106,12 +118,15 @@ struct rig_gpu {
     // The rest is the generator's own.
     rig_gpu_limits plain_limits;
     const char *dump; // the folder that gets each kernel, or NULL
+    bool runs_self_tests, autotunes;
+    double tuning_seconds; // spent so far
+    struct rig_tuned *tuned;
     uint64_t n_blocks;
     rig_gpu_block *scratch, *status, *codebooks[RIG_TYPE_COUNT];
     struct rig_plan_metadata *plans;
     struct rig_gpu_kernel *kernels[1024];
     bool has_new_kernels;
-    rig_autotune races[RIG_TYPE_BF16 + 1]; // by the type of the weight
+    rig_library_trial library_trials[RIG_TYPE_BF16 + 1]; // by the type of the weight
     atomic_bool refuses_textures;
     atomic_int n_blocked;
     rig_blocked_kernel blocklist[RIG_MAX_TROUBLES];

@@ -51,6 +51,11 @@ rig_status rig_compile_kernel(rig_gpu *gpu, rig_gpu_kernel *kernel, rig_why *why
 }
 
 void rig_free_kernels(rig_gpu *gpu) {
+    while (gpu->tuned) {
+        rig_tuned *first = gpu->tuned;
+        gpu->tuned = first->next;
+        free(first);
+    }
     for (size_t i = 0; i < RIG_COUNT_OF(gpu->kernels); i++) {
         while (gpu->kernels[i]) {
             rig_gpu_kernel *kernel = gpu->kernels[i];

@@ -26,6 +26,19 @@ rig_status rig_remember_fault(rig_gpu_kernel *kernel, rig_status status, const r
 
 void rig_free_kernels(rig_gpu *gpu);
 
+// ---- autotune.c ---------------------------------------------------------------------------------
+
+typedef struct rig_tuned {
+    struct rig_tuned *next;
+    uint64_t key;
+    rig_matmul_tile tile;
+} rig_tuned;
+
+// Chooses a tile for each of the region's heavy nodes that has none, if the device is to be tuned.
+void rig_autotune(rig_gpu *gpu, const rig_region *region);
+// NULL if none has been chosen.
+const rig_matmul_tile *rig_tuned_tile(const rig_gpu *gpu, const rig_node *node);
+
 // ---- blocklist.c --------------------------------------------------------------------------------
 
 bool rig_uses_a_texture(const rig_node *node);

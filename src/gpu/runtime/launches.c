@@ -2,7 +2,6 @@
 #include "gpu/runtime/program.h"
 #include "util/util.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -166,7 +165,6 @@ static rig_status take_draft(rig_lowering *lowering, const rig_draft *draft) {
     layout *l = (layout *)lowering;
     rig_gpu_program *program = l->program;
     const rig_gpu_limits *limits = &program->gpu->limits;
-    const rig_gpu_tuning *tuning = rig_tuning_of(limits);
     rig_gpu_kernel *kernel = rig_kernel_for(program->gpu, &draft->recipe);
     rig_launch *launch = kernel ? next_launch(l) : NULL;
     size_t offset, size = sizeof(uint32_t) * rig_metadata_words(&draft->recipe);
@@ -184,8 +182,7 @@ static rig_status take_draft(rig_lowering *lowering, const rig_draft *draft) {
     if (!draft->recipe.schedule->write)
         program->is_recorded &= keep_gemm(draft, launch);
     program->checks_indices |= draft->recipe.operands[RIG_STATUS].record != 0;
-    launch->seconds = fmax(draft->operations / tuning->operations_per_second,
-                           draft->bytes / tuning->bytes_per_second);
+    launch->seconds = rig_planned_seconds_of(limits, draft);
     write_metadata(draft, launch, words);
     return RIG_OK;
 }
@@ -215,14 +212,21 @@ static rig_status lower_nodes(layout *l, const rig_recipe *tested, rig_why *why)
     rig_gpu_program *program = l->program;
     for (int i = 0; i < program->region->n_nodes; i++) {
         const rig_node *node = program->region->nodes[i];
+        const rig_lowering before = l->lowering;
         l->lowering = (rig_lowering){.limits = rig_limits_for(program->gpu, node),
                                      .node = node,
                                      .node_number = i + 1,
                                      .tested = tested,
+                                     .tuned = tested ? NULL : rig_tuned_tile(program->gpu, node),
                                      .is_bound = true,
                                      .why = why,
                                      .take = take_draft,
                                      .table = take_table};
+        if (node->joined && before.rounded.extent > 0 && before.node->src[1] == node->src[1]) {
+            l->lowering.rounded = before.rounded;
+            l->lowering.rounded_for = before.rounded_for;
+            l->lowering.scratch_size = before.scratch_size;
+        }
         RIG_TRY(rig_lower(&l->lowering));
         RIG_TRY(reserve_scratch(program->gpu, l->lowering.scratch_size, why));
     }

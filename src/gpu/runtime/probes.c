@@ -17,19 +17,28 @@ static int byte_of(uint32_t bits, int n) {
     return (int)((bits >> 8 * n & 255) ^ 128) - 128;
 }
 
+// Some drivers' subgroup sums are wrong only once the threads have taken different paths.
 static val group_total(rig_kernel *k, val input) {
     uint32_t array = rig_share_for_combining(k, 1);
-    val sum = to_float(k, signed_byte_n(k, input, 0)), largest = sum;
+    val own = variable(k, real(k, 0));
+    EACH(k, step, bit_and_n(k, input, 7)) {
+        IF(k, is_not(k, equal_n(k, step, 2))) {
+            add_to(k, own, to_float(k, signed_byte_n(k, input, 0)));
+        }
+    }
+    val sum = get(k, own), largest = sum;
     rig_combine_across(k, array, RIG_SUMS, &sum, 1);
     rig_combine_across(k, array, RIG_MAXIMA, &largest, 1);
     return add(k, to_word(k, mad_n(k, sum, 256, largest)), mul_high(k, input, input));
 }
 
 static uint32_t expected_total(uint32_t thread) {
-    int sum = 0, largest = -128;
+    int sum = 0, largest = 0;
     for (uint32_t i = 0; i < THREADS; i++) {
-        sum += byte_of(input_of(i), 0);
-        largest = (int)rig_max(largest, byte_of(input_of(i), 0));
+        int n_steps = (int)(input_of(i) & 7),
+            own = (n_steps - (n_steps > 2)) * byte_of(input_of(i), 0);
+        sum += own;
+        largest = (int)rig_max(largest, own);
     }
     uint64_t input = input_of(thread);
     return (uint32_t)(sum * 256 + largest) + (uint32_t)(input * input >> 32);
@@ -75,6 +84,45 @@ static uint32_t expected_dot(uint32_t thread) {
     for (int i = 0; i < 4; i++)
         sum += byte_of(input_of(thread), i) * byte_of(0x7f80fd05, i);
     return sum;
+}
+
+static val mixed_dot(rig_kernel *k, val input) {
+    return dot_mixed_bytes_n(k, input, 0x7f80fd05);
+}
+
+static uint32_t expected_mixed_dot(uint32_t thread) {
+    uint32_t sum = 0;
+    for (int i = 0; i < 4; i++)
+        sum += byte_of(input_of(thread), i) * (0x7f80fd05 >> 8 * i & 255);
+    return sum;
+}
+
+// Row r of one factor starts with thread 2r's input, and column c of the other with 2^15 and c. The
+// last subgroup multiplies them, and each thread takes an element of the product's corner.
+static val multiply_matrices(rig_kernel *k, val input) {
+    enum { SECOND = THREADS / 2, STRIDE = 4 };
+    uint32_t factors = rig_kernel_share(k, RIG_K_QUAD, THREADS);
+    uint32_t product = rig_kernel_share(k, RIG_K_QUAD, 16 * STRIDE);
+    val thread = leaf(k, RIG_K_THREAD), zero = word(k, 0);
+    val column = pack_halves(k, real(k, 0x1p15F), to_float(k, field(k, thread, word(k, 1), 15)));
+    val pair = or_zero(k, equal_n(k, bit_and_n(k, thread, 1), 0),
+                       choose(k, less_n(k, thread, SECOND), input, column));
+    store_shared(k, factors, thread, make_quad(k, (val[]){pair, zero, zero, zero}));
+    barrier(k);
+    uint32_t last = THREADS / k->recipe->matrix_threads - 1;
+    IF(k, equal_n(k, leaf(k, RIG_K_SUBGROUP), last)) {
+        val a = load_shared_matrix(k, RIG_K_MATRIX_A, factors, zero, 2, RIG_BY_ROWS);
+        val b = load_shared_matrix(k, RIG_K_MATRIX_B, factors, word(k, SECOND), 2, RIG_BY_COLUMNS);
+        store_shared_matrix(k, product, zero, STRIDE, matrix_mad(k, a, b, zero_matrix(k)));
+    }
+    barrier(k);
+    val at = mad_n(k, shr_n(k, thread, 3), STRIDE, bit_and_n(k, thread, 1));
+    return to_word(k, mul_n(k, float_part(k, load_shared(k, product, at), 3), 512));
+}
+
+static uint32_t expected_product(uint32_t thread) {
+    uint32_t source = thread / 8 * 2, column = thread % 2 * 4 + 3;
+    return (input_of(source) & 0xffff) + 512 * (source - 20) * column;
 }
 
 enum { LONG_LOOP = 1 << 17 };
@@ -143,6 +191,8 @@ static const probe probes[] = {
     {RIG_GPU_SUBGROUPS, group_total, expected_total},
     {RIG_GPU_HALF_ARITHMETIC, multiply_halves, expected_halves},
     {RIG_GPU_INTEGER_DOT, dot, expected_dot},
+    {RIG_GPU_MIXED_DOT, mixed_dot, expected_mixed_dot},
+    {RIG_GPU_MATRICES, multiply_matrices, expected_product},
     {RIG_GPU_TEXTURES, fill_texture, expected_nothing},
     {RIG_GPU_TEXTURES, read_texture, expected_texel},
 };
@@ -152,10 +202,12 @@ static uint32_t bindings_for(const probe *p) {
 }
 
 static rig_status compile(rig_gpu *gpu, const probe *p, void **out_pipeline, rig_why *why) {
-    rig_recipe recipe = {.features = p->feature, .n_threads = THREADS};
+    rig_recipe recipe = {
+        .features = p->feature, .n_threads = THREADS, .matrix_threads = gpu->limits.matrix_threads};
     rig_kernel kernel = {.name = "test",
                          .recipe = &recipe,
                          .n_threads = THREADS,
+                         .matrix_side = gpu->limits.matrix_side,
                          .n_metadata_words = 4,
                          .n_bindings = bindings_for(p),
                          .texture_bindings = p->feature == RIG_GPU_TEXTURES ? 2 : 0},
@@ -196,6 +248,12 @@ static rig_status try_probe(rig_gpu *gpu, const probe *p, rig_dispatch *dispatch
     return RIG_OK;
 }
 
+// Vulkan lets a device flush F16's subnormals, unless it has been asked to keep them.
+static bool is_allowed_to_fail(const rig_gpu *gpu, const probe *p) {
+    return p->feature & (RIG_GPU_HALF_UNPACKING | RIG_GPU_HALF_ARITHMETIC) &&
+           gpu->limits.may_flush_halves;
+}
+
 static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why) {
     for (const probe *p = probes; p < probes + RIG_COUNT_OF(probes); p++) {
         rig_why fault;
@@ -206,9 +264,10 @@ static rig_status try_probes(rig_gpu *gpu, rig_dispatch *dispatch, rig_why *why)
         if (!p->feature) // if the device was lost, the next call finds that out
             return rig_fail(why, status == RIG_UNSUPPORTED ? RIG_DEVICE_ERROR : status,
                             "%s failed its self-test: %.250s", gpu->name, fault.text);
-        gpu->limits.features &= ~p->feature;
-        rig_warn(gpu->services, "%s: not using %s, since %.250s", gpu->name,
-                 rig_gpu_feature_names[__builtin_ctz(p->feature)], fault.text);
+        rig_drop_features(&gpu->limits, p->feature);
+        if (status != RIG_UNSUPPORTED || !is_allowed_to_fail(gpu, p))
+            rig_warn(gpu->services, "%s: not using %s, since %.250s", gpu->name,
+                     rig_gpu_feature_names[__builtin_ctz(p->feature)], fault.text);
     }
     static const probe long_loop = {0, count_steps, expected_steps};
     if (gpu->limits.loop_steps && try_probe(gpu, &long_loop, dispatch, NULL) == RIG_OK)

@@ -1,7 +1,9 @@
 #include "gpu/runtime/program.h"
 
 #include "gpu/runtime/self_test.h"
+#include "os/system.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +14,7 @@ rig_status rig_gpu_prepare(void *device, const rig_region *region, void **out_pr
         return rig_fail(why, RIG_NO_MEMORY, "no memory to prepare a GPU's work");
     program->gpu = device;
     program->region = region;
+    program->pace = 1;
     return RIG_OK;
 }
 
@@ -39,15 +42,16 @@ static rig_status ready_kernels(const rig_gpu_program *program, const rig_node *
             continue;
         RIG_TRY(rig_compile_kernel(program->gpu, kernel, why));
         RIG_TRY(rig_rehearse(program, launch, why));
-        RIG_TRY(rig_self_test(program->gpu, &kernel->recipe, *out_node, why));
+        if (program->gpu->runs_self_tests)
+            RIG_TRY(rig_self_test(program->gpu, &kernel->recipe, *out_node, why));
         kernel->is_trusted = true;
     }
     return RIG_OK;
 }
 
 rig_status rig_gpu_bind(void *device, const rig_region *region, void *program, rig_why *why) {
-    (void)region;
     rig_gpu *gpu = device;
+    rig_autotune(gpu, region);
     for (;;) {
         const rig_node *node = NULL;
         rig_why fault;
@@ -81,21 +85,41 @@ static rig_status check_indices(const rig_gpu_program *program, rig_why *why) {
                     is_known ? program->region->nodes[number - 1]->name : "a node");
 }
 
-static rig_status submit_all(const rig_gpu_program *program, rig_context *context, rig_why *why) {
+static rig_status submit(const rig_gpu_program *program, int first, int count, rig_context *context,
+                         rig_why *why) {
     rig_gpu *gpu = program->gpu;
+    if (context && context->should_stop(context))
+        return rig_fail(why, RIG_STOPPED, "the application asked to stop");
+    double most_seconds =
+        RIG_GPU_PATIENCE + 10 * fmax(program->pace, 1) * rig_planned_seconds(program);
+    RIG_TRY(gpu->api->replay(gpu, program->submissions + first, count, most_seconds, why));
+    gpu->services->count("submissions", count);
+    for (int i = first; i < first + count; i++)
+        gpu->services->count("dispatches", program->submissions[i].n_dispatches);
+    return RIG_OK;
+}
+
+static rig_status submit_node_by_node(const rig_gpu_program *program, rig_context *context,
+                                      rig_why *why) {
     for (int i = 0, n_done = 0; i < program->n_submissions; i++) {
-        const rig_submission *submission = &program->submissions[i];
-        if (context && context->should_stop(context))
-            return rig_fail(why, RIG_STOPPED, "the application asked to stop");
-        RIG_TRY(gpu->api->replay(gpu, submission->recording, why));
-        gpu->services->count("submissions", 1);
-        gpu->services->count("dispatches", submission->n_dispatches);
-        int n_now = submission->n_nodes_done;
+        RIG_TRY(submit(program, i, 1, context, why));
+        int n_now = program->submissions[i].n_nodes_done;
         bool ends_kernel =
             n_now == program->region->n_nodes || !program->region->nodes[n_now]->joined;
-        if (context && context->kernel_done && n_now > n_done && ends_kernel)
+        if (n_now > n_done && ends_kernel)
             context->kernel_done(context, n_done = n_now);
     }
+    return RIG_OK;
+}
+
+// A slow run may only have met another program, or a compiler, so the pace rises by steps.
+static rig_status submit_together(rig_gpu_program *program, rig_context *context, rig_why *why) {
+    if (program->n_submissions == 0)
+        return RIG_OK;
+    double start = rig_seconds_now();
+    RIG_TRY(submit(program, 0, program->n_submissions, context, why));
+    double measured = (rig_seconds_now() - start) / rig_planned_seconds(program);
+    program->pace = fmin(fmax(measured, 1e-6), 2 * program->pace);
     return RIG_OK;
 }
 
@@ -106,7 +130,8 @@ rig_status rig_gpu_run(void *device, const rig_region *region, void *prepared, r
     rig_gpu_program *program = prepared;
     RIG_TRY(rig_upload_metadata(program, why));
     RIG_TRY(rig_record_program(program, context && context->kernel_done, why));
-    rig_status status = submit_all(program, context, why);
+    rig_status status = context && context->kernel_done ? submit_node_by_node(program, context, why)
+                                                        : submit_together(program, context, why);
     // Indices are checked even after a stop, or the next run would report this one's.
     if (program->checks_indices && (status == RIG_OK || status == RIG_STOPPED))
         RIG_TRY(check_indices(program, why));

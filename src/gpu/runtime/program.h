@@ -22,16 +22,10 @@ typedef struct rig_launch {
     int node;                         // its place in the region
     size_t metadata;                  // bytes into the program's
     uint32_t n_groups, n_busy_groups; // as recorded, and how many of those have work
-    double seconds, recorded_seconds; // at the most
+    double seconds, recorded_seconds; // on the slowest device of the class
     rig_gpu_window windows[RIG_MAX_BINDINGS];
     rig_gemm gemm; // for the library
 } rig_launch;
-
-typedef struct rig_submission {
-    void *recording;
-    int n_dispatches;
-    int n_nodes_done; // once it has run
-} rig_submission;
 
 typedef struct rig_bytes {
     char *bytes;
@@ -62,6 +56,8 @@ typedef struct rig_gpu_program {
     rig_submission *submissions;
     int n_submissions;
     bool is_recorded, is_node_by_node;
+    // The time that it takes, over its launches' `seconds`. It is 1 until it has been measured.
+    double pace, recorded_pace;
     uint64_t recorded_scratch, recorded_metadata; // serials
 } rig_gpu_program;
 
@@ -73,6 +69,7 @@ rig_status rig_lay_out(rig_gpu_program *program, const rig_recipe *tested, rig_w
 // too late to place the graph afresh. RIG_UNSUPPORTED if the device refuses. `why` is not NULL.
 rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch, rig_why *why);
 
+double rig_planned_seconds(const rig_gpu_program *program);
 // Does nothing if the recordings still stand.
 rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why);
 void rig_forget_recordings(rig_gpu_program *program);

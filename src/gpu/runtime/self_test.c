@@ -1,15 +1,17 @@
 #include "gpu/runtime/self_test.h"
 
 #include "gpu/runtime/trial.h"
-#include "gpu/schedules/products.h"
+#include "gpu/schedules/attention.h"
+#include "gpu/schedules/matmul.h"
 #include "gpu/schedules/schedules.h"
 #include "ir/shapes.h"
 #include "util/counters.h"
 #include "util/util.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { LENGTH = 768, N_ROWS = 44, N_TOKENS = RIG_MOST_TILE_TOKENS + 1, MANY_ROWS = 2816 };
+enum { LENGTH = 768, N_ROWS = 44, N_TOKENS = 33, MANY_ROWS = 2816 };
 static const double tolerance = 2e-4; // of the squared result; 8-bit activations stay well inside
 
 typedef struct test {
@@ -40,7 +42,9 @@ static void fill_block(test *t, rig_type type, unsigned char *block) {
 static test *set_up(const rig_recipe *recipe, const rig_dispatch_rule *rule) {
     const rig_operand_form *form = &recipe->operands[RIG_WEIGHTS];
     bool is_large = rule && recipe->kind;
-    size_t n_rows = is_large ? MANY_ROWS : N_ROWS;
+    size_t n_rows =
+        is_large ? MANY_ROWS
+                 : N_ROWS + (recipe->tile.arithmetic == RIG_IN_MATRICES ? recipe->tile.rows : 0);
     size_t n_tokens = is_large ? RIG_GEMM_TOKENS : rule ? N_TOKENS : recipe->tile.tokens + 1;
     size_t n_floats = n_tokens * LENGTH + n_tokens * n_rows + n_rows * LENGTH;
     test *t = calloc(1, sizeof *t + n_floats * sizeof(float));
@@ -62,8 +66,7 @@ static test *set_up(const rig_recipe *recipe, const rig_dispatch_rule *rule) {
 
 static rig_status multiply(rig_gpu *gpu, rig_trial *trial, const rig_recipe *recipe, rig_why *why) {
     RIG_TRY(rig_start_trial(gpu, trial, why));
-    RIG_TRY(rig_lay_out(trial->program, recipe, why));
-    RIG_TRY(rig_compile_kernel(gpu, trial->program->launches[0].kernel, why));
+    RIG_TRY(rig_compile_trial(trial->program, recipe, why));
     RIG_TRY(rig_gpu_run(gpu, &trial->region, trial->program, NULL, why));
     return gpu->api->download(gpu, trial->y.host, trial->y.device, rig_extent(&trial->y), why);
 }
@@ -108,24 +111,50 @@ static rig_status run_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_dis
     return status;
 }
 
+static bool is_tested(const rig_recipe *recipe) {
+    const rig_schedule *const schedules[] = {
+        &rig_matmul_schedule,           &rig_matrix_vector_schedule, &rig_matrix_matmul_schedule,
+        &rig_library_schedule,          &rig_recurrence_schedule,    &rig_attention_schedule,
+        &rig_matrix_attention_schedule, &rig_shared_rows_schedule};
+    for (size_t i = 0; i < RIG_COUNT_OF(schedules); i++)
+        if (recipe->schedule == schedules[i])
+            return true;
+    return false;
+}
+
+// A verdict is kept among the kernels, under a recipe that has no schedule. It holds whatever the
+// epilogue.
+static void make_key(const rig_recipe *recipe, rig_op op, rig_recipe *key) {
+    memset(key, 0, sizeof *key);
+    key->op = op == RIG_OP_MATMUL_ID ? RIG_OP_MATMUL : op;
+    key->features = recipe->features;
+    key->n_threads = recipe->n_threads;
+    key->matrix_side = recipe->matrix_side;
+    key->is_compact = recipe->is_compact;
+    key->is_frugal = recipe->is_frugal;
+    key->kind = recipe->kind;
+    key->tile = recipe->tile;
+    key->head_size = recipe->head_size;
+    key->has_key_gates = recipe->has_key_gates;
+    if (key->op == RIG_OP_MATMUL) {
+        key->operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
+        key->operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;
+        key->operands[RIG_WEIGHTS].is_fetched = recipe->operands[RIG_WEIGHTS].is_fetched;
+    } else if (op == RIG_OP_NORM) {
+        key->operands[RIG_SRC].is_aligned = recipe->operands[RIG_SRC].is_aligned;
+    } else if (op == RIG_OP_ATTENTION) {
+        key->operands[RIG_KEYS].type = recipe->operands[RIG_KEYS].type;
+        key->operands[RIG_VALUES].type = recipe->operands[RIG_VALUES].type;
+        key->kind = recipe->operands[RIG_SHARES].record ? 2 : 1;
+    }
+}
+
 rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node *node,
                          rig_why *why) {
-    bool is_recurrence = recipe->schedule == &rig_recurrence_schedule;
-    if (recipe->schedule != &rig_matmul_schedule && recipe->schedule != &rig_library_schedule &&
-        !is_recurrence)
+    if (!is_tested(recipe))
         return RIG_OK;
-    // The verdict is kept among the kernels, under a recipe that has no schedule.
     rig_recipe key;
-    memset(&key, 0, sizeof key);
-    key.features = recipe->features;
-    key.is_compact = recipe->is_compact;
-    key.kind = recipe->kind;
-    key.tile = recipe->tile;
-    key.head_size = recipe->head_size;
-    key.has_key_gates = recipe->has_key_gates;
-    key.operands[RIG_WEIGHTS].type = recipe->operands[RIG_WEIGHTS].type;
-    key.operands[RIG_WEIGHTS].is_packed = recipe->operands[RIG_WEIGHTS].is_packed;
-    key.operands[RIG_WEIGHTS].is_fetched = recipe->operands[RIG_WEIGHTS].is_fetched;
+    make_key(recipe, node->op, &key);
     rig_gpu_kernel *verdict = rig_kernel_for(gpu, &key);
     if (!verdict)
         return rig_fail(why, RIG_NO_MEMORY, "no memory for a self-test");
@@ -134,8 +163,8 @@ rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node 
     if (verdict->is_trusted)
         return RIG_OK;
     rig_mute_counters(true);
-    rig_status status = is_recurrence ? rig_test_recurrence(gpu, &key, node, why)
-                                      : run_test(gpu, &key, node->rule, why);
+    rig_status status = key.op == RIG_OP_MATMUL ? run_test(gpu, &key, node->rule, why)
+                                                : rig_test_like(gpu, &key, node, why);
     rig_mute_counters(false);
     gpu->services->count("self_tests", 1);
     verdict->is_trusted = status == RIG_OK;

@@ -1,6 +1,6 @@
-// Matmuls are where GPUs' compilers are known to go silently wrong. So a library, and each pairing
-// of a weight's type with a tile, has to match the host on a small product before it is used. So
-// has each tile of a recurrence, which leans harder than any other kernel on barriers.
+// GPUs' compilers are known to go silently wrong in matmuls, and wherever threads pool their sums.
+// So a library, each pairing of a weight's type with a tile, and each tile of a norm, softmax,
+// reduction, attention or recurrence has to match the host on a small problem before it is used.
 #ifndef RIG_GPU_RUNTIME_SELF_TEST_H
 #define RIG_GPU_RUNTIME_SELF_TEST_H
 
@@ -11,8 +11,9 @@
 rig_status rig_self_test(rig_gpu *gpu, const rig_recipe *recipe, const rig_node *node,
                          rig_why *why);
 
-// Tries `recipe`'s tile on one head, with operands like those of `node`.
-rig_status rig_test_recurrence(rig_gpu *gpu, const rig_recipe *recipe, const rig_node *node,
-                               rig_why *why);
+// In self_test_node.c. Tries `recipe`'s tile on small operands like those of `node`, which is no
+// matmul.
+rig_status rig_test_like(rig_gpu *gpu, const rig_recipe *recipe, const rig_node *node,
+                         rig_why *why);
 
 #endif

@@ -15,21 +15,14 @@ typedef struct job {
     int part;
     int64_t first_band, most_bands;
     void *bytes;
+    rig_weight_range *ranges; // of each band
 } job;
 
 static void pack_band(void *data, int64_t task, int thread) {
     (void)thread;
     const job *j = data;
-    rig_pack_band(j->weight, &j->packing, j->part, j->first_band + task,
-                  (char *)j->bytes + task * j->packing.band_size);
-}
-
-static uint16_t largest_half_in(const uint16_t *halves, int64_t count, uint16_t largest) {
-    for (int64_t i = 0; i < count; i++) {
-        uint16_t size = halves[i] & 0x7fff;
-        largest = size > largest ? size : largest;
-    }
-    return largest;
+    j->ranges[task] = rig_pack_band(j->weight, &j->packing, j->part, j->first_band + task,
+                                    (char *)j->bytes + task * j->packing.band_size);
 }
 
 static rig_status pack_part(rig_context *context, job *j, rig_packed_weight *packed, rig_why *why) {
@@ -44,9 +37,10 @@ static rig_status pack_part(rig_context *context, job *j, rig_packed_weight *pac
             context->parallel(context, count, pack_band, j);
         for (int64_t i = 0; i < count && !context; i++)
             pack_band(j, i, 0);
-        if (rows.type == RIG_TYPE_F16 && gpu->limits.features & RIG_GPU_HALF_ARITHMETIC)
-            packed->largest_half =
-                largest_half_in(j->bytes, count * band_size / 2, packed->largest_half);
+        for (int64_t i = 0; i < count; i++) {
+            packed->range.largest = fmaxf(packed->range.largest, j->ranges[i].largest);
+            packed->range.smallest = fminf(packed->range.smallest, j->ranges[i].smallest);
+        }
         RIG_TRY(gpu->api->upload(gpu, (rig_address){*block, j->first_band * band_size}, j->bytes,
                                  count * band_size, why));
         gpu->services->count("bytes_to_device", count * band_size);
@@ -76,18 +70,22 @@ rig_status rig_gpu_pack(void *device, rig_context *context, const rig_node *node
     rig_gpu *gpu = device;
     *out_packed = NULL;
     RIG_TRY(send_codebook(gpu, node->src[0]->type, why));
-    job j = {node->src[0], rig_packing_of(node->src[0], gpu->limits.binding_size), 0, 0, 0, NULL};
+    job j = {.weight = node->src[0],
+             .packing = rig_packing_of(node->src[0], gpu->limits.binding_size)};
     j.most_bands = rig_divide_up(BATCH_SIZE, j.packing.band_size);
     j.bytes = malloc(j.most_bands * j.packing.band_size);
+    j.ranges = malloc(j.most_bands * sizeof *j.ranges);
     rig_packed_weight *packed = calloc(1, sizeof *packed + j.packing.n_parts * sizeof(void *));
     rig_status status = RIG_OK;
     if (packed)
-        *packed = (rig_packed_weight){.gpu = gpu, .n_parts = j.packing.n_parts};
-    if (!packed || !j.bytes)
+        *packed =
+            (rig_packed_weight){.gpu = gpu, .n_parts = j.packing.n_parts, .range = RIG_EMPTY_RANGE};
+    if (!packed || !j.bytes || !j.ranges)
         status = rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", j.weight->name);
     for (; status == RIG_OK && j.part < j.packing.n_parts; j.part++)
         status = pack_part(context, &j, packed, why);
     free(j.bytes);
+    free(j.ranges);
     if (status != RIG_OK)
         rig_gpu_free_packed(packed);
     *out_packed = status == RIG_OK ? packed : NULL;

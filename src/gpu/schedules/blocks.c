@@ -244,12 +244,18 @@ val rig_packed_quad(rig_kernel *k, const rig_run *run, val n) {
     return piece_of(k, run, RIG_K_QUAD, mad_n(k, run->number, packed_format(k).n_quads, n));
 }
 
-// The run's bits, at the bottom of a word, from a plane that has `width` for each run.
-static val field_of_run(rig_kernel *k, const rig_run *run, val plane, uint32_t width) {
-    uint32_t per_word = 32 / width, shift = __builtin_ctz(per_word);
-    val bits = piece_of(k, run, RIG_K_WORD, add(k, plane, shr_n(k, run->number, shift)));
-    return per_word > 1 ? shr(k, bits, shl_n(k, bit_and_n(k, run->number, per_word - 1), 5 - shift))
-                        : bits;
+// The word that holds the run's field, from a plane that has `width` bits for each run.
+static val word_of_fields(rig_kernel *k, const rig_run *run, val plane, uint32_t width) {
+    val number = shr_n(k, run->number, __builtin_ctz(32 / width));
+    return piece_of(k, run, RIG_K_WORD, add(k, plane, number));
+}
+
+// Moves that field to the bottom.
+static val own_field(rig_kernel *k, const rig_run *run, val fields, uint32_t width) {
+    if (width == 32)
+        return fields;
+    return shr(k, fields,
+               shl_n(k, bit_and_n(k, run->number, 32 / width - 1), __builtin_ctz(width)));
 }
 
 // From the F16 at the bottom of a word.
@@ -259,10 +265,10 @@ static val scale_in(rig_kernel *k, val bits) {
 }
 
 // Two rows' scales share a word.
-static val shared_scale(rig_kernel *k, const rig_run *run, val plane) {
+static val word_of_shared_scales(rig_kernel *k, const rig_run *run, val plane) {
     val number = shr_n(k, run->number, __builtin_ctz(weight_format(k)->block_length / RIG_RUN));
     val half = mad_n(k, mad_n(k, plane, 2, number), RIG_BAND, run->lane);
-    return rig_read_short(k, RIG_SRC, mad_n(k, half, 2, run->row));
+    return load_word(k, RIG_SRC, mad_n(k, half, 2, run->row));
 }
 
 // The scale and offset of one half of a run, in the types that have no factors.
@@ -313,18 +319,12 @@ static rig_codes nested_scales(rig_kernel *k, const rig_run *run, val bits, cons
 }
 
 // Sets the scale and offset of each half of a run.
-static void read_packed_scales(rig_kernel *k, const rig_run *run, val n_runs, val plane,
-                               rig_codes halves[2]) {
+static void unpack_scales(rig_kernel *k, const rig_run *run, rig_codes halves[2]) {
     const rig_packed_format format = packed_format(k);
-    val bits = format.scale_bits ? field_of_run(k, run, plane, format.scale_bits)
-                                 : shared_scale(k, run, plane);
-    val outer[2] = {0};
-    if (format.n_outer > 0 && format.scale_bits > 0) {
-        plane = add(k, plane, shr_n(k, n_runs, 5 - __builtin_ctz(format.scale_bits)));
-        val first = mad_n(k, shr_n(k, run->number, 3), format.n_outer, plane);
-        for (uint32_t i = 0; i < format.n_outer; i++)
-            outer[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first, i));
-    }
+    const val *outer = run->words.outer;
+    val bits = format.scale_bits
+                   ? own_field(k, run, run->words.scales, format.scale_bits)
+                   : shr(k, run->words.scales, shl_n(k, bit_and_n(k, run->lane, 1), 4));
     for (uint32_t half = 0; half <= (format.scales >= RIG_BYTE_SCALE_PER_HALF); half++)
         halves[1] = halves[half] =
             format.n_outer ? nested_scales(k, run, bits, outer, half) : plain_scales(k, bits, half);
@@ -368,31 +368,48 @@ static val grid_levels(rig_kernel *k, const val words[3], val extra, uint32_t j)
     return add(k, bit_xor(k, levels, where_set(k, signs, 0)), signs);
 }
 
-static void unpack_codes(rig_kernel *k, rig_run *run) {
+static void fetch_words(rig_kernel *k, rig_run *run) {
     const rig_packed_format format = packed_format(k);
-    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5), low[2] = {0}, high[3] = {0}, extra = 0;
+    val n_runs = shr_n(k, length_of(k, RIG_SRC, 0), 5);
     val first_high = mad_n(k, run->number, format.n_high, mul_n(k, n_runs, 4 * format.n_quads));
     for (uint32_t i = 0; i < format.n_quads; i++)
-        low[i] = rig_packed_quad(k, run, word(k, i));
+        run->words.low[i] = rig_packed_quad(k, run, word(k, i));
     for (uint32_t i = 0; i < format.n_high; i++)
-        high[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first_high, i));
+        run->words.high[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first_high, i));
     val plane = mul_n(k, n_runs, 4 * format.n_quads + format.n_high);
     if (format.extra_bits) {
-        extra = field_of_run(k, run, plane, format.extra_bits);
+        run->words.extra = word_of_fields(k, run, plane, format.extra_bits);
         plane = add(k, plane, shr_n(k, n_runs, __builtin_ctz(32 / format.extra_bits)));
     }
-    rig_codes halves[2];
-    read_packed_scales(k, run, n_runs, plane, halves);
-    for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
-        run->codes[j] = halves[j / 4];
-        run->codes[j].bytes =
-            weight_format(k)->grid.points
-                ? grid_levels(k, high, extra, j)
-                : rig_levels_of(k, packed_codes(k, low, high, j), form_of(k, RIG_SRC)->type);
+    run->words.scales = format.scale_bits ? word_of_fields(k, run, plane, format.scale_bits)
+                                          : word_of_shared_scales(k, run, plane);
+    if (format.n_outer > 0 && format.scale_bits > 0) {
+        plane = add(k, plane, shr_n(k, n_runs, 5 - __builtin_ctz(format.scale_bits)));
+        val first = mad_n(k, shr_n(k, run->number, 3), format.n_outer, plane);
+        for (uint32_t i = 0; i < format.n_outer; i++)
+            run->words.outer[i] = piece_of(k, run, RIG_K_WORD, add_n(k, first, i));
     }
 }
 
-void rig_read_run(rig_kernel *k, rig_point point, val number, rig_run *out) {
+void rig_unpack_run(rig_kernel *k, rig_run *run, bool keeps_bias) {
+    if (!run->has_codes)
+        return;
+    rig_type type = form_of(k, RIG_SRC)->type;
+    uint32_t extra_bits = packed_format(k).extra_bits;
+    val extra = extra_bits ? own_field(k, run, run->words.extra, extra_bits) : 0;
+    rig_codes halves[2];
+    unpack_scales(k, run, halves);
+    for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
+        val bytes =
+            weight_format(k)->grid.points
+                ? grid_levels(k, run->words.high, extra, j)
+                : look_up_levels(k, packed_codes(k, run->words.low, run->words.high, j), type);
+        run->codes[j] = halves[j / 4];
+        run->codes[j].bytes = keeps_bias ? bytes : without_bias(k, bytes, type);
+    }
+}
+
+void rig_fetch_run(rig_kernel *k, rig_point point, val number, rig_run *out) {
     const rig_operand_form *form = form_of(k, RIG_SRC);
     *out =
         (rig_run){.number = number, .has_codes = form->is_packed && rig_is_quantised(form->type)};
@@ -402,7 +419,12 @@ void rig_read_run(rig_kernel *k, rig_point point, val number, rig_run *out) {
     }
     out->row = rig_row_at(k, RIG_SRC, point);
     if (out->has_codes)
-        unpack_codes(k, out);
+        fetch_words(k, out);
+}
+
+void rig_read_run(rig_kernel *k, rig_point point, val number, rig_run *out) {
+    rig_fetch_run(k, point, number, out);
+    rig_unpack_run(k, out, false);
 }
 
 // Registers cannot be indexed, so the codes at `first + 4 * n` are chosen from among them.

@@ -30,11 +30,18 @@ typedef struct rig_run {
     val row, lane; // the row's address; if it is packed, its band's and its place in that
     val number;
     bool has_codes;
+    struct {
+        val low[2], high[3], extra, scales, outer[2];
+    } words; // as they were loaded
     rig_codes codes[RIG_RUN / 4];
 } rig_run;
 
 // Run number `number` of the row at axes 1 to 3 of `point`.
 void rig_read_run(rig_kernel *k, rig_point point, val number, rig_run *out);
+// Its two halves, for a kernel that has other work to do while the loads are in flight. With
+// `keeps_bias`, the packed format's bias is still to be taken from each byte.
+void rig_fetch_run(rig_kernel *k, rig_point point, val number, rig_run *out);
+void rig_unpack_run(rig_kernel *k, rig_run *run, bool keeps_bias);
 
 #define RIG_STEP 8
 

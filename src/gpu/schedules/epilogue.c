@@ -3,9 +3,14 @@
 #include "formats/formats.h"
 #include "gpu/schedules/functions.h"
 
-static val read_argument(rig_kernel *k, rig_operand_id id, rig_point point) {
+static rig_point in_argument(rig_kernel *k, rig_operand_id id, rig_point point) {
     for (int axis = 0; axis < RIG_RANK && form_of(k, id)->wraps; axis++)
         point.at[axis] = rig_wrap(k, id, axis, point.at[axis], NULL);
+    return point;
+}
+
+static val read_argument(rig_kernel *k, rig_operand_id id, rig_point point) {
+    point = in_argument(k, id, point);
     return rig_read(k, id, rig_row_at(k, id, point), point.at[0]);
 }
 
@@ -25,6 +30,23 @@ val rig_evaluate(rig_kernel *k, rig_point point, val result, const val *argument
         values[i] = last;
     }
     return last;
+}
+
+void rig_evaluate_four(rig_kernel *k, rig_point point, val end, val values[4]) {
+    val arguments[4][RIG_MAX_ARGS] = {{0}}, first = point.at[0];
+    for (rig_operand_id id = RIG_ARG; id < RIG_DST; id++) {
+        if (!form_of(k, id)->is_aligned)
+            continue;
+        rig_point own = in_argument(k, id, point);
+        val four[4];
+        rig_read_many(k, id, rig_row_at(k, id, own), own.at[0], 4, false, four);
+        for (int i = 0; i < 4; i++)
+            arguments[i][id - RIG_ARG] = four[i];
+    }
+    for (int i = 0; i < 4; i++) {
+        point.at[0] = within(k, add_n(k, first, i), end);
+        values[i] = rig_evaluate(k, point, values[i], arguments[i]);
+    }
 }
 
 // Drops `n_bits`, rounding to nearest and ties to even.
@@ -86,6 +108,26 @@ static void access(rig_kernel *k, rig_k_op op, rig_operand_id id, val element, v
 
 void rig_store_word(rig_kernel *k, rig_operand_id id, val address, val bits) {
     access(k, RIG_K_STORE, id, shr_n(k, address, 2), bits);
+}
+
+void rig_store_quad(rig_kernel *k, rig_operand_id id, val address, const val parts[4]) {
+    access(k, RIG_K_STORE, id, shr_n(k, address, 4), make_quad(k, parts));
+}
+
+void rig_store_four(rig_kernel *k, rig_point point, val end, const val values[4]) {
+    val first = point.at[0];
+    if (form_of(k, RIG_DST)->is_aligned) {
+        val address = mad_n(k, first, 4, rig_row_at(k, RIG_DST, point));
+        rig_store_quad(k, RIG_DST, address, values);
+        return;
+    }
+    FOR(k, column, first, least(k, add_n(k, first, 4), end), word(k, 1)) {
+        val value = values[3];
+        for (int i = 0; i < 3; i++)
+            value = choose(k, equal(k, column, add_n(k, first, i)), values[i], value);
+        point.at[0] = column;
+        rig_store(k, point, value);
+    }
 }
 
 // Stores one or two bytes. The rest of the word may be another thread's.

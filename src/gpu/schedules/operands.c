@@ -8,7 +8,9 @@ void rig_write_kernel(const rig_recipe *recipe, rig_kernel *k) {
     k->recipe = recipe;
     k->name = recipe->schedule->name;
     k->n_threads = recipe->n_threads;
+    k->matrix_side = recipe->matrix_side;
     k->is_compact = recipe->is_compact;
+    k->is_frugal = recipe->is_frugal;
     k->n_bindings = recipe->n_bindings;
     k->n_metadata_words = rig_metadata_words(recipe);
     for (rig_operand_id id = 0; id < RIG_RESULT; id++)

@@ -1,29 +1,22 @@
 #include "gpu/schedules/products.h"
 
-#include "gpu/schedules/functions.h"
+#include "formats/formats.h"
+#include "gpu/schedules/rounding.h"
 #include "util/util.h"
 
-// The last quad of F16 or 8-bit activations starts with their scale. For F16, their floor follows.
-// For 8 bits, their sum and their first half's sum follow, both times the scale.
+// The last quad of F16 activations starts with their scale and their floor. Those of 8 bits come as
+// rounding.h has them.
 const rig_staging rig_stagings[] = {
-    [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {5, 1}, [RIG_IN_INT8] = {3, 1}};
+    [RIG_IN_F32] = {8, 8}, [RIG_IN_F16] = {5, 1}, [RIG_IN_INT8] = {RIG_ROUNDED_QUADS, 1}};
 
 // Of the F16 products that share an F16 sum. With the activation's own rounding, four make an error
 // of about twice that of a host which rounds only the activation.
 enum { HALF_TERMS = 4 };
 
-// The bits of the largest magnitude. A NaN is the largest of all, and so reaches the scale.
-static val largest_in_run(rig_kernel *k, const val *x) {
-    val largest = magnitude_bits(k, x[0]);
-    for (int i = 1; i < RIG_RUN; i++)
-        largest = most(k, largest, magnitude_bits(k, x[i]));
-    return largest;
-}
-
 // Scaled activations are at most 2 / headroom, and weights under 2^12 * headroom. That keeps them,
 // and any sum of four products, to 2^15, and as far from F16's subnormals as the weight allows.
-float rig_headroom_for(uint16_t largest_half) {
-    return ldexpf(1, (int)rig_max(largest_half >> 10, 12) - 26);
+float rig_headroom_for(float largest) {
+    return ldexpf(1, ilogbf(fminf(fmaxf(largest, 0x1p-3F), 0x1p16F)) - 11);
 }
 
 // A run's floor is 2^11 times the most that underflow can cost its sum. Each of its 32 products may
@@ -39,57 +32,38 @@ static val floor_of_run(rig_kernel *k, const val *scaled) {
                real(k, 0x1p-9F));
 }
 
-// Packing may round either way, so this first rounds to the nearest of F16's 11 bits.
-static val to_eleven_bits(rig_kernel *k, val a) {
-    return as_float(k, bit_and_n(k, add_n(k, as_word(k, a), 0x1000), ~0x1fffU));
-}
-
 // The scale is a power of two, so it changes no rounding.
 static void round_to_halves(rig_kernel *k, const val *x, val out[20]) {
-    val largest = largest_in_run(k, x), scaled[RIG_RUN];
+    val largest = rig_largest_of(k, x, RIG_RUN), scaled[RIG_RUN];
     val exponent = bit_and_n(k, most_n(k, largest, rig_float_bits(0x1p-100F)), 0x7f800000);
     val scale = mul(k, as_float(k, exponent), float_number(k, RIG_HEADROOM));
     val factor = reciprocal(k, scale);
     for (size_t i = 0; i < RIG_RUN; i++)
         scaled[i] = mul(k, x[i], factor);
     for (size_t i = 0; i < RIG_RUN / 2; i++)
-        out[i] =
-            pack_halves(k, to_eleven_bits(k, scaled[2 * i]), to_eleven_bits(k, scaled[2 * i + 1]));
+        out[i] = rig_nearest_halves(k, scaled[2 * i], scaled[2 * i + 1]);
     out[16] = scale;
     out[17] = or_zero(k, less(k, word(k, 0), largest), mul(k, scale, floor_of_run(k, scaled)));
     out[18] = out[19] = word(k, 0);
 }
 
-// A host rounds these too, in runs of 32 or 256, and the products are exact. So no data makes this
-// coarser than the host, and it needs no check.
-static void round_to_bytes(rig_kernel *k, const val *x, val out[12]) {
-    val largest = as_float(k, most_n(k, largest_in_run(k, x), rig_float_bits(0x1p-119F)));
-    val per_step = rig_call(k, RIG_FN_DIV, real(k, 127), largest), sum = word(k, 0), half_sum = 0;
-    for (int j = 0; j < RIG_RUN / 4; j++) {
-        out[j] = word(k, 0);
-        for (int i = 0; i < 4; i++) {
-            val code = to_word(k, round_even(k, mul(k, x[4 * j + i], per_step)));
-            out[j] = bit_or(k, out[j], shl_n(k, bit_and_n(k, code, 255), 8 * i));
-        }
-        sum = add(k, sum, dot_bytes_n(k, out[j], 0x01010101));
-        if (j < RIG_RUN / 8)
-            half_sum = sum;
-    }
-    out[8] = mul_n(k, largest, 1.0 / 127);
-    out[9] = mul(k, out[8], to_float(k, sum));
-    out[10] = mul(k, out[8], to_float(k, half_sum));
-    out[11] = word(k, 0);
+static val rounded_quad(rig_kernel *k, val row, val column, uint32_t n) {
+    val first = mad_n(k, shr_n(k, column, 5), RIG_ROUNDED_QUADS, shr_n(k, row, 4));
+    return load(k, RIG_ACTIVATIONS, RIG_K_QUAD, add_n(k, first, n));
 }
 
 void rig_stage_unit(rig_kernel *k, val row, val column, uint32_t array, val at) {
     rig_matmul_arithmetic arithmetic = k->recipe->tile.arithmetic;
     const rig_staging *staging = &rig_stagings[arithmetic];
+    if (arithmetic == RIG_IN_INT8) {
+        for (uint32_t i = 0; i < RIG_ROUNDED_QUADS; i++)
+            store_shared(k, array, add_n(k, at, i), rounded_quad(k, row, column, i));
+        return;
+    }
     val x[RIG_RUN] = {0}, words[20] = {0};
     rig_read_many(k, RIG_ACTIVATIONS, row, column, RIG_RUN / staging->n_units, k->recipe->is_ragged,
                   x);
-    if (arithmetic == RIG_IN_INT8)
-        round_to_bytes(k, x, words);
-    else if (arithmetic == RIG_IN_F16)
+    if (arithmetic == RIG_IN_F16)
         round_to_halves(k, x, words);
     else
         memcpy(words, x, 4 * sizeof *x);
@@ -106,6 +80,17 @@ static val staged_quad(rig_kernel *k, const rig_products *p, uint32_t token, val
 
 static void accumulate(rig_kernel *k, val sum, val a, val b) {
     set(k, sum, mad(k, a, b, get(k, sum)));
+}
+
+// A compiler would load every token's activations at once, unless each has a branch of its own.
+static val begin_token(rig_kernel *k, const rig_products *p, uint32_t token) {
+    bool is_apart = k->is_frugal && k->recipe->tile.tokens > 1;
+    return is_apart ? begin_if(k, less(k, word(k, token), p->n_tokens)) : 0;
+}
+
+static void end_token(rig_kernel *k, val begun) {
+    if (begun)
+        finish_block(k, begun);
 }
 
 // ---- F32 --------------------------------------------------------------------------------------
@@ -132,11 +117,13 @@ static void add_float_step(rig_kernel *k, const rig_products *p, val first) {
     for (uint32_t r = 0; r < tile->rows; r++)
         rig_read_weights(k, &p->weights[r], first, w[r]);
     for (uint32_t t = 0; t < tile->tokens; t++) {
+        val begun = begin_token(k, p, t);
         read_activations(k, p, t, first, x);
         for (uint32_t i = 0; i < RIG_STEP; i += has_vectors ? 4 : 1)
             for (uint32_t r = 0; r < tile->rows; r++)
                 accumulate(k, p->sums[r][t], has_vectors ? make_floats(k, &w[r][i]) : w[r][i],
                            has_vectors ? make_floats(k, &x[i]) : x[i]);
+        end_token(k, begun);
     }
 }
 
@@ -196,27 +183,59 @@ static void add_half_products(rig_kernel *k, const rig_products *p) {
     }
 }
 
-static void add_byte_products(rig_kernel *k, const rig_products *p, uint32_t token) {
-    val quads[3];
-    for (uint32_t i = 0; i < 3; i++)
-        quads[i] = staged_quad(k, p, token, word(k, 0), i);
+// Where only dot products of mixed signs are fast, signed levels are raised to be unsigned.
+static bool raises_levels(const rig_kernel *k) {
+    rig_type type = form_of(k, RIG_WEIGHTS)->type;
+    const rig_format *format = rig_formats[type];
+    return !may_use(k, RIG_GPU_INTEGER_DOT) &&
+           (format->levels || format->grid.points || rig_packed_format_of(type).n_quads == 2);
+}
+
+// A sum starts from what the codes' bias will add to it, so they need not each have that taken off.
+static void add_byte_products(rig_kernel *k, const rig_products *p, val codes[][RIG_RUN / 4],
+                              uint32_t token) {
+    val quads[RIG_ROUNDED_QUADS];
+    for (uint32_t i = 0; i < RIG_ROUNDED_QUADS; i++)
+        quads[i] = k->recipe->tile.depth ? staged_quad(k, p, token, word(k, 0), i)
+                                         : rounded_quad(k, p->rows[token], p->column, i);
+    const rig_codes *first = p->weights[0].codes;
+    uint32_t n_parts = first->scale == first[RIG_RUN / 4 - 1].scale ? 1 : 2;
+    int bias = rig_packed_format_of(form_of(k, RIG_WEIGHTS)->type).bias + 128 * raises_levels(k);
+    val sums[2] = {part(k, quads[2], n_parts == 1 ? RIG_CODE_SUM : RIG_FIRST_HALF_SUM)}, starts[2];
+    sums[1] = sub(k, part(k, quads[2], RIG_CODE_SUM), sums[0]);
+    for (uint32_t n = 0; n < n_parts; n++)
+        starts[n] = mul_n(k, sums[n], -bias);
+    val scale = float_part(k, quads[2], RIG_RUN_SCALE);
     for (uint32_t r = 0; r < k->recipe->tile.rows; r++) {
-        const rig_codes *codes = p->weights[r].codes;
-        val sum = word(k, 0), scaled = 0;
-        for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
-            sum = add(k, sum, dot_bytes(k, codes[j].bytes, part(k, quads[j / 4], j % 4)));
-            if (j + 1 < RIG_RUN / 4 && codes[j + 1].scale == codes[j].scale)
-                continue;
-            scaled = mad(k, to_float(k, sum), codes[j].scale, scaled);
-            sum = word(k, 0);
+        val scaled = 0;
+        for (uint32_t n = 0, j = 0; n < n_parts; n++) {
+            const rig_codes *own = &p->weights[r].codes[j];
+            val sum = starts[n];
+            for (; j < (n + 1) * RIG_RUN / 4 / n_parts; j++)
+                sum = add(k, sum,
+                          (may_use(k, RIG_GPU_INTEGER_DOT) ? dot_bytes : dot_mixed_bytes)(
+                              k, part(k, quads[j / 4], j % 4), codes[r][j]));
+            scaled = mad(k, to_float(k, sum), own->scale, scaled);
+            if (own->offset && n_parts > 1)
+                scaled = mad(k, to_float(k, sums[n]), own->offset, scaled);
+            else if (own->offset)
+                accumulate(k, p->sums[r][token], own->offset, float_part(k, quads[2], RIG_RUN_SUM));
         }
-        accumulate(k, p->sums[r][token], scaled, float_part(k, quads[2], 0));
-        val last_offset = codes[RIG_RUN / 4 - 1].offset;
-        if (last_offset)
-            accumulate(k, p->sums[r][token], last_offset, float_part(k, quads[2], 1));
-        if (codes->offset != last_offset)
-            accumulate(k, p->sums[r][token], sub(k, codes->offset, last_offset),
-                       float_part(k, quads[2], 2));
+        accumulate(k, p->sums[r][token], scaled, scale);
+    }
+}
+
+static void add_byte_tile(rig_kernel *k, const rig_products *p) {
+    val codes[RIG_MOST_TILE_ROWS][RIG_RUN / 4];
+    for (uint32_t r = 0; r < k->recipe->tile.rows; r++)
+        for (uint32_t j = 0; j < RIG_RUN / 4; j++) {
+            val bytes = p->weights[r].codes[j].bytes;
+            codes[r][j] = raises_levels(k) ? bit_xor_n(k, bytes, 0x80808080) : bytes;
+        }
+    for (uint32_t t = 0; t < k->recipe->tile.tokens; t++) {
+        val begun = begin_token(k, p, t);
+        add_byte_products(k, p, codes, t);
+        end_token(k, begun);
     }
 }
 
@@ -234,8 +253,7 @@ void rig_add_plain_products(rig_kernel *k, const rig_run *weights, val row, val 
 void rig_add_products(rig_kernel *k, const rig_products *p) {
     const rig_matmul_tile *tile = &k->recipe->tile;
     if (tile->arithmetic == RIG_IN_INT8)
-        for (uint32_t t = 0; t < tile->tokens; t++)
-            add_byte_products(k, p, t);
+        add_byte_tile(k, p);
     else if (tile->arithmetic == RIG_IN_F16)
         add_half_products(k, p);
     else if (tile->tokens == 1 && p->weights[0].has_codes)

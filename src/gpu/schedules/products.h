@@ -4,15 +4,13 @@
 #define RIG_GPU_SCHEDULES_PRODUCTS_H
 
 #include "gpu/schedules/blocks.h"
+#include "gpu/schedules/matmul.h"
 
 #define RIG_MOST_TILE_ROWS 4
 #define RIG_MOST_TILE_TOKENS 32
 
-enum { RIG_WEIGHTS = RIG_SRC, RIG_ACTIVATIONS, RIG_EXPERT_IDS };
-enum { RIG_HEADROOM = RIG_NUMBER_COUNT - 1 };
-
-// That number, for F16 arithmetic with a weight whose largest magnitude has these bits.
-float rig_headroom_for(uint16_t largest_half);
+// For F16 arithmetic with a weight whose largest magnitude is this.
+float rig_headroom_for(float largest);
 
 // How a run of activations lies in shared memory.
 typedef struct rig_staging {
@@ -30,6 +28,8 @@ typedef struct rig_products {
     val sums[RIG_MOST_TILE_ROWS][RIG_MOST_TILE_TOKENS]; // variables
     // In F16: for each token, a variable with the least sum that underflow cannot have spoilt.
     val floors[RIG_MOST_TILE_TOKENS];
+
+    val n_tokens; // that are left, which may be more than the tile has
 
     // Where the tile has a depth: the shared array, and the first token's run in it.
     uint32_t array;

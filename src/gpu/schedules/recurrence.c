@@ -425,6 +425,8 @@ static rig_status choose_tile(const rig_lowering *lowering, int64_t n_values, ri
     enum { MOST_SHARED = 16 << 10 };
     const rig_gpu_limits *limits = lowering->limits;
     uint32_t lanes = rig_power_above(rig_divide_up(recipe->head_size, MOST_KEYS));
+    if (recipe->is_frugal && recipe->head_size > 8 && 4 * lanes <= recipe->n_threads)
+        lanes *= 2;
     if (lanes <= recipe->n_threads) {
         recipe->tile = lowering->tested ? lowering->tested->tile
                                         : best_tile(lowering, recipe, lanes, n_values);

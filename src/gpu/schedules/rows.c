@@ -14,6 +14,7 @@ typedef struct row {
     rig_point point;
     val address, length;
     val first, step; // of this thread's columns
+    uint32_t width;  // how many it takes at a time: 1, or an aligned 4
     uint32_t partials;
     rig_mask_row mask;
     val gain, centre; // each element is multiplied by one and less the other; may be no values
@@ -30,14 +31,27 @@ static val square(rig_kernel *k, val a) {
     return mul(k, a, a);
 }
 
-static val element(rig_kernel *k, const row *r, val column) {
-    val x = rig_read(k, X, r->address, column);
+static val adjusted(rig_kernel *k, const row *r, val x, val column) {
     // If this were fused with the subtraction, the largest score less itself would not be zero.
     if (k->recipe->op == RIG_OP_SOFTMAX)
         x = rig_score_of(k, rounded_mul(k, x, float_number(k, RIG_SCORE_SCALE)),
                          rig_bias_of(k, &r->mask, column));
     x = r->gain ? mul(k, x, r->gain) : x;
     return r->centre ? sub(k, x, r->centre) : x;
+}
+
+static val element(rig_kernel *k, const row *r, val column) {
+    return adjusted(k, r, rig_read(k, X, r->address, column), column);
+}
+
+static void read_elements(rig_kernel *k, const row *r, val column, val out[4]) {
+    if (r->width == 1) {
+        *out = element(k, r, column);
+        return;
+    }
+    rig_read_many(k, X, r->address, column, 4, false, out);
+    for (int i = 0; i < 4; i++)
+        out[i] = adjusted(k, r, out[i], add_n(k, column, i));
 }
 
 static void combine(rig_kernel *k, const row *r, rig_combining how, val *values, uint32_t count) {
@@ -63,12 +77,15 @@ static void sum_terms(rig_kernel *k, const row *r, term_fn *const *terms, uint32
         for (int half = 0; half <= k->recipe->is_long; half++)
             sums[i][half] = variable(k, real(k, 0));
     FOR(k, column, r->first, r->length, r->step) {
-        val x = element(k, r, column);
-        for (uint32_t i = 0; i < count; i++)
+        val x[4] = {0};
+        read_elements(k, r, column, x);
+        for (uint32_t n = 0; n < r->width * count; n++) {
+            val term = terms[n % count](k, x[n / count]);
             if (k->recipe->is_long)
-                rig_add_compensated(k, sums[i], terms[i](k, x));
+                rig_add_compensated(k, sums[n % count], term);
             else
-                add_to(k, sums[i][0], terms[i](k, x));
+                add_to(k, sums[n % count][0], term);
+        }
     }
     for (uint32_t i = 0; i < count; i++)
         out[i] = get(k, sums[i][0]);
@@ -89,7 +106,16 @@ static void finish_row(rig_kernel *k, const row *r, term_fn *term, val factor) {
     FOR(k, column, r->first, r->length, r->step) {
         rig_point point = r->point;
         point.at[0] = column;
-        rig_epilogue(k, point, mul(k, term(k, element(k, r, column)), factor));
+        val x[4] = {0};
+        read_elements(k, r, column, x);
+        for (uint32_t i = 0; i < r->width; i++)
+            x[i] = mul(k, term(k, x[i]), factor);
+        if (r->width == 1) {
+            rig_epilogue(k, point, *x);
+        } else {
+            rig_evaluate_four(k, point, r->length, x);
+            rig_store_four(k, point, r->length, x);
+        }
     }
 }
 
@@ -187,20 +213,22 @@ static void write_row(rig_kernel *k, row *r) {
 }
 
 static void write_shared_rows(rig_kernel *k) {
+    uint32_t width = form_of(k, X)->is_aligned ? 4 : 1;
     write_row(k, &(row){.point = rig_group_point(k),
-                        .first = leaf(k, RIG_K_THREAD),
-                        .step = word(k, k->n_threads),
+                        .first = mul_n(k, leaf(k, RIG_K_THREAD), width),
+                        .step = word(k, width * k->n_threads),
+                        .width = width,
                         .partials = rig_share_for_combining(k, 2)});
 }
 
 static void write_own_rows(rig_kernel *k) {
-    row r = {.first = word(k, 0), .step = word(k, 1)};
+    row r = {.first = word(k, 0), .step = word(k, 1), .width = 1};
     IF(k, rig_thread_point(k, &r.point)) {
         write_row(k, &r);
     }
 }
 
-static const rig_schedule shared_rows = {"row reduction", write_shared_rows};
+const rig_schedule rig_shared_rows_schedule = {"row reduction", write_shared_rows};
 static const rig_schedule own_rows = {"general reduction", write_own_rows};
 
 // Of one thread's elements of a row.
@@ -222,16 +250,24 @@ static int pass_count(const rig_node *node) {
     return node->op == RIG_OP_NORM && node->params.norm.kind == RIG_NORM_LAYER ? 5 : 3;
 }
 
+// One token's norm spends its time waiting for loads, so it makes fewer.
+static void take_fours(rig_draft *draft) {
+    rig_draft_wide_loads(draft, X);
+    if (draft->recipe.operands[X].is_aligned)
+        rig_draft_wide_epilogue(draft);
+}
+
 rig_status rig_lower_rows(rig_lowering *lowering) {
     const rig_node *node = lowering->node;
     const rig_tensor *x = node->src[0];
     int64_t length = x->shape[0];
     bool is_shared =
         length > 16 && (rig_has_packed_rows(x) || x->shape[1] < 64 || length > LONGEST_SHARE);
+    uint32_t n_threads = lowering->tested ? lowering->tested->n_threads
+                         : is_shared      ? threads_for_a_row(lowering->limits, length)
+                                          : rig_tuning_of(lowering->limits)->group_threads;
     rig_draft draft;
-    rig_draft_node(lowering, &draft, is_shared ? &shared_rows : &own_rows,
-                   is_shared ? threads_for_a_row(lowering->limits, length)
-                             : rig_tuning_of(lowering->limits)->group_threads);
+    rig_draft_node(lowering, &draft, is_shared ? &rig_shared_rows_schedule : &own_rows, n_threads);
     int64_t share = is_shared ? rig_divide_up(length, draft.recipe.n_threads) : length;
     draft.recipe.is_long = node->op != RIG_OP_REDUCE && share > MOST_IN_A_PLAIN_SUM;
     draft.loop_steps = (double)share * pass_count(node);
@@ -243,6 +279,8 @@ rig_status rig_lower_rows(rig_lowering *lowering) {
     } else if (node->op == RIG_OP_NORM) {
         draft.recipe.kind = node->params.norm.kind;
         draft.numbers[EPSILON] = rig_float_bits(node->params.norm.eps);
+        if (is_shared && !draft.recipe.is_compact && length > 2 * (int64_t)draft.recipe.n_threads)
+            take_fours(&draft);
     } else {
         draft.recipe.kind = node->params.reduce.kind;
         draft.recipe.features &= ~RIG_GPU_SUBGROUPS;

@@ -1,5 +1,5 @@
-// Each schedule is one file in two halves: the kernel, and the lowering that chooses its tiles and
-// launches it.
+// Each schedule has two halves: the kernel, and the lowering that chooses its tiles and launches
+// it. They are one file, but for matmul and attention.
 #ifndef RIG_GPU_SCHEDULES_SCHEDULES_H
 #define RIG_GPU_SCHEDULES_SCHEDULES_H
 
@@ -27,8 +27,9 @@ rig_status rig_lower_packed_conv(rig_lowering *lowering);
 rig_status rig_lower_texels(rig_lowering *lowering);
 rig_status rig_lower_for_library(rig_lowering *lowering);
 
-extern const rig_schedule rig_move_schedule, rig_matmul_schedule, rig_library_schedule,
-    rig_recurrence_schedule;
+extern const rig_schedule rig_move_schedule, rig_matmul_schedule, rig_matrix_vector_schedule,
+    rig_matrix_matmul_schedule, rig_library_schedule, rig_recurrence_schedule,
+    rig_attention_schedule, rig_matrix_attention_schedule, rig_shared_rows_schedule;
 
 // Launches a copy of any tensor into a temporary of floats.
 rig_status rig_launch_widening(rig_lowering *lowering, const rig_tensor *tensor,

@@ -97,9 +97,9 @@ TEST(many_queries_are_taken_in_batches) {
 // One query takes the vector unit, and several the tensor unit.
 TEST(any_card_keeps_an_infinity_or_nan_in_the_cache_from_queries_that_do_not_see_it) {
     rig_device *device = simulator("1");
-    expect_hidden_cells_to_be_ignored(device, 1, "");
-    expect_hidden_cells_to_be_ignored(device, 3, "");
-    expect_hidden_cells_to_be_ignored(device, 20, "softcap=2");
+    expect_hidden_cells_to_be_ignored(device, 1, RIG_TYPE_F32, "");
+    expect_hidden_cells_to_be_ignored(device, 3, RIG_TYPE_F32, "");
+    expect_hidden_cells_to_be_ignored(device, 20, RIG_TYPE_F32, "softcap=2");
 }
 
 TEST(every_f16_survives_being_widened_and_narrowed) {

@@ -1,5 +1,6 @@
 # These need a device, so it is the tests in tests/e2e that run them.
-add_executable(gpu_checks checks.c packed_checks.c ../vulkan/checks.c ../opencl/checks.c)
+add_executable(gpu_checks checks.c matrix_checks.c packed_checks.c tile_checks.c ../vulkan/checks.c
+                          ../opencl/checks.c)
 target_link_libraries(gpu_checks PRIVATE test_support)
 make_scarce(gpu_checks)
 add_library(watching_vulkan MODULE ../vulkan/watching_loader.c)

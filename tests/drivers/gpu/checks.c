@@ -257,8 +257,8 @@ TEST(products_beyond_f16_are_the_default_and_what_a_declared_precision_gets) {
 
 TEST(it_keeps_one_sequences_overflow_from_the_others) {
     rig_device *device = tested_gpu();
-    expect_hidden_cells_to_be_ignored(device, 1, "");
-    expect_hidden_cells_to_be_ignored(device, 11, "");
+    expect_hidden_cells_to_be_ignored(device, 1, RIG_TYPE_F32, "");
+    expect_hidden_cells_to_be_ignored(device, 11, RIG_TYPE_F32, "");
 }
 
 // A server's clients may each give an adapter a scale of their own.

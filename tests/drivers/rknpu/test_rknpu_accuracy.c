@@ -264,7 +264,7 @@ TEST(an_infinity_or_nan_in_the_cache_reaches_only_the_queries_that_see_it) {
     set_variables("OUTRIGGER_PLACE=all");
     rig_device *device = device_named("rknpu-sim");
     uint64_t attentions = counter("npu_attentions");
-    int n_runs = expect_hidden_cells_to_be_ignored(device, 32, "") +
-                 expect_hidden_cells_to_be_ignored(device, 32, "softcap=2");
+    int n_runs = expect_hidden_cells_to_be_ignored(device, 32, RIG_TYPE_F32, "") +
+                 expect_hidden_cells_to_be_ignored(device, 32, RIG_TYPE_F32, "softcap=2");
     assert_int_equal(counter("npu_attentions"), attentions + n_runs);
 }

@@ -14,6 +14,28 @@ TEST(vulkan_keeps_many_blocks_in_few_allocations) {
     assert_int_equal(rig_device_alloc(device, (size_t)1 << 40, blocks, &last_why), RIG_NO_MEMORY);
 }
 
+// From the second run on, the result is fetched along with the run.
+TEST(vulkan_never_gives_a_result_that_it_fetched_before_a_change) {
+    setenv("OUTRIGGER_LIMITS", "minimum", 1);
+    rig_device *device = device_named("vulkan");
+    unsetenv("OUTRIGGER_LIMITS");
+    rig_program *program = compiled(device, "y = state f32 [4]\nnext = add y 1 into y\n");
+    float y[4] = {0};
+    expect_ok(rig_program_write(program, "y", y, sizeof y, &last_why));
+    for (int run = 1; run <= 3; run++) {
+        uint64_t n_before = counter("waits");
+        expect_ok(rig_program_run(program, &last_why));
+        expect_ok(rig_program_read(program, "y", y, sizeof y, &last_why));
+        assert_true(y[3] == (float)run);
+        assert_true(run == 1 || counter("waits") == n_before + 1);
+    }
+    const rig_address address = node_named(program, "next")->dst->device;
+    expect_ok(rig_program_run(program, &last_why));
+    expect_ok(rig_device_copy(device, true, address, (float[]){7, 7, 7, 7}, sizeof y, &last_why));
+    expect_ok(rig_device_copy(device, false, address, y, sizeof y, &last_why));
+    assert_true(y[3] == 7);
+}
+
 TEST(vulkan_stages_transfers_in_order_whatever_their_size) {
     enum { SIZE = 40 << 20 };
     setenv("OUTRIGGER_LIMITS", "minimum", 1);

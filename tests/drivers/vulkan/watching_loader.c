@@ -1,6 +1,6 @@
 // Stands in front of the Vulkan loader; see watching.h. FAULT may also be null, for success and no
-// pipeline, FAULTY_WITH may be subgroups or dot, DROP_BARRIERS does what it says, and SPARE_MIB is
-// what other programs leave of each heap.
+// pipeline, FAULTY_WITH may be subgroups or dot, DROP_BARRIERS does what it says, HUNG_AFTER is
+// like LOST_AFTER, and SPARE_MIB is what other programs leave of each heap.
 #include "drivers/gpu/watching.h"
 #include "drivers/vulkan/functions.h"
 #include "gpu/emit/spirv_numbers.h"
@@ -175,6 +175,14 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *i
     return real.QueueSubmit(queue, count, infos, fence);
 }
 
+// The work is let finish, so that nothing is left running when the process ends.
+static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
+                              uint64_t timeout) {
+    VkResult result = real.WaitForFences(device, count, fences, all, timeout);
+    return seen.submitted > number_in("HUNG_AFTER", INT32_MAX) && timeout < UINT64_MAX ? VK_TIMEOUT
+                                                                                       : result;
+}
+
 __attribute__((visibility("default"))) PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
                                                                                 const char *name);
 
@@ -206,5 +214,6 @@ PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name) 
     WATCH(BeginCommandBuffer)
     WATCH(CmdPipelineBarrier)
     WATCH(QueueSubmit)
+    WATCH(WaitForFences)
     return found;
 }

@@ -129,6 +129,27 @@ def add_nemotron_h(writer, weights):
             add(weights, block, shape)
 
 
+def add_qwen3next(writer, weights):
+    """Qwen3.5's layers, with alpha and beta in one matrix, and experts that every token uses."""
+    shape, n_experts = make_hybrid.SHAPES["qwen35-tiny"], 2
+    make_hybrid.add_hybrid(writer, weights, shape)
+    writer.add_expert_count(n_experts)
+    writer.add_expert_used_count(n_experts)
+    writer.add_expert_feed_forward_length(HIDDEN)
+    writer.add_expert_shared_feed_forward_length(HIDDEN)
+    tensors = writer.tensors[0]
+    for block in (f"blk.{layer}" for layer in range(shape.layers)):
+        if tensors.pop(f"{block}.ssm_alpha.weight", None):
+            del tensors[f"{block}.ssm_beta.weight"]
+            weights.matrix(f"{block}.ssm_ba.weight", 2 * shape.state_heads, WIDTH)
+        weights.around(f"{block}.ffn_gate_inp.weight", 0, n_experts, WIDTH)
+        weights.around(f"{block}.ffn_gate_inp_shexp.weight", 0, WIDTH)
+        for part in ("gate", "up", "down"):
+            dense = tensors.pop(f"{block}.ffn_{part}.weight")
+            tensors[f"{block}.ffn_{part}_shexp.weight"] = dense
+            weights.experts(f"{block}.ffn_{part}_exps.weight", n_experts, *dense.shape)
+
+
 def hybrid(shape):
     return shape.architecture, functools.partial(make_hybrid.add_hybrid, shape=shape)
 
@@ -141,6 +162,7 @@ MODELS = {
     "granite-h-odd": hybrid(
         Hybrid("granitehybrid", 192, 320, 5, 3, 3, 1, 64, 12, 512, state=24, groups=2)
     ),
+    "qwen3next": ("qwen3next", add_qwen3next),
     "nemotron-h": ("nemotron_h", add_nemotron_h),
     "mamba": ("mamba", add_mamba),
     "rwkv6": ("rwkv6", functools.partial(add_rwkv, version=6)),

@@ -9,8 +9,8 @@ import pytest
 import dumps
 import recurrent_models
 from commands import completion, perplexity
-from drivers import POISON, QUICK
-from running import libggml
+from drivers import POISON, QUICK, expect_close, logits_of, stock_logits
+from running import libggml, packaged, rig
 
 HYBRIDS = ["qwen35-odd", "granite-h-odd"]
 PURE = ["mamba", "rwkv6", "rwkv7", "rwkv6qwen2", "arwkv7"]
@@ -66,6 +66,20 @@ def test_the_others_on_the_newest_release(driver, native, model_of, name):
 def test_two_long_prompts_at_once(driver, llama, model_of, name):
     command = perplexity(llama, model_of(name), context=160, chunks=2)
     expect_one_launch_a_graph(driver, driver.expect_stock_logits(*command, env=POISON, **NARROW))
+
+
+# Build 6999 has no Qwen3-Next. In 7880 it is a graph of chunks, with no op of its own. The layout
+# of 8646's delta rule cannot be told from an earlier one, so its three nodes are handed back.
+@pytest.mark.parametrize(("build", "n_handed_back"), [(7880, 0), (8646, 3)])
+@pytest.mark.quick_on("cpu")
+def test_qwen3next_on_older_hosts(driver, model_of, build, n_handed_back):
+    host, model = packaged(build), model_of("qwen3next")
+    for command in (perplexity(host, model, context=160, chunks=2), completion(host, model)):
+        stock = stock_logits(*command)
+        ours, result = logits_of(rig, command, stock, driver.env | POISON, device=driver.name)
+        expect_close(stock, ours)
+        nodes = result.report["nodes"]
+        assert nodes[driver.name] > 0 and nodes["host"] == n_handed_back * result.report["graphs"]
 
 
 @pytest.mark.parametrize("name", recurrent_models.MODELS)

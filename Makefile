@@ -16,7 +16,7 @@ build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
 .PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
-	bench-change bench-arm op-table arch-table lint format clean
+	bench-change bench-arm kit op-table arch-table lint format clean
 
 all:
 	@tools/need-packages $(BUILD_PACKAGES)
@@ -71,10 +71,14 @@ test-arm64: python
 bench: python
 	@tools/need-packages gcc-riscv64-unknown-elf
 	@$(MAKE) all
+ifneq ($(filter shaders,$(ARGS)),)
+	@PYTHONPATH=tools $(PYTHON) bench/shaders.py $(filter-out shaders,$(ARGS))
+else
 	@"$(BUILD)/bin/bench-compiler"
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/video.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/gpu.py $(ARGS)
+endif
 
 bench-cpu: all python
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
@@ -86,6 +90,9 @@ bench-arm: python
 	@tools/need-packages $(BUILD_PACKAGES) qemu-user g++-aarch64-linux-gnu \
 		$(if $(findstring --cycles,$(ARGS)),llvm-19)
 	@PYTHONPATH=tools $(PYTHON) bench/arm.py $(ARGS)
+
+kit: all python
+	@$(PYTHON) tools/make_kit.py $(ARGS)
 
 op-table: python
 	@tools/need-packages gcc-riscv64-unknown-elf

@@ -8,6 +8,7 @@ best. Figures are medians. The opencl driver's comparisons, in pipeline.py, foll
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -41,7 +42,7 @@ class Side:
         done = subprocess.run(
             command, env=os.environ | self.env | (env or {}), capture_output=True, text=True
         )
-        if done.returncode != 0 or "outrigger:" in done.stderr:
+        if done.returncode != 0 or re.search("outrigger: (?!.* timing kernels)", done.stderr):
             raise SystemExit(f"{command} failed:\n{done.stderr[-2000:]}")
         return done.stdout
 

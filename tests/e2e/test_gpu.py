@@ -240,25 +240,25 @@ def test_a_matmul_that_is_silently_wrong_goes_to_the_cpu(gpu, llama, tiny, tmp_p
     assert result.report["nodes"]["cpu"] > 0 and result.report["nodes"][gpu.name] > 0
 
 
-@pytest.mark.parametrize(
-    ("kernel", "op"),
-    [
-        ("recurrence", "recurrence"),
-        ("attention", "attention"),
-        pytest.param("row reduction", "softmax", marks=slow),
-    ],
-)
+@pytest.mark.parametrize("op", ["recurrence", "attention"])
 @on("vulkan")
 def test_another_kernel_that_is_silently_wrong_goes_to_the_cpu(
-    gpu, kernel, op, llama, tiny, model_of, tmp_path
+    gpu, op, llama, tiny, model_of, tmp_path
 ):
-    faulty = gpu.watched(FAULT="miscompile", FAULTY_KERNEL=kernel, OUTRIGGER_CACHE=tmp_path)
+    faulty = gpu.watched(FAULT="miscompile", FAULTY_KERNEL=op, OUTRIGGER_CACHE=tmp_path)
     model = model_of("qwen35-odd") if op == "recurrence" else tiny
-    if op == "softmax":  # a plain one would be raised to attention
-        model = architectures.write("qwen3moe", tmp_path)
     result = faulty.expect_stock_predictions(llama, model, "-fa", "on")
     assert re.search(rf"the {op} kernel failed its self-test.* are declined", result.err)
     assert result.report["nodes"][gpu.name] > result.report["nodes"]["cpu"] > 0
+
+
+@on("vulkan")
+def test_a_norm_that_is_silently_wrong_goes_to_the_cpu(gpu, tmp_path):
+    faulty = gpu.watched(
+        FAULT="miscompile", FAULTY_KERNEL="row reduction", OUTRIGGER_CACHE=tmp_path
+    )
+    warnings = faulty.checks("miscompiled_*").err
+    assert re.search(r"the norm kernel failed its self-test.* are declined", warnings)
 
 
 @on("vulkan")

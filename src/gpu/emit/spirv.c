@@ -178,7 +178,9 @@ static void put_header(emitter *e, uint32_t function, uint32_t promises) {
          {CAN_DOT, CAN_PACKED_DOT_INPUT},
          "SPV_KHR_integer_dot_product"},
         {RIG_GPU_MATRICES, {CAN_MATRICES}, "SPV_KHR_cooperative_matrix"},
-        {RIG_GPU_MATRICES, {CAN_VULKAN_MEMORY_MODEL}, "SPV_KHR_vulkan_memory_model"},
+        {RIG_GPU_MATRICES,
+         {CAN_VULKAN_MEMORY_MODEL, CAN_DEVICE_SCOPE},
+         "SPV_KHR_vulkan_memory_model"},
         {RIG_GPU_INFINITIES, {CAN_KEEP_INFINITIES}, NULL},
         {RIG_GPU_HALF_SUBNORMALS, {CAN_KEEP_SUBNORMALS}, NULL},
         {RIG_GPU_INFINITIES | RIG_GPU_HALF_SUBNORMALS, {0}, "SPV_KHR_float_controls"},
@@ -306,7 +308,7 @@ static uint32_t emit_access(emitter *e, const rig_instruction *access) {
         return sharing ? VALUE(e, OP_LOAD, e->types[access->type], place, sharing)
                        : VALUE(e, OP_LOAD, e->types[access->type], place);
     if (op == RIG_K_ATOMIC_AND || op == RIG_K_ATOMIC_OR) {
-        uint32_t scope = constant(e, has_matrices(e) ? SCOPE_QUEUE_FAMILY : SCOPE_DEVICE);
+        uint32_t scope = constant(e, SCOPE_DEVICE);
         uint32_t order = constant(e, ORDER_RELAXED);
         return VALUE(e, op == RIG_K_ATOMIC_AND ? OP_ATOMIC_AND : OP_ATOMIC_OR, e->types[RIG_K_WORD],
                      place, scope, order, stored);
@@ -325,6 +327,8 @@ static uint32_t emit_matrix_access(emitter *e, const rig_instruction *access) {
     uint32_t place = is_shared ? place_in_shared(e, access) : place_in_binding(e, access, QUADS);
     uint32_t stride = operand(e, access, 1), order = operand(e, access, 2);
     uint32_t sharing = is_shared ? ACCESS_NON_PRIVATE : ACCESS_PRIVATE;
+    if (!is_shared) // unused, but Khronos's validation layer sees no read in a matrix's load
+        VALUE(e, OP_LOAD, e->types[RIG_K_QUAD], place);
     if (access->op != RIG_K_STORE_SHARED_MATRIX)
         return VALUE(e, OP_MATRIX_LOAD, e->types[access->type], place, order, stride, sharing);
     PUT(e, OP_MATRIX_STORE, place, operand(e, access, 3), order, stride, sharing);

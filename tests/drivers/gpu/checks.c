@@ -261,6 +261,15 @@ TEST(it_keeps_one_sequences_overflow_from_the_others) {
     expect_hidden_cells_to_be_ignored(device, 11, RIG_TYPE_F32, "");
 }
 
+// Under a watching_loader.c that miscompiles them. A softmax is none the worse, and passes its
+// test.
+TEST(miscompiled_rows_are_still_right) {
+    expect_matches_reference(compiled(tested_gpu(), "x = input f32 [300,2]\na = norm x kind=layer\n"
+                                                    "b = softmax x\noutput a\noutput b\n"),
+                             RIG_AS_F32);
+    assert_true(counter("dispatches") == 1 && counter("self_tests") == 3);
+}
+
 // A server's clients may each give an adapter a scale of their own.
 TEST(it_needs_no_new_kernel_for_a_new_number) {
     rig_device *device = tested_gpu();

@@ -2,10 +2,14 @@
 
 #include "gpu/runtime/self_test.h"
 #include "os/system.h"
+#include "util/util.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+// About five seconds of work, after which the application is asked whether to go on.
+enum { MOST_QUEUED = 50 };
 
 rig_status rig_gpu_prepare(void *device, const rig_region *region, void **out_program,
                            rig_why *why) {
@@ -117,7 +121,9 @@ static rig_status submit_together(rig_gpu_program *program, rig_context *context
     if (program->n_submissions == 0)
         return RIG_OK;
     double start = rig_seconds_now();
-    RIG_TRY(submit(program, 0, program->n_submissions, context, why));
+    for (int first = 0; first < program->n_submissions; first += MOST_QUEUED)
+        RIG_TRY(submit(program, first, (int)rig_min(program->n_submissions - first, MOST_QUEUED),
+                       context, why));
     double measured = (rig_seconds_now() - start) / rig_planned_seconds(program);
     program->pace = fmin(fmax(measured, 1e-6), 2 * program->pace);
     return RIG_OK;

@@ -6,12 +6,11 @@ As with make_model.py, the text that it generates is noise.
     make_hybrid.py qwen35-0.8b qwen35-f16.gguf
 """
 
-import argparse
 from dataclasses import dataclass
 
 import gguf
 
-from make_model import Weights, add_byte_vocabulary
+from make_model import Weights, add_byte_vocabulary, write_as_asked
 
 
 @dataclass(frozen=True)
@@ -127,23 +126,11 @@ def add_hybrid(writer: gguf.GGUFWriter, weights: Weights, shape: Hybrid) -> None
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    write_as_asked(
+        __doc__,
+        {name: shape.architecture for name, shape in SHAPES.items()},
+        lambda writer, weights, name: add_hybrid(writer, weights, SHAPES[name]),
     )
-    parser.add_argument("shape", choices=SHAPES)
-    parser.add_argument("output")
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-
-    shape = SHAPES[args.shape]
-    writer = gguf.GGUFWriter(args.output, shape.architecture)
-    writer.add_name(f"{args.shape} (random weights)")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
-    add_hybrid(writer, Weights(writer, args.seed), shape)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 if __name__ == "__main__":

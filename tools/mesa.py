@@ -27,10 +27,14 @@ def within(architecture: str) -> list[str | Path]:
     return [*emulator, folder / LOADERS[architecture], "--library-path", path]
 
 
+def bubblewrap() -> str:
+    quietly(CHECKOUT / "tools" / "need-packages", "bubblewrap")
+    return "bwrap"
+
+
 def in_place_of_usr() -> list[str | Path]:
     """The words that run a program with sid's /usr, where rusticl looks for its own files."""
-    quietly(CHECKOUT / "tools" / "need-packages", "bubblewrap")
-    return ["bwrap", "--dev-bind", "/", "/", "--ro-bind", root("amd64") / "usr", "/usr"]
+    return [bubblewrap(), "--dev-bind", "/", "/", "--ro-bind", root("amd64") / "usr", "/usr"]
 
 
 @dataclass(frozen=True)

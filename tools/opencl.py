@@ -26,6 +26,7 @@ def rusticl() -> dict[str, str]:
     """Mesa's, which has F16, integer dots and subgroups. It needs mesa.in_place_of_usr()."""
     return {
         "OCL_ICD_VENDORS": str(mesa.root("amd64") / "etc" / "OpenCL" / "vendors"),
+        "OUTRIGGER_OPENCL_LIBRARY": LOADER,
         "RUSTICL_ENABLE": "llvmpipe",
         "MESA_SHADER_CACHE_DIR": str(cache_dir() / "mesa"),
     }

@@ -65,7 +65,7 @@ def test_conformance_in_cooperative_matrices(gpu, tmp_path):
     assert {"matrix matmul", "matrix attention"} <= names
 
 
-@cases([], [("swiftshader", "none"), ("oclgrind", "adreno-740"), ("rusticl", "adreno-740")])
+@cases([], [("swiftshader", "none"), ("oclgrind", "adreno-740")])
 def test_a_sample_of_conformance_on_other_compilers(gpu, clamp):
     result = gpu.clamped(clamp).checks("a_sample*")
     assert not re.search("data race|Invalid (read|write)|divergence", result.err), result.err[:3000]

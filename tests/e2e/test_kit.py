@@ -17,13 +17,10 @@ def test_the_kit_runs_in_a_clean_root(tmp_path):
     assert archive.stat().st_size < 60 << 20
     run("tar", "-xf", archive, "-C", tmp_path)
     (tmp_path / "awk").symlink_to("/usr/bin/mawk")
-    root = [*mesa.in_place_of_usr()[:1], "--unshare-all", "--clearenv", "--dev", "/dev"]
-    root += ["--ro-bind", mesa.root("amd64") / "usr", "/usr", "--proc", "/proc"]
-    root += [
-        word
-        for name in ("bin", "lib", "lib64")
-        for word in ("--symlink", f"usr/{name}", f"/{name}")
-    ]
+    root = [mesa.bubblewrap(), "--unshare-all", "--clearenv", "--dev", "/dev", "--proc", "/proc"]
+    root += ["--ro-bind", mesa.root("amd64") / "usr", "/usr"]
+    for name in ("bin", "lib", "lib64"):
+        root += ["--symlink", f"usr/{name}", f"/{name}"]
     root += ["--bind", tmp_path, "/tmp", "--setenv", "PATH", "/usr/bin:/tmp"]
     root += ["--setenv", "VK_DRIVER_FILES", "/usr/share/vulkan/icd.d/lvp_icd.json"]
     run(*root, "/tmp/outrigger-kit/run", "/tmp/results", timeout=3600)

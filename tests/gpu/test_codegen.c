@@ -185,8 +185,16 @@ TEST(submissions_follow_the_measured_pace_but_still_fill_the_device) {
     int usual = noted.n_submissions;
     assert_in_range(submissions_at_pace(program, 0.2), usual / 6, usual / 2);
     assert_int_equal(submissions_at_pace(program, 0.001), 1);
-    assert_true(submissions_at_pace(program, 1000) > usual);
+    assert_true(submissions_at_pace(program, 1000) > 2 && noted.n_waits == 2);
     assert_int_equal(noted.fewest_groups, 1024 / 64);
+}
+
+TEST(very_long_work_is_recorded_a_stretch_at_a_time_and_every_group_runs_once) {
+    const rig_program *program = run_on(
+        "pi5", "w = const q4_0 [2048,2048]\nx = input f32 [2048,8192]\ny = matmul w x\noutput y\n");
+    const rig_gpu_program *own = program->plan->steps[0].program;
+    assert_true(noted.n_waits == 2 && noted.n_submissions < 30 && !own->is_recorded);
+    assert_int_equal(noted.n_groups, own->launches[0].n_groups + own->launches[1].n_groups);
 }
 
 TEST(operands_share_a_binding_only_where_there_are_too_few) {

@@ -11,8 +11,13 @@
 // A longer run without a barrier would gain nothing, and is slow to check.
 enum { LONGEST_WAVE = 16 };
 
+// A recording can take megabytes, as on Mali, so no more work than this is recorded at a time.
+// Between stretches the pace is measured, and the application may ask to stop.
+static const double stretch_seconds = 2;
+
 typedef struct cutter {
     rig_gpu_program *program;
+    rig_progress *progress;
     rig_bytes dispatches;
     const rig_launch *wave[LONGEST_WAVE]; // the launches since the last barrier
     int n_dispatches, wave_length;
@@ -143,27 +148,37 @@ static rig_status add_launch(cutter *c, rig_launch *launch, rig_why *why) {
     double most = fmax(RIG_SUBMISSION_SECONDS / per_group, (double)rig_max(fewest, 1));
     uint32_t step = (uint32_t)fmin(limits->dispatch_groups, most);
     launch->recorded_seconds = launch->seconds;
-    for (uint32_t first = 0; first < launch->n_groups; first += step) {
-        uint32_t count = (uint32_t)rig_min(step, launch->n_groups - first);
+    rig_progress *progress = c->progress;
+    while (progress->n_groups < launch->n_groups) {
+        uint32_t first = progress->n_groups,
+                 count = (uint32_t)rig_min(step, launch->n_groups - first);
         int64_t n_busy = rig_min(count, rig_max((int64_t)launch->n_busy_groups - first, 0));
         double seconds = (double)n_busy * per_group;
         if (c->seconds + seconds > RIG_SUBMISSION_SECONDS)
             RIG_TRY(end_submission(c, launch->node, why));
+        if (c->n_dispatches == 0 && progress->planned * c->program->pace >= stretch_seconds)
+            return RIG_OK;
         RIG_TRY(add_dispatch(c, launch, first, count, why));
         c->seconds += seconds;
+        progress->planned += seconds / c->program->pace;
+        progress->n_groups += count;
     }
+    progress->n_launches++;
+    progress->n_groups = 0;
     return RIG_OK;
 }
 
 static rig_status cut(cutter *c, rig_why *why) {
     rig_gpu_program *program = c->program;
-    for (int i = 0; i < program->n_launches; i++) {
+    for (int i = c->progress->n_launches; i < program->n_launches; i++) {
         rig_launch *launch = &program->launches[i];
         bool starts_kernel = i > 0 && launch->node != launch[-1].node &&
                              !program->region->nodes[launch->node]->joined;
         if (program->is_node_by_node && starts_kernel)
             RIG_TRY(end_submission(c, launch->node, why));
         RIG_TRY(add_launch(c, launch, why));
+        if (c->progress->n_launches == i)
+            return RIG_OK;
     }
     return end_submission(c, program->region->n_nodes, why);
 }
@@ -181,36 +196,43 @@ static double growth_of(const rig_gpu_program *program) {
     return most;
 }
 
-static bool is_cut_to_suit(const rig_gpu_program *program) {
-    double pace = program->pace, change = pace / program->recorded_pace;
-    if (program->n_submissions <= 1)
-        return pace * rig_planned_seconds(program) <= 2 * RIG_SUBMISSION_SECONDS ||
-               (change <= 2 && pace * growth_of(program) <= RIG_SUBMISSION_SECONDS);
-    return change >= 0.25 && change <= 2 && pace * growth_of(program) <= RIG_SUBMISSION_SECONDS;
-}
-
-double rig_planned_seconds(const rig_gpu_program *program) {
+static double planned_seconds(const rig_gpu_program *program) {
     double seconds = 0;
     for (int i = 0; i < program->n_launches; i++)
         seconds += program->launches[i].seconds;
     return seconds;
 }
 
-rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why) {
+static bool is_cut_to_suit(const rig_gpu_program *program) {
+    double pace = program->pace, change = pace / program->recorded_pace;
+    if (program->n_submissions <= 1)
+        return pace * planned_seconds(program) <= 2 * RIG_SUBMISSION_SECONDS ||
+               (change <= 2 && pace * growth_of(program) <= RIG_SUBMISSION_SECONDS);
+    return change >= 0.25 && change <= 2 && pace * growth_of(program) <= RIG_SUBMISSION_SECONDS;
+}
+
+rig_status rig_record_stretch(rig_gpu_program *program, bool is_node_by_node,
+                              rig_progress *progress, rig_why *why) {
     uint64_t scratch = program->gpu->scratch->serial, metadata = program->plan->block->serial;
     if (program->is_recorded && program->is_node_by_node == is_node_by_node &&
         program->recorded_scratch == scratch && program->recorded_metadata == metadata &&
-        is_cut_to_suit(program))
+        is_cut_to_suit(program)) {
+        *progress =
+            (rig_progress){.n_launches = program->n_launches, .planned = planned_seconds(program)};
         return RIG_OK;
+    }
+    bool is_first = progress->n_launches == 0 && progress->n_groups == 0;
+    progress->planned = 0;
     rig_forget_recordings(program);
     program->is_node_by_node = is_node_by_node;
     program->recorded_pace = program->pace;
     program->recorded_scratch = scratch;
     program->recorded_metadata = metadata;
-    cutter c = {.program = program};
+    cutter c = {.program = program, .progress = progress};
     rig_status status = cut(&c, why);
     free(c.dispatches.bytes);
-    program->is_recorded = status == RIG_OK;
+    program->is_recorded =
+        status == RIG_OK && is_first && progress->n_launches == program->n_launches;
     return status;
 }
 

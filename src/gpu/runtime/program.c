@@ -2,14 +2,10 @@
 
 #include "gpu/runtime/self_test.h"
 #include "os/system.h"
-#include "util/util.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-// About five seconds of work, after which the application is asked whether to go on.
-enum { MOST_QUEUED = 50 };
 
 rig_status rig_gpu_prepare(void *device, const rig_region *region, void **out_program,
                            rig_why *why) {
@@ -89,13 +85,12 @@ static rig_status check_indices(const rig_gpu_program *program, rig_why *why) {
                     is_known ? program->region->nodes[number - 1]->name : "a node");
 }
 
-static rig_status submit(const rig_gpu_program *program, int first, int count, rig_context *context,
-                         rig_why *why) {
+static rig_status submit(const rig_gpu_program *program, const rig_progress *progress, int first,
+                         int count, rig_context *context, rig_why *why) {
     rig_gpu *gpu = program->gpu;
     if (context && context->should_stop(context))
         return rig_fail(why, RIG_STOPPED, "the application asked to stop");
-    double most_seconds =
-        RIG_GPU_PATIENCE + 10 * fmax(program->pace, 1) * rig_planned_seconds(program);
+    double most_seconds = RIG_GPU_PATIENCE + 10 * fmax(program->pace, 1) * progress->planned;
     RIG_TRY(gpu->api->replay(gpu, program->submissions + first, count, most_seconds, why));
     gpu->services->count("submissions", count);
     for (int i = first; i < first + count; i++)
@@ -103,29 +98,38 @@ static rig_status submit(const rig_gpu_program *program, int first, int count, r
     return RIG_OK;
 }
 
-static rig_status submit_node_by_node(const rig_gpu_program *program, rig_context *context,
-                                      rig_why *why) {
-    for (int i = 0, n_done = 0; i < program->n_submissions; i++) {
-        RIG_TRY(submit(program, i, 1, context, why));
+static rig_status submit_node_by_node(const rig_gpu_program *program, rig_progress *progress,
+                                      rig_context *context, rig_why *why) {
+    for (int i = 0; i < program->n_submissions; i++) {
+        RIG_TRY(submit(program, progress, i, 1, context, why));
         int n_now = program->submissions[i].n_nodes_done;
         bool ends_kernel =
             n_now == program->region->n_nodes || !program->region->nodes[n_now]->joined;
-        if (n_now > n_done && ends_kernel)
-            context->kernel_done(context, n_done = n_now);
+        if (n_now > progress->n_nodes_told && ends_kernel)
+            context->kernel_done(context, progress->n_nodes_told = n_now);
     }
     return RIG_OK;
 }
 
 // A slow run may only have met another program, or a compiler, so the pace rises by steps.
-static rig_status submit_together(rig_gpu_program *program, rig_context *context, rig_why *why) {
+static rig_status submit_together(rig_gpu_program *program, const rig_progress *progress,
+                                  rig_context *context, rig_why *why) {
     if (program->n_submissions == 0)
         return RIG_OK;
     double start = rig_seconds_now();
-    for (int first = 0; first < program->n_submissions; first += MOST_QUEUED)
-        RIG_TRY(submit(program, first, (int)rig_min(program->n_submissions - first, MOST_QUEUED),
-                       context, why));
-    double measured = (rig_seconds_now() - start) / rig_planned_seconds(program);
+    RIG_TRY(submit(program, progress, 0, program->n_submissions, context, why));
+    double measured = (rig_seconds_now() - start) / progress->planned;
     program->pace = fmin(fmax(measured, 1e-6), 2 * program->pace);
+    return RIG_OK;
+}
+
+static rig_status run_stretches(rig_gpu_program *program, rig_context *context, rig_why *why) {
+    bool is_node_by_node = context && context->kernel_done;
+    for (rig_progress progress = {0}; progress.n_launches < program->n_launches;) {
+        RIG_TRY(rig_record_stretch(program, is_node_by_node, &progress, why));
+        RIG_TRY(is_node_by_node ? submit_node_by_node(program, &progress, context, why)
+                                : submit_together(program, &progress, context, why));
+    }
     return RIG_OK;
 }
 
@@ -135,9 +139,7 @@ rig_status rig_gpu_run(void *device, const rig_region *region, void *prepared, r
     (void)device, (void)region;
     rig_gpu_program *program = prepared;
     RIG_TRY(rig_upload_metadata(program, why));
-    RIG_TRY(rig_record_program(program, context && context->kernel_done, why));
-    rig_status status = context && context->kernel_done ? submit_node_by_node(program, context, why)
-                                                        : submit_together(program, context, why);
+    rig_status status = run_stretches(program, context, why);
     // Indices are checked even after a stop, or the next run would report this one's.
     if (program->checks_indices && (status == RIG_OK || status == RIG_STOPPED))
         RIG_TRY(check_indices(program, why));

@@ -69,9 +69,18 @@ rig_status rig_lay_out(rig_gpu_program *program, const rig_recipe *tested, rig_w
 // too late to place the graph afresh. RIG_UNSUPPORTED if the device refuses. `why` is not NULL.
 rig_status rig_rehearse(const rig_gpu_program *program, const rig_launch *launch, rig_why *why);
 
-double rig_planned_seconds(const rig_gpu_program *program);
-// Does nothing if the recordings still stand.
-rig_status rig_record_program(rig_gpu_program *program, bool is_node_by_node, rig_why *why);
+// How far a run has got. It starts zeroed.
+typedef struct rig_progress {
+    int n_launches;
+    uint32_t n_groups; // of the next launch
+    int n_nodes_told;  // to the context
+    double planned;    // the launches' `seconds` in the latest stretch
+} rig_progress;
+
+// Records the next stretch of the program, which is all of it unless that would take seconds. A
+// recording of the whole is kept for as long as it stands.
+rig_status rig_record_stretch(rig_gpu_program *program, bool is_node_by_node,
+                              rig_progress *progress, rig_why *why);
 void rig_forget_recordings(rig_gpu_program *program);
 
 // ---- The plan's metadata buffer ---------------------------------------------------------------

@@ -4,6 +4,7 @@
 #include "diagnostics/conformance/compare.h"
 #include "diagnostics/conformance/samples.h"
 #include "diagnostics/conformance/suite.h"
+#include "gpu/runtime/program.h"
 #include "gpu/schedules/blocks.h"
 #include "support/hidden_cells.h"
 #include "support/random_graph.h"
@@ -136,6 +137,21 @@ TEST(it_cuts_a_launch_that_has_too_many_groups) {
     expect_matches_reference(on_device(device, "x = input f32 [50,10]\ny = norm x\noutput y\n"),
                              RIG_AS_F32);
     assert_int_equal(counter("dispatches"), n_before + 4);
+}
+
+TEST(it_gives_the_same_results_a_stretch_at_a_time) {
+    rig_program *program = on_device(tested_gpu(), "x = input f32 [50,400]\na = norm x eps=1e-5\n"
+                                                   "y = softmax a\noutput y\n");
+    expect_matches_reference(program, RIG_AS_F32);
+    ((rig_gpu_program *)program->plan->steps[0].program)->pace = 1e9;
+    uint64_t n_before = counter("recordings");
+    float x[400][50] = {{0}}, y[400][50];
+    expect_ok(rig_program_write(program, "x", x, sizeof x, &last_why));
+    expect_ok(rig_program_run(program, &last_why));
+    expect_ok(rig_program_read(program, "y", y, sizeof y, &last_why));
+    assert_true(counter("recordings") >= n_before + 2);
+    for (int row = 0; row < 400; row++)
+        assert_true(fabsf(y[row][row % 50] - 0.02F) < 1e-7F);
 }
 
 TEST(it_gives_a_plan_of_several_regions_one_metadata_buffer) {

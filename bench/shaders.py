@@ -23,6 +23,8 @@ from outrigger import BUILD, PLUGIN
 
 LLAMA, QWEN = ("llama-1b-slice", "Q4_0"), ("qwen35-slice", "Q4_K_M")
 PROMPT = "-p 512 -n 0"
+# The markers name its kernels. The device is chosen because the tests hide all of them by default.
+UPSTREAM_SETTINGS = {"GGML_VK_DEBUG_MARKERS": "1", "GGML_VK_VISIBLE_DEVICES": "0"}
 HEAVY = re.compile(
     r"matmul|matrix-vector|mul_mat|^(matrix )?attention$|flash_attn(?!.*(reduce|mask))|recurrence"
 )
@@ -107,7 +109,7 @@ def observe(gpu: mesa.Gpu, is_ours: bool, model: tuple[str, str], work: str) -> 
         lay_out(folder, gpu, is_ours)
         env = os.environ | gpu.env() | {"SHADER_LOG": name, "VK_ADD_LAYER_PATH": name}
         env["VK_INSTANCE_LAYERS"] = "VK_LAYER_OUTRIGGER_shaders"
-        env |= our_settings(gpu, folder) if is_ours else {"GGML_VK_DEBUG_MARKERS": "1"}
+        env |= our_settings(gpu, folder) if is_ours else UPSTREAM_SETTINGS
         command += f"-fa 1 -ngl 99 -r 1 {work}".split()
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
         if done.returncode != 0 or " and its like " in done.stderr:

@@ -21,6 +21,7 @@ typedef struct {
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR 1000506000
 #define VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR 1000506001
 enum { VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR, VK_SCOPE_SUBGROUP_KHR = 3 };
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): Vulkan fixes the layout
 typedef struct {
     VkStructureType sType;
     void *pNext;

@@ -254,8 +254,9 @@ static val word_of_fields(rig_kernel *k, const rig_run *run, val plane, uint32_t
 static val own_field(rig_kernel *k, const rig_run *run, val fields, uint32_t width) {
     if (width == 32)
         return fields;
-    return shr(k, fields,
-               shl_n(k, bit_and_n(k, run->number, 32 / width - 1), __builtin_ctz(width)));
+    uint32_t fields_a_word = 32 / width;
+    val place = bit_and_n(k, run->number, fields_a_word - 1);
+    return shr(k, fields, shl_n(k, place, __builtin_ctz(width)));
 }
 
 // From the F16 at the bottom of a word.

@@ -15,7 +15,7 @@ static float gain_of(const rig_lowering *lowering, bool is_packed) {
     if (is_packed)
         return rig_gain_for_halves(w->type, packed ? packed->range : RIG_EMPTY_RANGE);
     rig_operand rows = rig_operand_of(w);
-    return w->type == RIG_TYPE_F16 && w->shape[0] > 0 && rig_has_whole_quads(&rows);
+    return w->type == RIG_TYPE_F16 && w->shape[0] > 0 && rig_has_whole_quads(&rows) ? 1.0f : 0.0f;
 }
 
 // An expert with few slots is not worth sorting them for.

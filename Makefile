@@ -76,12 +76,14 @@ ifneq ($(filter shaders,$(ARGS)),)
 else
 	@"$(BUILD)/bin/bench-compiler"
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+	@PYTHONPATH=tools $(PYTHON) bench/ops.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/video.py $(ARGS)
 	@PYTHONPATH=tools $(PYTHON) bench/gpu.py $(ARGS)
 endif
 
 bench-cpu: all python
 	@PYTHONPATH=tools $(PYTHON) bench/compare.py $(ARGS)
+	@PYTHONPATH=tools $(PYTHON) bench/ops.py $(ARGS)
 
 bench-change: all python
 	@PYTHONPATH=tools $(PYTHON) bench/change.py $(ARGS)

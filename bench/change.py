@@ -16,7 +16,7 @@ from results import speed_up
 from sides import FLASH_ON, OURS, Side
 from tables import Cells, markdown, times
 from trials import Figures
-from workloads import Unit, Workload, breadth_workloads, select, target_workloads
+from workloads import Unit, Workload, breadth_workloads, low_bit_workloads, select, target_workloads
 
 
 def measure(workload: Workload, other: Side, rounds: int, threads: int) -> dict[str, Cells]:
@@ -47,7 +47,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if not (arguments.build / "bin" / "outrigger").is_file():
         raise Unavailable(f"{arguments.build} has no bin/outrigger")
-    chosen = select(target_workloads() + breadth_workloads(n_cores), arguments.names)
+    chosen = select(target_workloads() + low_bit_workloads() + breadth_workloads(n_cores), arguments.names)
     if not chosen:
         raise Unavailable(f"No row matches {arguments.names}")
     other = Side("other", OURS.settings, arguments.build.resolve())

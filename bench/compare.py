@@ -3,8 +3,8 @@ ik_llama.cpp if IK_LLAMA_BENCH names its llama-bench. Run it on a quiet machine.
 
 The sides take turns on the same file with the same threads. The first round of a row tries each
 side at every setting, and later rounds and later runs keep to its best. Results are saved after
-every round. The tables are called `targets` and `breadth`; asking for all of `targets` also draws
-its chart.
+every round. The tables are called `targets`, `low-bit` and `breadth`; asking for all of `targets`
+also draws its chart.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from outrigger import BUILD, PLUGIN
 from results import Result, Results
 from sides import IK, OURS, STOCK, Side, ik_program
 from trials import BYTES_FOR_A_TOKEN, HANDED_BACK, MEMORY_BOUND, Figures, read_bandwidth
-from workloads import TARGETS, Row, Unit, Workload, breadth_workloads, select, target_workloads
+from workloads import BREADTH, TARGETS, Row, Unit, Workload, breadth_workloads, low_bit_workloads, select, target_workloads
 
 
 def describe_machine(threads: int) -> str:
@@ -62,7 +62,7 @@ def run_round(workload: Workload, sides: list[Side], found: Results, threads: in
             bandwidth = read_bandwidth(threads)
             for row in streaming:
                 found[row.name].bandwidths.append(bandwidth)
-    if workload.table == TARGETS and any(result.handed_back for result in found.values()):
+    if workload.table != BREADTH and any(result.handed_back for result in found.values()):
         raise SystemExit(f"{workload.rows[0].name}: some nodes were handed back to the host")
 
 
@@ -134,7 +134,7 @@ def parse_arguments(n_cores: int) -> argparse.Namespace:
 def main() -> None:
     n_cores = len(os.sched_getaffinity(0))
     arguments = parse_arguments(n_cores)
-    chosen = select(target_workloads() + breadth_workloads(n_cores), arguments.names)
+    chosen = select(target_workloads() + low_bit_workloads() + breadth_workloads(n_cores), arguments.names)
     if not chosen:  # not an error, since `make bench` gives every script the same words
         say(f"No row of the cpu tables matches {arguments.names}; --list prints them")
         return

@@ -5,7 +5,7 @@ import statistics
 
 from results import Result, Results
 from sides import IK, OURS, STOCK, Side
-from workloads import BREADTH, Row, Unit, Workload
+from workloads import BREADTH, Row, Unit, Workload, batch
 
 Cells = dict[str, str]  # by heading
 
@@ -67,6 +67,20 @@ def breadth_cells(workload: Workload, results: Results) -> Cells:
     return cells
 
 
+def cost_of_a_batch(results: Results, size: int) -> str:
+    """Speculation gains only as far as a batch costs what one token does."""
+    if not all(batch(each).name in results for each in (1, size)):
+        return ""
+    one, several = (results[batch(each).name] for each in (1, size))
+    parts = []
+    for side in filter(one.has, (OURS, STOCK, IK)):
+        pairs = zip(one.rounds[side.name], several.rounds[side.name], strict=True)
+        costs = [size * alone / together for alone, together in pairs]
+        spread = f"{min(costs):.2f} to {max(costs):.2f}"
+        parts.append(f"{side.name} {statistics.median(costs):.2f} ({spread})")
+    return f"Time for a batch of {size}, over the same side's for 1: {', '.join(parts)}."
+
+
 def markdown(rows: dict[str, Cells]) -> str:
     """Leaves out empty columns. A row without cells was not measured."""
     every = dict.fromkeys(heading for cells in rows.values() for heading in cells)
@@ -107,4 +121,6 @@ def report(workloads: list[Workload], results: Results) -> str:
                 speeds[row.name] = speed_cells(row, results[row.name]) if is_measured else {}
     measured = [results[row.name] for each in workloads for row in each.rows if row.name in results]
     parts = [markdown(table) for table in (speeds, sizes, breadth) if table]
-    return "\n\n".join(parts + ([conditions(measured)] if measured else []))
+    if batch(4).name in speeds:
+        parts.append(cost_of_a_batch(results, 4))
+    return "\n\n".join(filter(None, [*parts, conditions(measured) if measured else ""]))

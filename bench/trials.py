@@ -58,6 +58,9 @@ class Model:
             raise SystemExit(f"{self} has tensors of types {sorted(found)}")
 
     def cache_bytes(self, n_tokens: int) -> int:
+        """What attention reads of the cache. Only the plain decoders are timed at depth."""
+        if n_tokens == 0:
+            return 0
         shape = SHAPES[self.shape]
         assert isinstance(shape, Decoder)
         keys_and_values = 2 * shape.layers * shape.kv_heads * (shape.width // shape.heads)

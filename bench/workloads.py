@@ -1,4 +1,4 @@
-"""The rows of the two tables."""
+"""The rows of the tables of whole models."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -6,13 +6,15 @@ from enum import Enum
 import trials
 from trials import MEMORY, MILLISECONDS, FirstToken, Model, Tokens, Trial, WithSlowCore, WithThreads
 
-TARGETS, BREADTH = "targets", "breadth"
+TARGETS, LOW_BIT, BREADTH = "targets", "low-bit", "breadth"
 
-# Those that llama-quantize makes without an importance matrix.
 WEIGHT_TYPES = (
-    "F32 F16 BF16 F8_E4M3 Q8_0 Q6_K Q5_K Q5_1 Q5_0 Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4 NVFP4 Q3_K "
-    "IQ3_S Q2_K Q2_0 TQ2_0 TQ1_0 Q1_0"
+    "F32 F16 BF16 F8_E4M3 Q8_0 Q6_K Q5_K Q5_1 Q5_0 Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4 NVFP4 Q3_K Q2_K"
 ).split()
+GRID_TYPES = "IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S".split()
+# ik_llama.cpp cannot read these.
+TERNARY_TYPES = "Q2_0 TQ2_0 TQ1_0 Q1_0".split()
+BATCHED = Model("llama-1b", "Q4_K_M")
 
 
 class Unit(Enum):
@@ -60,11 +62,24 @@ def timed(trial: Trial, name: str, rounds_for_each: int = 1) -> Workload:
     return Workload(TARGETS, trial, (row,), rounds_for_each=rounds_for_each)
 
 
+def batch(size: int) -> Row:
+    return Row(f"{BATCHED}, batch of {size}", f"pp{size}", Unit.SPEED)
+
+
+def both_phases(table: str, model: Model, n_generated: int, suits_ik: bool) -> Workload:
+    rows = speed(model, "pp512"), speed(model, f"tg{n_generated}")
+    return Workload(table, Tokens(model, (512,), n_generated), rows, suits_ik)
+
+
+def low_bit(table: str, kind: str) -> Workload:
+    return both_phases(table, Model("small", kind, is_pure=True), 128, kind in GRID_TYPES)
+
+
 def target_workloads() -> list[Workload]:
     large = {kind: Model("llama-1b", kind) for kind in ("Q4_0", "Q4_K_M", "Q8_0", "F16")}
     small = Model("smollm2-135m", "Q8_0")
     deep = f"{small} at depth 4096"
-    batches = (2, 4, 8, 16)
+    batches = (1, 2, 4, 8, 16)
     return [
         *(
             tokens(Tokens(model, (512,)), speed(model, "pp512"), memory(model))
@@ -82,10 +97,10 @@ def target_workloads() -> list[Workload]:
             Tokens(small, (512,), 32, depth=4096, repetitions=2),
             *(speed(deep, "pp512"), speed(deep, "tg32")),
         ),
-        tokens(
-            Tokens(large["Q4_K_M"], batches, repetitions=5),
-            *(Row(f"{large['Q4_K_M']}, batch of {n}", f"pp{n}", Unit.SPEED) for n in batches),
-        ),
+        tokens(Tokens(BATCHED, batches, repetitions=5), *map(batch, batches)),
+        both_phases(TARGETS, Model("qwen35-0.8b", "Q4_K_M"), 32, suits_ik=True),
+        both_phases(TARGETS, Model("granite-h-350m", "Q4_K_M"), 32, suits_ik=False),
+        low_bit(TARGETS, GRID_TYPES[0]),
         timed(trials.encode_images, "SmolVLM2 F16, image encode"),
         timed(trials.encode_speech, "whisper-tiny, encode"),
         *(
@@ -93,6 +108,10 @@ def target_workloads() -> list[Workload]:
             for model in (small, large["Q4_K_M"], large["Q8_0"])
         ),
     ]
+
+
+def low_bit_workloads() -> list[Workload]:
+    return [low_bit(LOW_BIT, kind) for kind in GRID_TYPES[1:] + TERNARY_TYPES]
 
 
 def breadth_workloads(n_cores: int) -> list[Workload]:

@@ -15,7 +15,8 @@ foreach(source ${test_sources})
 endforeach()
 if(TARGET kernels_avx2)
     target_compile_options(test_cpu_unpackers PRIVATE -DRIG_WITH_AVX2 -DRIG_ISA=avx2
-                           -DRIG_BASE_ISA=avx2 -mavx2 -mfma -mf16c -fno-strict-aliasing)
+                           -DRIG_BASE_ISA=avx2 -DRIG_NARROW_ISA=avx2
+                           -mavx2 -mfma -mf16c -fno-strict-aliasing)
 endif()
 
 # For a program that uses support/scarcity.h.

@@ -4,6 +4,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import gguf
+import numpy as np
+
 import convert_bert
 import convert_smol
 import convert_whisper
@@ -86,11 +89,29 @@ def quantised(model: Path, kind: str, host: Path) -> Path:
     return made(model.name.replace("F16", kind), lambda path: quietly(*command, path, preset))
 
 
+def write_even_importances(model: Path, path: Path) -> None:
+    """An importance matrix that favours no column, which is right for random weights."""
+    writer = gguf.GGUFWriter(path, "imatrix")
+    writer.add_array("imatrix.datasets", ["none"])
+    writer.add_uint32("imatrix.chunk_count", 1)
+    writer.add_uint32("imatrix.chunk_size", 1)
+    for tensor in gguf.GGUFReader(model).tensors:
+        writer.add_tensor(f"{tensor.name}.in_sum2", np.ones((1, tensor.shape[0]), np.float32))
+        writer.add_tensor(f"{tensor.name}.counts", np.ones((1, 1), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def all_of_type(model: Path, kind: str, host: Path) -> Path:
     """As quantised(), but `kind` is a type that every matrix gets, where a preset mixes several."""
     if kind == "F16":
         return model
     types = ("--tensor-type", f"blk={kind.lower()}", "--token-embedding-type", kind.lower())
-    command: list[str | Path] = [host / "llama-quantize", *types, model]
+    command: list[str | Path] = [host / "llama-quantize", *types]
+    if kind.startswith(("IQ1", "IQ2", "IQ3_XXS")):
+        name = model.name.replace("F16", "imatrix")
+        command += ["--imatrix", made(name, lambda path: write_even_importances(model, path))]
     name = model.name.replace("F16", f"all-{kind}")
-    return made(name, lambda path: quietly(*command, path, "Q8_0"))
+    return made(name, lambda path: quietly(*command, model, path, "Q8_0"))

@@ -67,9 +67,9 @@ print_share(page *p, rig_arithmetic kind, double n_operations, const char *forma
 }
 
 static rig_arithmetic arithmetic_for(const page *p, rig_type type, int n_rows) {
-    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(p->isa, type, false);
+    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(p->isa, type, rig_best_layout(p->isa, type), false);
     rig_form form = n_rows > kernel->gemv_rows ? kernel->gemm_form : kernel->gemv_form;
-    if (form != RIG_FORM_I8)
+    if (form == RIG_FORM_F32 || form == RIG_FORM_I16)
         return form == RIG_FORM_I16 ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS;
     return rig_row_size(type, LENGTH) < LENGTH ? RIG_I8_SHORT_SUMS : RIG_I8_PRODUCTS;
 }

@@ -27,6 +27,10 @@ static rig_status fill(rig_program *program, rig_why *why) {
         if (value->role == RIG_ROLE_OUTPUT)
             continue;
         RIG_TRY(rig_memory_before_write(value->memory, rig_value_range(value), why));
+        if (value->memory->repacking == RIG_REPACK_NOT_MAPPED) { // a model's weights would be
+            value->memory->repacking = RIG_REPACK;
+            rig_session_unbind(program->session);
+        }
         fill_repeating(program->graph, *value, &seed, value->memory->bytes);
     }
     return RIG_OK;

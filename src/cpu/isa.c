@@ -26,14 +26,20 @@ const rig_cpu_isa *rig_supported_isa(int number) {
     return *isa;
 }
 
-const rig_matmul_kernel *rig_matmul_kernel_for(const rig_cpu_isa *isa, rig_type weights,
-                                               bool precise) {
+rig_weight_layout rig_best_layout(const rig_cpu_isa *isa, rig_type type) {
     const rig_matmul_kernel *kernel = isa->integer_kernels;
-    while (kernel->takes && (precise || !kernel->takes(weights)))
+    while (kernel->takes && !kernel->takes(type))
         kernel++;
-    if (kernel->takes)
-        return kernel;
-    for (kernel = isa->float_kernels; !kernel->takes(weights);)
+    return kernel->layout;
+}
+
+const rig_matmul_kernel *rig_matmul_kernel_for(const rig_cpu_isa *isa, rig_type type,
+                                               rig_weight_layout layout, bool precise) {
+    const rig_matmul_kernel *kernel = isa->integer_kernels;
+    for (; kernel->takes && !precise; kernel++)
+        if ((kernel->layout == layout || kernel->layout == RIG_AS_STORED) && kernel->takes(type))
+            return kernel;
+    for (kernel = isa->float_kernels; !kernel->takes(type);)
         kernel++;
     return kernel;
 }
@@ -50,8 +56,9 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
         expected += x[i] * x[i];
     }
     rig_quantize(RIG_TYPE_Q8_0, x, block, LENGTH);
-    isa->quantise(x, LENGTH, group);
-    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, RIG_TYPE_Q8_0, false);
+    const rig_matmul_kernel *kernel =
+        rig_matmul_kernel_for(isa, RIG_TYPE_Q8_0, RIG_AS_STORED, false);
+    isa->forms[kernel->gemv_form].round(x, LENGTH, group);
     rig_weights weights = {RIG_TYPE_Q8_0, block, 0, 1};
     const char *rows[] = {group};
     kernel->gemv(weights, rows, 1, 0, LENGTH, &found);
@@ -62,6 +69,7 @@ static bool gives_known_answer(const rig_cpu_isa *isa) {
     alignas(64) char panel[4 * RIG_GROUP * 2 * RIG_PANEL];
     alignas(64) float tile[RIG_MAX_TILE_WIDTH] = {0};
     assert(kernel->panel_size <= sizeof panel);
+    isa->forms[RIG_FORM_I8].round(x, LENGTH, group);
     kernel->pack(weights, LENGTH, panel);
     kernel->gemm(rows, 1, 0, panel, 1, LENGTH, tile);
     return is_right && fabsf(tile[0] - expected) < 1e-3F;
@@ -71,24 +79,32 @@ rig_status rig_cpu_choose_isa(const rig_services *services, const rig_cpu_isa **
                               rig_why *why) {
     const rig_cpu_isa *isas[RIG_COUNT_OF(rig_all_isas)] = {NULL};
     const char *names[RIG_COUNT_OF(rig_all_isas)] = {NULL};
-    for (int i = 0, count = 0; rig_all_isas[i]; i++) {
-        if (!rig_cpu_has(rig_all_isas[i]->needs))
-            continue;
-        isas[count] = rig_all_isas[i];
-        names[count++] = rig_all_isas[i]->name;
+    int count = 0;
+    for (int is_untried = 0; is_untried < 2; is_untried++) {
+        for (const rig_cpu_isa *const *isa = rig_all_isas; *isa; isa++) {
+            if ((*isa)->is_untried != is_untried || !rig_cpu_has((*isa)->needs))
+                continue;
+            isas[count] = *isa;
+            names[count++] = (*isa)->name;
+        }
     }
     int choice;
     RIG_TRY(rig_choose("OUTRIGGER_CPU", getenv("OUTRIGGER_CPU"), names, &choice, why));
 
-    for (; isas[choice]; choice++) {
-        if (gives_known_answer(isas[choice])) {
-            *out_isa = isas[choice];
+    // After a set that fails come the slower ones that have been tried.
+    for (bool is_chosen = true; choice < count; is_chosen = false) {
+        const rig_cpu_isa *isa = isas[choice];
+        if (!is_chosen && isa->is_untried)
+            break;
+        if (gives_known_answer(isa)) {
+            *out_isa = isa;
             return RIG_OK;
         }
         rig_why warning;
         rig_say(&warning, "this processor's %s instructions gave a wrong answer, and are not used",
-                names[choice]);
+                isa->name);
         services->warn(warning.text);
+        choice = isa->is_untried ? 0 : choice + 1;
     }
     return rig_fail(why, RIG_DEVICE_ERROR, "no kernels give the right answer on this processor");
 }

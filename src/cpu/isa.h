@@ -28,7 +28,17 @@ typedef struct rig_rows {
     int64_t pitch;
 } rig_rows;
 
-// Weight rows as the model file has them. Nothing is repacked ahead of time.
+// How weights are held. repacked.h describes those that are in lanes.
+typedef enum rig_weight_layout {
+    RIG_AS_STORED, // in the model file
+    RIG_LANES,
+    RIG_SIGNED_LANES, // the codes of a centred type are signed
+    // Likewise, and a quarter of a line has eight weights from each of two rows. Of lines 2i and
+    // 2i + 1, the first has rows 0 and 1 of each four, and the second rows 2 and 3.
+    RIG_PAIRED_LANES,
+} rig_weight_layout;
+
+// Rows of weights. Repacked ones start with a panel, and `stride` is a row's share of one.
 typedef struct rig_weights {
     rig_type type;
     const char *first;
@@ -39,18 +49,24 @@ typedef struct rig_weights {
 // How a kernel takes its activations.
 typedef enum rig_form {
     RIG_FORM_F32,
-    RIG_FORM_I8,  // groups from quantise()
-    RIG_FORM_I16, // groups from rig_i16_kernels.round_group()
+    RIG_FORM_I8,
+    RIG_FORM_I8_BY_STEP, // with a second copy, in the order that x86 unpacks a single row
+    RIG_FORM_I16,        // rig_i16_group
     RIG_FORM_COUNT
 } rig_form;
 
+// Rounds up to a group of activations; for 8 bits, in whole blocks of 32.
+typedef void rig_round_fn(const float *x, int length, void *group);
 typedef void rig_gemv_fn(rig_weights weights, const char *const *x, int n_rows,
                          int64_t group_stride, int64_t length, float *out);
 typedef void rig_pack_fn(rig_weights weights, int length, void *panel);
+typedef void rig_gemm_fn(const char *const *x, int n_rows, int64_t offset, const void *panels,
+                         int n_panels, int length, float *tile);
 
 // A row of the kernel table. A kernel only ever sees panels from its own packer.
 typedef struct rig_matmul_kernel {
-    bool (*takes)(rig_type layout); // weights are read in their type's own layout
+    bool (*takes)(rig_type type);
+    rig_weight_layout layout;
     rig_form gemv_form, gemm_form;
     int gemv_rows; // up to this many activation rows, gemv() is faster than packing
     // Weight rows in a panel, and in a tile, which is whole panels and a multiple of 32.
@@ -64,8 +80,7 @@ typedef struct rig_matmul_kernel {
     rig_pack_fn *pack;
     // Adds the products of each group at x[r] + offset with the panels to row r of `tile`, whose
     // rows are tile_width long. For I16, an offset of 0 discards what the tile held.
-    void (*gemm)(const char *const *x, int n_rows, int64_t offset, const void *panels, int n_panels,
-                 int length, float *tile);
+    rig_gemm_fn *gemm;
 } rig_matmul_kernel;
 
 // The softmax of one panel of queries, over the keys seen so far.
@@ -131,7 +146,6 @@ typedef struct rig_i16_block {
 
 // Products of 16-bit integers, for the instruction sets on which they beat F32.
 typedef struct rig_i16_kernels {
-    void (*round_group)(const float *x, int length, void *group);
     // Raises each of a tile's scales to that of the same row of these panels.
     void (*raise_scales)(const void *panels, int n_panels, float *largest_scales);
     // Lists the rows of a tile whose results are too small beside their rounding error, and returns
@@ -182,6 +196,7 @@ typedef void rig_recur_fn(const rig_recurrence_step *step, const float *values, 
 typedef struct rig_cpu_isa {
     const char *name;
     const char *needs; // as rig_cpu_has() takes them
+    bool is_untried;   // on its hardware, so it is used only if it is asked for
     const rig_roofline_loops *roofline;
 
     // As rig_dequantize() and rig_quantize().
@@ -213,9 +228,10 @@ typedef struct rig_cpu_isa {
     void (*add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
                        int64_t count);
 
-    // Rounds up to a group of activations, in whole blocks of 32, to `group_size` bytes.
-    void (*quantise)(const float *x, int length, void *group);
-    size_t group_size;
+    struct {
+        rig_round_fn *round;
+        int64_t group_size;
+    } forms[RIG_FORM_COUNT]; // those that its kernels take, but for F32
     // The kernel table, fastest first. Kernels that round their operands end with a zeroed row.
     // Those in F32 end with one that takes any weights, and all have tiles of RIG_TILE_WIDTH.
     const rig_matmul_kernel *integer_kernels, *float_kernels;
@@ -242,16 +258,19 @@ typedef struct rig_cpu_isa {
     rig_recur_fn *recur, *recur_transposed;
 } rig_cpu_isa;
 
-// The first row of the table that takes these weights. `precise` is as in rig_matmul_params.
-const rig_matmul_kernel *rig_matmul_kernel_for(const rig_cpu_isa *isa, rig_type weights,
-                                               bool precise);
+// The layout of the first row of the table that takes this type.
+rig_weight_layout rig_best_layout(const rig_cpu_isa *isa, rig_type type);
+// The first row that takes it in that layout, or else as it is stored. `precise` is as in
+// rig_matmul_params.
+const rig_matmul_kernel *rig_matmul_kernel_for(const rig_cpu_isa *isa, rig_type type,
+                                               rig_weight_layout layout, bool precise);
 
 // Every instruction set of this build, fastest first, ending with NULL.
 extern const rig_cpu_isa *const rig_all_isas[];
 // Counts through those that this processor has, and gives NULL after the last.
 const rig_cpu_isa *rig_supported_isa(int number);
 
-// The fastest that gives known answers, or the one that OUTRIGGER_CPU names.
+// The fastest that has been tried and gives known answers, or the one that OUTRIGGER_CPU names.
 rig_status rig_cpu_choose_isa(const rig_services *services, const rig_cpu_isa **out_isa,
                               rig_why *why);
 

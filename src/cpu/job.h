@@ -19,6 +19,7 @@ typedef struct rig_job {
     rig_context *context;
     char *shared, *per_thread;
     size_t thread_stride;
+    bool has_own_packing; // so a node's `packed` is not another driver's
     atomic_bool has_bad_index;
 } rig_job;
 

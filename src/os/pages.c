@@ -23,6 +23,22 @@ void rig_prefer_huge_pages(void *pages, size_t size) {
     madvise(pages, size, MADV_HUGEPAGE);
 }
 
+void *rig_huge_pages_alloc(size_t size) {
+    enum { HUGE_PAGE = 2 << 20 };
+    if (size < HUGE_PAGE)
+        return rig_pages_alloc(size);
+    size_t page = sysconf(_SC_PAGESIZE), kept = (size + page - 1) / page * page;
+    char *pages = rig_pages_alloc(kept + HUGE_PAGE);
+    if (!pages)
+        return NULL;
+    size_t skipped = -(uintptr_t)pages % HUGE_PAGE;
+    if (skipped > 0)
+        munmap(pages, skipped);
+    munmap(pages + skipped + kept, HUGE_PAGE - skipped);
+    rig_prefer_huge_pages(pages + skipped, size / HUGE_PAGE * HUGE_PAGE);
+    return pages + skipped;
+}
+
 // Some emulators accept MADV_DONTNEED and ignore it, so the first byte is used to check.
 void rig_pages_clear(void *pages, size_t size) {
     volatile char *first = pages;
@@ -67,10 +83,10 @@ bool rig_is_mapped_file(const void *bytes, size_t size) {
     return next >= end;
 }
 
-void rig_drop_mapped_pages(const void *bytes, size_t size) {
+bool rig_drop_mapped_pages(const void *bytes, size_t size) {
     size_t page = sysconf(_SC_PAGESIZE), skipped = (page - (uintptr_t)bytes % page) % page;
-    if (size >= skipped + page)
-        madvise((char *)bytes + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+    return size < skipped + page ||
+           madvise((char *)bytes + skipped, (size - skipped) / page * page, MADV_DONTNEED) == 0;
 }
 
 bool rig_scratch_reserve(rig_scratch *scratch, size_t size) {

@@ -10,6 +10,8 @@ void *rig_pages_alloc(size_t size);
 void rig_pages_free(void *pages, size_t size);
 // Asks for huge pages, which are quicker to touch for the first time and to stride across.
 void rig_prefer_huge_pages(void *pages, size_t size);
+// As rig_pages_alloc(), for bytes that will all be used: each whole huge page in them is asked for.
+void *rig_huge_pages_alloc(size_t size);
 
 // Zeroes the pages, by giving them back if the system allows.
 void rig_pages_clear(void *pages, size_t size);
@@ -19,8 +21,8 @@ void rig_pages_copy_sparsely(char *to, const char *from, size_t size);
 // True if the bytes are all in one shared mapping of a file, so that dropping pages loses nothing.
 bool rig_is_mapped_file(const void *bytes, size_t size);
 // Drops the pages that lie wholly within the bytes. A file's are read in again if they are touched,
-// and any others lose their contents.
-void rig_drop_mapped_pages(const void *bytes, size_t size);
+// and any others lose their contents. False if the system refuses, as it does for locked pages.
+bool rig_drop_mapped_pages(const void *bytes, size_t size);
 
 // Pages that grow on demand and keep no contents when they do. Start from a zeroed one.
 typedef struct rig_scratch {

@@ -24,6 +24,7 @@ rig_status rig_memory_new(rig_device *device, void *bytes, size_t size, rig_memo
     memory->bytes = bytes ? bytes : rig_pages_alloc(size);
     if (memory->bytes) {
         pthread_mutex_init(&memory->lock, NULL);
+        rig_repacking_count(memory, true);
         return RIG_OK;
     }
     free(memory);
@@ -49,6 +50,7 @@ void rig_memory_free(rig_memory *memory) {
     if (!memory)
         return;
     return_allotment(memory);
+    rig_repacking_count(memory, false);
     memory->device->epoch++;
     rig_copies_drop(&memory->copies, memory->device, (rig_range){0, SIZE_MAX});
     rig_device_free(memory->device, memory->mirror);

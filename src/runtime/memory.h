@@ -11,6 +11,17 @@
 #include "runtime/copies.h"
 #include "util/ranges.h"
 
+// Whether cpu may make repacked copies of the weights in a memory, and if not, why not.
+typedef enum rig_repacking {
+    RIG_REPACK_UNDECIDED,
+    RIG_REPACK,
+    RIG_REPACK_SMALL, // as a second copy, out of an allowance for those
+    RIG_REPACK_IS_OFF,
+    RIG_REPACK_NOT_MAPPED,
+    RIG_REPACK_LOCKED,
+    RIG_REPACK_NO_ROOM,
+} rig_repacking;
+
 typedef struct rig_memory {
     rig_device *device;
     char *bytes;
@@ -27,6 +38,7 @@ typedef struct rig_memory {
     rig_ranges host_stale, mirror_stale;
     rig_ranges written_by_graphs;
     rig_copies copies;
+    rig_repacking repacking; // decided once, so that every plan agrees
     // Constants whose copies a write has dropped lately, once and more than once.
     rig_ranges rewritten, rewritten_again;
     uint64_t rewritten_at; // in the device's runs
@@ -59,6 +71,13 @@ uint64_t rig_memory_stamp(rig_memory *memory, rig_range range);
 bool rig_memory_is_volatile(rig_memory *memory, rig_range range);
 // For lent memory: drops the copies made from any part of the range that has changed since.
 void rig_memory_check_copies(rig_memory *memory, rig_range range);
+
+// From OUTRIGGER_REPACK: RIG_REPACK, RIG_REPACK_IS_OFF, or by default RIG_REPACK_UNDECIDED.
+rig_status rig_repacking_asked_for(rig_repacking *out_repacking, rig_why *why);
+// The reason follows "the weights stay as they are stored, since".
+bool rig_memory_may_repack(rig_memory *memory, rig_range weight, rig_why *why);
+// Counts a memory that has been made, or is about to be freed, towards those decisions.
+void rig_repacking_count(const rig_memory *memory, bool is_new);
 
 bool rig_memory_has_mirror(rig_memory *memory);
 rig_status rig_memory_mirror(rig_memory *memory, void **out_block, rig_why *why);

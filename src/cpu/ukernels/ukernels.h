@@ -10,6 +10,8 @@
 #define ISA(name) RIG_EXPAND(name, RIG_ISA)
 // An instruction set that only adds integer products shares its float kernels with its base.
 #define BASE(name) RIG_EXPAND(name, RIG_BASE_ISA)
+// One that only widens the products takes its other integer kernels from a narrower set.
+#define NARROW(name) RIG_EXPAND(name, RIG_NARROW_ISA)
 
 // For templates: called with constant arguments, these fold into straight-line code.
 // The sanitizers would take minutes over so much code, so they get the loops as written.
@@ -61,13 +63,14 @@ void BASE(take_every)(const float *x, int64_t step, float *out, int64_t count);
 void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
                       int64_t count);
 
-void ISA(quantise)(const float *x, int length, void *group);
+rig_round_fn NARROW(quantise);
 extern const rig_matmul_kernel ISA(integer_kernels)[], BASE(float_kernels)[];
 enum { F32_GEMV_ROWS = 6 };
 void BASE(gemv_f32)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
                     int64_t length, float *out);
 #if defined(RIG_WITH_AVX2)
-extern const rig_i16_kernels ISA(i16);
+rig_round_fn NARROW(round_group);
+extern const rig_i16_kernels NARROW(i16);
 #endif
 
 void BASE(gemm_panel)(const float *a, int64_t row_step, int64_t step, int n_rows,

@@ -4,17 +4,13 @@
 
 enum { TASK_ELEMENTS = 16384 };
 
-static int64_t group_size(const rig_cpu_isa *isa, rig_form form) {
-    return form == RIG_FORM_I8 ? (int64_t)isa->group_size : (int64_t)sizeof(rig_i16_group);
-}
-
 void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
                            rig_carver *shared) {
     const rig_tensor *x = activations->x;
     int64_t n_groups = rig_divide_up(x->shape[0], RIG_GROUP) * rig_row_count(x);
     for (rig_form form = RIG_FORM_I8; form < RIG_FORM_COUNT; form++)
         if (activations->wants[form])
-            activations->forms[form] = rig_carve(shared, n_groups * group_size(isa, form));
+            activations->forms[form] = rig_carve(shared, n_groups * isa->forms[form].group_size);
     if (activations->wants[RIG_FORM_I16])
         activations->squares = rig_carve(shared, rig_row_count(x) * sizeof(float));
     if (activations->wants[RIG_FORM_F32] && !rig_has_float_rows(x))
@@ -24,7 +20,7 @@ void rig_activations_carve(rig_activations *activations, const rig_cpu_isa *isa,
 int64_t rig_activations_group_stride(const rig_activations *activations, const rig_cpu_isa *isa,
                                      rig_form form) {
     return form == RIG_FORM_F32 ? RIG_GROUP * (int64_t)sizeof(float)
-                                : rig_row_count(activations->x) * group_size(isa, form);
+                                : rig_row_count(activations->x) * isa->forms[form].group_size;
 }
 
 const char *rig_activations_row(const rig_activations *activations, const rig_cpu_isa *isa,
@@ -33,7 +29,7 @@ const char *rig_activations_row(const rig_activations *activations, const rig_cp
     if (!activations->forms[form])
         return rig_row_start(x, row);
     int64_t size =
-        form == RIG_FORM_F32 ? x->shape[0] * (int64_t)sizeof(float) : group_size(isa, form);
+        form == RIG_FORM_F32 ? x->shape[0] * (int64_t)sizeof(float) : isa->forms[form].group_size;
     return activations->forms[form] + rig_row_number(x, row) * size;
 }
 
@@ -78,10 +74,10 @@ static void prepare_row(const rig_activations *activations, rig_job *job, int64_
     for (rig_form form = RIG_FORM_I8; form < RIG_FORM_COUNT; form++) {
         if (!activations->forms[form])
             continue;
-        char *group = activations->forms[form] + number * group_size(job->isa, form);
+        char *group = activations->forms[form] + number * job->isa->forms[form].group_size;
         int64_t group_stride = rig_activations_group_stride(activations, job->isa, form);
         for (int64_t done = 0; done < length; done += RIG_GROUP)
-            (form == RIG_FORM_I8 ? job->isa->quantise : job->isa->i16->round_group)(
+            job->isa->forms[form].round(
                 values + done, (int)rig_min(RIG_GROUP, length - done),
                 group + done / RIG_GROUP * group_stride);
         if (form == RIG_FORM_I16)

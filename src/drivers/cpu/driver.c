@@ -1,8 +1,9 @@
-// The processor as a device. It runs the whole IR in host memory, and keeps nothing between runs.
-#include "cpu/bands.h"
-#include "drivers/cpu/ops.h"
+// The processor as a device. It runs the whole IR in host memory, and keeps nothing between runs
+// but repacked weights.
+#include "drivers/cpu/matmul.h"
 #include "drivers/drivers.h"
 #include "ir/reference.h"
+#include "runtime/memory.h"
 
 #define LIST_KERNEL(op, kernel) [op] = (kernel),
 static rig_kernel_fn *const kernels[RIG_OP_COUNT] = {RIG_EACH_CPU_KERNEL(LIST_KERNEL)};
@@ -12,6 +13,8 @@ static rig_status open_device(const rig_services *services, int index, void **ou
     if (index != 0)
         return rig_fail(why, RIG_NOT_FOUND, "there is no cpu:%d; the only one is cpu:0", index);
     const rig_cpu_isa *isa;
+    rig_repacking asked;
+    RIG_TRY(rig_repacking_asked_for(&asked, why));
     RIG_TRY(rig_cpu_choose_isa(services, &isa, why));
     snprintf(info->description, sizeof info->description, "this processor, with %s kernels",
              isa->name);
@@ -26,8 +29,18 @@ static void close_device(void *device) {
 }
 
 static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
-    (void)device, (void)node, (void)offer, (void)why;
+    (void)why;
+    if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
+        offer->layout = rig_layout_for_weight(device, node, NULL);
     return true;
+}
+
+// Nodes that another driver gives back come with no program, and with that driver's packing.
+static rig_status prepare(void *device, const rig_region *region, void **out_program,
+                          rig_why *why) {
+    (void)region, (void)why;
+    *out_program = device;
+    return RIG_OK;
 }
 
 bool rig_cpu_prefers_host(const rig_node *node) {
@@ -51,8 +64,7 @@ static int run_kernel(rig_job *job, rig_node *const *nodes, int n_nodes) {
 
 static rig_status run(void *device, const rig_region *region, void *program, rig_context *context,
                       rig_why *why) {
-    (void)program;
-    rig_job job = {.isa = device, .context = context};
+    rig_job job = {.isa = device, .context = context, .has_own_packing = program != NULL};
     for (int i = 0, n_done; i < region->n_nodes; i += n_done) {
         if (context->should_stop(context))
             return rig_fail(why, RIG_STOPPED, "the application asked to stop");
@@ -91,5 +103,8 @@ const rig_driver rig_cpu_driver = {
     .close = close_device,
     .accept = accept,
     .run = run,
+    .pack = rig_repack_weight,
+    .free_packed = rig_free_repacked,
+    .prepare = prepare,
     .describe = describe,
 };

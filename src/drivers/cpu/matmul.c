@@ -1,10 +1,11 @@
 // A task multiplies one band of activation rows by a few dozen weight rows.
 //
 // With a few rows, the weights are streamed once through dot products. With more, each group of
-// them is unpacked into cache-sized panels just before use, which costs about as much as four
-// more rows and needs no second copy of the model. Each result comes from one task, summed in an
-// order that only the sizes decide, so it does not depend on the number of threads.
+// them is unpacked into cache-sized panels just before use. Each result comes from one task, summed
+// in an order that only the sizes decide, so it does not depend on the number of threads.
 #include "drivers/cpu/matmul.h"
+
+#include "cpu/repacked.h"
 
 #include <string.h>
 
@@ -15,7 +16,7 @@ enum {
     TASKS_PER_THREAD = 8,
     GEMV_TASKS_PER_THREAD = 4,
     GEMV_TASK_BYTES = 128 << 10,
-    GEMV_WIDTH_STEP = 32, // whole blocks of any quantised dst
+    GEMV_WIDTH_STEP = 32, // whole panels, and whole blocks of any quantised dst
     MAX_GEMV_WIDTH = 512,
 };
 
@@ -60,15 +61,20 @@ static scratch carve_scratch(const product *p, rig_carver *carver) {
 
 // Asks for the same share of the next task's weights as this group is of ours. Unpacking reads
 // down the rows, which the hardware cannot predict.
-static void prefetch_ahead(rig_weights weights, int64_t done, int length, int part, int n_parts) {
-    int64_t size = weights.count * rig_row_size(weights.type, length) / n_parts;
-    int64_t start =
-        weights.count * (weights.stride + rig_row_size(weights.type, done)) + part * size;
+static void prefetch_ahead(rig_weights weights, int64_t bytes_done, int64_t n_bytes, int part,
+                           int n_parts) {
+    int64_t size = weights.count * n_bytes / n_parts;
+    int64_t start = weights.count * (weights.stride + bytes_done) + part * size;
     for (int64_t offset = 0; offset < size; offset += 4 * (int64_t)RIG_ALIGNMENT) {
         _Pragma("GCC unroll 4") for (int64_t line = 0; line < 4; line++)
             __builtin_prefetch(weights.first + start + offset + line * RIG_ALIGNMENT, 0, 2);
         __asm__ volatile(""); // GCC removes a function that does nothing but prefetch
     }
+}
+
+static int64_t row_size(const rig_matmul_kernel *kernel, rig_type type, int64_t length) {
+    return kernel->layout == RIG_AS_STORED ? rig_row_size(type, length)
+                                           : rig_repacked_row_size(rig_formats[type], length);
 }
 
 // With I16, also finds each weight row's largest scale.
@@ -78,20 +84,22 @@ static void gemm_panels(const product *p, const rig_matmul_kernel *kernel, rig_w
     int64_t length = p->activations.x->shape[0];
     int64_t group_stride = rig_activations_group_stride(&p->activations, isa, kernel->gemm_form);
     int n_panels = (int)rig_divide_up(weights.count, kernel->panel_width);
-    bool is_dense = weights.stride == rig_row_size(weights.type, length);
+    bool is_dense = weights.stride == row_size(kernel, weights.type, length);
+    int64_t n_interleaved = kernel->layout == RIG_AS_STORED ? 1 : RIG_PANEL;
     if (kernel->gemm_form != RIG_FORM_I16 || length == 0)
         memset(s.tile, 0, sizeof(float) * n_rows * kernel->tile_width);
     for (int64_t done = 0; done < length; done += RIG_GROUP) {
         int count = (int)rig_min(RIG_GROUP, length - done);
+        int64_t bytes_done = row_size(kernel, weights.type, done);
+        int64_t n_bytes = row_size(kernel, weights.type, count);
         for (int64_t i = 0; i < n_panels; i++) {
             rig_weights panel = weights;
-            panel.first +=
-                i * kernel->panel_width * weights.stride + rig_row_size(weights.type, done);
+            panel.first += i * kernel->panel_width * weights.stride + n_interleaved * bytes_done;
             panel.count =
                 (int)rig_min(kernel->panel_width, weights.count - i * kernel->panel_width);
             kernel->pack(panel, count, (char *)s.panels + i * kernel->panel_size);
             if (is_dense)
-                prefetch_ahead(weights, done, count, (int)i, n_panels);
+                prefetch_ahead(weights, bytes_done, n_bytes, (int)i, n_panels);
         }
         kernel->gemm(x, n_rows, done / RIG_GROUP * group_stride, s.panels, n_panels, count, s.tile);
         if (kernel->gemm_form == RIG_FORM_I16)
@@ -111,7 +119,7 @@ static void redo_inexact_rows(const product *p, const rig_band *band, rig_weight
     const char *x[MAX_BAND_HEIGHT];
     for (int r = 0; r < n_rows; r++)
         x[r] = p->x[RIG_FORM_F32][band->place + rows[r]];
-    const rig_matmul_kernel *exact = rig_matmul_kernel_for(isa, weights.type, true);
+    const rig_matmul_kernel *exact = rig_matmul_kernel_for(isa, weights.type, RIG_AS_STORED, true);
     gemm_panels(p, exact, weights, x, n_rows, (scratch){.tile = s.second_tile, .panels = s.panels},
                 NULL);
     for (int64_t r = 0; r < n_rows; r++)
@@ -131,8 +139,7 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
     bool is_packed = band->n_sharing > m->kernel->gemv_rows;
     rig_form form = is_packed ? m->kernel->gemm_form : m->kernel->gemv_form;
     const char *const *x = p->x[form] + band->place;
-    rig_row first = {column, band->matrix % w->shape[2], band->matrix / w->shape[2]};
-    rig_weights weights = {w->type, rig_row_start(w, first), w->stride[1], width};
+    rig_weights weights = rig_weights_of(m->node, m->kernel->layout, band->matrix, column, width);
 
     if (is_packed) {
         float largest_scales[RIG_MAX_TILE_WIDTH] = {0};
@@ -196,8 +203,9 @@ static void make_room_for(product *p, const rig_matmul_kernel *kernel) {
 }
 
 static void add_member(product *p, const rig_node *node) {
-    const rig_matmul_kernel *kernel =
-        rig_matmul_kernel_for(p->job->isa, node->src[0]->type, rig_is_precise(node));
+    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(
+        p->job->isa, node->src[0]->type, p->job->has_own_packing ? node->packed_layout : 0,
+        rig_is_precise(node));
     member *m = &p->members[p->n_members++];
     *m = (member){.node = node, .kernel = kernel};
     bool may_pack = most_rows(node) > kernel->gemv_rows;
@@ -206,7 +214,7 @@ static void add_member(product *p, const rig_node *node) {
     if (may_pack)
         make_room_for(p, kernel);
     if (may_pack && kernel->gemm_form == RIG_FORM_I16) {
-        make_room_for(p, rig_matmul_kernel_for(p->job->isa, node->src[0]->type, true));
+        make_room_for(p, rig_matmul_kernel_for(p->job->isa, node->src[0]->type, RIG_AS_STORED, true));
         p->activations.wants[RIG_FORM_F32] = true;
         p->activations.meets_float_weights |= rig_is_any_float(node->src[0]->type);
         p->activations.meets_quantised_weights |= rig_is_quantised(node->src[0]->type);
@@ -220,16 +228,19 @@ static bool follows(const product *p, int i) {
 static int width_for_gemv(const product *p) {
     const rig_node *first = p->members[0].node;
     // Long tasks read memory faster, but every thread needs several.
-    int64_t row_size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
+    int64_t size = rig_max(1, rig_row_size(first->src[0]->type, first->src[0]->shape[0]));
     int64_t n_products = 0;
     for (int i = 0; i < p->n_members; i++)
         if (!follows(p, i))
             n_products += rig_elements(p->members[i].node->result) / rig_rows_per_matrix(first);
     int64_t width =
-        rig_min(rig_divide_up(GEMV_TASK_BYTES, row_size),
+        rig_min(rig_divide_up(GEMV_TASK_BYTES, size),
                 n_products / ((int64_t)GEMV_TASKS_PER_THREAD * p->job->context->n_threads));
-    return (int)rig_min(MAX_GEMV_WIDTH,
-                        GEMV_WIDTH_STEP * rig_max(1, rig_divide_up(width, GEMV_WIDTH_STEP)));
+    // Repacked weights are read a tile at a time, and prefetch the whole of the next.
+    int64_t step = p->members[0].kernel->layout != RIG_AS_STORED && width > GEMV_WIDTH_STEP
+                       ? p->members[0].kernel->tile_width
+                       : GEMV_WIDTH_STEP;
+    return (int)rig_min(MAX_GEMV_WIDTH, step * rig_max(1, rig_divide_up(width, step)));
 }
 
 // Tall bands unpack the weights less often, but every thread needs several tasks.
@@ -298,9 +309,9 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
 
     rig_carver per_thread = {0};
     carve_scratch(&p, &per_thread);
-    size_t row_size = first->src[1]->shape[0] * sizeof(float);
+    size_t one_row = first->src[1]->shape[0] * sizeof(float);
     if (!rig_job_reserve(job, carve_shared(&p, NULL),
-                         per_thread.used > row_size ? per_thread.used : row_size))
+                         per_thread.used > one_row ? per_thread.used : one_row))
         return 0;
     carve_shared(&p, job->shared);
 
@@ -313,20 +324,25 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
 
 void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
     rig_type type = node->src[0]->type;
-    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, type, rig_is_precise(node));
+    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, type, node->packed_layout, rig_is_precise(node));
     long long n_rows = rig_rows_per_matrix(node);
     bool is_packed = n_rows > kernel->gemv_rows;
     rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",
             rig_formats[type]->name, is_packed ? "panels" : "dot products", isa->name, n_rows,
             n_rows == 1 ? "" : "s", kernel->gemv_rows + 1);
-    rig_say(&choices->layout, "the weights stay as they are stored%s, so there is no second copy",
-            is_packed ? " and are unpacked a panel at a time" : "");
+    rig_why why = {"there was no memory for a copy"};
+    if (kernel->layout == RIG_AS_STORED) {
+        rig_layout_for_weight(isa, node, &why);
+        rig_say(&choices->layout, "the weights stay as they are stored, since %s", why.text);
+    } else {
+        rig_say(&choices->layout, "the weights were repacked once, with a row to a vector lane");
+    }
     rig_form form = is_packed ? kernel->gemm_form : kernel->gemv_form;
     if (form == RIG_FORM_I16)
         rig_say(&choices->precision,
                 "16-bit integers in groups of 256, which multiply faster than F32; results that "
                 "would err by 0.1%% are done again in F32");
-    else if (form == RIG_FORM_I8)
+    else if (form != RIG_FORM_F32)
         rig_say(
             &choices->precision,
             "activations rounded to 8 bits in blocks of 32, as ggml does for quantised weights");

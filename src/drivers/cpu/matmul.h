@@ -1,6 +1,6 @@
 // One run of a group of matmuls that share their activations.
 //
-// matmul.c plans it and multiplies, and activations.c readies the activations.
+// matmul.c plans it and multiplies; activations.c and weights.c ready its operands.
 #ifndef RIG_DRIVERS_CPU_MATMUL_H
 #define RIG_DRIVERS_CPU_MATMUL_H
 
@@ -27,5 +27,15 @@ const char *rig_activations_row(const rig_activations *activations, const rig_cp
                                 rig_form form, rig_row row);
 int64_t rig_activations_group_stride(const rig_activations *activations, const rig_cpu_isa *isa,
                                      rig_form form);
+
+// How a matmul's weights are best held. Gives a reason for leaving them as they are stored.
+rig_weight_layout rig_layout_for_weight(const rig_cpu_isa *isa, const rig_node *node, rig_why *why);
+// The driver's pack() and free_packed().
+rig_status rig_repack_weight(void *isa, rig_context *context, const rig_node *node, uint32_t layout,
+                             void **out_packed, rig_why *why);
+void rig_free_repacked(void *packed);
+// `count` rows of one of a matmul's matrices. In a repacked layout, `first` starts a panel.
+rig_weights rig_weights_of(const rig_node *node, rig_weight_layout layout, int64_t matrix,
+                           int64_t first, int count);
 
 #endif

@@ -177,14 +177,14 @@ static void gemm(const char *const *x, int n_rows, int64_t offset, const void *p
     }
 }
 
-static bool takes_any(rig_type layout) {
-    (void)layout;
+static bool takes_any(rig_type type) {
+    (void)type;
     return true;
 }
 
 #define FLOAT_KERNEL(takes, gemv_rows, gemv)                                                       \
     {                                                                                              \
-        takes, RIG_FORM_F32, RIG_FORM_F32, gemv_rows, RIG_PANEL, RIG_TILE_WIDTH,                   \
+        takes, RIG_AS_STORED, RIG_FORM_F32, RIG_FORM_F32, gemv_rows, RIG_PANEL, RIG_TILE_WIDTH,                   \
             PANEL_FLOATS * sizeof(float), gemv, pack, gemm                                         \
     }
 

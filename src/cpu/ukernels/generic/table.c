@@ -1,15 +1,14 @@
 #if defined(RIG_WITH_AVX2)
 #include "cpu/ukernels/x86/i8.h"
-#define GROUP_SIZE sizeof(i8_group)
 #else
 #include "cpu/ukernels/generic/quantised.h"
-#define GROUP_SIZE sizeof(quantised_group)
 #endif
 
 extern const rig_cpu_isa ISA(isa);
 const rig_cpu_isa ISA(isa) = {
     .name = RIG_ISA_NAME,
     .needs = RIG_ISA_NEEDS,
+    .is_untried = RIG_ISA_IS_UNTRIED,
     .roofline = &ISA(roofline),
     .dequantize = BASE(dequantize),
     .quantize = BASE(quantize),
@@ -23,12 +22,15 @@ const rig_cpu_isa ISA(isa) = {
     .transpose = BASE(transpose),
     .take_every = BASE(take_every),
     .add_picked = BASE(add_picked),
-    .quantise = ISA(quantise),
-    .group_size = GROUP_SIZE,
     .integer_kernels = ISA(integer_kernels),
     .float_kernels = BASE(float_kernels),
 #if defined(RIG_WITH_AVX2)
-    .i16 = &ISA(i16),
+    .forms = {[RIG_FORM_I8] = {NARROW(quantise), I8_GROUP_SIZE},
+              [RIG_FORM_I8_BY_STEP] = {NARROW(quantise_by_step), sizeof(i8_group)},
+              [RIG_FORM_I16] = {NARROW(round_group), sizeof(rig_i16_group)}},
+    .i16 = &NARROW(i16),
+#else
+    .forms = {[RIG_FORM_I8] = {ISA(quantise), sizeof(quantised_group)}},
 #endif
     .gemm_panel = BASE(gemm_panel),
     .softmax_panel = BASE(softmax_panel),

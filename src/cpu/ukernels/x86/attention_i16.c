@@ -371,7 +371,6 @@ static bool ended_exact(const rig_running_softmax *state, const float *weighted,
 }
 
 const rig_i16_kernels ISA(i16) = {
-    .round_group = ISA(round_group),
     .raise_scales = ISA(raise_scales),
     .find_inexact_rows = ISA(find_inexact_rows),
     .round_keys = round_keys,

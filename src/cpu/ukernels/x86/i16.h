@@ -127,10 +127,8 @@ INLINE void gemm_i16(const i16_tile *tile, i16_start start, int n_rows) {
         gemm_i16_fixed(tile, start, fixed);
 }
 
-void ISA(round_group)(const float *x, int length, void *group);
-void ISA(pack_i16)(rig_weights weights, int length, void *panel);
-void ISA(gemm_i16)(const char *const *x, int n_rows, int64_t offset, const void *panels,
-                   int n_panels, int length, float *out);
+rig_pack_fn NARROW(pack_i16);
+rig_gemm_fn ISA(gemm_i16);
 void ISA(raise_scales)(const void *panels, int n_panels, float *largest_scales);
 int ISA(find_inexact_rows)(const float *tile, const float *squares, int n_rows,
                            const float *largest_scales, int width, int *out_rows);

@@ -33,9 +33,12 @@ typedef struct i8_group {
     vi start;           // for weights held plus BLOCK_ZERO
     vf first_sum;       // of each block's first half
     vi halves_start[2]; // for weights held plus HALF_ZERO
-    vi steps[STEPS];
+    vi steps[STEPS];    // only in RIG_FORM_I8_BY_STEP
 } i8_group;
 
-rig_gemv_fn ISA(gemv_i8);
+enum { I8_GROUP_SIZE = offsetof(i8_group, steps) };
+
+rig_round_fn NARROW(quantise_by_step);
+rig_gemv_fn NARROW(gemv_i8);
 
 #endif

@@ -27,7 +27,7 @@ INLINE __m256i round_block(const float *x, float per_step) {
         _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
-INLINE void round_blocks(const float *x, int n_blocks, i8_group *group) {
+INLINE void round_blocks(const float *x, int n_blocks, bool keeps_steps, i8_group *group) {
     vf largest = largest_of_each_block(x, n_blocks), steps[STEPS] = {{0}};
     vf per_step = (vf)((vi)(127.F / largest) & (largest > 1e-35F));
     UNROLLED for (int64_t block = 0; block < GROUP_BLOCKS; block++) if (block < n_blocks)
@@ -38,7 +38,8 @@ INLINE void round_blocks(const float *x, int n_blocks, i8_group *group) {
 
     __m256i halves[2] = {{0}};
     UNROLLED for (int step = 0; step < STEPS; step++) {
-        group->steps[step] = (vi)steps[step];
+        if (keeps_steps)
+            group->steps[step] = (vi)steps[step];
         __m256i *half = &halves[step / (STEPS / 2)];
         *half = add_i8_products(*half, _mm256_set1_epi8(1), (__m256i)steps[step]);
     }
@@ -51,9 +52,17 @@ INLINE void round_blocks(const float *x, int n_blocks, i8_group *group) {
     group->halves_start[1] = (vi) - (second * HALF_ZERO);
 }
 
-void ISA(quantise)(const float *x, int length, void *group) {
+static void round_group(const float *x, int length, bool keeps_steps, void *group) {
     if (length == RIG_GROUP)
-        round_blocks(x, GROUP_BLOCKS, group);
+        round_blocks(x, GROUP_BLOCKS, keeps_steps, group);
     else
-        round_blocks(x, length / BLOCK, group);
+        round_blocks(x, length / BLOCK, keeps_steps, group);
+}
+
+void ISA(quantise)(const float *x, int length, void *group) {
+    round_group(x, length, false, group);
+}
+
+void ISA(quantise_by_step)(const float *x, int length, void *group) {
+    round_group(x, length, true, group);
 }

@@ -110,6 +110,9 @@ typedef struct rig_matmul_params {
     int32_t precise;  // nonzero forbids rounding the activations to 8 bits or fewer
     int32_t bits;     // 8 also forbids 4-bit activations, and 32 forbids F16 ones; 0 says nothing
     int32_t f16_sums; // nonzero allows products to be added in F16
+    // Nonzero promises that the weights are Sylvester's Hadamard matrix over the root of its size,
+    // so a driver need not read them.
+    int32_t hadamard;
 } rig_matmul_params;
 
 // A score becomes  cap(scale * score) + slope(head) * mask  before the softmax.

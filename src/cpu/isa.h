@@ -1,4 +1,4 @@
-// The microkernels for one instruction set. Everything in kernels/ is compiled once for each, and
+// The microkernels for one instruction set. Everything in ukernels/ is compiled once for each, and
 // the drivers write the loops, threading and edge cases once for all.
 #ifndef RIG_CPU_ISA_H
 #define RIG_CPU_ISA_H
@@ -12,6 +12,7 @@ enum {
     RIG_TILE_PANELS = 4, // panels that one pass over the activations serves, in F32
     RIG_TILE_WIDTH = RIG_PANEL * RIG_TILE_PANELS,
     RIG_MAX_TILE_WIDTH = 256, // in any kernel
+    RIG_CHUNK = 64,           // elements that an expression takes at a time
     RIG_KEY_BLOCK = 64,       // keys that attention takes at a time
     RIG_DECODE_QUERIES = 4    // the most that score_keys() and add_values() take
 };
@@ -27,6 +28,25 @@ typedef struct rig_rows {
     const float *first;
     int64_t pitch;
 } rig_rows;
+
+// The same, or with `is_splat` one float for the whole of each row.
+typedef struct rig_operand {
+    const float *first;
+    int64_t pitch;
+    bool is_splat;
+} rig_operand;
+
+typedef enum rig_window_kind { RIG_WINDOW_WEIGHTED, RIG_WINDOW_MEAN, RIG_WINDOW_MAX } rig_window_kind;
+
+// A window over pixels that are each RIG_PANEL channels. Distances are in floats.
+typedef struct rig_taps {
+    rig_window_kind kind;
+    int64_t count[2], step[2]; // of taps across, and down
+    int64_t stride;            // from one output's window to the next's
+    const float *weights;      // a pixel for each tap, in rows that are `weights_pitch` apart
+    int64_t weights_pitch;
+    float divisor; // of a mean
+} rig_taps;
 
 // How weights are held. repacked.h describes those that are in lanes.
 typedef enum rig_weight_layout {
@@ -181,11 +201,15 @@ typedef struct rig_i16_kernels {
 typedef struct rig_recurrence_step {
     const float *query, *key;
     const float *decays;           // ? Without it, `decay` serves every key.
-    const float *erase;            // ? Only the delta rule has it.
+    const float *erase;            // ? The delta rule's. Without `decays`, it counts times `decay`.
     const float *probe, *feedback; // ? Only RWKV 7 has them.
     float decay, rate;
     bool reads_old_state; // so the result is of s as it was
     int64_t n_keys;
+    // For a row for each key, where `erase` or `probe` is set: each state's product with that. It is
+    // replaced with the new state's product with `next_probe`, which saves the next token a pass.
+    float *probed;
+    const float *next_probe;
 } rig_recurrence_step;
 
 // Takes the states of `n_values` values from `from` to `to`, which may be the same.
@@ -204,10 +228,14 @@ typedef struct rig_cpu_isa {
     void (*quantize)(rig_type type, const float *values, void *out, int64_t count);
 
     // `out` may be exactly `a` or `b`, here and wherever a kernel takes one array to another.
-    void (*apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
-                  int64_t width);
+    void (*apply)(rig_fn fn, const float *a, const float *b, float *out, int64_t count);
+    // The last term, over rows of whole chunks. leaves[i] is term i, unless that is a call.
+    void (*evaluate)(const rig_term *terms, int n_terms, const rig_operand *leaves, float *out,
+                     int64_t pitch, int64_t n_rows, int64_t width);
 
     double (*sum)(const float *x, int64_t count);
+    // A float for each row. A maximum ignores NaN.
+    void (*reduce)(rig_reduce_kind kind, rig_rows x, int64_t n_rows, int64_t count, float *out);
     void (*normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
     // out = scale * x + slope * mask, where the mask may be NULL. Returns the largest.
     float (*bias)(const float *x, float scale, const float *mask, float slope, float *out,
@@ -218,15 +246,22 @@ typedef struct rig_cpu_isa {
     void (*sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
     void (*rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
                    float *out, int64_t n_pairs);
+    // The orthonormal Walsh-Hadamard transform. `count` is a power of two, from RIG_PANEL up.
+    void (*hadamard)(const float *x, float *out, int64_t count);
+    // Makes `count` pixels, of which the first has its first tap at x.
+    void (*slide)(const rig_taps *taps, const float *x, int64_t count, float *out,
+                  int64_t out_pitch);
 
     // out[c * out_pitch + r] = x[r * pitch + c]
     void (*transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
                       int64_t out_pitch);
     // out[i] = x[i * step]
     void (*take_every)(const float *x, int64_t step, float *out, int64_t count);
-    // out[i] += weights[i] * x[at[i]]
-    void (*add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
-                       int64_t count);
+    // out[i] = the sum of weights[j] * x[at[j]], for j = i + tap * count; or with no weights x[at[i]].
+    void (*pick)(const float *x, const int32_t *at, const float *weights, int n_taps, float *out,
+                 int64_t count);
+    // Each key's place in a stable sort, in a time that grows as the square of `count`.
+    void (*rank)(const int32_t *keys, int count, int32_t *out_ranks);
 
     struct {
         rig_round_fn *round;
@@ -254,7 +289,7 @@ typedef struct rig_cpu_isa {
                        int n_queries, int64_t length, float *out);
 
     // For states with a row for each value, and with a row for each key. The first never reads the
-    // old state; the second needs `decays`, and takes no other optional vector.
+    // old state.
     rig_recur_fn *recur, *recur_transposed;
 } rig_cpu_isa;
 

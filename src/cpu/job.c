@@ -1,7 +1,5 @@
 #include "cpu/job.h"
 
-#include <string.h>
-
 // Less work than this, in elements, is done sooner than another thread can fetch it.
 enum { TASK_ELEMENTS = 8192 };
 
@@ -19,49 +17,6 @@ float *rig_job_registers(const rig_job *job, int thread) {
 
 void *rig_job_scratch(const rig_job *job, int thread) {
     return job->per_thread + thread * job->thread_stride + RIG_REGISTERS_SIZE;
-}
-
-static inline void copy_each(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                             int size, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        memmove(to + i * to_stride, from + i * from_stride, size);
-}
-
-void rig_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride, int size,
-                      int64_t count) {
-    if (count > 1 && to_stride == size && from_stride == size)
-        memmove(to, from, count * size);
-    else if (size == 4) // constant sizes become single moves
-        copy_each(to, to_stride, from, from_stride, 4, count);
-    else if (size == 2)
-        copy_each(to, to_stride, from, from_stride, 2, count);
-    else
-        copy_each(to, to_stride, from, from_stride, size, count);
-}
-
-void rig_job_read(const rig_job *job, const rig_tensor *tensor, rig_row row, int64_t column,
-                  int64_t count, float *out) {
-    rig_type type = tensor->type;
-    const char *first = rig_row_start(tensor, row) + rig_blocks(type, column) * tensor->stride[0];
-    if (rig_has_packed_rows(tensor)) {
-        job->isa->dequantize(type, first, out, count);
-        return;
-    }
-    int64_t packed[RIG_MAX_BLOCK_LENGTH];
-    int size = rig_formats[type]->block_size;
-    for (int64_t done = 0; done < count; done += RIG_MAX_BLOCK_LENGTH) {
-        int64_t length = rig_min(RIG_MAX_BLOCK_LENGTH, count - done);
-        rig_copy_strided((char *)packed, size, first + rig_blocks(type, done) * tensor->stride[0],
-                         tensor->stride[0], size, rig_blocks(type, length));
-        job->isa->dequantize(type, packed, out + done, length);
-    }
-}
-
-const float *rig_job_row(const rig_job *job, const rig_tensor *tensor, rig_row row, float *spare) {
-    if (rig_has_float_rows(tensor))
-        return (const float *)rig_row_start(tensor, row);
-    rig_job_read(job, tensor, row, 0, tensor->shape[0], spare);
-    return spare;
 }
 
 typedef struct tiling {
@@ -99,12 +54,12 @@ void rig_job_for_tiles(rig_job *job, const rig_node *node, int64_t width, int64_
     job->context->parallel(job->context, rig_divide_up(t.n_tiles, t.tiles_per_task), run_tiles, &t);
 }
 
+static void normalise_row(rig_job *job, const rig_node *node, rig_row row, float *out, void *spare) {
+    job->isa->normalise(node->params.norm, rig_job_row(job, node->src[0], row, spare), out,
+                        node->result->shape[0]);
+}
+
 void rig_norm_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
-    float *values = rig_job_scratch(job, thread);
-    for (rig_row row = tile.row; row.i < tile.row.i + tile.n_rows; row.i++) {
-        job->isa->normalise(node->params.norm, rig_job_row(job, node->src[0], row, values), values,
-                            tile.width);
-        rig_job_epilogue(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){values, 0},
-                         thread);
-    }
+    float *spare = rig_job_scratch(job, thread);
+    rig_job_by_rows(job, node, tile, normalise_row, spare, spare, thread);
 }

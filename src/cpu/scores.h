@@ -15,7 +15,7 @@ static inline void rig_cap_scores(const rig_cpu_isa *isa, const rig_score_params
                                   float *scores, int64_t count) {
     if (params->softcap == 0)
         return;
-    isa->apply(RIG_FN_TANH, (rig_rows){scores, 0}, (rig_rows){scores, 0}, scores, 0, 1, count);
+    isa->apply(RIG_FN_TANH, scores, scores, scores, count);
     isa->bias(scores, params->softcap, NULL, 0, scores, count);
 }
 

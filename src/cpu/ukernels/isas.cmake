@@ -8,6 +8,9 @@
 # One that is UNTRIED has never run on its hardware, so only OUTRIGGER_CPU chooses it.
 sources_in(float_kernels cpu/ukernels/generic)
 list(FILTER float_kernels EXCLUDE REGEX "/(matmul_i8|roofline|table).c$")
+# A fused multiply-add would round some codes differently from the plain encoders.
+set_source_files_properties(cpu/ukernels/generic/quantize.c PROPERTIES COMPILE_OPTIONS
+                            -ffp-contract=off)
 macro(add_isa isa)
     cmake_parse_arguments(ISA UNTRIED "BASE;NARROW" "NEEDS;SOURCES;OPTIONS" ${ARGN})
     add_library(kernels_${isa} OBJECT cpu/ukernels/generic/roofline.c cpu/ukernels/generic/table.c

@@ -45,10 +45,12 @@ INLINE void prefetch_row(rig_type type, const char *row, int64_t length) {
 
 void BASE(dequantize)(rig_type type, const void *source, float *out, int64_t count);
 void BASE(quantize)(rig_type type, const float *values, void *out, int64_t count);
-void BASE(apply)(rig_fn fn, rig_rows a, rig_rows b, float *out, int64_t pitch, int64_t n_rows,
-                 int64_t width);
+void BASE(apply)(rig_fn fn, const float *a, const float *b, float *out, int64_t count);
+void BASE(evaluate)(const rig_term *terms, int n_terms, const rig_operand *leaves, float *out,
+                    int64_t pitch, int64_t n_rows, int64_t width);
 
 double BASE(sum)(const float *x, int64_t count);
+void BASE(reduce)(rig_reduce_kind kind, rig_rows x, int64_t n_rows, int64_t count, float *out);
 void BASE(normalise)(rig_norm_params params, const float *x, float *out, int64_t count);
 float BASE(bias)(const float *x, float scale, const float *mask, float slope, float *out,
                  int64_t count);
@@ -56,16 +58,20 @@ float BASE(exponentiate)(float *x, float largest, float cutoff, int64_t count);
 void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
 void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
                   float *out, int64_t n_pairs);
+void BASE(hadamard)(const float *x, float *out, int64_t count);
+void BASE(slide)(const rig_taps *taps, const float *x, int64_t count, float *out,
+                 int64_t out_pitch);
 
 void BASE(transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
                      int64_t out_pitch);
 void BASE(take_every)(const float *x, int64_t step, float *out, int64_t count);
-void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
-                      int64_t count);
+void BASE(pick)(const float *x, const int32_t *at, const float *weights, int n_taps, float *out,
+                int64_t count);
+void BASE(rank)(const int32_t *keys, int count, int32_t *out_ranks);
 
 rig_round_fn NARROW(quantise);
 extern const rig_matmul_kernel ISA(integer_kernels)[], BASE(float_kernels)[];
-enum { F32_GEMV_ROWS = 6 };
+enum { F32_GEMV_ROWS = 12 };
 void BASE(gemv_f32)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
                     int64_t length, float *out);
 #if defined(RIG_WITH_AVX2)

@@ -46,6 +46,29 @@ static void find_task(const convolution *c, int64_t number, task *t) {
     }
 }
 
+// Reads `count` elements of a row, `step` apart from `column` on. Those outside x are zeros.
+static void read_padded(const rig_job *job, const rig_tensor *x, rig_row row, int64_t column,
+                        int64_t step, int64_t count, float *out) {
+    rig_span inside = {0, 0};
+    if (row.i >= 0 && row.i < x->shape[1])
+        inside = rig_span_inside(column, step, count, x->shape[0]);
+    rig_fill(out, 0, inside.first);
+    rig_fill(out + inside.end, 0, count - inside.end);
+    if (inside.first == inside.end)
+        return;
+    const char *first = rig_row_start(x, row) + (column + inside.first * step) * x->stride[0];
+    if (x->type == RIG_TYPE_F32) {
+        job->isa->take_every((const float *)first, step * (x->stride[0] >> 2), out + inside.first,
+                             inside.end - inside.first);
+        return;
+    }
+    rig_tensor run = {.type = x->type,
+                      .shape = {inside.end - inside.first},
+                      .stride = {step * x->stride[0]},
+                      .host = (char *)first};
+    rig_job_read(job, &run, (rig_row){0, 0, 0}, 0, run.shape[0], out + inside.first);
+}
+
 static void pack_panels(const convolution *c, const task *t, int64_t first, int count,
                         char *panels) {
     const rig_window *window = &c->node->params.window;
@@ -54,9 +77,11 @@ static void pack_panels(const convolution *c, const task *t, int64_t first, int 
     float taps[RIG_TILE_PANELS][RIG_PANEL] = {{0}};
     for (int k = 0; k < count; k++) {
         for (const struct run *run = t->runs; run < t->runs + t->n_runs; run++)
-            rig_read_tap(c->job, c->node->src[1], window, kx, ky,
-                         (rig_row){run->oy, channel, t->batch}, run->ox, run->count, 0,
-                         (float *)taps + run->at);
+            read_padded(c->job, c->node->src[1],
+                        (rig_row){rig_window_start(window, 1, run->oy) + ky * window->dilation[1],
+                                  channel, t->batch},
+                        rig_window_start(window, 0, run->ox) + kx * window->dilation[0],
+                        window->stride[0], run->count, (float *)taps + run->at);
         for (int panel = 0; panel < RIG_TILE_PANELS; panel++)
             memcpy(panels + panel * c->kernel->panel_size + k * sizeof taps[0], taps[panel],
                    sizeof taps[0]);
@@ -135,7 +160,7 @@ static bool is_depthwise(const rig_node *node) {
 
 void rig_describe_conv(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
     rig_say(&choices->kernel,
-            is_depthwise(node) ? "a tap at a time in %s, since each filter sees one channel"
+            is_depthwise(node) ? "channels in the lanes in %s, since each filter sees only one"
                                : "a matrix product in %s, since filters share their inputs",
             isa->name);
     rig_say(&choices->layout, "the image is read where it is, and never unfolded");

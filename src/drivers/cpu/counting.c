@@ -18,18 +18,19 @@ bool rig_run_iota(rig_job *job, const rig_node *node) {
     return true;
 }
 
-static void cumsum_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
-    float *values = rig_job_scratch(job, thread);
-    for (rig_row row = tile.row; row.i < tile.row.i + tile.n_rows; row.i++) {
-        const float *x = rig_job_row(job, node->src[0], row, values);
-        double sum = 0;
-        _Pragma("GCC unroll 4") for (int64_t i = 0; i < tile.width; i++) {
-            sum += x[i];
-            values[i] = (float)sum;
-        }
-        rig_job_epilogue(job, node, (rig_tile){row, 1, 0, tile.width}, (rig_rows){values, 0},
-                         thread);
+static void cumsum_row(rig_job *job, const rig_node *node, rig_row row, float *out, void *spare) {
+    const float *x = rig_job_row(job, node->src[0], row, spare);
+    int64_t width = node->result->shape[0];
+    double sum = 0;
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < width; i++) {
+        sum += x[i];
+        out[i] = (float)sum;
     }
+}
+
+static void cumsum_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
+    float *spare = rig_job_scratch(job, thread);
+    rig_job_by_rows(job, node, tile, cumsum_row, spare, spare, thread);
 }
 
 bool rig_run_cumsum(rig_job *job, const rig_node *node) {

@@ -30,7 +30,7 @@ static void close_device(void *device) {
 
 static bool accept(void *device, const rig_node *node, rig_offer *offer, rig_why *why) {
     (void)why;
-    if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
+    if ((node->op == RIG_OP_MATMUL && !rig_is_hadamard(node)) || node->op == RIG_OP_MATMUL_ID)
         offer->layout = rig_layout_for_weight(device, node, NULL);
     return true;
 }
@@ -52,7 +52,10 @@ static int run_kernel(rig_job *job, rig_node *const *nodes, int n_nodes) {
     const rig_node *node = nodes[0];
     if (rig_elements(node->result) == 0)
         return 1;
-    bool leads_matmuls = n_nodes > 1 && nodes[1]->joined && rig_elements(nodes[1]->result) > 0;
+    if (rig_is_hadamard(node))
+        return rig_run_hadamard(job, node);
+    bool leads_matmuls = n_nodes > 1 && nodes[1]->joined && rig_elements(nodes[1]->result) > 0 &&
+                         !rig_is_hadamard(nodes[1]);
     if (leads_matmuls || node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
         return rig_run_matmuls(job, nodes, n_nodes);
     if (kernels[node->op])
@@ -86,7 +89,9 @@ static void describe(void *device, const rig_node *node, rig_choices *choices) {
     rig_say(&choices->kernel, "%s in %s, the best instruction set allowed here",
             node->op == RIG_OP_MAP ? "an expression" : "the only kernel for this op", isa->name);
     rig_say(&choices->precision, "F32 throughout, since less would gain nothing");
-    if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
+    if (rig_is_hadamard(node))
+        rig_say(&choices->kernel, "a fast Hadamard transform in %s, as the node allows", isa->name);
+    else if (node->op == RIG_OP_MATMUL || node->op == RIG_OP_MATMUL_ID)
         rig_describe_matmul(isa, node, choices);
     else if (node->op == RIG_OP_ATTENTION && rig_elements(node->result) > 0)
         rig_describe_attention(isa, node, choices);

@@ -1,4 +1,5 @@
 // Nodes that are only an expression.
+#include "drivers/cpu/axes.h"
 #include "drivers/cpu/ops.h"
 #include "ir/expr.h"
 
@@ -11,7 +12,9 @@ static void map_tile(rig_job *job, const rig_node *node, rig_tile tile, int thre
 bool rig_run_map(rig_job *job, const rig_node *node) {
     if (!rig_job_reserve(job, 0, 0))
         return false;
-    rig_job_for_tiles(job, node, 8 * (int64_t)RIG_REGISTER_LENGTH, 1, map_tile);
+    rig_simplified room;
+    node = rig_simplify_axes(node, &room);
+    rig_job_for_tiles(job, node, rig_tile_width_for(&room), 1, map_tile);
     return true;
 }
 

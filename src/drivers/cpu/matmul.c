@@ -18,6 +18,7 @@ enum {
     GEMV_TASK_BYTES = 128 << 10,
     GEMV_WIDTH_STEP = 32, // whole panels, and whole blocks of any quantised dst
     MAX_GEMV_WIDTH = 512,
+    THIN_WIDTH = RIG_PANEL / 2,
 };
 
 typedef struct member {
@@ -57,6 +58,13 @@ static scratch carve_scratch(const product *p, rig_carver *carver) {
     s.second_tile = rig_carve(carver, p->activations.wants[RIG_FORM_I16] * height * p->tile_width *
                                           sizeof(float));
     return s;
+}
+
+// A few rows of floats would leave most of a panel empty, however many activations they meet.
+static bool takes_panels(const rig_matmul_kernel *kernel, const rig_node *node, int64_t n_rows) {
+    bool is_thin = node->result->shape[0] <= THIN_WIDTH && kernel->gemv &&
+                   kernel->gemv_form == RIG_FORM_F32;
+    return n_rows > kernel->gemv_rows && !is_thin;
 }
 
 // Asks for the same share of the next task's weights as this group is of ours. Unpacking reads
@@ -136,7 +144,7 @@ static int64_t compute_tile(const product *p, const member *m, const rig_band *b
         memset(s->tile, 0, width * sizeof(float));
         return 0;
     }
-    bool is_packed = band->n_sharing > m->kernel->gemv_rows;
+    bool is_packed = takes_panels(m->kernel, m->node, band->n_sharing);
     rig_form form = is_packed ? m->kernel->gemm_form : m->kernel->gemv_form;
     const char *const *x = p->x[form] + band->place;
     rig_weights weights = rig_weights_of(m->node, m->kernel->layout, band->matrix, column, width);
@@ -184,7 +192,7 @@ static bool reads_result_of(const rig_node *node, const rig_node *earlier) {
 
 // Members share their bands, so they need as many matrices as the first.
 static bool can_share_bands(const rig_node *first, const rig_node *node) {
-    return node->joined && rig_elements(node->result) > 0 &&
+    return node->joined && rig_elements(node->result) > 0 && !rig_is_hadamard(node) &&
            node->src[0]->shape[2] == first->src[0]->shape[2] &&
            node->src[0]->shape[3] == first->src[0]->shape[3];
 }
@@ -208,7 +216,7 @@ static void add_member(product *p, const rig_node *node) {
         rig_is_precise(node));
     member *m = &p->members[p->n_members++];
     *m = (member){.node = node, .kernel = kernel};
-    bool may_pack = most_rows(node) > kernel->gemv_rows;
+    bool may_pack = takes_panels(kernel, node, most_rows(node));
     p->activations.wants[kernel->gemm_form] |= may_pack;
     p->activations.wants[kernel->gemv_form] |= !may_pack || node->op == RIG_OP_MATMUL_ID;
     if (may_pack)
@@ -326,10 +334,13 @@ void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choic
     rig_type type = node->src[0]->type;
     const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, type, node->packed_layout, rig_is_precise(node));
     long long n_rows = rig_rows_per_matrix(node);
-    bool is_packed = n_rows > kernel->gemv_rows;
+    bool is_packed = takes_panels(kernel, node, n_rows);
     rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",
             rig_formats[type]->name, is_packed ? "panels" : "dot products", isa->name, n_rows,
             n_rows == 1 ? "" : "s", kernel->gemv_rows + 1);
+    if (!is_packed && n_rows > kernel->gemv_rows)
+        rig_say(&choices->kernel, "%s dot products in %s: there are too few outputs for a panel",
+                rig_formats[type]->name, isa->name);
     rig_why why = {"there was no memory for a copy"};
     if (kernel->layout == RIG_AS_STORED) {
         rig_layout_for_weight(isa, node, &why);

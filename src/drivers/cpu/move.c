@@ -1,81 +1,120 @@
 // Copy and gather, whose results are rows of their source.
+#include "drivers/cpu/axes.h"
 #include "drivers/cpu/ops.h"
 
-// A transposed source is read in narrow tiles, so that each cache line serves many rows.
-enum { WIDE_TILE = 4096, NARROW_TILE = 256 };
+enum { BATCH = 4 * RIG_REGISTER_LENGTH };
 
-// Rows of one element are collected first, so that they share one store.
-static void move_elements(rig_job *job, const rig_node *node, rig_tile tile, char *collected) {
-    const rig_tensor *source = node->src[0];
-    int size = rig_formats[source->type]->block_size;
-    int64_t flat = rig_row_number(node->result, tile.row);
-    if (node->op == RIG_OP_COPY) {
-        rig_job_store_blocks(job, node, flat, rig_row_start(source, tile.row), source->stride[1],
-                             tile.n_rows);
-        return;
-    }
-    const char *matrix = rig_row_start(source, (rig_row){0, tile.row.j, tile.row.k});
-    const char *ids = rig_row_start(node->src[1], (rig_row){tile.row.j, tile.row.k, 0});
-    for (int64_t i = 0; i < tile.n_rows; i++) {
-        static const char zeros[sizeof(int64_t)];
-        int32_t id = *(const int32_t *)(ids + (tile.row.i + i) * node->src[1]->stride[0]);
-        bool is_real = id >= 0 && id < source->shape[1];
-        if (!is_real && id != -1)
-            job->has_bad_index = true;
-        rig_copy_block(collected + i * size, is_real ? matrix + id * source->stride[1] : zeros,
-                       size);
-    }
-    rig_job_store_blocks(job, node, flat, collected, size, tile.n_rows);
+static bool keeps_bytes(const rig_node *node) {
+    return node->n_terms == 0 && node->src[0]->type == node->dst->type;
 }
 
-static void move_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
+static void convert_piece(rig_job *job, const rig_node *node, rig_tile piece, rig_row from,
+                          int thread) {
     const rig_tensor *source = node->src[0];
-    bool keeps_bytes = node->n_terms == 0 && source->type == node->dst->type;
-    if (!keeps_bytes && node->op == RIG_OP_COPY && rig_has_float_rows(source)) {
-        rig_rows values = {(const float *)rig_row_start(source, tile.row) + tile.column,
+    rig_tile read = {from, piece.n_rows, piece.column, piece.width};
+    if (rig_has_float_rows(source)) {
+        rig_rows values = {(const float *)rig_blocks_of(source, read).first,
                            source->stride[1] / (int64_t)sizeof(float)};
-        rig_job_epilogue(job, node, tile, values, thread);
+        rig_job_epilogue(job, node, piece, values, thread);
+        return;
+    }
+    int64_t pitch;
+    float *in_place = node->n_terms == 0 ? rig_floats_of_dst(node, piece, &pitch) : NULL;
+    if (in_place) {
+        rig_job_read_tile(job, source, read, in_place, pitch);
         return;
     }
     float *values = rig_job_scratch(job, thread);
-    if (keeps_bytes && source->shape[0] == 1) {
-        enum { AT_ONCE = WIDE_TILE * sizeof(float) / sizeof(int64_t) };
-        for (int64_t end = tile.row.i + tile.n_rows; tile.row.i < end; tile.row.i += AT_ONCE) {
-            tile.n_rows = rig_min(AT_ONCE, end - tile.row.i);
-            move_elements(job, node, tile, (char *)values);
-        }
+    int64_t height = rig_max(1, BATCH / piece.width), end = piece.row.i + piece.n_rows;
+    for (; piece.row.i < end; piece.row.i += height, read.row.i += height) {
+        read.n_rows = piece.n_rows = rig_min(height, end - piece.row.i);
+        rig_job_read_tile(job, source, read, values, piece.width);
+        rig_job_epilogue(job, node, piece, (rig_rows){values, piece.width}, thread);
+    }
+}
+
+static void copy_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
+    if (keeps_bytes(node))
+        rig_job_store_blocks(job, node, tile, rig_blocks_of(node->src[0], tile));
+    else
+        convert_piece(job, node, tile, tile.row, thread);
+}
+
+// -1, which gives zeros, if the id is out of range.
+static int64_t id_of(rig_job *job, const rig_node *node, const char *ids, int64_t row) {
+    int32_t id = *(const int32_t *)(ids + row * node->src[1]->stride[0]);
+    if (id >= -1 && id < node->src[0]->shape[1])
+        return id;
+    job->has_bad_index = true;
+    return -1;
+}
+
+// Short rows are collected first, so that they share one conversion and one store.
+static void gather_short_rows(rig_job *job, const rig_node *node, rig_tile tile, const char *ids,
+                              int thread) {
+    const rig_tensor *table = node->src[0];
+    int size = rig_formats[table->type]->block_size;
+    int64_t count = rig_blocks(table->type, tile.width), row_size = count * size;
+    rig_strided from = rig_blocks_of(table, (rig_tile){{0, tile.row.j, tile.row.k}, 0, tile.column, 0});
+    int64_t collected[RIG_REGISTER_LENGTH];
+    char *to = (char *)collected;
+    for (int64_t r = 0; r < tile.n_rows; r++, to += row_size) {
+        int64_t id = id_of(job, node, ids, tile.row.i + r);
+        if (id < 0)
+            memset(to, 0, row_size);
+        else if (row_size == 4) // constant sizes become single moves
+            memcpy(to, from.first + id * from.pitch, 4);
+        else if (row_size == 2)
+            memcpy(to, from.first + id * from.pitch, 2);
+        else
+            rig_copy_strided(to, size, from.first + id * from.pitch, from.step, size, count);
+    }
+    if (keeps_bytes(node)) {
+        rig_job_store_blocks(job, node, tile, (rig_strided){(char *)collected, size, row_size});
         return;
     }
-    rig_tile one_row = {tile.row, 1, tile.column, tile.width};
-    for (; one_row.row.i < tile.row.i + tile.n_rows; one_row.row.i++) {
-        rig_row from = one_row.row;
-        if (node->op == RIG_OP_GATHER)
-            from.i = rig_index_in(node->src[1], from.i, (rig_row){from.j, from.k, 0});
-        if (from.i < -1 || from.i >= source->shape[1]) {
-            job->has_bad_index = true;
-        } else if (keeps_bytes) {
-            static const int64_t zeros[RIG_MAX_BLOCK_LENGTH];
-            int64_t flat =
-                rig_row_number(node->result, one_row.row) * source->shape[0] + tile.column;
-            int64_t stride = from.i < 0 ? 0 : source->stride[0];
-            const char *blocks = from.i < 0 ? (const char *)zeros : rig_row_start(source, from);
-            rig_job_store_blocks(job, node, flat,
-                                 blocks + rig_blocks(source->type, tile.column) * stride, stride,
-                                 rig_blocks(source->type, tile.width));
-        } else {
-            if (from.i < 0)
-                rig_fill(values, 0, tile.width);
-            else
-                rig_job_read(job, source, from, tile.column, tile.width, values);
-            rig_job_epilogue(job, node, one_row, (rig_rows){values, 0}, thread);
-        }
+    float *values = rig_job_scratch(job, thread);
+    job->isa->dequantize(table->type, collected, values, tile.n_rows * tile.width);
+    rig_job_epilogue(job, node, tile, (rig_rows){values, tile.width}, thread);
+}
+
+static void gather_row(rig_job *job, const rig_node *node, rig_tile row, int64_t id, int thread) {
+    static const int64_t zeros[RIG_MAX_BLOCK_LENGTH];
+    rig_tile from = {{id, row.row.j, row.row.k}, 1, row.column, row.width};
+    if (keeps_bytes(node)) {
+        rig_job_store_blocks(job, node, row,
+                             id < 0 ? (rig_strided){(char *)zeros, 0, 0}
+                                    : rig_blocks_of(node->src[0], from));
+    } else if (id < 0) {
+        float *values = rig_job_scratch(job, thread);
+        rig_fill(values, 0, row.width);
+        rig_job_epilogue(job, node, row, (rig_rows){values, 0}, thread);
+    } else {
+        convert_piece(job, node, row, from.row, thread);
+    }
+}
+
+static void gather_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
+    const char *ids = rig_row_start(node->src[1], (rig_row){tile.row.j, tile.row.k, 0});
+    bool is_short = tile.width <= RIG_CHUNK && !rig_is_quantised(node->src[0]->type);
+    int64_t height = is_short ? RIG_REGISTER_LENGTH / tile.width : 1;
+    for (int64_t end = tile.row.i + tile.n_rows; tile.row.i < end; tile.row.i += height) {
+        tile.n_rows = rig_min(height, end - tile.row.i);
+        if (is_short)
+            gather_short_rows(job, node, tile, ids, thread);
+        else
+            gather_row(job, node, tile, id_of(job, node, ids, tile.row.i), thread);
     }
 }
 
 bool rig_run_move(rig_job *job, const rig_node *node) {
-    if (!rig_job_reserve(job, 0, WIDE_TILE * sizeof(float)))
+    rig_simplified room;
+    room.is_transposed = false;
+    if (node->op == RIG_OP_COPY)
+        node = rig_simplify_axes(node, &room);
+    int64_t width = rig_tile_width_for(&room);
+    if (!rig_job_reserve(job, 0, rig_max(width, BATCH) * sizeof(float)))
         return false;
-    rig_job_for_tiles(job, node, rig_has_packed_rows(node->src[0]) ? WIDE_TILE : NARROW_TILE, 1,
-                      move_tile);
+    rig_job_for_tiles(job, node, width, 1, node->op == RIG_OP_COPY ? copy_tile : gather_tile);
     return true;
 }

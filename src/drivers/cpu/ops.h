@@ -34,6 +34,10 @@ typedef bool rig_kernel_fn(rig_job *job, const rig_node *node);
 #define RIG_DECLARE_KERNEL(op, kernel) rig_kernel_fn kernel;
 RIG_EACH_CPU_KERNEL(RIG_DECLARE_KERNEL)
 
+// A matmul whose weights are declared to be a Hadamard matrix, of a size that has a fast transform.
+bool rig_is_hadamard(const rig_node *node);
+rig_kernel_fn rig_run_hadamard;
+
 typedef void rig_describe_fn(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices);
 rig_describe_fn rig_describe_matmul, rig_describe_attention, rig_describe_conv;
 

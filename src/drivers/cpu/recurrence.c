@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { STRIP_FLOATS = 4096, NARROWEST_STRIP = 32, TASK_FLOATS = 32768 };
+// From here it pays to turn a strip so that its values are in the lanes, and no sum crosses them.
+enum { FEWEST_TOKENS_TO_TURN = 8, FEWEST_VALUES_TO_TURN = 16, TOKEN_BATCH = 16 };
 
 typedef struct recurrence {
     rig_job *job;
@@ -17,14 +19,16 @@ typedef struct recurrence {
 } recurrence;
 
 typedef struct scratch {
-    float *state, *decays, *product, *results;
+    float *state, *turned, *decays, *product, *results, *probed;
 } scratch;
 
 static size_t carve(const recurrence *r, void *base, scratch *s) {
     rig_carver carver = {base, 0};
     s->state = rig_carve(&carver, r->band * r->strip * r->n_keys * sizeof(float));
-    s->decays = rig_carve(&carver, r->band * r->n_keys * sizeof(float));
+    s->turned = rig_carve(&carver, r->strip * r->n_keys * sizeof(float));
+    s->decays = rig_carve(&carver, rig_max(r->band, TOKEN_BATCH + 1) * r->n_keys * sizeof(float));
     s->product = rig_carve(&carver, r->n_keys * sizeof(float));
+    s->probed = rig_carve(&carver, r->strip * sizeof(float));
     s->results = rig_carve(&carver, r->band * r->strip * sizeof(float));
     return carver.used;
 }
@@ -36,22 +40,27 @@ static const float *operand(const recurrence *r, int source, rig_row row) {
 
 static void apply(const recurrence *r, rig_fn fn, const float *a, const float *b, float *out,
                   int64_t count) {
-    r->job->isa->apply(fn, (rig_rows){a, 0}, (rig_rows){b, 0}, out, count, 1, count);
+    r->job->isa->apply(fn, a, b, out, count);
 }
 
-static void scale(const float *x, float factor, float *out, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        out[i] = x[i] * factor;
+static void scale(const recurrence *r, const float *x, float factor, float *out, int64_t count) {
+    if (count == 1)
+        *out = *x * factor;
+    else
+        r->job->isa->bias(x, factor, NULL, 0, out, count);
 }
 
-// The gates that are logarithms, for `n_heads` heads of one token.
-static void find_decays(const recurrence *r, rig_row row, int64_t n_heads, float *out) {
-    bool is_mamba = r->node->params.recurrence.kind == RIG_RECURRENCE_MAMBA;
+// The gates that are logarithms, for `count` heads of one token, or tokens of one head.
+static void find_decays(const recurrence *r, rig_row row, bool by_token, int64_t count, float *out) {
+    rig_recurrence_kind kind = r->node->params.recurrence.kind;
     int64_t n_gates = r->node->src[RIG_REC_GATE]->shape[0];
-    for (int64_t h = 0; h < n_heads; h++, row.i++)
-        scale(operand(r, RIG_REC_GATE, row), is_mamba ? *operand(r, RIG_REC_A, row) : 1,
-              out + h * n_gates, n_gates);
-    apply(r, RIG_FN_EXP, out, out, out, n_heads * n_gates);
+    if (kind > RIG_RECURRENCE_MAMBA)
+        return;
+    for (int64_t i = 0; i < count; i++, row.i += !by_token, row.j += by_token)
+        scale(r, operand(r, RIG_REC_GATE, row),
+              kind == RIG_RECURRENCE_MAMBA ? *operand(r, RIG_REC_A, row) : 1, out + i * n_gates,
+              n_gates);
+    apply(r, RIG_FN_EXP, out, out, out, count * n_gates);
 }
 
 // `decays` are this head's, from find_decays(). `product` is room for one vector.
@@ -73,12 +82,10 @@ static rig_recurrence_step step_of(const recurrence *r, rig_row row, const float
     step.rate = *operand(r, RIG_REC_A, row);
     step.decay = decays[0];
     step.decays = r->node->src[RIG_REC_GATE]->shape[0] > 1 ? decays : NULL;
-    if (kind == RIG_RECURRENCE_DELTA) {
-        if (!step.decays)
-            rig_fill(product, step.decay, r->n_keys);
-        apply(r, RIG_FN_MUL, step.key, step.decays ? decays : product, product, r->n_keys);
-        step.erase = product;
-    }
+    if (kind == RIG_RECURRENCE_DELTA && step.decays)
+        apply(r, RIG_FN_MUL, step.key, decays, product, r->n_keys);
+    if (kind == RIG_RECURRENCE_DELTA)
+        step.erase = step.decays ? product : step.key;
     return step;
 }
 
@@ -110,8 +117,7 @@ static void run_token(const recurrence *r, rig_tile tile, place from, place to, 
     const rig_node *node = r->node;
     rig_recur_fn *recur =
         rig_has_transposed_state(node) ? r->job->isa->recur_transposed : r->job->isa->recur;
-    if (node->params.recurrence.kind <= RIG_RECURRENCE_MAMBA)
-        find_decays(r, tile.row, tile.n_rows, s.decays);
+    find_decays(r, tile.row, false, tile.n_rows, s.decays);
     for (int64_t h = 0; h < tile.n_rows; h++, tile.row.i++) {
         rig_recurrence_step step =
             step_of(r, tile.row, s.decays + h * node->src[RIG_REC_GATE]->shape[0], s.product);
@@ -122,7 +128,40 @@ static void run_token(const recurrence *r, rig_tile tile, place from, place to, 
         if (step.reads_old_state)
             add_bonus(r, tile.row, &step, values, tile.width, s.product, results);
     }
-    scale(s.results, node->params.recurrence.scale, s.results, tile.n_rows * tile.width);
+    scale(r, s.results, node->params.recurrence.scale, s.results, tile.n_rows * tile.width);
+}
+
+// Takes a strip of one head through the first `n_tokens`, with a row for each key.
+static void run_turned(const recurrence *r, rig_tile tile, int64_t n_tokens, const float *from,
+                       float *to, scratch s, int thread) {
+    const rig_cpu_isa *isa = r->job->isa;
+    int64_t n_gates = r->node->src[RIG_REC_GATE]->shape[0], width = tile.width;
+    isa->transpose(from, r->n_keys, width, r->n_keys, s.turned, width);
+    find_decays(r, tile.row, true, 1, s.decays);
+    rig_recurrence_step next = step_of(r, tile.row, s.decays, s.product);
+    if (next.erase || next.probe) { // a step that changes nothing gives the first token's products
+        const float *probe = next.erase ? next.erase : next.probe;
+        rig_fill(s.results, 0, width);
+        isa->recur_transposed(&(rig_recurrence_step){probe, probe, .decay = 1, .n_keys = r->n_keys},
+                              s.results, width, s.turned, width, s.turned, width, s.probed);
+    }
+    for (int64_t t = 0; t < n_tokens; t++, tile.row.j++) {
+        if (t % TOKEN_BATCH == 0) {
+            find_decays(r, tile.row, true, rig_min(TOKEN_BATCH + 1, n_tokens - t), s.decays);
+            next.decays = next.decays && !next.probe ? s.decays : next.decays;
+        }
+        rig_recurrence_step step = next;
+        if (t + 1 < n_tokens)
+            next = step_of(r, (rig_row){tile.row.i, t + 1, tile.row.k},
+                           s.decays + (t % TOKEN_BATCH + 1) * n_gates, s.product);
+        step.probed = s.probed;
+        step.next_probe = next.erase ? next.erase : next.probe;
+        isa->recur_transposed(&step, operand(r, RIG_REC_V, tile.row) + tile.column, width, s.turned,
+                              width, s.turned, width, s.results);
+        scale(r, s.results, r->node->params.recurrence.scale, s.results, width);
+        rig_job_epilogue(r->job, r->node, tile, (rig_rows){s.results, width}, thread);
+    }
+    isa->transpose(s.turned, width, r->n_keys, width, to, r->n_keys);
 }
 
 // Each token's state goes straight to its snapshot if it has one, and the next reads it there.
@@ -134,7 +173,18 @@ static void run_tile(const recurrence *r, rig_tile tile, int thread) {
     place nearby = {s.state, rig_has_transposed_state(node) ? tile.width : r->n_keys,
                     tile.width * r->n_keys};
     place from = place_in(r, node->src[RIG_REC_STATE], 0, tile);
-    for (int64_t age = node->result->shape[2] - 1; age >= 0; age--, tile.row.j++) {
+    int64_t n_tokens = node->result->shape[2];
+    int64_t n_unsaved = n_tokens - (new_state ? new_state->shape[2] : 0);
+    if (!rig_has_transposed_state(node) && n_unsaved >= FEWEST_TOKENS_TO_TURN &&
+        tile.width >= FEWEST_VALUES_TO_TURN) {
+        for (int64_t h = 0; h < tile.n_rows; h++)
+            run_turned(r, (rig_tile){{tile.row.i + h, 0, tile.row.k}, 1, tile.column, tile.width},
+                       n_unsaved, from.first + h * from.head_pitch,
+                       nearby.first + h * nearby.head_pitch, s, thread);
+        from = nearby;
+        tile.row.j = n_unsaved;
+    }
+    for (int64_t age = n_tokens - 1 - tile.row.j; age >= 0; age--, tile.row.j++) {
         place to =
             new_state && age < new_state->shape[2] ? place_in(r, new_state, age, tile) : nearby;
         run_token(r, tile, from, to, s);

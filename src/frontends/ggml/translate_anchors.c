@@ -16,6 +16,7 @@ bool rig_from_matmul(rig_translation *t, int op) {
     const int32_t *words = t->from->params.ints;
     rig_params params = {.words = {0}};
     params.matmul.f16_sums = words[0] == PRECISION_F16;
+    params.matmul.hadamard = op == RIG_OP_MATMUL && words[1] == HINT_HADAMARD;
     params.matmul.precise = words[3] > 0 && words[3] < PRECISION_Q8;
     if (words[3] > 0 && words[3] <= PRECISION_Q8)
         params.matmul.bits = words[3] < PRECISION_F16 ? 32 : params.matmul.precise ? 16 : 8;

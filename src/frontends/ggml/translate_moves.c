@@ -95,17 +95,29 @@ static bool wrap_around(rig_translation *t, int axis, int64_t before, int64_t af
     return true;
 }
 
+static bool fill_margins(rig_translation *t, int axis, int64_t before, int64_t after) {
+    const int64_t margins[2][2] = {{0, before}, {before + t->src[0]->shape[axis], after}};
+    for (int i = 0; i < 2; i++) {
+        if (margins[i][1] == 0)
+            continue;
+        rig_translation margin = *t;
+        margin.dst = slice(t, axis, margins[i][0], margins[i][1]);
+        rig_expr zero = {0};
+        if (!margin.dst || !rig_emit_map(&margin, &zero, rig_expr_number(&zero, 0)))
+            return false;
+    }
+    return true;
+}
+
 bool rig_from_pad(rig_translation *t, int variant) {
     (void)variant;
     const int32_t *amounts = t->from->params.ints; // before and after, for each axis
     int32_t is_circular = amounts[8];
-    rig_expr zero = {0};
     if ((uint32_t)is_circular > 1 || rig_is_quantised(t->dst->type) ||
-        !(is_circular || rig_emit_map(t, &zero, rig_expr_number(&zero, 0))) ||
         !emit_part(t, t->src[0], (int64_t[]){amounts[0], amounts[2], amounts[4], amounts[6]}))
         return false;
-    for (int axis = 0; is_circular && axis < RIG_RANK; axis++, amounts += 2)
-        if (!wrap_around(t, axis, amounts[0], amounts[1]))
+    for (int axis = 0; axis < RIG_RANK; axis++, amounts += 2)
+        if (!(is_circular ? wrap_around : fill_margins)(t, axis, amounts[0], amounts[1]))
             return false;
     return true;
 }

@@ -93,6 +93,16 @@ static void gemv_run(rig_weights weights, const char *const *x, int n_rows, int6
         gemv_typed(RIG_TYPE_F32, weights, x, n_rows, length, out);
 }
 
+// With one row of weights, the activations take the streams' place.
+static void gemv_swapped(const char *row, const char *const *x, int n_rows, int64_t length,
+                         float *out) {
+    for (int first = 0; first < n_rows; first += STREAMS) {
+        streams s = {.weights.count = (int)rig_min(STREAMS, n_rows - first), .n_rows = 1};
+        UNROLLED for (int i = 0; i < STREAMS; i++) s.rows[i] = x[rig_min(first + i, n_rows - 1)];
+        gemv_tile(RIG_TYPE_F32, 1, &s, &row, length, out + first);
+    }
+}
+
 // A sum in F32 stops growing once it dwarfs its terms, so long rows are added in runs, in F64.
 static void gemv_long(rig_weights weights, const char *x, int64_t length, float *out) {
     double sums[STREAMS] = {0};
@@ -109,6 +119,10 @@ static void gemv_long(rig_weights weights, const char *x, int64_t length, float 
 void BASE(gemv_f32)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
                     int64_t length, float *out) {
     (void)group_stride;
+    if (length <= LONGEST_RUN && weights.count == 1 && weights.type == RIG_TYPE_F32) {
+        gemv_swapped(weights.first, x, n_rows, length, out);
+        return;
+    }
     if (length <= LONGEST_RUN) {
         gemv_run(weights, x, n_rows, length, out);
         return;

@@ -71,7 +71,8 @@ INLINE void recur_rows(const rig_recurrence_step *step, rule how, bool has_decay
                    step->n_keys, probed);
     update u = {.decay = vf_all(step->decay)};
     UNROLLED for (int r = 0; r < n_rows; r++) {
-        u.written[r] = vf_all(step->rate * (how == ERASES ? values[r] - probed[r] : values[r]));
+        float erased = probed[r] * (has_decays ? 1 : step->decay);
+        u.written[r] = vf_all(step->rate * (how == ERASES ? values[r] - erased : values[r]));
         u.probed[r] = vf_all(probed[r]);
     }
     int64_t i = 0;
@@ -110,34 +111,69 @@ void BASE(recur)(const rig_recurrence_step *step, const float *values, int64_t n
         recur_by(*step, ADDS, false, values, n_values, s, out);
 }
 
-INLINE void recur_columns(rig_recurrence_step step, bool reads_old_state, const float *values,
-                          rows s, int n_vectors, int64_t count, float *out) {
-    vf written[GROUP], sums[GROUP] = {0};
-    UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) written[c] =
-        step.rate * load(values + c * LANES, count);
+// Spare lanes are never read, so here they need no clearing.
+INLINE void recur_columns(rig_recurrence_step step, rule how, bool has_decays, bool reads_old_state,
+                          const float *values, rows s, int n_vectors, int64_t count, float *probed,
+                          float *out) {
+    vf written[GROUP], fed_back[GROUP], sums[GROUP] = {0}, next_probed[GROUP] = {0};
+    UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) {
+        fed_back[c] = how == ADDS ? vf_all(0) : load(probed + c * LANES, count);
+        vf value = load(values + c * LANES, count);
+        written[c] = step.rate * (how == ERASES ? value - fed_back[c] * (has_decays ? 1 : step.decay)
+                                                : value);
+    }
     for (int64_t i = 0; i < step.n_keys; i++, s.from += s.from_pitch, s.to += s.to_pitch) {
-        float decay = step.decays[i], key = step.key[i], query = step.query[i];
+        float decay = has_decays ? step.decays[i] : step.decay;
+        float key = step.key[i], query = step.query[i];
+        float feedback = how == FEEDS_BACK ? step.feedback[i] : 0;
+        float next_probe = how == ADDS ? 0 : step.next_probe[i];
         UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) {
             vf old = load(s.from + c * LANES, count), state = old * decay + written[c] * key;
+            if (how == FEEDS_BACK)
+                state += fed_back[c] * feedback;
             vf_store_some(s.to + c * LANES, state, count);
             sums[c] += (reads_old_state ? old : state) * query;
+            if (how != ADDS)
+                next_probed[c] += state * next_probe;
         }
     }
-    UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++)
+    UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) {
         vf_store_some(out + c * LANES, sums[c], count);
+        if (how != ADDS)
+            vf_store_some(probed + c * LANES, next_probed[c], count);
+    }
+}
+
+INLINE void recur_across(const rig_recurrence_step *step, rule how, bool has_decays,
+                         bool reads_old_state, const float *values, int64_t n_values, rows all,
+                         float *out) {
+    enum { WIDE = GROUP * LANES };
+    for (int64_t j = 0, left; (left = n_values - j) > 0; j += left < WIDE ? LANES : WIDE) {
+        rows s = {all.from + j, all.to + j, all.from_pitch, all.to_pitch};
+        float *probed = how == ADDS ? NULL : step->probed + j;
+        if (left < WIDE)
+            recur_columns(*step, how, has_decays, reads_old_state, values + j, s, 1, left, probed,
+                          out + j);
+        else
+            recur_columns(*step, how, has_decays, reads_old_state, values + j, s, GROUP, LANES,
+                          probed, out + j);
+    }
 }
 
 void BASE(recur_transposed)(const rig_recurrence_step *step, const float *values, int64_t n_values,
                             const float *from, int64_t from_pitch, float *to, int64_t to_pitch,
                             float *out) {
-    enum { WIDE = GROUP * LANES };
-    for (int64_t j = 0, left; (left = n_values - j) > 0; j += left < WIDE ? LANES : WIDE) {
-        rows s = {from + j, to + j, from_pitch, to_pitch};
-        if (left < WIDE)
-            recur_columns(*step, step->reads_old_state, values + j, s, 1, left, out + j);
-        else if (step->reads_old_state)
-            recur_columns(*step, true, values + j, s, GROUP, LANES, out + j);
-        else
-            recur_columns(*step, false, values + j, s, GROUP, LANES, out + j);
-    }
+    rows s = {from, to, from_pitch, to_pitch};
+    if (step->probe)
+        recur_across(step, FEEDS_BACK, true, false, values, n_values, s, out);
+    else if (step->erase && step->decays)
+        recur_across(step, ERASES, true, false, values, n_values, s, out);
+    else if (step->erase)
+        recur_across(step, ERASES, false, false, values, n_values, s, out);
+    else if (step->reads_old_state)
+        recur_across(step, ADDS, true, true, values, n_values, s, out);
+    else if (step->decays)
+        recur_across(step, ADDS, true, false, values, n_values, s, out);
+    else
+        recur_across(step, ADDS, false, false, values, n_values, s, out);
 }

@@ -30,6 +30,40 @@ double BASE(sum)(const float *x, int64_t count) {
     return sum;
 }
 
+INLINE double sum_of_few(const float *x, int64_t count) {
+    vd sums = {0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        vf value = vf_load_some(x + i, count - i, 0);
+        sums += vd_from_half(value, 0) + vd_from_half(value, 1);
+    }
+    double sum = sums[0] + sums[1];
+    return LANES > 4 ? sum + (sums[LANES / 2 - 2] + sums[LANES / 2 - 1]) : sum;
+}
+
+INLINE float largest_of(const float *x, int64_t count) {
+    vf most = vf_all(-INFINITY);
+    int64_t i = 0;
+    for (; i + (int64_t)CHAINS * LANES <= count; i += (int64_t)CHAINS * LANES) {
+        vf run = vf_all(-INFINITY);
+        UNROLLED for (int64_t v = 0; v < CHAINS; v++) run = vf_max(vf_load(x + i + v * LANES), run);
+        most = vf_max(run, most);
+    }
+    for (; i < count; i += LANES)
+        most = vf_max(vf_load_some(x + i, count - i, -INFINITY), most);
+    return vf_largest(most);
+}
+
+void BASE(reduce)(rig_reduce_kind kind, rig_rows x, int64_t n_rows, int64_t count, float *out) {
+    double divisor = kind == RIG_REDUCE_MEAN ? (double)count : 1;
+    for (int64_t r = 0; r < n_rows; r++) {
+        const float *row = x.first + r * x.pitch;
+        if (kind == RIG_REDUCE_MAX)
+            out[r] = largest_of(row, count);
+        else
+            out[r] = (float)((count <= 64 ? sum_of_few(row, count) : BASE(sum)(row, count)) / divisor);
+    }
+}
+
 // A mean in two parts, so that subtracting it from a nearly constant row leaves no residue.
 typedef struct centre {
     float high, low;
@@ -112,12 +146,14 @@ float BASE(bias)(const float *x, float scale, const float *mask, float slope, fl
         vf_store(out + i, value);
         most = vf_max(value, most);
     }
-    float largest = vf_largest(most);
-    for (; i < count; i++) {
-        out[i] = x[i] * scale + (mask ? mask[i] * slope : 0);
-        largest = out[i] > largest ? out[i] : largest;
+    if (i < count) {
+        vf value = vf_load_some(x + i, count - i, NAN) * scale;
+        if (mask)
+            value += vf_load_some(mask + i, count - i, 0) * slope;
+        vf_store_some(out + i, value, count - i);
+        most = vf_max(value, most);
     }
-    return largest;
+    return vf_largest(most);
 }
 
 INLINE float exponentiate_run(float *x, float largest, float cutoff, int64_t count) {
@@ -181,47 +217,33 @@ void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool
     }
 }
 
-void BASE(transpose)(const float *x, int64_t pitch, int64_t n_rows, int64_t width, float *out,
-                     int64_t out_pitch) {
-    int64_t whole_rows = n_rows - n_rows % LANES, whole_width = width - width % LANES;
-    for (int64_t r = 0; r < whole_rows; r += LANES) {
-        for (int64_t c = 0; c < whole_width; c += LANES) {
-            vf square[LANES];
-            UNROLLED for (int i = 0; i < LANES; i++) square[i] = vf_load(x + (r + i) * pitch + c);
-            vf_transpose(square);
-            UNROLLED for (int i = 0; i < LANES; i++)
-                vf_store(out + (c + i) * out_pitch + r, square[i]);
+// The steps within a vector, in each of which a lane meets the one `reach` away.
+INLINE vf hadamard_of_lanes(vf x) {
+    UNROLLED for (int reach = 1; reach < LANES; reach *= 2) {
+        vf others, signs;
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            others[i] = x[i ^ reach];
+            signs[i] = i & reach ? -1 : 1;
+        }
+        x = x * signs + others;
+    }
+    return x;
+}
+
+void BASE(hadamard)(const float *x, float *out, int64_t count) {
+    float scale = 1 / sqrtf((float)count);
+    for (int64_t i = 0; i < count; i += 2 * (int64_t)LANES) {
+        vf a = hadamard_of_lanes(vf_load(x + i) * scale);
+        vf b = hadamard_of_lanes(vf_load(x + i + LANES) * scale);
+        vf_store(out + i, a + b);
+        vf_store(out + i + LANES, a - b);
+    }
+    for (int64_t reach = 2 * (int64_t)LANES; reach < count; reach *= 2) {
+        for (int64_t done = 0; done < count / 2; done += LANES) {
+            float *low = out + done + (done & -reach);
+            vf a = vf_load(low), b = vf_load(low + reach);
+            vf_store(low, a + b);
+            vf_store(low + reach, a - b);
         }
     }
-    for (int64_t r = 0; r < n_rows; r++)
-        for (int64_t c = r < whole_rows ? whole_width : 0; c < width; c++)
-            out[c * out_pitch + r] = x[r * pitch + c];
-}
-
-void BASE(take_every)(const float *x, int64_t step, float *out, int64_t count) {
-    int64_t i = 0;
-    for (; step == 1 && i + LANES <= count; i += LANES)
-        vf_store(out + i, vf_load(x + i));
-    for (; step == 2 && i + LANES < count;
-         i += LANES) // reads one float past the last that it takes
-        vf_store(out + i, vf_evens(vf_load(x + 2 * i), vf_load(x + 2 * i + LANES)));
-    for (; i + LANES <= count; i += LANES) {
-        vf taken = {0};
-        UNROLLED for (int lane = 0; lane < LANES; lane++) taken[lane] = x[(i + lane) * step];
-        vf_store(out + i, taken);
-    }
-    for (; i < count; i++)
-        out[i] = x[i * step];
-}
-
-void BASE(add_picked)(const float *x, const int32_t *at, const float *weights, float *out,
-                      int64_t count) {
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        vf picked = {0};
-        UNROLLED for (int lane = 0; lane < LANES; lane++) picked[lane] = x[at[i + lane]];
-        vf_store(out + i, vf_load(out + i) + vf_load(weights + i) * picked);
-    }
-    for (; i < count; i++)
-        out[i] += weights[i] * x[at[i]];
 }

@@ -43,9 +43,12 @@ INLINE void vf_store(float *to, vf value) {
 INLINE vf vf_load_some(const float *from, int64_t count, float padding) {
     if (count >= LANES)
         return vf_load(from);
-    vf value = vf_all(padding);
-    memcpy(&value, from, count * sizeof(float));
-    return value;
+#if defined(RIG_WITH_AVX2)
+    vi is_there = (vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count;
+    return (vf)((vi)_mm256_maskload_ps(from, (__m256i)is_there) | ((vi)vf_all(padding) & ~is_there));
+#else
+    return (vf){from[0], count > 1 ? from[1] : padding, count > 2 ? from[2] : padding, padding};
+#endif
 }
 
 INLINE void vf_store_some(float *to, vf value, int64_t count) {
@@ -53,8 +56,22 @@ INLINE void vf_store_some(float *to, vf value, int64_t count) {
         vf_store(to, value);
         return;
     }
-    vf copy = value; // so that the usual path keeps `value` in a register
-    memcpy(to, &copy, count * sizeof(float));
+#if defined(RIG_WITH_AVX2) // whose masked store is slow on AMD's processors
+    __m128 four = _mm256_castps256_ps128(value);
+    if (count & 4) {
+        _mm_storeu_ps(to, four);
+        four = _mm256_extractf128_ps(value, 1);
+        to += 4;
+    }
+#else
+    vf four = value;
+#endif
+    if (count & 3)
+        to[0] = four[0];
+    if (count & 2)
+        to[1] = four[1];
+    if ((count & 3) == 3)
+        to[2] = four[2];
 }
 
 INLINE vf vf_select(vi condition, vf yes, vf no) {
@@ -82,6 +99,28 @@ INLINE vf vf_min(vf a, vf b) {
 #endif
 }
 
+// So this passes on a NaN in their first.
+INLINE vf vf_or_nan_of(vf a, vf result) {
+    return (vf)((vi)result | (a != a)); // NOLINT(misc-redundant-expression)
+}
+
+// Integer order is float order for magnitudes, and lets a NaN through.
+INLINE vf vf_larger_size(vf a, vf b) {
+#if defined(RIG_WITH_AVX2)
+    return (vf)_mm256_max_epi32((__m256i)a, (__m256i)b);
+#else
+    return vf_select((vi)a > (vi)b, a, b);
+#endif
+}
+
+INLINE bool vi_any(vi condition) {
+#if defined(RIG_WITH_AVX2)
+    return _mm256_movemask_ps((vf)condition) != 0;
+#else
+    return (condition[0] | condition[1] | condition[2] | condition[3]) != 0;
+#endif
+}
+
 INLINE vf vf_abs(vf a) {
     return (vf)((vi)a & INT32_MAX);
 }
@@ -93,6 +132,43 @@ INLINE vf vf_with_sign(vf magnitude, vf sign) {
 
 INLINE vf vf_from_ints(vi a) {
     return __builtin_convertvector(a, vf);
+}
+
+// To the nearest, or to the even one of two. The floats must be small.
+INLINE vi vf_round(vf a) {
+#if defined(RIG_WITH_AVX2)
+    return (vi)_mm256_cvtps_epi32(a);
+#else
+    return (vi)(a + 0x1.8p23F) - (vi)vf_all(0x1.8p23F);
+#endif
+}
+
+// Lanes that fit 16 bits, as those, in order.
+INLINE vu vu_pack_halves(vu a, vu b) {
+#if defined(RIG_WITH_AVX2)
+    return (vu)_mm256_permute4x64_epi64(_mm256_packus_epi32((__m256i)a, (__m256i)b), 0xd8);
+#else
+    return (vu){a[0], a[2], b[0], b[2]} | (vu){a[1], a[3], b[1], b[3]} << 16;
+#endif
+}
+
+// Likewise those that fit a signed byte.
+INLINE vi vi_pack_bytes(const vi four[4]) {
+#if defined(RIG_WITH_AVX2)
+    __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)four[0], (__m256i)four[1]),
+                                       _mm256_packs_epi32((__m256i)four[2], (__m256i)four[3]));
+    return (vi)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#elif defined(RIG_WITH_NEON)
+    return (vi)vuzp1q_s8((int8x16_t)vuzp1q_s16((int16x8_t)four[0], (int16x8_t)four[1]),
+                         (int8x16_t)vuzp1q_s16((int16x8_t)four[2], (int16x8_t)four[3]));
+#else
+    int8_t each[4 * LANES];
+    for (int i = 0; i < 4 * LANES; i++)
+        each[i] = (int8_t)four[i / LANES][i % LANES];
+    vi bytes;
+    memcpy(&bytes, each, sizeof bytes);
+    return bytes;
+#endif
 }
 
 // Half 0 or 1 of the floats.
@@ -137,11 +213,16 @@ INLINE void vf_sum4(const vf a[4], float *out) {
 #endif
 }
 
+// No lane may be NaN.
 INLINE float vf_largest(vf a) {
-    float largest = a[0];
-    for (int i = 1; i < LANES; i++)
-        largest = largest > a[i] ? largest : a[i];
-    return largest;
+#if defined(RIG_WITH_AVX2)
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return half[0] > half[1] ? half[0] : half[1];
+#else
+    float first = a[0] > a[1] ? a[0] : a[1], second = a[2] > a[3] ? a[2] : a[3];
+    return first > second ? first : second;
+#endif
 }
 
 // Exchanges the two floats of each pair.
@@ -320,6 +401,8 @@ INLINE vf_pair vf_load_two_typed(rig_type type, const char *row, int64_t index) 
 
 // Fewer than a whole vector, padded with zeros.
 INLINE vf vf_load_typed_tail(rig_type type, const char *row, int64_t index, int64_t count) {
+    if (type == RIG_TYPE_F32)
+        return vf_load_some((const float *)row + index, count, 0);
     float padded[LANES] = {0};
     size_t size = float_size(type);
     memcpy(padded, row + index * size, count * size);

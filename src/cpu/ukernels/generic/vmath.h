@@ -74,9 +74,15 @@ INLINE vf vf_log(vf x) {
     return vf_select((x > 0.F) & (x < INFINITY), value, special);
 }
 
-INLINE vf vf_sigmoid(vf x) {
-    vf small = vf_exp_negative(-vf_abs(x));
-    return vf_select(x < 0.F, small, vf_all(1)) / (small + 1.F);
+// 1 + exp(-x), which is infinite once the sigmoid would be subnormal. The polynomial is a fit to
+// exp(-r), good to two parts in ten million.
+INLINE vf vf_over_sigmoid(vf x) {
+    const float biased = ROUNDER + 127;
+    x = vf_min(vf_all(80), vf_max(vf_all(-89), x));
+    vf shifted = x * -1.44269504F + biased, n = shifted - biased;
+    vf r = IS_TUNED ? x + n * 0.693147181F : (x + n * LN2_HIGH) + n * LN2_LOW; // if not fused
+    vf series = ((r * -0.00829028357F + 0.0418980983F) * r - 0.166676376F) * r + 0.499991483F;
+    return ((series * r - 0.999999707F) * r + 1.F) * (vf)((vu)shifted << 23) + 1.F;
 }
 
 INLINE vf vf_tanh(vf x) {
@@ -112,7 +118,7 @@ INLINE void sin_cos_reduced(vf r, vu right_angles, vf *out_sine, vf *out_cosine)
 }
 
 INLINE vf vf_sin_or_cos(vf x, bool wants_cosine) {
-    if (!(vf_largest(vf_abs(x)) < 4096)) { // beyond what three parts of pi / 2 can reduce
+    if (vi_any(~(vf_abs(x) < 4096.F))) { // beyond what three parts of pi / 2 can reduce
         for (int i = 0; i < LANES; i++)
             x[i] = wants_cosine ? cosf(x[i]) : sinf(x[i]);
         return x;

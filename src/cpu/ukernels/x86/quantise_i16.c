@@ -11,8 +11,12 @@ alignas(32) const
     float ISA(dither)[RIG_GROUP] = {DITHER_64(1), DITHER_64(65), DITHER_64(129), DITHER_64(193)};
 
 float ISA(tiny_length)(rig_type type, const char *first, int64_t stride, int64_t count) {
-    uint32_t bits = 0;
-    for (int64_t i = 0; i < count; i++)
+    int64_t size = float_size(type), i = 0;
+    vu all = {0};
+    for (; stride == size && (count - i) * size >= (int64_t)sizeof all; i += (int64_t)sizeof all / size)
+        all |= (vu)load_256(first + i * size);
+    uint32_t bits = vi_any((all & (type == RIG_TYPE_F32 ? INT32_MAX : 0x7fff7fff)) != 0);
+    for (; i < count; i++)
         bits |= type == RIG_TYPE_F32 ? *(const uint32_t *)(first + i * stride) & INT32_MAX
                                      : *(const uint16_t *)(first + i * stride) & INT16_MAX;
     return bits ? LEAST_LENGTH : 0;

@@ -1,30 +1,21 @@
 #include "cpu/ukernels/x86/i8.h"
 
-// Integer order is float order for magnitudes, and lets a NaN through to the scale.
-INLINE vf larger(vf a, vf b) {
-    return (vf)_mm256_max_epi32((__m256i)a, (__m256i)b);
-}
-
 INLINE vf largest_of_each_block(const float *x, int n_blocks) {
     vf each[GROUP_BLOCKS] = {{0}};
     UNROLLED for (int64_t block = 0; block < GROUP_BLOCKS; block++) {
         UNROLLED for (int64_t i = 0; i < BLOCK; i += LANES) if (block < n_blocks) each[block] =
-            larger(each[block], vf_abs(vf_load(x + block * BLOCK + i)));
+            vf_larger_size(each[block], vf_abs(vf_load(x + block * BLOCK + i)));
     }
     vf_transpose(each);
-    return larger(larger(larger(each[0], each[1]), larger(each[2], each[3])),
-                  larger(larger(each[4], each[5]), larger(each[6], each[7])));
+    return vf_larger_size(vf_larger_size(vf_larger_size(each[0], each[1]), vf_larger_size(each[2], each[3])),
+                  vf_larger_size(vf_larger_size(each[4], each[5]), vf_larger_size(each[6], each[7])));
 }
 
 // Scaled values are at most 127, unless they are NaN; the scale is then NaN too.
 INLINE __m256i round_block(const float *x, float per_step) {
-    __m256i rounded[4];
-    UNROLLED for (int64_t i = 0; i < 4; i++) rounded[i] =
-        _mm256_cvtps_epi32(vf_load(x + i * LANES) * per_step);
-    return _mm256_permutevar8x32_epi32(
-        _mm256_packs_epi16(_mm256_packs_epi32(rounded[0], rounded[1]),
-                           _mm256_packs_epi32(rounded[2], rounded[3])),
-        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    vi rounded[4];
+    UNROLLED for (int64_t i = 0; i < 4; i++) rounded[i] = vf_round(vf_load(x + i * LANES) * per_step);
+    return (__m256i)vi_pack_bytes(rounded);
 }
 
 INLINE void round_blocks(const float *x, int n_blocks, bool keeps_steps, i8_group *group) {

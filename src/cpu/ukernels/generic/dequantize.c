@@ -1,10 +1,11 @@
+// From any type to floats.
 #include "cpu/ukernels/generic/quantised.h"
 #include "formats/formats.h"
 #include "util/util.h"
 
 INLINE void widen_floats(rig_type type, const char *source, float *out, int64_t count) {
     int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
+    _Pragma("GCC unroll 4") for (; i + LANES <= count; i += LANES)
         vf_store(out + i, vf_load_typed(type, source, i));
     if (i < count)
         rig_dequantize(type, source + float_size(type) * i, out + i, count - i);
@@ -64,21 +65,13 @@ void BASE(dequantize)(rig_type type, const void *source, float *out, int64_t cou
     case RIG_TYPE_F8_E4M3:
         widen_floats(RIG_TYPE_F8_E4M3, source, out, count);
         break;
+    case RIG_TYPE_I32:
+        for (int64_t i = 0; i < count; i += LANES)
+            vf_store_some(out + i,
+                          vf_from_ints((vi)vf_load_some((const float *)source + i, count - i, 0)),
+                          count - i);
+        break;
     default:
         rig_dequantize(type, source, out, count);
     }
-}
-
-void BASE(quantize)(rig_type type, const float *values, void *out, int64_t count) {
-    if (type == RIG_TYPE_F32) {
-        memmove(out, values, count * sizeof(float));
-        return;
-    }
-    int64_t i = 0;
-    for (; type == RIG_TYPE_F16 && i + LANES <= count; i += LANES)
-        *(unaligned_vh *)((uint16_t *)out + i) = vf_to_f16(vf_load(values + i));
-    for (; type == RIG_TYPE_BF16 && i < count; i++)
-        ((uint16_t *)out)[i] = rig_to_bf16(values[i]);
-    if (i < count)
-        rig_quantize(type, values + i, (uint16_t *)out + i, count - i);
 }

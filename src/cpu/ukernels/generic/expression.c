@@ -1,0 +1,128 @@
+// The expression interpreter. A chunk of elements stays in registers through all of an expression's
+// calls, so memory is read and written at an even pace, as it would be by a loop written for it.
+#include "cpu/ukernels/generic/functions.h"
+#include "ir/expr.h"
+
+#include <stdalign.h>
+
+enum { VECTORS = RIG_CHUNK / LANES, NO_CALL = RIG_FN_COUNT };
+
+// The chunk at column i is at first + (i & mask), so a mask of 0 gives the same one each time.
+typedef struct operand {
+    const float *first;
+    int64_t mask, pitch;
+} operand;
+
+typedef struct call {
+    int fn;
+    operand a, b; // a.first is NULL if it is the result of the call before
+    float *kept;  // where the result goes too, if a later call needs it
+} call;
+
+typedef struct program {
+    alignas(RIG_ALIGNMENT) float chunks[RIG_MAX_TERMS][RIG_CHUNK]; // a splat's, or a kept result
+    call calls[RIG_MAX_TERMS];
+    int n_calls;
+    uint8_t call_of[RIG_MAX_TERMS];
+} program;
+
+static operand operand_for(program *p, const rig_term *terms, const rig_operand *leaves, int term) {
+    bool is_call = terms[term].kind == RIG_TERM_CALL;
+    if (is_call)
+        p->calls[p->call_of[term]].kept = p->chunks[term];
+    if (is_call || leaves[term].is_splat)
+        return (operand){p->chunks[term], 0, 0};
+    return (operand){leaves[term].first, -1, leaves[term].pitch};
+}
+
+static void compile(const rig_term *terms, int n_terms, const rig_operand *leaves, program *p) {
+    p->n_calls = 0;
+    for (int i = 0, last = -1; i < n_terms; i++) {
+        if (terms[i].kind != RIG_TERM_CALL && i < n_terms - 1)
+            continue;
+        call next = {.fn = NO_CALL};
+        int a = i, b = i;
+        if (terms[i].kind == RIG_TERM_CALL) {
+            next.fn = terms[i].fn;
+            bool swaps = terms[i].b == last && (next.fn == RIG_FN_ADD || next.fn == RIG_FN_MUL);
+            a = swaps ? terms[i].b : terms[i].a;
+            b = swaps ? terms[i].a : terms[i].b;
+        }
+        if (a != last)
+            next.a = operand_for(p, terms, leaves, a);
+        bool is_binary = next.fn != NO_CALL && rig_fn_is_binary(next.fn);
+        next.b = is_binary ? operand_for(p, terms, leaves, b) : (operand){p->chunks[i], 0, 0};
+        p->call_of[last = i] = (uint8_t)p->n_calls;
+        p->calls[p->n_calls++] = next;
+    }
+}
+
+INLINE void load_chunk(vf chunk[VECTORS], const float *from) {
+    UNROLLED for (int64_t v = 0; v < VECTORS; v++) chunk[v] = vf_load(from + v * LANES);
+}
+
+INLINE void store_chunk(float *to, const vf chunk[VECTORS]) {
+    UNROLLED for (int64_t v = 0; v < VECTORS; v++) vf_store(to + v * LANES, chunk[v]);
+}
+
+#define CALL_CASE(NAME, formula)                                                                   \
+    case RIG_FN_##NAME:                                                                            \
+        UNROLLED for (int64_t v = 0; v < VECTORS; v++) {                                           \
+            vf a = chunk[v], b = vf_load(second + v * LANES);                                      \
+            (void)b;                                                                               \
+            chunk[v] = formula;                                                                    \
+        }                                                                                          \
+        break;
+
+INLINE void run_call(int fn, vf chunk[VECTORS], const float *second) {
+    alignas(RIG_ALIGNMENT) float spilt[RIG_CHUNK];
+    switch (fn) {
+        EACH_QUICK_FUNCTION(CALL_CASE)
+#if defined(RIG_WITH_AVX2) || defined(RIG_WITH_NEON)
+        EACH_GATE(CALL_CASE)
+#endif
+    case NO_CALL:
+        break;
+    default:
+        store_chunk(spilt, chunk);
+        BASE(apply)(fn, spilt, spilt, spilt, RIG_CHUNK);
+        load_chunk(chunk, spilt);
+    }
+}
+
+INLINE void run_row(const program *p, float *out, int64_t width) {
+    const call *end = p->calls + p->n_calls;
+    vf chunk[VECTORS] = {{0}};
+    for (int64_t i = 0; i < width; i += RIG_CHUNK) {
+        for (const call *each = p->calls; each < end; each++) {
+            if (each->a.first)
+                load_chunk(chunk, each->a.first + (i & each->a.mask));
+            run_call(each->fn, chunk, each->b.first + (i & each->b.mask));
+            if (each->kept)
+                store_chunk(each->kept, chunk);
+        }
+        store_chunk(out + i, chunk);
+    }
+}
+
+void BASE(evaluate)(const rig_term *terms, int n_terms, const rig_operand *leaves, float *out,
+                    int64_t pitch, int64_t n_rows, int64_t width) {
+    program p;
+    compile(terms, n_terms, leaves, &p);
+    uint32_t splats = 0;
+    for (int i = 0; i < n_terms; i++)
+        splats |= (uint32_t)(terms[i].kind != RIG_TERM_CALL && leaves[i].is_splat) << i;
+    for (int64_t r = 0; r < n_rows; r++) {
+        for (uint32_t left = splats; left; left &= left - 1) {
+            int i = __builtin_ctz(left);
+            vf value = vf_all(leaves[i].first[r * leaves[i].pitch]);
+            UNROLLED for (int64_t v = 0; v < VECTORS; v++) vf_store(p.chunks[i] + v * LANES, value);
+            splats &= ~((uint32_t)(leaves[i].pitch == 0) << i);
+        }
+        for (call *each = p.calls; each < p.calls + p.n_calls && r > 0; each++) {
+            each->a.first = each->a.first ? each->a.first + each->a.pitch : NULL;
+            each->b.first += each->b.pitch;
+        }
+        run_row(&p, out + r * pitch, width);
+    }
+}

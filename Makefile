@@ -40,7 +40,7 @@ demo: all python
 	@$(PYTHON) tools/demo.py
 
 unit-test:
-	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev gcc-riscv64-unknown-elf
+	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev libsimde-dev gcc-riscv64-unknown-elf
 	@$(call build_with,-DRIG_TESTS=ON)
 	cd "$(BUILD)" && ctest --output-on-failure --parallel $$(nproc)
 
@@ -107,7 +107,7 @@ arch-table: python
 	@$(PYTHON) tools/arch_table.py $(ARGS)
 
 lint: python
-	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev clang-format clang-tidy shellcheck \
+	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev libsimde-dev clang-format clang-tidy shellcheck \
 		gcc-riscv64-unknown-elf
 	@tools/lint "$(BUILD)/lint" $(PYTHON)
 

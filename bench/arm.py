@@ -20,10 +20,11 @@ from cache import CHECKOUT, Unavailable, cache_dir, quietly, say
 from outrigger import BUILD
 
 TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL MXFP4 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS F16 BF16 F32".split()
-ATTENTION = "attention"
+ATTENTION, DELTA, MAMBA = OTHER_KINDS = "attention", "delta", "mamba"
 TOKENS = (1, 2, 3, 4, 8, 16, 64)
 LENGTH, ROWS = 2048, 512
 HEAD_SIZE, KEYS = 64, 1024
+STATE_SIZE, STATE_HEADS = 128, 4
 MOST_NMSE = 5e-4  # as in upstream's own tests
 
 CROSS = "aarch64-linux-gnu"
@@ -107,6 +108,8 @@ def cross_ggml(core: Core) -> Path:
 def case(kind: str, tokens: int) -> str:
     if kind == ATTENTION:
         return f"attention F16 {HEAD_SIZE} {KEYS} {tokens}"
+    if kind in (DELTA, MAMBA):
+        return f"{kind} F32 {STATE_SIZE} {STATE_HEADS} {tokens}"
     return f"matmul {kind} {LENGTH} {ROWS} {tokens}"
 
 
@@ -120,7 +123,8 @@ def compare(core: Core, kind: str, tokens: list[int], tools: Path) -> list[Compa
     settings = {"DEVICE": "cpu", "CPU": core.isa, "REPORT": str(report)}
     env = os.environ | {f"OUTRIGGER_{name}": value for name, value in settings.items()}
     verdicts = [line.split() for line in output_of(*command, env=env).splitlines()]
-    if json.loads(report.read_text())["nodes"]["cpu"] != 2 * len(tokens):
+    nodes = json.loads(report.read_text())["nodes"]
+    if nodes["cpu"] < 2 * len(tokens) or nodes["cpu"] != sum(nodes.values()):
         raise Unavailable(f"the cpu driver did not run every case of {kind}")
     if not all(float(nmse) <= MOST_NMSE for _, nmse in verdicts):
         raise Unavailable(f"{kind} in {core.isa} disagrees with upstream: {verdicts}")
@@ -164,7 +168,7 @@ def prepare(tools: Path, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    isas, kinds = [core.isa for core in CORES], [*TYPES, ATTENTION]
+    isas, kinds = [core.isa for core in CORES], [*TYPES, *OTHER_KINDS]
     parser.add_argument("--isas", nargs="+", choices=isas, default=isas)
     parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds)
     parser.add_argument("--tokens", nargs="+", type=int, default=TOKENS)

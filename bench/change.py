@@ -47,7 +47,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if not (arguments.build / "bin" / "outrigger").is_file():
         raise Unavailable(f"{arguments.build} has no bin/outrigger")
-    chosen = select(target_workloads() + low_bit_workloads() + breadth_workloads(n_cores), arguments.names)
+    chosen = select(
+        target_workloads() + low_bit_workloads() + breadth_workloads(n_cores), arguments.names
+    )
     if not chosen:
         raise Unavailable(f"No row matches {arguments.names}")
     other = Side("other", OURS.settings, arguments.build.resolve())

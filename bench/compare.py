@@ -23,7 +23,17 @@ from outrigger import BUILD, PLUGIN
 from results import Result, Results
 from sides import IK, OURS, STOCK, Side, ik_program
 from trials import BYTES_FOR_A_TOKEN, HANDED_BACK, MEMORY_BOUND, Figures, read_bandwidth
-from workloads import BREADTH, TARGETS, Row, Unit, Workload, breadth_workloads, low_bit_workloads, select, target_workloads
+from workloads import (
+    BREADTH,
+    TARGETS,
+    Row,
+    Unit,
+    Workload,
+    breadth_workloads,
+    low_bit_workloads,
+    select,
+    target_workloads,
+)
 
 
 def describe_machine(threads: int) -> str:
@@ -134,7 +144,9 @@ def parse_arguments(n_cores: int) -> argparse.Namespace:
 def main() -> None:
     n_cores = len(os.sched_getaffinity(0))
     arguments = parse_arguments(n_cores)
-    chosen = select(target_workloads() + low_bit_workloads() + breadth_workloads(n_cores), arguments.names)
+    chosen = select(
+        target_workloads() + low_bit_workloads() + breadth_workloads(n_cores), arguments.names
+    )
     if not chosen:  # not an error, since `make bench` gives every script the same words
         say(f"No row of the cpu tables matches {arguments.names}; --list prints them")
         return

@@ -15,7 +15,9 @@ SCALINGS = {"nearest": 0, "bilinear": 1, "bicubic": 2}
 NEOX = 2
 
 
-def add(name: str, one: Callable[..., Tensor], *arguments: Any, times: int = 1, **more: Any) -> None:
+def add(
+    name: str, one: Callable[..., Tensor], *arguments: Any, times: int = 1, **more: Any
+) -> None:
     """A small op is repeated on separate tensors, so that starting a graph is not what is timed."""
     assert name not in CASES, name
     CASES[name] = lambda g: [one(g, *arguments, **more) for _ in range(times)]

@@ -21,9 +21,13 @@ sources_in(core_sources util os formats ir ir/ops passes runtime engine frontend
 set_source_files_properties(drivers/rknpu/spot_check.c drivers/rknpu/layouts.c
                             drivers/rknpu/rotation.c drivers/rknpu/rounding.c PROPERTIES
                             COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-strict-aliasing")
-# Schedules write each GPU kernel once, so their size matters more than their speed.
-sources_in(schedule_sources gpu/schedules)
-set_source_files_properties(${schedule_sources} PROPERTIES COMPILE_OPTIONS -Os)
+# Schedules write each GPU kernel once, and the rest of these also run seldom or briefly, so their
+# size matters more than their speed.
+sources_in(small_sources gpu/schedules diagnostics/explain diagnostics/conformance)
+foreach(family convolutions hyper parts positions sparse steps sums triangles)
+    list(APPEND small_sources frontends/ggml/translate_${family}.c)
+endforeach()
+set_source_files_properties(${small_sources} PROPERTIES COMPILE_OPTIONS -Os)
 add_library(core_objects OBJECT ${core_sources})
 add_subdirectory(gpu)
 add_subdirectory(drivers/et)

@@ -19,6 +19,22 @@ if(TARGET kernels_avx2)
                            -mavx2 -mfma -mf16c -fno-strict-aliasing)
 endif()
 
+# The AVX-512 kernels again, with SIMDe standing in for the instructions.
+if(TARGET kernels_avx512)
+    get_target_property(sources kernels_avx512 SOURCES)
+    list(TRANSFORM sources PREPEND ../src/ REGEX "^cpu/")
+    target_sources(test_cpu_kernels PRIVATE $<TARGET_OBJECTS:kernels_simde>)
+    target_compile_definitions(test_cpu_kernels PRIVATE HAS_SIMDE_KERNELS)
+    add_library(kernels_simde OBJECT ${sources})
+    target_include_directories(kernels_simde PRIVATE ../src)
+    target_compile_definitions(kernels_simde PRIVATE RIG_ISA=simde RIG_BASE_ISA=avx2
+                               RIG_NARROW_ISA=avx512_vnni RIG_ISA_NAME="avx512-vnni-simde"
+                               RIG_ISA_NEEDS="avx512vl avx512_vnni" RIG_ISA_IS_UNTRIED=1
+                               RIG_WITH_SIMDE RIG_WITH_AVX2 RIG_WITH_VNNI RIG_WITH_EVEX RIG_WITH_AVX512)
+    target_compile_options(kernels_simde PRIVATE -O1 -g1 -mavx2 -mfma -mf16c -fno-strict-aliasing
+                           -Wno-psabi -include ${CMAKE_CURRENT_SOURCE_DIR}/support/simde_avx512.h)
+endif()
+
 # For a program that uses support/scarcity.h.
 function(make_scarce target)
     foreach(call malloc calloc realloc aligned_alloc free mmap munmap pthread_create pthread_join)

@@ -4,8 +4,9 @@
 //
 //     workload PLUGIN CASE...
 //
-// A case is "matmul TYPE LENGTH ROWS TOKENS" or "attention TYPE HEAD_SIZE KEYS TOKENS". Each gives
-// a line with the buffer that upstream chose for its first operand, and the results' NMSE.
+// A case is "matmul TYPE LENGTH ROWS TOKENS", "attention TYPE HEAD_SIZE KEYS TOKENS", or "delta" or
+// "mamba" and then "F32 STATE_SIZE HEADS TOKENS". Each gives a line with the buffer that upstream
+// chose for its first operand, and the results' NMSE.
 #include "ggml-alloc.h"
 #include "ggml-backend.h"
 
@@ -15,7 +16,7 @@
 #include <unistd.h>
 
 // Quantising is slow under emulation, so rows repeat.
-enum { DISTINCT_ROWS = 7, N_HEADS = 8, N_KV_HEADS = 2 };
+enum { DISTINCT_ROWS = 7, N_HEADS = 8, N_KV_HEADS = 2, HEAD_SIZE = 64 };
 
 typedef struct work {
     char op[16];
@@ -35,6 +36,10 @@ static bool parse(const char *text, work *out) {
 }
 
 static void fill(struct ggml_tensor *tensor, float magnitude) {
+    if (tensor->type == GGML_TYPE_I32) {
+        ggml_backend_tensor_memset(tensor, 0, 0, ggml_nbytes(tensor));
+        return;
+    }
     int64_t length = tensor->ne[0];
     size_t size = ggml_nbytes(tensor), period = DISTINCT_ROWS * tensor->nb[1];
     float *values = malloc(DISTINCT_ROWS * length * sizeof(float));
@@ -72,11 +77,32 @@ static struct ggml_tensor *input(struct ggml_tensor *tensor) {
     return tensor;
 }
 
+static struct ggml_tensor *floats(struct ggml_context *context, int a, int b, int c) {
+    return input(ggml_new_tensor_3d(context, GGML_TYPE_F32, a, b, c));
+}
+
+static struct ggml_tensor *recurrence(const work *w, struct ggml_context *stored,
+                                      struct ggml_context *rest) {
+    int size = w->length, n_heads = w->n_rows, n_tokens = w->n_tokens;
+    if (strcmp(w->op, "delta") == 0)
+        return ggml_gated_delta_net(
+            rest, floats(stored, size, n_heads, n_tokens), floats(rest, size, n_heads, n_tokens),
+            floats(rest, size, n_heads, n_tokens), floats(rest, 1, n_heads, n_tokens),
+            floats(rest, 1, n_heads, n_tokens), floats(rest, size, size, n_heads), 1);
+    return ggml_ssm_scan(rest, floats(stored, size, HEAD_SIZE, n_heads),
+                         floats(rest, HEAD_SIZE, n_heads, n_tokens),
+                         floats(rest, n_heads, n_tokens, 1), floats(rest, 1, n_heads, 1),
+                         floats(rest, size, 1, n_tokens), floats(rest, size, 1, n_tokens),
+                         input(ggml_new_tensor_1d(rest, GGML_TYPE_I32, 1)), 1);
+}
+
 static struct ggml_tensor *build(const work *w, struct ggml_context *stored,
                                  struct ggml_context *rest) {
     if (strcmp(w->op, "matmul") == 0)
         return ggml_mul_mat(rest, ggml_new_tensor_2d(stored, w->type, w->length, w->n_rows),
                             input(ggml_new_tensor_2d(rest, GGML_TYPE_F32, w->length, w->n_tokens)));
+    if (strcmp(w->op, "attention") != 0)
+        return recurrence(w, stored, rest);
     struct ggml_tensor *result = ggml_flash_attn_ext(
         rest, input(ggml_new_tensor_3d(stored, GGML_TYPE_F32, w->length, w->n_tokens, N_HEADS)),
         input(ggml_new_tensor_3d(rest, w->type, w->length, w->n_rows, N_KV_HEADS)),
@@ -86,10 +112,17 @@ static struct ggml_tensor *build(const work *w, struct ggml_context *stored,
     return result;
 }
 
+// A mask hides nothing, and a recurrence's small keys keep its state from growing.
+static float magnitude_of(const struct ggml_tensor *result, int source) {
+    if (result->op == GGML_OP_FLASH_ATTN_EXT || result->op == GGML_OP_MUL_MAT)
+        return source == 3 ? 0 : 1;
+    return 0.1F;
+}
+
 // The caller frees the result.
 static float *run(ggml_backend_t backend, const work *w, bool warms_up, size_t *out_count,
                   const char **out_buffer) {
-    struct ggml_init_params params = {8 * ggml_tensor_overhead() + ggml_graph_overhead(), NULL,
+    struct ggml_init_params params = {16 * ggml_tensor_overhead() + ggml_graph_overhead(), NULL,
                                       true};
     struct ggml_context *stored = ggml_init(params), *rest = ggml_init(params);
     struct ggml_tensor *result = build(w, stored, rest);
@@ -100,7 +133,7 @@ static float *run(ggml_backend_t backend, const work *w, bool warms_up, size_t *
                                        ggml_backend_alloc_ctx_tensors(rest, backend)};
     srand48(1);
     for (int i = 0; i < GGML_MAX_SRC && result->src[i]; i++)
-        fill(result->src[i], i == 3 ? 0 : 1); // the mask hides nothing
+        fill(result->src[i], magnitude_of(result, i));
     GGML_ASSERT(!warms_up || ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
     getppid();
     enum ggml_status status = ggml_backend_graph_compute(backend, graph);

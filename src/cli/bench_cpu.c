@@ -67,7 +67,8 @@ print_share(page *p, rig_arithmetic kind, double n_operations, const char *forma
 }
 
 static rig_arithmetic arithmetic_for(const page *p, rig_type type, int n_rows) {
-    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(p->isa, type, rig_best_layout(p->isa, type), false);
+    const rig_matmul_kernel *kernel =
+        rig_matmul_kernel_for(p->isa, type, rig_best_layout(p->isa, type), false);
     rig_form form = n_rows > kernel->gemv_rows ? kernel->gemm_form : kernel->gemv_form;
     if (form == RIG_FORM_F32 || form == RIG_FORM_I16)
         return form == RIG_FORM_I16 ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS;

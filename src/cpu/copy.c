@@ -6,7 +6,8 @@ static inline __attribute__((always_inline)) void copy_each(char *to, int64_t to
                                                             const char *from, int64_t from_stride,
                                                             int64_t size, int piece,
                                                             int64_t count) {
-    _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) {
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i < count;
+                                 i++, to += to_stride, from += from_stride) {
         typedef char sixteen __attribute__((vector_size(16)));
         sixteen first[2], last[2];
         memcpy(first, from, piece);
@@ -40,8 +41,8 @@ void rig_copy_strided(char *to, int64_t to_stride, const char *from, int64_t fro
             memmove(to + i * to_stride, from + i * from_stride, size);
 }
 
-void rig_copy_blocks(const rig_cpu_isa *isa, rig_strided to, rig_strided from,
-                     int size, int64_t count, int64_t n_rows) {
+void rig_copy_blocks(const rig_cpu_isa *isa, rig_strided to, rig_strided from, int size,
+                     int64_t count, int64_t n_rows) {
     bool are_words = size == 4 && n_rows > 2 && count > 2 &&
                      (to.step | to.pitch | from.step | from.pitch) % 4 == 0;
     if (count == 1 || (to.step == size && from.step == size))

@@ -1,8 +1,8 @@
 // Readies the operands of a node's expression, and stores what it gives.
 //
-// The interpreter takes rows of whole chunks. Where the operands and dst are rows of floats, it runs
-// on them where they lie. The rest of a tile goes through registers, a piece at a time, and narrow
-// pieces are run as one row.
+// The interpreter takes rows of whole chunks. Where the operands and dst are rows of floats, it
+// runs on them where they lie. The rest of a tile goes through registers, a piece at a time, and
+// narrow pieces are run as one row.
 #include "cpu/job.h"
 
 // False unless the argument's part of the tile is rows of floats.
@@ -29,7 +29,8 @@ static bool find_leaf(const rig_node *node, const rig_term *term, rig_tile tile,
 
 // Reads one repeat of the argument along each axis, and copies that.
 static void read_repeating(const rig_job *job, const rig_tensor *arg, rig_tile tile, float *out) {
-    int64_t height = rig_min(tile.n_rows, arg->shape[1]), width = rig_min(tile.width, arg->shape[0]);
+    int64_t height = rig_min(tile.n_rows, arg->shape[1]),
+            width = rig_min(tile.width, arg->shape[0]);
     rig_tile part = {rig_repeated_row(arg, tile.row), 0, 0, 0};
     for (int64_t r = 0; r < height; r += part.n_rows, part.row.i = 0) {
         part.n_rows = rig_min(height - r, arg->shape[1] - part.row.i);
@@ -49,7 +50,6 @@ static void read_repeating(const rig_job *job, const rig_tensor *arg, rig_tile t
 
 // Copies rows so that each follows the last.
 static void join_rows(rig_operand from, rig_tile tile, float *out) {
-    typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
     int64_t size = tile.width * (int64_t)sizeof(float);
     if (!from.is_splat || tile.width == 1) {
         rig_copy_strided((char *)out, size, (const char *)from.first,
@@ -59,9 +59,9 @@ static void join_rows(rig_operand from, rig_tile tile, float *out) {
     for (int64_t r = 0; r < tile.n_rows; r++, out += tile.width) {
         float value = from.first[r * from.pitch];
         for (int64_t i = 0; i + 4 < tile.width; i += 4)
-            *(four *)(out + i) = (four){value, value, value, value};
+            *(rig_f32x4 *)(out + i) = (rig_f32x4){value, value, value, value};
         if (tile.width >= 4)
-            *(four *)(out + tile.width - 4) = (four){value, value, value, value};
+            *(rig_f32x4 *)(out + tile.width - 4) = (rig_f32x4){value, value, value, value};
         else
             out[0] = out[1] = out[tile.width - 1] = value;
     }
@@ -78,9 +78,9 @@ static void run_piece(rig_job *job, const rig_node *node, rig_tile tile, rig_row
         if (term->kind == RIG_TERM_CALL)
             continue;
         bool is_in_place = find_leaf(node, term, tile, result, leaf);
-        if (is_in_place && (!is_one_row || (leaf->is_splat ? leaf->pitch == 0 || tile.n_rows == 1
-                                                           : leaf->pitch == tile.width &&
-                                                                 count == padded)))
+        if (is_in_place &&
+            (!is_one_row || (leaf->is_splat ? leaf->pitch == 0 || tile.n_rows == 1
+                                            : leaf->pitch == tile.width && count == padded)))
             continue;
         float *own = registers + i * RIG_REGISTER_LENGTH;
         if (count < padded)

@@ -36,7 +36,11 @@ typedef struct rig_operand {
     bool is_splat;
 } rig_operand;
 
-typedef enum rig_window_kind { RIG_WINDOW_WEIGHTED, RIG_WINDOW_MEAN, RIG_WINDOW_MAX } rig_window_kind;
+typedef enum rig_window_kind {
+    RIG_WINDOW_WEIGHTED,
+    RIG_WINDOW_MEAN,
+    RIG_WINDOW_MAX
+} rig_window_kind;
 
 // A window over pixels that are each RIG_PANEL channels. Distances are in floats.
 typedef struct rig_taps {
@@ -206,8 +210,9 @@ typedef struct rig_recurrence_step {
     float decay, rate;
     bool reads_old_state; // so the result is of s as it was
     int64_t n_keys;
-    // For a row for each key, where `erase` or `probe` is set: each state's product with that. It is
-    // replaced with the new state's product with `next_probe`, which saves the next token a pass.
+    // For a row for each key, where `erase` or `probe` is set: each state's product with that. It
+    // is replaced with the new state's product with `next_probe`, which saves the next token a
+    // pass.
     float *probed;
     const float *next_probe;
 } rig_recurrence_step;
@@ -244,6 +249,7 @@ typedef struct rig_cpu_isa {
     float (*exponentiate)(float *x, float largest, float cutoff, int64_t count);
     // From angles in whole turns, each within a half of 0.
     void (*sin_cos)(const float *turns, float gain, float *sines, float *cosines, int64_t count);
+    // In normal mode each element has an angle, and the first of a pair has the opposite one.
     void (*rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
                    float *out, int64_t n_pairs);
     // The orthonormal Walsh-Hadamard transform. `count` is a power of two, from RIG_PANEL up.
@@ -257,7 +263,8 @@ typedef struct rig_cpu_isa {
                       int64_t out_pitch);
     // out[i] = x[i * step]
     void (*take_every)(const float *x, int64_t step, float *out, int64_t count);
-    // out[i] = the sum of weights[j] * x[at[j]], for j = i + tap * count; or with no weights x[at[i]].
+    // out[i] = the sum of weights[j] * x[at[j]], for j = i + tap * count; or with no weights
+    // x[at[i]].
     void (*pick)(const float *x, const int32_t *at, const float *weights, int n_taps, float *out,
                  int64_t count);
     // Each key's place in a stable sort, in a time that grows as the square of `count`.

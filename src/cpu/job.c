@@ -1,7 +1,7 @@
 #include "cpu/job.h"
 
 // Less work than this, in elements, is done sooner than another thread can fetch it.
-enum { TASK_ELEMENTS = 8192 };
+enum { LEAST_TASK = 8192, LARGEST_TASK = 8 * LEAST_TASK, TASKS_PER_THREAD = 8 };
 
 bool rig_job_reserve(rig_job *job, size_t shared_size, size_t per_thread_size) {
     job->thread_stride = RIG_REGISTERS_SIZE + rig_align(per_thread_size);
@@ -44,8 +44,12 @@ static void run_tiles(void *data, int64_t task, int thread) {
 void rig_job_for_tiles(rig_job *job, const rig_node *node, int64_t width, int64_t effort,
                        rig_tile_fn *compute) {
     const int64_t *shape = node->result->shape;
-    tiling t = {.job = job, .node = node, .compute = compute, .width = rig_min(width, shape[0])};
-    int64_t rows_per_task = rig_divide_up(TASK_ELEMENTS, t.width * rig_max(effort, 1));
+    effort = rig_max(effort, 1);
+    int64_t share =
+        rig_elements(node->result) / ((int64_t)TASKS_PER_THREAD * job->context->n_threads);
+    int64_t task_size = LEAST_TASK * rig_max(1, rig_min(share, LARGEST_TASK) / LEAST_TASK);
+    tiling t = {job, node, compute, .width = rig_min(width ? width : task_size, shape[0])};
+    int64_t rows_per_task = rig_divide_up(task_size, t.width * effort);
     t.height = rig_min(rows_per_task, shape[1]);
     t.across = rig_divide_up(shape[0], t.width);
     t.down = rig_divide_up(shape[1], t.height);
@@ -54,7 +58,8 @@ void rig_job_for_tiles(rig_job *job, const rig_node *node, int64_t width, int64_
     job->context->parallel(job->context, rig_divide_up(t.n_tiles, t.tiles_per_task), run_tiles, &t);
 }
 
-static void normalise_row(rig_job *job, const rig_node *node, rig_row row, float *out, void *spare) {
+static void normalise_row(rig_job *job, const rig_node *node, rig_row row, float *out,
+                          void *spare) {
     job->isa->normalise(node->params.norm, rig_job_row(job, node->src[0], row, spare), out,
                         node->result->shape[0]);
 }

@@ -4,6 +4,7 @@
 
 #include "cpu/isa.h"
 #include "ir/shapes.h"
+#include "util/four.h"
 #include "util/util.h"
 
 #include <stdatomic.h>
@@ -66,10 +67,9 @@ static inline bool rig_has_float_rows(const rig_tensor *tensor) {
 }
 
 static inline void rig_fill(float *out, float value, int64_t count) {
-    typedef float four __attribute__((vector_size(16), aligned(4), may_alias));
     for (; count >= 16; count -= 16, out += 16) {
-        four *to = (four *)out;
-        to[0] = to[1] = to[2] = to[3] = (four){value, value, value, value};
+        rig_f32x4 *to = (rig_f32x4 *)out;
+        to[0] = to[1] = to[2] = to[3] = (rig_f32x4){value, value, value, value};
     }
     for (int64_t i = 0; i < count; i++)
         out[i] = value;
@@ -99,8 +99,8 @@ typedef struct rig_strided {
 } rig_strided;
 
 // Copies `n_rows` rows of `count` blocks of `size` bytes, in whichever order suits both.
-void rig_copy_blocks(const rig_cpu_isa *isa, rig_strided to, rig_strided from,
-                     int size, int64_t count, int64_t n_rows);
+void rig_copy_blocks(const rig_cpu_isa *isa, rig_strided to, rig_strided from, int size,
+                     int64_t count, int64_t n_rows);
 
 // Part of a node's result: rows that follow one another along axis 1.
 typedef struct rig_tile {
@@ -111,8 +111,8 @@ typedef struct rig_tile {
 // Where a tile of a tensor lies.
 static inline rig_strided rig_blocks_of(const rig_tensor *tensor, rig_tile tile) {
     return (rig_strided){rig_row_start(tensor, tile.row) +
-                                    rig_blocks(tensor->type, tile.column) * tensor->stride[0],
-                                tensor->stride[0], tensor->stride[1]};
+                             rig_blocks(tensor->type, tile.column) * tensor->stride[0],
+                         tensor->stride[0], tensor->stride[1]};
 }
 
 // Converts a tile of a tensor to floats, in rows that are `pitch` apart.
@@ -129,9 +129,10 @@ void rig_job_epilogue_rows(rig_job *job, const rig_node *node, const rig_row *ro
 // Step 3 alone.
 void rig_job_store(rig_job *job, const rig_node *node, rig_tile tile, rig_rows values);
 // Step 3 for blocks that have dst's type already.
-void rig_job_store_blocks(rig_job *job, const rig_node *node, rig_tile tile,
-                          rig_strided blocks);
-// Where a tile goes, if step 3 only puts rows of floats there; otherwise NULL.
+void rig_job_store_blocks(rig_job *job, const rig_node *node, rig_tile tile, rig_strided blocks);
+// Where a tile goes. False if its rows are scattered, or are not rows of dst.
+bool rig_find_in_dst(const rig_node *node, rig_tile tile, rig_strided *out);
+// The same if step 3 only puts rows of floats there; otherwise NULL.
 float *rig_floats_of_dst(const rig_node *node, rig_tile tile, int64_t *out_pitch);
 
 typedef void rig_row_fn(rig_job *job, const rig_node *node, rig_row row, float *out, void *data);
@@ -160,9 +161,9 @@ rig_job_by_rows(rig_job *job, const rig_node *node, rig_tile tile, rig_row_fn *c
     }
 }
 
-// Calls `compute` on tiles up to `width` wide that cover a node's result, sharing them among the
-// threads if they are worth it; `effort` is the relative cost of one element. Memory must be
-// reserved first.
+// Calls `compute` on tiles up to `width` wide (0 for any width) that cover a node's result, sharing
+// them among the threads if they are worth it; `effort` is the relative cost of one element. Memory
+// must be reserved first.
 typedef void rig_tile_fn(rig_job *job, const rig_node *node, rig_tile tile, int thread);
 void rig_job_for_tiles(rig_job *job, const rig_node *node, int64_t width, int64_t effort,
                        rig_tile_fn *compute);

@@ -1,6 +1,7 @@
 // Repacks weights of any format, four rows at a time, through that format's own unpacker.
 #include "cpu/repacked.h"
 
+#include "util/four.h"
 #include "util/util.h"
 
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -35,15 +36,16 @@ RIG_INLINE void unpack_row(rig_type type, const char *block, int row, quad_codes
 
 // From sixteen codes of each of four rows, to those rows' part of four lines.
 RIG_INLINE void make_lines(const rig_u8x16 rows[QUAD], bool is_paired, rig_u8x16 lines[QUAD]) {
-    rig_u64x2 pairs[QUAD];
+    rig_f32x4 words[QUAD];
+    UNROLLED for (int r = 0; r < QUAD; r++) words[r] = (rig_f32x4)rows[r];
+    if (!is_paired)
+        rig_transpose_four(words);
     UNROLLED for (int r = 0; r < QUAD; r += 2) {
-        rig_u32x4 a = (rig_u32x4)rows[r], b = (rig_u32x4)rows[r + 1];
-        pairs[r] = is_paired ? (rig_u64x2)a : (rig_u64x2)(rig_u32x4){a[0], b[0], a[1], b[1]};
-        pairs[r + 1] = is_paired ? (rig_u64x2)b : (rig_u64x2)(rig_u32x4){a[2], b[2], a[3], b[3]};
+        rig_f32x4 a = words[r], b = words[r + 1];
+        lines[r / 2] = (rig_u8x16)(is_paired ? RIG_SHUFFLE(a, b, 0, 1, 4, 5) : words[r / 2]);
+        lines[r / 2 + 2] =
+            (rig_u8x16)(is_paired ? RIG_SHUFFLE(a, b, 2, 3, 6, 7) : words[r / 2 + 2]);
     }
-    UNROLLED for (int i = 0; i < QUAD; i++) lines[i] =
-        (rig_u8x16)(is_paired ? (rig_u64x2){pairs[i % 2 * 2][i / 2], pairs[i % 2 * 2 + 1][i / 2]}
-                              : (rig_u64x2){pairs[i / 2][i % 2], pairs[i / 2 + 2][i % 2]});
 }
 
 RIG_INLINE void store_codes(int bits, quad_codes codes, int length, bool is_paired, uint8_t flip,

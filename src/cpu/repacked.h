@@ -60,8 +60,9 @@ typedef struct rig_field {
 
 enum { RIG_MOST_FIELDS = 7 };
 
-// The first lines are stored whole, as many to a byte as fit. The rest are cut up, and fill the bits
-// that those leave, in order. Fields run from a code's lowest bits; past its last, the width is 0.
+// The first lines are stored whole, as many to a byte as fit. The rest are cut up, and fill the
+// bits that those leave, in order. Fields run from a code's lowest bits; past its last, the width
+// is 0.
 RIG_INLINE rig_field rig_field_of(int bits, int line, int number) {
     int per_byte = 8 / bits, spare = 8 % bits;
     if (line < bits * per_byte || spare == 0)

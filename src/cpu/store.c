@@ -11,8 +11,7 @@ static bool keeps_rows(const rig_node *node) {
            node->dst->shape[2] == node->result->shape[2];
 }
 
-// False if the tile's rows are scattered, or are not rows of dst.
-static bool find_in_dst(const rig_node *node, rig_tile tile, rig_strided *out) {
+bool rig_find_in_dst(const rig_node *node, rig_tile tile, rig_strided *out) {
     const rig_tensor *dst = node->dst, *result = node->result;
     if (node->rows)
         return false;
@@ -25,13 +24,13 @@ static bool find_in_dst(const rig_node *node, rig_tile tile, rig_strided *out) {
         return false;
     int64_t flat = rig_row_number(result, tile.row) * result->shape[0] + tile.column;
     *out = (rig_strided){dst->host + rig_row_size(dst->type, flat), format->block_size,
-                                rig_row_size(dst->type, result->shape[0])};
+                         rig_row_size(dst->type, result->shape[0])};
     return true;
 }
 
 float *rig_floats_of_dst(const rig_node *node, rig_tile tile, int64_t *out_pitch) {
     rig_strided to;
-    if (node->dst->type != RIG_TYPE_F32 || !find_in_dst(node, tile, &to) ||
+    if (node->dst->type != RIG_TYPE_F32 || !rig_find_in_dst(node, tile, &to) ||
         (to.step != sizeof(float) && tile.width > 1))
         return NULL;
     *out_pitch = to.pitch / (int64_t)sizeof(float);
@@ -40,8 +39,8 @@ float *rig_floats_of_dst(const rig_node *node, rig_tile tile, int64_t *out_pitch
 
 // Rows of one element, as a transposed cache has. False if an index is out of range.
 static inline __attribute__((always_inline)) bool
-scatter_elements(rig_strided to, int64_t n_places, rig_strided from, int size,
-                 rig_type index_type, const char *indices, int64_t index_stride, int64_t count) {
+scatter_elements(rig_strided to, int64_t n_places, rig_strided from, int size, rig_type index_type,
+                 const char *indices, int64_t index_stride, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         int64_t index = rig_index_at(index_type, indices + i * index_stride);
         if ((uint64_t)index >= (uint64_t)n_places)
@@ -107,12 +106,11 @@ static void store_reshaped(rig_job *job, const rig_node *node, int64_t flat, cha
     }
 }
 
-void rig_job_store_blocks(rig_job *job, const rig_node *node, rig_tile tile,
-                          rig_strided blocks) {
+void rig_job_store_blocks(rig_job *job, const rig_node *node, rig_tile tile, rig_strided blocks) {
     const rig_tensor *result = node->result;
     int64_t count = rig_blocks(node->dst->type, tile.width);
     rig_strided to;
-    if (find_in_dst(node, tile, &to)) {
+    if (rig_find_in_dst(node, tile, &to)) {
         rig_copy_blocks(job->isa, to, blocks, rig_formats[node->dst->type]->block_size, count,
                         tile.n_rows);
         return;
@@ -134,7 +132,8 @@ void rig_job_store_blocks(rig_job *job, const rig_node *node, rig_tile tile,
 }
 
 // Long rows are converted straight into their places. False if this one's is not in one piece.
-static bool convert_in_place(rig_job *job, const rig_node *node, rig_tile row, const float *values) {
+static bool convert_in_place(rig_job *job, const rig_node *node, rig_tile row,
+                             const float *values) {
     const rig_tensor *dst = node->dst;
     rig_strided to;
     if (node->rows && keeps_rows(node)) {
@@ -143,7 +142,7 @@ static bool convert_in_place(rig_job *job, const rig_node *node, rig_tile row, c
         if (row.row.i < 0 || row.row.i >= dst->shape[1])
             return false;
         to = rig_blocks_of(dst, row);
-    } else if (!find_in_dst(node, row, &to)) {
+    } else if (!rig_find_in_dst(node, row, &to)) {
         return false;
     }
     if (to.step != rig_formats[dst->type]->block_size)
@@ -166,14 +165,14 @@ static void convert_and_store(rig_job *job, const rig_node *node, rig_tile tile,
         job->isa->quantize(type, values.first, encoded, tile.n_rows * tile.width);
     }
     rig_strided blocks = {(char *)encoded, rig_formats[type]->block_size,
-                                 rig_row_size(type, tile.width)};
+                          rig_row_size(type, tile.width)};
     rig_job_store_blocks(job, node, tile, blocks);
 }
 
 void rig_job_store(rig_job *job, const rig_node *node, rig_tile tile, rig_rows values) {
     if (node->dst->type == RIG_TYPE_F32) {
         rig_strided blocks = {(char *)values.first, sizeof(float),
-                                     values.pitch * (int64_t)sizeof(float)};
+                              values.pitch * (int64_t)sizeof(float)};
         rig_job_store_blocks(job, node, tile, blocks);
         return;
     }

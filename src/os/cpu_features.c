@@ -33,6 +33,7 @@ static bool has_feature(const char *name, size_t length) {
         {"f16c", has_f16c()},
         {"avx_vnni", has_avx_vnni()},
         {"avx512vl", __builtin_cpu_supports("avx512vl")},
+        {"avx512bw", __builtin_cpu_supports("avx512bw")},
         {"avx512_vnni", __builtin_cpu_supports("avx512vnni")},
 #elif defined(__aarch64__)
         {"asimddp", getauxval(AT_HWCAP) & HWCAP_ASIMDDP},

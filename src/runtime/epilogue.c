@@ -38,7 +38,7 @@ rig_status rig_session_epilogue(rig_context *context, const rig_node *node, cons
                    .per_thread = session->registers.bytes,
                    .thread_stride = RIG_REGISTERS_SIZE},
                   values};
-    rig_job_for_tiles(&e.job, node, 8 * (int64_t)RIG_REGISTER_LENGTH, 1, run_tile);
+    rig_job_for_tiles(&e.job, node, 0, 1, run_tile);
     return e.job.has_bad_index ? rig_fail(why, RIG_INVALID,
                                           "%s was given an index that is out of range", node->name)
                                : RIG_OK;

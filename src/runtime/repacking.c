@@ -1,8 +1,8 @@
 // Decides whether cpu may repack a memory's weights.
 //
-// A repacked copy takes the place of a mapped file's pages, but unlike those it cannot be evicted. So
-// it is made only if everything fits with room to spare. Other memory cannot be released at all, so
-// there it is made only of small models.
+// A repacked copy takes the place of a mapped file's pages, but unlike those it cannot be evicted.
+// So it is made only if everything fits with room to spare. Other memory cannot be released at all,
+// so there it is made only of small models.
 #include "os/host_memory.h"
 #include "os/pages.h"
 #include "os/settings.h"
@@ -27,7 +27,7 @@ rig_status rig_repacking_asked_for(rig_repacking *out_repacking, rig_why *why) {
     int choice = 0;
     rig_status status =
         rig_choose("OUTRIGGER_REPACK", getenv("OUTRIGGER_REPACK"), words, &choice, why);
-    *out_repacking = choice == 0 ? RIG_REPACK_UNDECIDED
+    *out_repacking = choice == 0  ? RIG_REPACK_UNDECIDED
                      : choice % 2 ? RIG_REPACK
                                   : RIG_REPACK_IS_OFF;
     return status;

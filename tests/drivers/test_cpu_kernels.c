@@ -20,14 +20,21 @@ static rig_device *cpu_with(const rig_cpu_isa *isa) {
     return cpu;
 }
 
+static void check_isa(const rig_cpu_isa *isa, void (*check)(rig_device *cpu)) {
+    uint64_t before = emulated_instructions();
+    if (!can_run_or_emulate(isa))
+        return;
+    check(cpu_with(isa));
+    assert_true(rig_cpu_has(isa->needs) || emulated_instructions() > before);
+}
+
 static void for_each_isa(void (*check)(rig_device *cpu)) {
-    for (const rig_cpu_isa *const *isa = rig_all_isas; *isa; isa++) {
-        uint64_t before = emulated_instructions();
-        if (!can_run_or_emulate(*isa))
-            continue;
-        check(cpu_with(*isa));
-        assert_true(rig_cpu_has((*isa)->needs) || emulated_instructions() > before);
-    }
+    for (const rig_cpu_isa *const *isa = rig_all_isas; *isa; isa++)
+        check_isa(*isa, check);
+#if defined(HAS_SIMDE_KERNELS)
+    extern const rig_cpu_isa rig_isa_simde;
+    check_isa(&rig_isa_simde, check);
+#endif
 }
 
 // One graph on both devices. Its result is y.
@@ -105,9 +112,32 @@ static void expect_within(pair p, int64_t count, double tolerance, const char *w
 
 static const char matmul[] =
     "w = const %s [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n";
+static const char matmul_of_inputs[] =
+    "w = input %s [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n";
 
-// One row takes dot products, three share their unpacking, and the most take panels.
-static const int row_counts[] = {1, 3, 33};
+// One row takes dot products, seven take each height of register tile, and the most take panels.
+// Constant weights are repacked where the instruction set gains by it, and inputs never are.
+static const struct {
+    int n_rows;
+    bool is_constant;
+} products[] = {{1, true}, {7, true}, {33, true}, {1, false}, {3, false}, {33, false}};
+
+static pair compile_product(rig_device *cpu, rig_device *ref, rig_type type, int length, int width,
+                            size_t number) {
+    const char *name = rig_formats[type]->name;
+    int n_rows = products[number].n_rows;
+    if (!products[number].is_constant)
+        return compile_pair(cpu, ref, matmul_of_inputs, name, length, width, length, n_rows);
+    pair p = compile_pair(cpu, ref, matmul, name, length, width, length, n_rows);
+    assert_int_equal(p.programs[0]->plan->graph->nodes[0]->packed_layout,
+                     rig_best_layout(cpu->state, type));
+    return p;
+}
+
+// Otherwise inputs cover the same kernels.
+static bool is_worth_trying(const rig_device *cpu, rig_type type, size_t number) {
+    return !products[number].is_constant || rig_best_layout(cpu->state, type) != RIG_AS_STORED;
+}
 
 static void check_random_weights(rig_device *cpu) {
     rig_device *ref = device_named("ref");
@@ -116,9 +146,10 @@ static void check_random_weights(rig_device *cpu) {
             continue;
         int block = rig_formats[type]->block_length;
         int length = (352 + block - 1) / block * block;
-        for (size_t i = 0; i < RIG_COUNT_OF(row_counts); i++) {
-            pair p = compile_pair(cpu, ref, matmul, rig_formats[type]->name, length, 19, length,
-                                  row_counts[i]);
+        for (size_t i = 0; i < RIG_COUNT_OF(products); i++) {
+            if (!is_worth_trying(cpu, type, i))
+                continue;
+            pair p = compile_product(cpu, ref, type, length, 19, i);
             expect_ok(rig_compare_programs(p.programs[0], p.programs[1],
                                            rig_is_any_float(type) ? RIG_AS_F16 : RIG_AS_INT8, 1,
                                            &(uint64_t){type}, &last_why));
@@ -145,11 +176,12 @@ static void check_extreme_codes(rig_device *cpu) {
             memset(weights + at, fillers[at / row_size], rig_formats[type]->block_size);
             rig_set_block_scales(type, weights + at, 0.25F, 0.125F);
         }
-        for (size_t i = 0; i < 2 * RIG_COUNT_OF(row_counts); i++) {
-            int n_rows = row_counts[i / 2];
+        for (size_t i = 0; i < 2 * RIG_COUNT_OF(products); i++) {
+            if (!is_worth_trying(cpu, type, i / 2))
+                continue;
+            int n_rows = products[i / 2].n_rows;
             int64_t count = (int64_t)RIG_GROUP * n_rows;
-            pair p = compile_pair(cpu, ref, matmul, rig_formats[type]->name, RIG_GROUP, WIDTH,
-                                  RIG_GROUP, n_rows);
+            pair p = compile_product(cpu, ref, type, RIG_GROUP, WIDTH, i / 2);
             write_bytes(p, "w", weights, WIDTH * row_size);
             write_floats(p, "x", RIG_TYPE_F32, numbers(count, i % 2 ? 3 : -3, 0), count);
             expect_within(p, (int64_t)WIDTH * n_rows, RIG_AS_F16, rig_formats[type]->name);
@@ -166,7 +198,7 @@ static void check_magnitudes(rig_device *cpu) {
     enum {
         LENGTH = 300,
         WIDTH = 9,
-        N_ROWS = 8,
+        N_ROWS = 14,
         N_WEIGHTS = LENGTH * WIDTH,
         N_X = LENGTH * N_ROWS,
         N_Y = WIDTH * N_ROWS
@@ -195,7 +227,13 @@ TEST(floats_of_any_size_keep_their_digits) {
 
 // Some models put values in the thousands where the weights are next to nothing.
 static void check_outliers(rig_device *cpu) {
-    enum { LENGTH = 512, WIDTH = 9, N_ROWS = 9, N_WEIGHTS = LENGTH * WIDTH, N_X = LENGTH * N_ROWS };
+    enum {
+        LENGTH = 512,
+        WIDTH = 9,
+        N_ROWS = 15,
+        N_WEIGHTS = LENGTH * WIDTH,
+        N_X = LENGTH * N_ROWS
+    };
     pair p = compile_pair(cpu, device_named("ref"), matmul, "f16", LENGTH, WIDTH, LENGTH, N_ROWS);
     float *values = numbers(N_WEIGHTS, 0, 1);
     for (int i = 7; i < N_WEIGHTS; i += LENGTH)
@@ -265,7 +303,7 @@ static void expect_integers(pair p, int64_t count, const char *what) {
 }
 
 static void check_fast_paths(rig_device *cpu) {
-    enum { LENGTH = 320, WIDTH = 70, N_ROWS = 9, N_W = LENGTH * WIDTH, N_X = LENGTH * N_ROWS };
+    enum { LENGTH = 320, WIDTH = 70, N_ROWS = 15, N_W = LENGTH * WIDTH, N_X = LENGTH * N_ROWS };
     pair p = compile_pair(cpu, device_named("ref"), matmul, "f16", LENGTH, WIDTH, LENGTH, N_ROWS);
     write_floats(p, "w", RIG_TYPE_F16, numbers(N_W, 0, 1), N_W);
     float *values = numbers(N_X, 0, 1);

@@ -14,8 +14,8 @@
 #define NARROW(name) RIG_EXPAND(name, RIG_NARROW_ISA)
 
 // For templates: called with constant arguments, these fold into straight-line code.
-// The sanitizers would take minutes over so much code, so they get the loops as written.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+// The sanitizers and SIMDe would take minutes over so much code, so they get the loops as written.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(RIG_WITH_SIMDE)
 #define INLINE static inline
 #define UNROLLED
 #else
@@ -70,10 +70,28 @@ void BASE(pick)(const float *x, const int32_t *at, const float *weights, int n_t
 void BASE(rank)(const int32_t *keys, int count, int32_t *out_ranks);
 
 rig_round_fn NARROW(quantise);
-extern const rig_matmul_kernel ISA(integer_kernels)[], BASE(float_kernels)[];
-enum { F32_GEMV_ROWS = 12 };
-void BASE(gemv_f32)(rig_weights weights, const char *const *x, int n_rows, int64_t group_stride,
-                    int64_t length, float *out);
+extern const rig_matmul_kernel ISA(integer_kernels)[];
+rig_gemv_fn BASE(gemv_f32);
+rig_pack_fn BASE(pack_f32);
+
+enum { F32_GEMV_ROWS = IS_TUNED ? 12 : 6 };
+
+static inline bool takes_any(rig_type type) {
+    (void)type;
+    return true;
+}
+
+#define FLOAT_KERNEL(takes, gemv_rows, gemv, gemm)                                                 \
+    {                                                                                              \
+        takes, RIG_AS_STORED, RIG_FORM_F32, RIG_FORM_F32, gemv_rows, RIG_PANEL, RIG_TILE_WIDTH,    \
+            sizeof(float) * RIG_GROUP *RIG_PANEL, gemv, BASE(pack_f32), gemm                       \
+    }
+#define FLOAT_KERNELS(gemm)                                                                        \
+    {                                                                                              \
+        FLOAT_KERNEL(rig_is_any_float, F32_GEMV_ROWS, BASE(gemv_f32), gemm),                       \
+            FLOAT_KERNEL(takes_any, 0, NULL, gemm)                                                 \
+    }
+
 #if defined(RIG_WITH_AVX2)
 rig_round_fn NARROW(round_group);
 extern const rig_i16_kernels NARROW(i16);

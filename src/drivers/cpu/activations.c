@@ -77,9 +77,8 @@ static void prepare_row(const rig_activations *activations, rig_job *job, int64_
         char *group = activations->forms[form] + number * job->isa->forms[form].group_size;
         int64_t group_stride = rig_activations_group_stride(activations, job->isa, form);
         for (int64_t done = 0; done < length; done += RIG_GROUP)
-            job->isa->forms[form].round(
-                values + done, (int)rig_min(RIG_GROUP, length - done),
-                group + done / RIG_GROUP * group_stride);
+            job->isa->forms[form].round(values + done, (int)rig_min(RIG_GROUP, length - done),
+                                        group + done / RIG_GROUP * group_stride);
         if (form == RIG_FORM_I16)
             activations->squares[number] = squared_length(activations, group, group_stride);
     }

@@ -1,22 +1,19 @@
-// Sorts each row's positions. Where only the first few are wanted, elements that cannot be among them
-// are passed over, and the rest are sorted a batch at a time.
+// Sorts each row's positions. Where only the first few are wanted, elements that cannot be among
+// them are passed over, and the rest are sorted a batch at a time.
 #include "drivers/cpu/ops.h"
 #include "util/half.h"
 
 // Up to here it is quicker to count what comes before each key than to sort by digits.
 enum { MOST_RANKED = 192, LEAST_BATCH = 32, RUN = 16 };
 
-typedef float floats __attribute__((vector_size(16), aligned(4), may_alias));
-typedef int32_t ints __attribute__((vector_size(16), aligned(4), may_alias));
-
 typedef struct items {
     int32_t *keys, *places;
 } items;
 
 // Maps floats to integers in the order asked for, with NaN last.
-static ints keys_of(floats values, float sign) {
-    ints bits = (ints)(values * sign + 0.0F); // the sum makes -0 and 0 equal
-    ints is_nan = (bits & INT32_MAX) > 0x7f800000;
+static rig_i32x4 keys_of(rig_f32x4 values, float sign) {
+    rig_i32x4 bits = (rig_i32x4)(values * sign + 0.0F); // the sum makes -0 and 0 equal
+    rig_i32x4 is_nan = (bits & INT32_MAX) > 0x7f800000;
     return ((bits ^ (bits >> 31 & INT32_MAX)) & ~is_nan) | (is_nan & INT32_MAX);
 }
 
@@ -62,23 +59,23 @@ static void sort(const rig_cpu_isa *isa, items *all, int64_t count, items *spare
 
 // Fills up to three places too many.
 static void take_all(const float *x, int64_t count, float sign, items out) {
-    ints places = {0, 1, 2, 3};
+    rig_i32x4 places = {0, 1, 2, 3};
     for (int64_t i = 0; i < count; i += 4, places += 4) {
-        floats four = {0};
+        rig_f32x4 four = {0};
         if (i + 4 <= count)
-            four = *(const floats *)(x + i);
+            four = *(const rig_f32x4 *)(x + i);
         for (int lane = 0; lane < 3 && i + 4 > count; lane++)
             four[lane] = x[rig_min(i + lane, count - 1)];
-        *(ints *)(out.keys + i) = keys_of(four, sign);
-        *(ints *)(out.places + i) = places;
+        *(rig_i32x4 *)(out.keys + i) = keys_of(four, sign);
+        *(rig_i32x4 *)(out.places + i) = places;
     }
 }
 
 // True if no element of a run comes before `bar`.
 static bool has_none_before(const float *x, float sign, float bar) {
-    ints is_before = {0};
+    rig_i32x4 is_before = {0};
     _Pragma("GCC unroll 4") for (int i = 0; i < RUN; i += 4) is_before |=
-        *(const floats *)(x + i) * sign < bar;
+        *(const rig_f32x4 *)(x + i) * sign < bar;
     uint64_t halves[2];
     memcpy(halves, &is_before, sizeof halves);
     return (halves[0] | halves[1]) == 0;

@@ -8,15 +8,12 @@ typedef struct rig_simplified {
     rig_node node;
     rig_tensor tensors[RIG_MAX_ARGS + 2]; // dst first
     int n_tensors;
-    bool is_transposed; // an operand's elements are next to one another along axis 1
+    // An operand's elements are next to one another along axis 1, so it is best read in narrow
+    // tiles, in which each cache line serves many rows.
+    bool is_transposed;
 } rig_simplified;
 
 // A node that does the same, which is either `node` or is kept in `room`.
 const rig_node *rig_simplify_axes(const rig_node *node, rig_simplified *room);
-
-// A transposed operand is read in narrow tiles, so that each cache line serves many rows.
-static inline int64_t rig_tile_width_for(const rig_simplified *s) {
-    return s->is_transposed ? RIG_CHUNK : 16 * RIG_REGISTER_LENGTH;
-}
 
 #endif

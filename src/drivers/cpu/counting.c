@@ -4,8 +4,7 @@
 enum { IOTA_WIDTH = 4096 };
 
 static void iota_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
-    typedef float floats __attribute__((vector_size(16)));
-    floats *values = rig_job_scratch(job, thread), offsets = {0, 1, 2, 3};
+    rig_f32x4 *values = rig_job_scratch(job, thread), offsets = {0, 1, 2, 3};
     for (int64_t i = 0; 4 * i < tile.width; i++, offsets += 4)
         values[i] = (float)tile.column + offsets;
     rig_job_epilogue(job, node, tile, (rig_rows){(float *)values, 0}, thread);

@@ -65,9 +65,11 @@ static void read_into_lanes(const sliding *s, const task *t, rig_tensor planes, 
     rig_strided rows = rig_blocks_of(&planes, tile);
     int64_t run = rows.pitch == tile.width * rows.step ? count : tile.width;
     for (int64_t done = 0; done < count; done += run, rows.first += rows.pitch)
-        rig_copy_blocks(
-            isa, (rig_strided){(char *)(out + done * RIG_PANEL), sizeof(float), RIG_PANEL * sizeof(float)},
-            (rig_strided){rows.first, stride, rows.step}, sizeof(float), t->n_channels, run);
+        rig_copy_blocks(isa,
+                        (rig_strided){(char *)(out + done * RIG_PANEL), sizeof(float),
+                                      RIG_PANEL * sizeof(float)},
+                        (rig_strided){rows.first, stride, rows.step}, sizeof(float), t->n_channels,
+                        run);
 }
 
 static void read_operands(const sliding *s, const task *t) {
@@ -90,13 +92,14 @@ static void slide_along_row(const sliding *s, const task *t, int64_t row, float 
     rig_pool_kind pool = s->node->params.pool.kind;
     int64_t pitch = length_of(t->inputs[0]) * RIG_PANEL;
     rig_span down = rig_taps_inside(&s->x, window, 1, row);
-    rig_taps taps = {.kind = s->filters             ? RIG_WINDOW_WEIGHTED
-                             : pool == RIG_POOL_MAX ? RIG_WINDOW_MAX
-                                                    : RIG_WINDOW_MEAN,
-                     .step = {(int64_t)window->dilation[0] * RIG_PANEL, window->dilation[1] * pitch},
-                     .stride = (int64_t)window->stride[0] * RIG_PANEL,
-                     .weights_pitch = (int64_t)window->size[0] * RIG_PANEL,
-                     .divisor = (float)window->size[0] * (float)window->size[1]};
+    rig_taps taps = {
+        .kind = s->filters             ? RIG_WINDOW_WEIGHTED
+                : pool == RIG_POOL_MAX ? RIG_WINDOW_MAX
+                                       : RIG_WINDOW_MEAN,
+        .step = {(int64_t)window->dilation[0] * RIG_PANEL, window->dilation[1] * pitch},
+        .stride = (int64_t)window->stride[0] * RIG_PANEL,
+        .weights_pitch = (int64_t)window->size[0] * RIG_PANEL,
+        .divisor = (float)window->size[0] * (float)window->size[1]};
     int64_t top = rig_window_start(window, 1, row) + down.first * window->dilation[1];
     for (int64_t i = t->outputs[0].first, count; i < t->outputs[0].end; i += count) {
         rig_span across = rig_taps_inside(&s->x, window, 0, i);
@@ -113,7 +116,8 @@ static void slide_along_row(const sliding *s, const task *t, int64_t row, float 
         if (taps.count[1] > 0) {
             x += (top - t->inputs[1].first) * pitch + (left - t->inputs[0].first) * RIG_PANEL;
             if (s->filters)
-                taps.weights = t->weights + down.first * taps.weights_pitch + across.first * RIG_PANEL;
+                taps.weights =
+                    t->weights + down.first * taps.weights_pitch + across.first * RIG_PANEL;
         }
         s->job->isa->slide(&taps, x, count, out + (i - t->outputs[0].first) * RIG_PANEL, RIG_PANEL);
     }
@@ -163,12 +167,14 @@ static bool run_sliding(sliding s) {
     s.is_swapped = !s.filters && window->size[1] == 1 && window->stride[1] == 1 &&
                    window->pad[1] == 0 && shape[1] > shape[2];
     if (s.is_swapped) {
-        rig_set_axes(&s.x, 0, (rig_axis[]){rig_axis_of(&s.x, 0), rig_axis_of(&s.x, 2),
-                                           rig_axis_of(&s.x, 1), rig_axis_of(&s.x, 3)});
+        rig_set_axes(&s.x, 0,
+                     (rig_axis[]){rig_axis_of(&s.x, 0), rig_axis_of(&s.x, 2), rig_axis_of(&s.x, 1),
+                                  rig_axis_of(&s.x, 3)});
         s.shape[1] = shape[2];
         s.shape[2] = shape[1];
     }
-    s.block[0] = rig_min(s.shape[0], RIG_CHUNK * rig_divide_up(TASK_PIXELS / RIG_CHUNK, window->stride[0]));
+    s.block[0] =
+        rig_min(s.shape[0], RIG_CHUNK * rig_divide_up(TASK_PIXELS / RIG_CHUNK, window->stride[0]));
     // Tall blocks read less of the image twice.
     s.block[1] = rig_max(window->size[1] / window->stride[1],
                          TASK_PIXELS / (s.block[0] * window->stride[0]) / window->stride[1]);
@@ -188,5 +194,6 @@ bool rig_run_pool(rig_job *job, const rig_node *node) {
 }
 
 bool rig_run_depthwise(rig_job *job, const rig_node *node) {
-    return run_sliding((sliding){job, node, &node->params.window, node->src[0], .x = *node->src[1]});
+    return run_sliding(
+        (sliding){job, node, &node->params.window, node->src[0], .x = *node->src[1]});
 }

@@ -14,7 +14,7 @@ bool rig_run_map(rig_job *job, const rig_node *node) {
         return false;
     rig_simplified room;
     node = rig_simplify_axes(node, &room);
-    rig_job_for_tiles(job, node, rig_tile_width_for(&room), 1, map_tile);
+    rig_job_for_tiles(job, node, room.is_transposed ? RIG_CHUNK : 0, 1, map_tile);
     return true;
 }
 

@@ -13,6 +13,7 @@ enum {
     MAX_MEMBERS = 8,
     MAX_BAND_HEIGHT = 512,
     MIN_BAND_HEIGHT = 48,
+    BAND_HEIGHT_STEP = 4, // whole register tiles
     TASKS_PER_THREAD = 8,
     GEMV_TASKS_PER_THREAD = 4,
     GEMV_TASK_BYTES = 128 << 10,
@@ -62,8 +63,8 @@ static scratch carve_scratch(const product *p, rig_carver *carver) {
 
 // A few rows of floats would leave most of a panel empty, however many activations they meet.
 static bool takes_panels(const rig_matmul_kernel *kernel, const rig_node *node, int64_t n_rows) {
-    bool is_thin = node->result->shape[0] <= THIN_WIDTH && kernel->gemv &&
-                   kernel->gemv_form == RIG_FORM_F32;
+    bool is_thin =
+        node->result->shape[0] <= THIN_WIDTH && kernel->gemv && kernel->gemv_form == RIG_FORM_F32;
     return n_rows > kernel->gemv_rows && !is_thin;
 }
 
@@ -222,7 +223,8 @@ static void add_member(product *p, const rig_node *node) {
     if (may_pack)
         make_room_for(p, kernel);
     if (may_pack && kernel->gemm_form == RIG_FORM_I16) {
-        make_room_for(p, rig_matmul_kernel_for(p->job->isa, node->src[0]->type, RIG_AS_STORED, true));
+        make_room_for(p,
+                      rig_matmul_kernel_for(p->job->isa, node->src[0]->type, RIG_AS_STORED, true));
         p->activations.wants[RIG_FORM_F32] = true;
         p->activations.meets_float_weights |= rig_is_any_float(node->src[0]->type);
         p->activations.meets_quantised_weights |= rig_is_quantised(node->src[0]->type);
@@ -262,7 +264,8 @@ static int choose_height(const product *p) {
         rig_max(MIN_BAND_HEIGHT, rig_min(MAX_BAND_HEIGHT, rig_divide_up(n_rows, n_bands)));
     if (first->op == RIG_OP_MATMUL_ID)
         return (int)rig_min(height, n_rows);
-    return (int)rig_divide_up(per_matrix, rig_divide_up(per_matrix, height));
+    height = rig_divide_up(per_matrix, rig_divide_up(per_matrix, height));
+    return (int)rig_min(per_matrix, rig_divide_up(height, BAND_HEIGHT_STEP) * BAND_HEIGHT_STEP);
 }
 
 static void share_out(product *p) {
@@ -332,7 +335,8 @@ int rig_run_matmuls(rig_job *job, rig_node *const *nodes, int n_nodes) {
 
 void rig_describe_matmul(const rig_cpu_isa *isa, const rig_node *node, rig_choices *choices) {
     rig_type type = node->src[0]->type;
-    const rig_matmul_kernel *kernel = rig_matmul_kernel_for(isa, type, node->packed_layout, rig_is_precise(node));
+    const rig_matmul_kernel *kernel =
+        rig_matmul_kernel_for(isa, type, node->packed_layout, rig_is_precise(node));
     long long n_rows = rig_rows_per_matrix(node);
     bool is_packed = takes_panels(kernel, node, n_rows);
     rig_say(&choices->kernel, "%s %s in %s: each matrix meets %lld row%s, and panels pay from %d",

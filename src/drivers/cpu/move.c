@@ -2,7 +2,7 @@
 #include "drivers/cpu/axes.h"
 #include "drivers/cpu/ops.h"
 
-enum { BATCH = 4 * RIG_REGISTER_LENGTH };
+enum { BATCH = 4 * RIG_REGISTER_LENGTH, WIDE_TILE = 4 * BATCH };
 
 static bool keeps_bytes(const rig_node *node) {
     return node->n_terms == 0 && node->src[0]->type == node->dst->type;
@@ -49,28 +49,43 @@ static int64_t id_of(rig_job *job, const rig_node *node, const char *ids, int64_
     return -1;
 }
 
+// Copies a tile's rows, or with `converts` makes floats of them.
+static void collect(rig_job *job, const rig_node *node, rig_tile tile, const char *ids,
+                    bool converts, rig_strided to) {
+    const rig_tensor *table = node->src[0];
+    int size = rig_formats[table->type]->block_size;
+    int64_t count = rig_blocks(table->type, tile.width);
+    int64_t row_size = converts ? tile.width * (int64_t)sizeof(float) : count * size;
+    rig_strided from =
+        rig_blocks_of(table, (rig_tile){{0, tile.row.j, tile.row.k}, 0, tile.column, 0});
+    for (int64_t r = 0; r < tile.n_rows; r++, to.first += to.pitch) {
+        int64_t id = id_of(job, node, ids, tile.row.i + r);
+        if (id < 0)
+            memset(to.first, 0, row_size);
+        else if (converts)
+            job->isa->dequantize(table->type, from.first + id * from.pitch, (float *)to.first,
+                                 tile.width);
+        else if (row_size == 4) // constant sizes become single moves
+            memcpy(to.first, from.first + id * from.pitch, 4);
+        else if (row_size == 2)
+            memcpy(to.first, from.first + id * from.pitch, 2);
+        else if (from.step == size)
+            memcpy(to.first, from.first + id * from.pitch, row_size);
+        else
+            rig_copy_strided(to.first, size, from.first + id * from.pitch, from.step, size, count);
+    }
+}
+
 // Short rows are collected first, so that they share one conversion and one store.
 static void gather_short_rows(rig_job *job, const rig_node *node, rig_tile tile, const char *ids,
                               int thread) {
     const rig_tensor *table = node->src[0];
     int size = rig_formats[table->type]->block_size;
-    int64_t count = rig_blocks(table->type, tile.width), row_size = count * size;
-    rig_strided from = rig_blocks_of(table, (rig_tile){{0, tile.row.j, tile.row.k}, 0, tile.column, 0});
     int64_t collected[RIG_REGISTER_LENGTH];
-    char *to = (char *)collected;
-    for (int64_t r = 0; r < tile.n_rows; r++, to += row_size) {
-        int64_t id = id_of(job, node, ids, tile.row.i + r);
-        if (id < 0)
-            memset(to, 0, row_size);
-        else if (row_size == 4) // constant sizes become single moves
-            memcpy(to, from.first + id * from.pitch, 4);
-        else if (row_size == 2)
-            memcpy(to, from.first + id * from.pitch, 2);
-        else
-            rig_copy_strided(to, size, from.first + id * from.pitch, from.step, size, count);
-    }
+    rig_strided rows = {(char *)collected, size, tile.width * size};
+    collect(job, node, tile, ids, false, rows);
     if (keeps_bytes(node)) {
-        rig_job_store_blocks(job, node, tile, (rig_strided){(char *)collected, size, row_size});
+        rig_job_store_blocks(job, node, tile, rows);
         return;
     }
     float *values = rig_job_scratch(job, thread);
@@ -96,6 +111,15 @@ static void gather_row(rig_job *job, const rig_node *node, rig_tile row, int64_t
 
 static void gather_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
     const char *ids = rig_row_start(node->src[1], (rig_row){tile.row.j, tile.row.k, 0});
+    bool converts = node->dst->type == RIG_TYPE_F32 && !keeps_bytes(node) &&
+                    tile.width > RIG_CHUNK && node->n_terms == 0 &&
+                    rig_has_packed_rows(node->src[0]);
+    rig_strided to;
+    if ((converts || keeps_bytes(node)) && rig_find_in_dst(node, tile, &to) &&
+        to.step == rig_formats[node->dst->type]->block_size) {
+        collect(job, node, tile, ids, converts, to);
+        return;
+    }
     bool is_short = tile.width <= RIG_CHUNK && !rig_is_quantised(node->src[0]->type);
     int64_t height = is_short ? RIG_REGISTER_LENGTH / tile.width : 1;
     for (int64_t end = tile.row.i + tile.n_rows; tile.row.i < end; tile.row.i += height) {
@@ -112,8 +136,8 @@ bool rig_run_move(rig_job *job, const rig_node *node) {
     room.is_transposed = false;
     if (node->op == RIG_OP_COPY)
         node = rig_simplify_axes(node, &room);
-    int64_t width = rig_tile_width_for(&room);
-    if (!rig_job_reserve(job, 0, rig_max(width, BATCH) * sizeof(float)))
+    int64_t width = room.is_transposed ? RIG_CHUNK : WIDE_TILE;
+    if (!rig_job_reserve(job, 0, WIDE_TILE * sizeof(float)))
         return false;
     rig_job_for_tiles(job, node, width, 1, node->op == RIG_OP_COPY ? copy_tile : gather_tile);
     return true;

@@ -51,7 +51,8 @@ static void scale(const recurrence *r, const float *x, float factor, float *out,
 }
 
 // The gates that are logarithms, for `count` heads of one token, or tokens of one head.
-static void find_decays(const recurrence *r, rig_row row, bool by_token, int64_t count, float *out) {
+static void find_decays(const recurrence *r, rig_row row, bool by_token, int64_t count,
+                        float *out) {
     rig_recurrence_kind kind = r->node->params.recurrence.kind;
     int64_t n_gates = r->node->src[RIG_REC_GATE]->shape[0];
     if (kind > RIG_RECURRENCE_MAMBA)

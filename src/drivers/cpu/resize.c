@@ -16,7 +16,8 @@ typedef struct resizer {
 } resizer;
 
 static rig_resampling resampling(const rig_node *node, int axis) {
-    return (rig_resampling){node->params.resize, node->src[0]->shape[axis], node->result->shape[axis]};
+    return (rig_resampling){node->params.resize, node->src[0]->shape[axis],
+                            node->result->shape[axis]};
 }
 
 static axis_taps carve_taps(rig_resampling axis, rig_carver *shared) {
@@ -86,6 +87,7 @@ bool rig_run_resize(rig_job *job, const rig_node *node) {
     resizer r = for_thread(job, node, 0);
     find_taps(resampling(node, 0), r.across);
     find_taps(resampling(node, 1), r.down);
-    rig_job_for_tiles(job, node, node->result->shape[0], r.across.count + r.down.count, resize_tile);
+    rig_job_for_tiles(job, node, node->result->shape[0], r.across.count + r.down.count,
+                      resize_tile);
     return true;
 }

@@ -58,12 +58,14 @@ bool rig_run_softmax(rig_job *job, const rig_node *node) {
 static void reduce_tile(rig_job *job, const rig_node *node, rig_tile tile, int thread) {
     const rig_tensor *x = node->src[0];
     float results[RIG_REGISTER_LENGTH], *spare = rig_job_scratch(job, thread);
-    int64_t end = tile.row.i + tile.n_rows, at_once = rig_has_float_rows(x) ? RIG_REGISTER_LENGTH : 1;
+    int64_t end = tile.row.i + tile.n_rows,
+            at_once = rig_has_float_rows(x) ? RIG_REGISTER_LENGTH : 1;
     for (; tile.row.i < end; tile.row.i += RIG_REGISTER_LENGTH) {
         tile.n_rows = rig_min(RIG_REGISTER_LENGTH, end - tile.row.i);
         for (int64_t r = 0; r < tile.n_rows; r += at_once) {
             rig_row row = {tile.row.i + r, tile.row.j, tile.row.k};
-            rig_rows rows = {rig_job_row(job, x, row, spare), x->stride[1] / (int64_t)sizeof(float)};
+            rig_rows rows = {rig_job_row(job, x, row, spare),
+                             x->stride[1] / (int64_t)sizeof(float)};
             job->isa->reduce(node->params.reduce.kind, rows, rig_min(at_once, tile.n_rows),
                              x->shape[0], results + r);
         }

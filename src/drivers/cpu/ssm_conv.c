@@ -5,7 +5,12 @@ enum { X, W, STATE };
 
 // A task takes a band of channels through all of time, so no other touches their state. PITCH keeps
 // a tile's rows in different cache sets.
-enum { BAND = RIG_MAX_BLOCK_LENGTH, PITCH = BAND + RIG_PANEL, TILE_TOKENS = 16, TASK_OUTPUTS = 2048 };
+enum {
+    BAND = RIG_MAX_BLOCK_LENGTH,
+    PITCH = BAND + RIG_PANEL,
+    TILE_TOKENS = 32,
+    TASK_OUTPUTS = 2048
+};
 
 typedef struct convolution {
     rig_job *job;
@@ -22,12 +27,22 @@ static rig_tensor by_channel(const rig_tensor *x) {
 }
 
 static void read_times(const rig_job *job, const rig_tensor *x, rig_tile tile, int64_t first,
-                       int64_t count, float *out, int64_t pitch) {
+                       int64_t count, float *out) {
     rig_tensor turned = by_channel(x);
     tile.row.i = first;
     tile.n_rows = count;
-    if (count > 0)
-        rig_job_read_tile(job, &turned, tile, out, pitch);
+    rig_job_read_tile(job, &turned, tile, out, PITCH);
+}
+
+// A channel's inputs are its state, if there is one, and then its x.
+static void read_inputs(const convolution *conv, rig_tile tile, float *out) {
+    const rig_tensor *state = conv->node->src[STATE];
+    int64_t n_held = state ? state->shape[0] : 0, count = tile.n_rows + conv->n_taps - 1;
+    int64_t n_old = rig_max(0, n_held - tile.row.i);
+    if (n_old > 0)
+        read_times(conv->job, state, tile, tile.row.i, n_old, out);
+    read_times(conv->job, conv->node->src[X], tile, tile.row.i + n_old - n_held, count - n_old,
+               out + n_old * PITCH);
 }
 
 static void run_band(const convolution *conv, rig_tile tile, int thread) {
@@ -39,29 +54,27 @@ static void run_band(const convolution *conv, rig_tile tile, int thread) {
     if (tile.width % RIG_PANEL != 0)
         rig_fill(weights, 0, (2 * n_taps + TILE_TOKENS) * PITCH);
     read_times(job, node->src[W], (rig_tile){.column = tile.column, .width = tile.width}, 0, n_taps,
-               weights, PITCH);
-    read_times(job, node->src[node->src[STATE] ? STATE : X], tile, 0, n_kept, inputs, PITCH);
+               weights);
 
     // A window one tap wide, since each tap's weights are a row of their own.
     rig_taps taps = {RIG_WINDOW_WEIGHTED, {1, n_taps}, {0, PITCH}, PITCH, .weights_pitch = PITCH};
     for (; tile.row.i < n_tokens; tile.row.i += TILE_TOKENS) {
         tile.n_rows = rig_min(TILE_TOKENS, n_tokens - tile.row.i);
-        read_times(job, node->src[X], tile, tile.row.i + (node->src[STATE] ? 0 : n_kept),
-                   tile.n_rows, inputs + n_kept * PITCH, PITCH);
+        read_inputs(conv, tile, inputs);
         for (int64_t c = 0; c < tile.width; c += RIG_PANEL) {
             taps.weights = weights + c;
             job->isa->slide(&taps, inputs + c, tile.n_rows, sums + c, PITCH);
         }
         rig_job_epilogue(job, node, tile, (rig_rows){sums, PITCH}, thread);
-        memmove(inputs, inputs + tile.n_rows * PITCH, n_kept * PITCH * sizeof(float));
     }
     if (!node->extra_dst[0])
         return;
     rig_tensor new_state = by_channel(node->extra_dst[0]);
     tile.row.i = 0;
-    rig_copy_blocks(job->isa, rig_blocks_of(&new_state, tile),
-                    (rig_strided){(char *)inputs, sizeof(float), PITCH * sizeof(float)},
-                    sizeof(float), tile.width, n_kept);
+    rig_copy_blocks(
+        job->isa, rig_blocks_of(&new_state, tile),
+        (rig_strided){(char *)(inputs + tile.n_rows * PITCH), sizeof(float), PITCH * sizeof(float)},
+        sizeof(float), tile.width, n_kept);
 }
 
 static void run_bands(void *data, int64_t task, int thread) {
@@ -70,9 +83,10 @@ static void run_bands(void *data, int64_t task, int thread) {
     int64_t end = rig_min((task + 1) * conv->bands_per_task, conv->n_bands * shape[2]);
     for (int64_t band = task * conv->bands_per_task; band < end; band++) {
         int64_t column = band % conv->n_bands * BAND;
-        run_band(conv,
-                 (rig_tile){{0, band / conv->n_bands, 0}, 0, column, rig_min(BAND, shape[0] - column)},
-                 thread);
+        run_band(
+            conv,
+            (rig_tile){{0, band / conv->n_bands, 0}, 0, column, rig_min(BAND, shape[0] - column)},
+            thread);
     }
 }
 

@@ -1,4 +1,5 @@
-// Im2col. Away from the borders every window has its taps at the same offsets, which are listed once.
+// Im2col. Away from the borders every window has its taps at the same offsets, which are listed
+// once.
 #include "drivers/cpu/window.h"
 
 typedef struct unfolding {
@@ -66,10 +67,11 @@ bool rig_run_unfold(rig_job *job, const rig_node *node) {
     for (int64_t c = 0; c < x->shape[2] && has_offsets(x); c++)
         for (int64_t ky = 0; ky < window->size[1]; ky++)
             for (int64_t kx = 0; kx < window->size[0]; kx++)
-                *offset++ = (int32_t)((c * x->stride[2] +
-                                       rig_min(ky * window->dilation[1], x->shape[1]) * x->stride[1] +
-                                       rig_min(kx * window->dilation[0], x->shape[0]) * x->stride[0]) /
-                                      (int64_t)sizeof(float));
+                *offset++ =
+                    (int32_t)((c * x->stride[2] +
+                               rig_min(ky * window->dilation[1], x->shape[1]) * x->stride[1] +
+                               rig_min(kx * window->dilation[0], x->shape[0]) * x->stride[0]) /
+                              (int64_t)sizeof(float));
     rig_job_for_tiles(job, node, width, 1, unfold_tile);
     return true;
 }

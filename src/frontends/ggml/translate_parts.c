@@ -95,12 +95,26 @@ bool rig_from_win_unpart(rig_translation *t, int variant) {
     if (side < 1)
         return false;
     round_up_to_windows(t->dst, side, shape);
-    rig_tensor image = rig_step_value(t, RIG_TYPE_F32, shape);
-    rig_tensor windows = windows_of(image, side);
-    if (rig_elements(&windows) != rig_elements(t->src[0]))
+    rig_tensor image = *t->dst, windows = rig_step_packed(t, *t->src[0], RIG_TYPE_F32);
+    int64_t depth = shape[0];
+    if (depth * shape[1] * shape[2] != rig_elements(&windows) || !rig_is_packed(&image))
         return false;
-    rig_step_copy(t, reshaped(rig_step_packed(t, *t->src[0], RIG_TYPE_F32), windows.shape),
-                  windows);
-    return rig_step_finish(t,
-                           sliced(sliced(image, 1, 0, t->dst->shape[1]), 2, 0, t->dst->shape[2]));
+    windows = reshaped(windows, SHAPE_OF(depth * side, side, shape[1] / side, shape[2] / side));
+    // The windows at the far end of each axis may be cut short. A corner has a bit for each of
+    // those.
+    for (int corner = 0; corner < 4; corner++) {
+        rig_tensor from = windows, to = image;
+        for (int axis = 0; axis < 2; axis++) {
+            int64_t length = image.shape[axis + 1], stride = image.stride[axis + 1];
+            bool is_cut = corner >> axis & 1;
+            int64_t first = is_cut ? length / side : 0, count = is_cut ? 1 : length / side;
+            int64_t size = (is_cut ? length % side : side) * (axis ? 1 : depth);
+            from = sliced(sliced(from, axis, 0, size), axis + 2, first, count);
+            to = with_axis(to, axis, size, axis ? stride : image.stride[0]);
+            to = sliced(with_axis(to, axis + 2, 0, side * stride), axis + 2, first, count);
+        }
+        if (corner == 0 || rig_elements(&from) > 0)
+            rig_step_copy(t, from, to);
+    }
+    return true;
 }

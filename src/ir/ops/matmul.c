@@ -204,7 +204,7 @@ static void matmul_id_cases(rig_suite *suite) {
 static const rig_attribute attributes[] = {INT("precise", matmul.precise, 0),
                                            INT("bits", matmul.bits, 0),
                                            INT("f16_sums", matmul.f16_sums, 0),
- INT("hadamard", matmul.hadamard, 0),
+                                           INT("hadamard", matmul.hadamard, 0),
                                            {0}};
 
 const rig_op_info rig_op_matmul = {

@@ -10,14 +10,6 @@
 
 #include "cpu/ukernels/arm/vectors.h"
 
-INLINE vub take_vector(const char **cursor) {
-    const char *at = *cursor;
-    vub bytes;
-    __asm__ volatile("ldr %q0, [%1], 16" : "=w"(bytes), "+r"(at));
-    *cursor = at;
-    return bytes;
-}
-
 INLINE vb_pair take_pair(const char **cursor) {
     const char *at = *cursor;
     vb first, second;
@@ -26,20 +18,17 @@ INLINE vb_pair take_pair(const char **cursor) {
     return (vb_pair){{first, second}};
 }
 
-// These two stay where they are, and load again however often they are asked.
-INLINE vb peek_vector(const void *at) {
+// This stays where it is written, and loads again however often it is asked. A core that issues in
+// order is slowed both by pairs and by stepping, so the kernels' inner loops have only these.
+INLINE vb peek_vector(const void *base, int64_t offset) {
     vb bytes;
-    __asm__ volatile("ldr %q0, [%1]" : "=w"(bytes) : "r"(at) : "memory");
+    __asm__ volatile("ldr %q0, [%1, %c2]" : "=w"(bytes) : "r"(base), "i"(offset));
     return bytes;
 }
 
-INLINE vb_pair peek_pair(const void *at, int offset) {
-    vb first, second;
-    __asm__ volatile("ldp %q0, %q1, [%2, %c3]"
-                     : "=w"(first), "=w"(second)
-                     : "r"(at), "i"(offset)
-                     : "memory");
-    return (vb_pair){{first, second}};
+INLINE vb_pair peek_pair(const void *base, int64_t offset) {
+    vb first = peek_vector(base, offset);
+    return (vb_pair){{first, peek_vector(base, offset + (int64_t)sizeof first)}};
 }
 
 // Runs `text` with four cursors as %0 to %3. Unless their registers are named, GCC keeps moving

@@ -31,18 +31,19 @@ INLINE void gemm_tile(code_range range, int n_rows, const tile_rows *rows, const
     }
     add_offsets(n_rows, rows, weights, first_quad, n_blocks, sums);
     UNROLLED for (int q = 0; q < TILE_QUADS; q++) swap_layout(n_rows, sums[q]);
-    const char *w[TILE_QUADS];
-    UNROLLED for (int q = 0; q < TILE_QUADS; q++) w[q] =
-        (const char *)weights->quads[first_quad + q];
+    const char *w = (const char *)weights->quads[first_quad];
+    int run_size = ((is_by_halves(range) ? QUAD : 2 * QUAD) + SCALE_VECTORS) * (int)sizeof(vb);
     x_cursors at = first_block(rows->x, &rows->staged);
     const staged_block *staged = rows->staged.blocks, *end = staged + n_blocks;
     do {
         x_block x = take_block(n_rows, &at);
         UNROLLED for (int q = 0; q < TILE_QUADS; q++) {
-            add_products(range, 0, n_rows, &x, staged, &w[q], sums[q]);
+            int own = q * (int)sizeof weights->quads[0];
+            add_products(range, 0, n_rows, &x, staged, w, own, sums[q]);
             if (is_by_halves(range))
-                add_products(range, 1, n_rows, &x, staged, &w[q], sums[q]);
+                add_products(range, 1, n_rows, &x, staged, w, own + run_size, sums[q]);
         }
+        w += (ptrdiff_t)run_size << is_by_halves(range);
     } while (++staged < end);
     UNROLLED for (int q = 0; q < TILE_QUADS; q++) swap_layout(n_rows, sums[q]);
     UNROLLED for (int r = 0; r < n_rows; r++) {
@@ -81,7 +82,7 @@ void ISA(gemm)(const char *const *x, int n_rows, int64_t offset, const void *pan
             rows.x[r] = (const quantised_group *)(x[row] + offset);
             rows.out[r] = tile + row * RIG_TILE_WIDTH;
         }
-        stage(rows.x, ((const panel *)panels)->zero_code, &rows.staged);
+        stage(rows.x, &rows.staged);
         int64_t height = rig_divide_up(n_rows - first, ROW_STEP) * ROW_STEP;
         if (height >= 4)
             gemm_rows(4, &rows, panels, n_panels, length / BLOCK);

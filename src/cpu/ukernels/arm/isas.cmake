@@ -8,7 +8,9 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU)
 endif()
 
 set(neon -DRIG_WITH_NEON -flax-vector-conversions)
-add_isa(neon SOURCES ${arm_kernels} OPTIONS ${neon})
+set(plain_kernels ${arm_kernels})
+list(FILTER plain_kernels EXCLUDE REGEX "/repacked.c$")
+add_isa(neon SOURCES ${plain_kernels} OPTIONS ${neon})
 add_isa(neon_dot BASE neon NEEDS asimddp SOURCES ${arm_kernels}
         OPTIONS ${neon} -DRIG_WITH_DOT -march=armv8.2-a+dotprod)
 

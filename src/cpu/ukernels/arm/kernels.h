@@ -5,7 +5,7 @@
 #include "cpu/ukernels/generic/quantised.h"
 
 // With more rows of activations than this, it pays to unpack the weights into panels.
-enum { GEMV_ROWS = 2 };
+enum { GEMV_ROWS = 2, REPACKED_GEMV_ROWS = 8 };
 
 // So few rows gain nothing from matrix instructions, and i8mm borrows its gemv().
 #if defined(RIG_WITH_I8MM)
@@ -14,9 +14,8 @@ enum { GEMV_ROWS = 2 };
 #define GEMV(name) ISA(name)
 #endif
 
-rig_gemv_fn GEMV(gemv_i8);
-rig_pack_fn ISA(pack_i8);
-void ISA(gemm)(const char *const *x, int n_rows, int64_t offset, const void *panels, int n_panels,
-               int length, float *tile);
+rig_gemv_fn GEMV(gemv_i8), ISA(gemv_repacked);
+rig_pack_fn ISA(pack_i8), ISA(expand_i8);
+rig_gemm_fn ISA(gemm);
 
 #endif

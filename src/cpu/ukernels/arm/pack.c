@@ -2,18 +2,9 @@
 #include "cpu/ukernels/arm/panel.h"
 #include "cpu/ukernels/arm/reader.h"
 
-// The dot product instructions take any byte at the same cost, and add to sums that need not start
-// at zero.
-#if defined(RIG_WITH_DOT)
-static const bool has_dot_product = true;
-#else
-static const bool has_dot_product = false;
-#endif
-
-// A code of two or three bits times its half's own scale is still a byte, which leaves one scale
-// for the whole block.
-INLINE bool folds_scales(rig_type type) {
-    return has_dot_product && (type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K);
+INLINE void put_scales(char **at, vf scales) {
+    vb_pair both = scale_vectors(scales);
+    UNROLLED for (int i = 0; i < SCALE_VECTORS; i++) put_vector(at, both.half[i]);
 }
 
 // Negated, because Q3_K's products reach 128 but not -128.
@@ -28,7 +19,7 @@ INLINE void fold_scales(rig_type type, const reader *in, int block, quad_block *
 
 INLINE void pack_block(rig_type type, reader *in, int block, char **at, vf *offsets) {
     quad_block w = read_block(type, in, block);
-    UNROLLED for (int i = 0; i < 2 * QUAD && type == RIG_TYPE_Q4_0 && !has_dot_product; i++) {
+    UNROLLED for (int i = 0; i < 2 * QUAD && type == RIG_TYPE_Q4_0; i++) {
         w.rows[i / 2].half[i % 2] -= 8;
     }
     if (folds_scales(type))
@@ -47,9 +38,7 @@ INLINE void pack_block(rig_type type, reader *in, int block, char **at, vf *offs
 }
 
 INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {
-    out->n_offsets = has_offsets(type) ? 1 + is_halved(type) : 0;
-    out->zero_code = type == RIG_TYPE_Q4_0 && has_dot_product ? 8 : 0;
-    out->range = folds_scales(type) ? WIDE : range_of(type);
+    begin_panel(type, out);
     for (int64_t quad = 0; quad < PANEL_VECTORS; quad++) {
         reader in = read_from(weights, quad * QUAD);
         char *at = (char *)out->quads[quad];

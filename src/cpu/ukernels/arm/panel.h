@@ -16,8 +16,23 @@ typedef struct panel {
     // What multiplies each block's sum of activations, and then its first half's.
     vf offsets[2][GROUP_BLOCKS][PANEL_VECTORS];
     int n_offsets;
-    int zero_code; // the code that stands for zero
     code_range range;
 } panel;
+
+// The dot product instructions take any byte at the same cost. A code of two or three bits times
+// its half's own scale is still a byte, which leaves one scale for the whole block.
+INLINE bool folds_scales(rig_type type) {
+#if defined(RIG_WITH_DOT)
+    return type == RIG_TYPE_Q2_K || type == RIG_TYPE_Q3_K;
+#else
+    (void)type;
+    return false;
+#endif
+}
+
+INLINE void begin_panel(rig_type type, panel *out) {
+    out->n_offsets = has_offsets(type) ? 1 + is_halved(type) : 0;
+    out->range = folds_scales(type) ? WIDE : range_of(type);
+}
 
 #endif

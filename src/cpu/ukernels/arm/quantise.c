@@ -4,8 +4,7 @@
 INLINE vb round_sixteen(const vf x[4], float per_step) {
     vi whole[4];
     UNROLLED for (int i = 0; i < 4; i++) whole[i] = vcvtnq_s32_f32(x[i] * per_step);
-    return vuzp1q_s8((vb)vuzp1q_s16((vs)whole[0], (vs)whole[1]),
-                     (vb)vuzp1q_s16((vs)whole[2], (vs)whole[3]));
+    return (vb)vi_pack_bytes(whole);
 }
 
 INLINE void quantise_block(const float *x, quantised_group *group, int64_t block) {
@@ -22,7 +21,6 @@ INLINE void quantise_block(const float *x, quantised_group *group, int64_t block
     int first_sum = vaddlvq_s8(first), sum = first_sum + vaddlvq_s8(second);
     group->scale[block] = scale;
     group->sum[block] = scale * (float)sum;
-    group->code_sum[block] = sum;
     group->first_half_sum[block] = scale * (float)first_sum;
 }
 

@@ -2,7 +2,7 @@
 //
 //     TILE_QUADS, ROW_STEP   how many quads of weights it takes, and rows of activations at least
 //     put_codes()            writes half a block of a quad to a panel, in four vectors
-//     put_scales()           and its scales, in SCALE_VECTORS
+//     scale_vectors()        what follows that for its scales, of which SCALE_VECTORS are used
 //     stage()                readies a group of activations, with a `staged_block` for each block
 //     take_block()           loads the next block of their codes into registers
 //     swap_layout()          from a vector of sums for each row of activations to its own, or back
@@ -21,40 +21,29 @@ enum { TILE_ROWS = 4 };
 // products that start from here thus become floats by a subtraction, which big cores do at twice
 // the rate of a conversion.
 #define ORIGIN 0x1.8p23F
+#define ORIGIN_BITS 0x4b400000
+static const vf origins = {ORIGIN, ORIGIN, ORIGIN, ORIGIN};
 
-// A lane for each row of activations.
-typedef struct block_factors {
-    vi starts; // ORIGIN, less what the weights' zero code will add
-    vf scales, origins;
-} block_factors;
-
-INLINE void gather_factors(const quantised_group *const x[TILE_ROWS], int first, int zero_code,
-                           block_factors out[LANES]) {
-    vf sums[TILE_ROWS], scales[TILE_ROWS];
-    UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
-        sums[r] = (vf)load_bytes(x[r]->code_sum + first);
-        scales[r] = vf_load(x[r]->scale + first);
-    }
-    vf_transpose(sums);
+// The scales of LANES blocks, each with a lane for each row of activations.
+INLINE void gather_scales(const quantised_group *const x[TILE_ROWS], int first, vf out[LANES]) {
+    vf scales[TILE_ROWS];
+    UNROLLED for (int r = 0; r < TILE_ROWS; r++) scales[r] = vf_load(x[r]->scale + first);
     vf_transpose(scales);
-    UNROLLED for (int i = 0; i < LANES; i++) out[i] =
-        (block_factors){(vi)vf_all(ORIGIN) - (vi)sums[i] * zero_code, scales[i], vf_all(ORIGIN)};
+    UNROLLED for (int i = 0; i < LANES; i++) out[i] = scales[i];
 }
 
 #if !defined(RIG_WITH_I8MM)
-enum { ROW_STEP = 1, SCALE_VECTORS = 1 };
+enum { ROW_STEP = 1 };
 
-INLINE void put_scales(char **at, vf scales) {
-    put_vector(at, (vb)scales);
-}
+typedef vf staged_block;
 
 typedef struct staged_rows {
-    block_factors blocks[GROUP_BLOCKS];
+    staged_block blocks[GROUP_BLOCKS];
 } staged_rows;
 
-INLINE void stage(const quantised_group *const x[TILE_ROWS], int zero_code, staged_rows *out) {
+INLINE void stage(const quantised_group *const x[TILE_ROWS], staged_rows *out) {
     UNROLLED for (int first = 0; first < GROUP_BLOCKS; first += LANES)
-        gather_factors(x, first, zero_code, &out->blocks[first]);
+        gather_scales(x, first, &out->blocks[first]);
 }
 
 typedef struct x_cursors {
@@ -74,15 +63,14 @@ INLINE x_cursors first_block(const quantised_group *const x[TILE_ROWS], const st
 
 INLINE x_block take_block(int n_rows, x_cursors *at) {
     x_block x = {0};
-    UNROLLED for (int r = 0; r < n_rows; r++) x.rows[r] = take_pair(&at->rows[r]);
+    UNROLLED for (int r = 0; r < n_rows; r++) x.rows[r] = peek_pair(at->rows[r], 0);
+    UNROLLED for (int r = 0; r < n_rows; r++) at->rows[r] += BLOCK;
     return x;
 }
 
 INLINE void swap_layout(int n_rows, vf sums[TILE_ROWS]) {
     (void)n_rows, (void)sums;
 }
-
-typedef block_factors staged_block;
 #endif
 
 #endif

@@ -5,7 +5,13 @@
 
 #include "cpu/ukernels/arm/tile.h"
 
-enum { TILE_QUADS = 4 };
+enum { TILE_QUADS = 4, SCALE_VECTORS = 2 };
+
+// The second is exact, since a scale has few digits. So one fused multiply-add both takes the
+// origin from a sum of products and scales it.
+INLINE vb_pair scale_vectors(vf scales) {
+    return (vb_pair){{(vb)scales, (vb)(scales * -ORIGIN)}};
+}
 
 INLINE void put_codes(char **cursor, const vb_pair rows[QUAD], int half) {
     if (half == 0)
@@ -23,58 +29,51 @@ INLINE void put_codes(char **cursor, const vb_pair rows[QUAD], int half) {
     ".if %c[n_rows] > 2\n" DO(2, v26, __VA_ARGS__) ".endif\n"                                      \
     ".if %c[n_rows] > 3\n" DO(3, v27, __VA_ARGS__) ".endif\n"
 #define ADD_FOUR(row, v, w, x, lane) "sdot " #v ".4s, " #w ".16b, %[" #x #row "].4b[" #lane "]\n"
-#define CONVERT(row, v, origins)     "fsub " #v ".4s, " #v ".4s, " #origins ".4s\n"
-#define SCALE(row, v, scales)        "fmul " #v ".4s, " #v ".4s, " #scales ".s[" #row "]\n"
-#define ADD_SCALED(row, v, scales)   "fmla %[sum" #row "].4s, " #v ".4s, " #scales ".4s\n"
 #define ADD_FIRST_PAIR(x)            EACH_ROW(ADD_FOUR, v28, x, 0) EACH_ROW(ADD_FOUR, v29, x, 1)
 #define ADD_SECOND_PAIR(x)           EACH_ROW(ADD_FOUR, v30, x, 2) EACH_ROW(ADD_FOUR, v31, x, 3)
+#define LOAD(q, vector)              "ldr " #q ", [%[w], %c[at] + 16 * (" #vector ")]\n"
+#define IF_ROW(row, text)            ".if %c[n_rows] > " #row "\n" text ".endif\n"
+#define SCALE(row, to, v)            IF_ROW(row, "fmla " #to ".4s, " #v ".4s, v28.4s\n")
+#define ADD_SCALED(row, v)           IF_ROW(row, "fmla %[sum" #row "].4s, " #v ".4s, v25.s[" #row "]\n")
 
 #define BEGIN                                                                                      \
-    ".if %c[n_rows] > 2\n"                                                                         \
-    "ld4r {v24.4s-v27.4s}, [%[staged]]\n"                                                          \
-    ".else\n"                                                                                      \
-    "ld2r {v24.4s, v25.4s}, [%[staged]]\n"                                                         \
-    ".endif\n"                                                                                     \
-    "ldp q28, q29, [%[w]], 32\n"                                                                   \
-    "ldp q30, q31, [%[w]], 32\n"
+    LOAD(q28, 0) "ldr q24, [%[origins]]\n" IF_ROW(1, "ldr q25, [%[origins]]\n")                    \
+    IF_ROW(2, "ldr q26, [%[origins]]\n") IF_ROW(3, "ldr q27, [%[origins]]\n")                      \
+    LOAD(q29, 1) LOAD(q30, 2) LOAD(q31, 3)
 #define ADD_HALF(x)                                                                                \
-    ADD_FIRST_PAIR(x)                                                                              \
-    "ldp q28, q29, [%[w]], 32\n"                                                                   \
-    ADD_SECOND_PAIR(x)                                                                             \
-    "ldp q30, q31, [%[w]], 32\n"
-#define ADD_LAST_HALF(x)                                                                           \
-    ADD_FIRST_PAIR(x)                                                                              \
-    "ldp q28, q29, [%[staged], 16]\n"                                                              \
-    ADD_SECOND_PAIR(x)                                                                             \
-    "ldr q30, [%[w]], 16\n"                                                                        \
-    EACH_ROW(CONVERT, v29)                                                                         \
-    EACH_ROW(SCALE, v28)                                                                           \
-    EACH_ROW(ADD_SCALED, v30)
+    ADD_FIRST_PAIR(x) LOAD(q28, 4) LOAD(q29, 5) ADD_SECOND_PAIR(x) LOAD(q30, 6) LOAD(q31, 7)
+// The scales are vector `n` on. Each row needs a copy of the second to add to.
+#define ADD_LAST_HALF(x, n)                                                                        \
+    ADD_FIRST_PAIR(x) LOAD(q28, n) LOAD(q29, n + 1)                                                \
+    ADD_SECOND_PAIR(x) IF_ROW(1, LOAD(q30, n + 1)) IF_ROW(2, LOAD(q31, n + 1))                     \
+    SCALE(0, v29, v24) IF_ROW(3, LOAD(q24, n + 1))                                                 \
+    SCALE(1, v30, v25) "ldr q25, [%[staged]]\n"                                                    \
+    SCALE(2, v31, v26) SCALE(3, v24, v27)                                                          \
+    ADD_SCALED(0, v29) ADD_SCALED(1, v30) ADD_SCALED(2, v31) ADD_SCALED(3, v24)
 // clang-format on
 
 #define RUN(text)                                                                                  \
     __asm__ volatile(                                                                              \
         text                                                                                       \
-        : [w] "+r"(at), [sum0] "+w"(sum0), [sum1] "+w"(sum1), [sum2] "+w"(sum2), [sum3] "+w"(sum3) \
+        : [sum0] "+w"(sum0), [sum1] "+w"(sum1), [sum2] "+w"(sum2), [sum3] "+w"(sum3)               \
         : [low0] "w"(x->rows[0].half[0]), [high0] "w"(x->rows[0].half[1]),                         \
           [low1] "w"(x->rows[1 % n_rows].half[0]), [high1] "w"(x->rows[1 % n_rows].half[1]),       \
           [low2] "w"(x->rows[2 % n_rows].half[0]), [high2] "w"(x->rows[2 % n_rows].half[1]),       \
           [low3] "w"(x->rows[3 % n_rows].half[0]), [high3] "w"(x->rows[3 % n_rows].half[1]),       \
-          [staged] "r"(staged), [n_rows] "i"(n_rows)                                               \
+          [w] "r"(w), [at] "i"(at), [origins] "r"(&origins), [staged] "r"(staged),                 \
+          [n_rows] "i"(n_rows)                                                                     \
         : "v24", "v25", "v26", "v27", "v28", "v29", "v30", "v31", "memory")
 
 INLINE void add_products(code_range range, int half, int n_rows, const x_block *x,
-                         const staged_block *staged, const char **w, vf sums[TILE_ROWS]) {
-    const char *at = *w;
+                         const staged_block *staged, const char *w, int at, vf sums[TILE_ROWS]) {
     vf sum0 = sums[0], sum1 = sums[1], sum2 = sums[2], sum3 = sums[3];
     if (range != HALVED)
-        RUN(BEGIN ADD_HALF(low) ADD_LAST_HALF(high));
+        RUN(BEGIN ADD_HALF(low) ADD_LAST_HALF(high, 8));
     else if (half == 0)
-        RUN(BEGIN ADD_LAST_HALF(low));
+        RUN(BEGIN ADD_LAST_HALF(low, 4));
     else
-        RUN(BEGIN ADD_LAST_HALF(high));
+        RUN(BEGIN ADD_LAST_HALF(high, 4));
     sums[0] = sum0, sums[1] = sum1, sums[2] = sum2, sums[3] = sum3;
-    *w = at;
 }
 
 #endif

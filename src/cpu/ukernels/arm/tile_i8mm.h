@@ -24,14 +24,12 @@ INLINE void put_codes(char **cursor, const vb_pair rows[QUAD], int half) {
         PUT_INTERLEAVED(cursor, "2d", rows, 1, v4, v5, v6, v7);
 }
 
-INLINE void put_scales(char **at, vf scales) {
-    put_pair(at, first_eights((vb)scales, (vb)scales), second_eights((vb)scales, (vb)scales));
+INLINE vb_pair scale_vectors(vf scales) {
+    return (vb_pair){{first_eights((vb)scales, (vb)scales), second_eights((vb)scales, (vb)scales)}};
 }
 
-// As block_factors, for each pair of rows.
 typedef struct staged_block {
-    vi starts[2];
-    vf scales[2];
+    vf scales[2]; // of each pair of rows
 } staged_block;
 
 typedef struct staged_rows {
@@ -39,7 +37,7 @@ typedef struct staged_rows {
     staged_block blocks[GROUP_BLOCKS];
 } staged_rows;
 
-INLINE void stage(const quantised_group *const x[TILE_ROWS], int zero_code, staged_rows *out) {
+INLINE void stage(const quantised_group *const x[TILE_ROWS], staged_rows *out) {
     const char *from[TILE_ROWS];
     UNROLLED for (int r = 0; r < TILE_ROWS; r++) from[r] = (const char *)x[r]->codes;
     char *to = (char *)out->codes;
@@ -50,13 +48,10 @@ INLINE void stage(const quantised_group *const x[TILE_ROWS], int zero_code, stag
         put_codes(&to, rows, 1);
     }
     UNROLLED for (int first = 0; first < GROUP_BLOCKS; first += LANES) {
-        block_factors factors[LANES];
-        gather_factors(x, first, zero_code, factors);
-        UNROLLED for (int i = 0; i < LANES; i++) {
-            vi starts = factors[i].starts, scales = (vi)factors[i].scales;
-            put_pair(&to, (vb)vzip1q_s32(starts, starts), (vb)vzip2q_s32(starts, starts));
-            put_pair(&to, (vb)vzip1q_s32(scales, scales), (vb)vzip2q_s32(scales, scales));
-        }
+        vf scales[LANES];
+        gather_scales(x, first, scales);
+        UNROLLED for (int i = 0; i < LANES; i++) put_pair(&to, (vb)vzip1q_f32(scales[i], scales[i]),
+                                                          (vb)vzip2q_f32(scales[i], scales[i]));
     }
 }
 
@@ -74,7 +69,9 @@ INLINE x_cursors first_block(const quantised_group *const x[TILE_ROWS], const st
 INLINE x_block take_block(int n_rows, x_cursors *at) {
     (void)n_rows;
     x_block x;
-    UNROLLED for (int step = 0; step < STEPS; step++) x.steps[step] = take_pair(at);
+    UNROLLED for (int step = 0; step < STEPS; step++) x.steps[step] =
+        peek_pair(*at, step * (int64_t)sizeof(vb_pair));
+    *at += sizeof x;
     return x;
 }
 
@@ -86,34 +83,25 @@ INLINE void swap_layout(int n_rows, vf sums[TILE_ROWS]) {
     }
 }
 
-INLINE vi add_square(vi products, vb x, vb weights) {
-    ACCUMULATE("smmla %0.4s, %1.16b, %2.16b", products, x, weights);
-    return products;
-}
-
 INLINE void add_products(code_range range, int half, int n_rows, const x_block *x,
-                         const staged_block *staged, const char **w, vf sums[TILE_ROWS]) {
-    vb_pair next = take_pair(w);
+                         const staged_block *staged, const char *w, int at, vf sums[TILE_ROWS]) {
+    vb_pair next = peek_pair(w, at);
     vi products[TILE_ROWS];
-    UNROLLED for (int i = 0; i < 2; i++) {
-        vb_pair starts = peek_pair(staged, offsetof(staged_block, starts));
-        products[i] = (vi)starts.half[0];
-        products[i + 2] = (vi)starts.half[1];
-    }
+    UNROLLED for (int i = 0; i < n_rows; i++) products[i] = (vi)peek_vector(&origins, 0);
     int end = range == HALVED ? 2 * half + 2 : STEPS;
     UNROLLED for (int step = 2 * half; step < end; step++) {
         vb_pair weights = next;
         if (step + 1 < end)
-            next = take_pair(w);
-        UNROLLED for (int i = 0; i < n_rows; i++) products[i] =
-            add_square(products[i], x->steps[step].half[i / 2], weights.half[i % 2]);
+            next = peek_pair(w, at + (step + 1 - 2 * half) * (int64_t)sizeof next);
+        UNROLLED for (int i = 0; i < n_rows; i++)
+            ORDERED("smmla %0.4s, %1.16b, %2.16b", products[i], x->steps[step].half[i / 2],
+                    weights.half[i % 2]);
     }
     // No register is free to keep the origin or the scales from one quad to the next.
-    static const vf origins = {ORIGIN, ORIGIN, ORIGIN, ORIGIN};
-    vf origin = (vf)peek_vector(&origins), values[TILE_ROWS];
-    vb_pair x_scales = peek_pair(staged, offsetof(staged_block, scales));
+    vf origin = (vf)peek_vector(&origins, 0), values[TILE_ROWS];
+    vb_pair x_scales = peek_pair(staged, 0);
     UNROLLED for (int i = 0; i < n_rows; i++) values[i] = (vf)products[i] - origin;
-    vb_pair w_scales = take_pair(w);
+    vb_pair w_scales = peek_pair(w, at + (end - 2 * half) * (int64_t)sizeof next);
     UNROLLED for (int i = 0; i < n_rows; i++) values[i] *= (vf)x_scales.half[i / 2];
     UNROLLED for (int i = 0; i < n_rows; i++) sums[i] =
         add_product(sums[i], values[i], (vf)w_scales.half[i % 2]);

@@ -31,6 +31,9 @@ INLINE const void *afresh(const void *address) {
 // register to another as it goes.
 #define ACCUMULATE(instruction, sums, a, b) __asm__(instruction : "+w"(sums) : "w"(a), "w"(b))
 
+// The same, kept in its place among the other instructions that are.
+#define ORDERED(instruction, sums, a, b) __asm__ volatile(instruction : "+w"(sums) : "w"(a), "w"(b))
+
 INLINE vf add_product(vf sums, vf a, vf b) {
     ACCUMULATE("fmla %0.4s, %1.4s, %2.4s", sums, a, b);
     return sums;

@@ -4,13 +4,13 @@
 // Covers a whole number of vectors.
 typedef void vector_loop(const float *first, const float *second, float *out, int64_t count);
 
-#define DEFINE_LOOP(NAME, formula) \
-    static void loop_##NAME(const float *first, const float *second, float *out, int64_t count) { \
-        for (int64_t i = 0; i < count; i += LANES) { \
-            vf a = vf_load(first + i), b = vf_load(second + i); \
-            (void)b; \
-            vf_store(out + i, formula); \
-        } \
+#define DEFINE_LOOP(NAME, formula)                                                                 \
+    static void loop_##NAME(const float *first, const float *second, float *out, int64_t count) {  \
+        for (int64_t i = 0; i < count; i += LANES) {                                               \
+            vf a = vf_load(first + i), b = vf_load(second + i);                                    \
+            (void)b;                                                                               \
+            vf_store(out + i, formula);                                                            \
+        }                                                                                          \
     }
 #define EACH_FUNCTION(DO) EACH_QUICK_FUNCTION(DO) EACH_GATE(DO) EACH_SLOW_FUNCTION(DO)
 EACH_FUNCTION(DEFINE_LOOP)

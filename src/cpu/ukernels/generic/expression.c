@@ -7,6 +7,13 @@
 
 enum { VECTORS = RIG_CHUNK / LANES, NO_CALL = RIG_FN_COUNT };
 
+// Short cuts for where the second operand is a number, and so seldom NaN.
+enum { AT_MOST = NO_CALL + 1, AT_LEAST, LEAKY_RELU };
+#define EACH_SHORT_CUT(DEFINE)                                                                     \
+    DEFINE(AT_MOST, vf_min(b, a))                                                                  \
+    DEFINE(AT_LEAST, vf_max(b, a))                                                                 \
+    DEFINE(LEAKY_RELU, vf_max(a, vf_all(0)) + vf_min(vf_all(0), a) * b)
+
 // The chunk at column i is at first + (i & mask), so a mask of 0 gives the same one each time.
 typedef struct operand {
     const float *first;
@@ -35,22 +42,55 @@ static operand operand_for(program *p, const rig_term *terms, const rig_operand 
     return (operand){leaves[term].first, -1, leaves[term].pitch};
 }
 
+static bool is_call_of(const rig_term *term, rig_fn fn) {
+    return term->kind == RIG_TERM_CALL && term->fn == fn;
+}
+
+static bool is_number(const rig_term *term) {
+    return term->kind == RIG_TERM_NUMBER && !isnan(term->number);
+}
+
+// True for relu(x) + min(x, 0) * slope.
+static bool is_leaky_relu(const rig_term *terms, const rig_term *sum) {
+    const rig_term *above = &terms[sum->a], *below = &terms[sum->b];
+    if (sum->fn != RIG_FN_ADD || !is_call_of(above, RIG_FN_RELU) || !is_call_of(below, RIG_FN_MUL))
+        return false;
+    const rig_term *least = &terms[below->a];
+    return is_call_of(least, RIG_FN_MIN) && least->a == above->a && is_number(&terms[least->b]) &&
+           terms[least->b].number == 0;
+}
+
+// Rewrites the terms with short cuts, and returns a bit for each that the last then needs.
+static uint32_t choose_calls(const rig_term *terms, int n_terms, rig_term *chosen) {
+    uint32_t needed = 1U << (n_terms - 1);
+    for (int i = n_terms - 1; i >= 0; i--) {
+        rig_term term = terms[i];
+        if (term.kind != RIG_TERM_CALL)
+            term = (rig_term){term.kind, NO_CALL, (uint8_t)i, (uint8_t)i, 0};
+        else if (is_leaky_relu(terms, &term))
+            term = (rig_term){term.kind, LEAKY_RELU, terms[term.a].a, terms[term.b].b, 0};
+        else if ((term.fn == RIG_FN_MIN || term.fn == RIG_FN_MAX) && is_number(&terms[term.b]))
+            term.fn = term.fn == RIG_FN_MIN ? AT_MOST : AT_LEAST;
+        chosen[i] = term;
+        if (needed >> i & 1)
+            needed |= 1U << term.a | 1U << term.b;
+    }
+    return needed;
+}
+
 static void compile(const rig_term *terms, int n_terms, const rig_operand *leaves, program *p) {
+    rig_term chosen[RIG_MAX_TERMS];
+    uint32_t needed = choose_calls(terms, n_terms, chosen);
     p->n_calls = 0;
     for (int i = 0, last = -1; i < n_terms; i++) {
-        if (terms[i].kind != RIG_TERM_CALL && i < n_terms - 1)
+        if (!(needed >> i & 1) || (terms[i].kind != RIG_TERM_CALL && i < n_terms - 1))
             continue;
-        call next = {.fn = NO_CALL};
-        int a = i, b = i;
-        if (terms[i].kind == RIG_TERM_CALL) {
-            next.fn = terms[i].fn;
-            bool swaps = terms[i].b == last && (next.fn == RIG_FN_ADD || next.fn == RIG_FN_MUL);
-            a = swaps ? terms[i].b : terms[i].a;
-            b = swaps ? terms[i].a : terms[i].b;
-        }
+        call next = {.fn = chosen[i].fn};
+        bool swaps = chosen[i].b == last && (next.fn == RIG_FN_ADD || next.fn == RIG_FN_MUL);
+        int a = swaps ? chosen[i].b : chosen[i].a, b = swaps ? chosen[i].a : chosen[i].b;
         if (a != last)
             next.a = operand_for(p, terms, leaves, a);
-        bool is_binary = next.fn != NO_CALL && rig_fn_is_binary(next.fn);
+        bool is_binary = next.fn > NO_CALL || rig_fn_is_binary(next.fn);
         next.b = is_binary ? operand_for(p, terms, leaves, b) : (operand){p->chunks[i], 0, 0};
         p->call_of[last = i] = (uint8_t)p->n_calls;
         p->calls[p->n_calls++] = next;
@@ -65,8 +105,9 @@ INLINE void store_chunk(float *to, const vf chunk[VECTORS]) {
     UNROLLED for (int64_t v = 0; v < VECTORS; v++) vf_store(to + v * LANES, chunk[v]);
 }
 
-#define CALL_CASE(NAME, formula)                                                                   \
-    case RIG_FN_##NAME:                                                                            \
+#define CALL_CASE(NAME, formula) CASE(RIG_FN_##NAME, formula)
+#define CASE(fn, formula)                                                                          \
+    case fn:                                                                                       \
         UNROLLED for (int64_t v = 0; v < VECTORS; v++) {                                           \
             vf a = chunk[v], b = vf_load(second + v * LANES);                                      \
             (void)b;                                                                               \
@@ -78,6 +119,7 @@ INLINE void run_call(int fn, vf chunk[VECTORS], const float *second) {
     alignas(RIG_ALIGNMENT) float spilt[RIG_CHUNK];
     switch (fn) {
         EACH_QUICK_FUNCTION(CALL_CASE)
+        EACH_SHORT_CUT(CASE)
 #if defined(RIG_WITH_AVX2) || defined(RIG_WITH_NEON)
         EACH_GATE(CALL_CASE)
 #endif

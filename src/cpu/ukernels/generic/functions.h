@@ -29,44 +29,44 @@ INLINE vf round_half_away(vf a) {
     return whole + vf_with_sign(one_if(vf_abs(a - whole) >= 0.5F), a);
 }
 
-#define EACH_QUICK_FUNCTION(DEFINE) \
-    DEFINE(ADD, a + b) \
-    DEFINE(SUB, a - b) \
-    DEFINE(MUL, (a) * (b)) \
-    DEFINE(DIV, a / b) \
-    DEFINE(MIN, vf_or_nan_of(b, vf_min(b, a))) \
-    DEFINE(MAX, vf_or_nan_of(b, vf_max(b, a))) \
-    DEFINE(NEG, -a) \
-    DEFINE(ABS, vf_abs(a)) \
-    DEFINE(SIGN, one_if(a > 0.F) - one_if(a < 0.F)) \
-    DEFINE(STEP, one_if(a > 0.F)) \
-    DEFINE(RELU, vf_max(a, vf_all(0))) \
+#define EACH_QUICK_FUNCTION(DEFINE)                                                                \
+    DEFINE(ADD, a + b)                                                                             \
+    DEFINE(SUB, a - b)                                                                             \
+    DEFINE(MUL, (a) * (b))                                                                         \
+    DEFINE(DIV, a / b)                                                                             \
+    DEFINE(MIN, vf_or_nan_of(b, vf_min(b, a)))                                                     \
+    DEFINE(MAX, vf_or_nan_of(b, vf_max(b, a)))                                                     \
+    DEFINE(NEG, -a)                                                                                \
+    DEFINE(ABS, vf_abs(a))                                                                         \
+    DEFINE(SIGN, one_if(a > 0.F) - one_if(a < 0.F))                                                \
+    DEFINE(STEP, one_if(a > 0.F))                                                                  \
+    DEFINE(RELU, vf_max(a, vf_all(0)))                                                             \
     DEFINE(WHERE, (vf)((vi)a & (b > 0.F)))
 
 // Those of feed-forward layers. GELU's tanh is written as a sigmoid.
-#define EACH_GATE(DEFINE) \
-    DEFINE(SILU, sigmoid_gated(a, a)) \
-    DEFINE(GELU, sigmoid_gated((0.0713548163F * a * a + 1.5957691216F) * a, a)) \
+#define EACH_GATE(DEFINE)                                                                          \
+    DEFINE(SILU, sigmoid_gated(a, a))                                                              \
+    DEFINE(GELU, sigmoid_gated((0.0713548163F * a * a + 1.5957691216F) * a, a))                    \
     DEFINE(GELU_QUICK, sigmoid_gated(1.702F * a, a))
 
 // These all take one operand.
-#define EACH_SLOW_FUNCTION(DEFINE) \
-    DEFINE(SQRT, vf_sqrt(a)) \
-    DEFINE(EXP, vf_exp(a)) \
-    DEFINE(EXPM1, vf_expm1(a)) \
-    DEFINE(LOG, vf_log(a)) \
-    DEFINE(SIN, vf_sin_or_cos(a, false)) \
-    DEFINE(COS, vf_sin_or_cos(a, true)) \
-    DEFINE(TANH, vf_tanh(a)) \
-    DEFINE(SIGMOID, 1.F / vf_over_sigmoid(a)) \
-    DEFINE(ELU, vf_select(a > 0.F, a, vf_expm1(a))) \
-    DEFINE(GELU_ERF, gated(vf_normal_cdf(a), a)) \
-    DEFINE(SOFTPLUS, vf_softplus(a)) \
-    DEFINE(HARDSIGMOID, hard_sigmoid(a)) \
-    DEFINE(HARDSWISH, gated(hard_sigmoid(a), a)) \
-    DEFINE(FLOOR, vf_trunc(a) - one_if(vf_trunc(a) > a)) \
-    DEFINE(CEIL, vf_trunc(a) + one_if(vf_trunc(a) < a)) \
-    DEFINE(ROUND, round_half_away(a)) \
+#define EACH_SLOW_FUNCTION(DEFINE)                                                                 \
+    DEFINE(SQRT, vf_sqrt(a))                                                                       \
+    DEFINE(EXP, vf_exp(a))                                                                         \
+    DEFINE(EXPM1, vf_expm1(a))                                                                     \
+    DEFINE(LOG, vf_log(a))                                                                         \
+    DEFINE(SIN, vf_sin_or_cos(a, false))                                                           \
+    DEFINE(COS, vf_sin_or_cos(a, true))                                                            \
+    DEFINE(TANH, vf_tanh(a))                                                                       \
+    DEFINE(SIGMOID, 1.F / vf_over_sigmoid(a))                                                      \
+    DEFINE(ELU, vf_select(a > 0.F, a, vf_expm1(a)))                                                \
+    DEFINE(GELU_ERF, gated(vf_normal_cdf(a), a))                                                   \
+    DEFINE(SOFTPLUS, vf_softplus(a))                                                               \
+    DEFINE(HARDSIGMOID, hard_sigmoid(a))                                                           \
+    DEFINE(HARDSWISH, gated(hard_sigmoid(a), a))                                                   \
+    DEFINE(FLOOR, vf_trunc(a) - one_if(vf_trunc(a) > a))                                           \
+    DEFINE(CEIL, vf_trunc(a) + one_if(vf_trunc(a) < a))                                            \
+    DEFINE(ROUND, round_half_away(a))                                                              \
     DEFINE(TRUNC, vf_trunc(a))
 
 #endif

@@ -4,7 +4,7 @@
 #include "formats/formats.h"
 #include "util/util.h"
 
-enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, GEMV_BATCH = 3, LONGEST_RUN = 1 << 16 };
+enum { PANEL_FLOATS = RIG_GROUP * RIG_PANEL, GEMV_BATCH = IS_TUNED ? 3 : 2, LONGEST_RUN = 1 << 16 };
 
 // Spare rows repeat the last, and their results are never read.
 INLINE const char *row_or_last(rig_weights weights, int row) {
@@ -21,7 +21,13 @@ INLINE void gemv_tile(rig_type type, int n_rows, const streams *s, const char *c
     vf sums[GEMV_BATCH][STREAMS] = {{{0}}};
     int64_t i = 0;
     for (; i + line <= length; i += line) {
-        UNROLLED for (int w = 0; w < STREAMS; w++) prefetch_stream(s, rows[w] + i * size, 1);
+        // Several rows of activations leave no room in the nearest cache.
+        UNROLLED for (int w = 0; w < STREAMS; w++) {
+            if (n_rows == 1)
+                prefetch_stream(s, rows[w] + i * size, 1);
+            else
+                __builtin_prefetch(rows[w] + i * size + s->ahead, 0, 2);
+        }
 #if defined(RIG_WITH_NEON)
         UNROLLED for (int64_t at = 0; at < line; at += 2 * (int64_t)LANES) {
             vf_pair pairs[STREAMS];
@@ -38,13 +44,20 @@ INLINE void gemv_tile(rig_type type, int n_rows, const streams *s, const char *c
 #else
         int64_t per_load = type == RIG_TYPE_F8_E4M3 ? 2 : 1;
         UNROLLED for (int64_t at = 0; at < line; at += per_load * LANES) {
+            vf activations[2][GEMV_BATCH];
+            UNROLLED for (int64_t i_x = 0; i_x < per_load * n_rows; i_x++) {
+                int64_t v = i_x / n_rows, r = i_x % n_rows;
+                activations[v][r] = vf_held(vf_load((const float *)x[r] + i + at + v * LANES));
+            }
             UNROLLED for (int w = 0; w < STREAMS; w++) {
                 vf_pair lanes = per_load == 2 ? vf_load_two_typed(type, rows[w], i + at)
                                               : (vf_pair){{vf_load_typed(type, rows[w], i + at)}};
                 UNROLLED for (int64_t v = 0; v < per_load; v++) {
-                    UNROLLED for (int r = 0; r < n_rows; r++)
-                        sums[n_rows == 1 ? (at / LANES + v) % 2 : r][w] +=
-                        lanes.val[v] * vf_load((const float *)x[r] + i + at + v * LANES);
+                    vf weights = n_rows > 1 ? vf_held(lanes.val[v]) : lanes.val[v];
+                    UNROLLED for (int r = 0; r < n_rows; r++) {
+                        vf *sum = &sums[n_rows == 1 ? (at / LANES + v) % 2 : r][w];
+                        *sum = vf_held(*sum + weights * activations[v][r]);
+                    }
                 }
             }
         }
@@ -72,7 +85,7 @@ INLINE void gemv_typed(rig_type type, rig_weights weights, const char *const *x,
                        int64_t length, float *out) {
     for (streams s = first_of_streams(weights); s.row < s.n_rows; s.row++) {
         find_rows(&s);
-        for (int64_t r = 0; r < n_rows; r += GEMV_BATCH) {
+        for (int64_t r = 0; r < n_rows; r += GEMV_BATCH, s.ahead = 0) {
             UNROLLED for (int fixed = 1; fixed <= GEMV_BATCH; fixed++) {
                 if (rig_min(GEMV_BATCH, n_rows - r) == fixed)
                     gemv_tile(type, fixed, &s, x + r, length, out + r * weights.count);
@@ -156,7 +169,7 @@ INLINE void pack_typed(rig_type type, rig_weights weights, int length, float *pa
     }
 }
 
-static void pack(rig_weights weights, int length, void *panel) {
+void BASE(pack_f32)(rig_weights weights, int length, void *panel) {
     if (weights.type == RIG_TYPE_F16) {
         pack_typed(RIG_TYPE_F16, weights, length, panel);
         return;
@@ -191,18 +204,4 @@ static void gemm(const char *const *x, int n_rows, int64_t offset, const void *p
     }
 }
 
-static bool takes_any(rig_type type) {
-    (void)type;
-    return true;
-}
-
-#define FLOAT_KERNEL(takes, gemv_rows, gemv)                                                       \
-    {                                                                                              \
-        takes, RIG_AS_STORED, RIG_FORM_F32, RIG_FORM_F32, gemv_rows, RIG_PANEL, RIG_TILE_WIDTH,                   \
-            PANEL_FLOATS * sizeof(float), gemv, pack, gemm                                         \
-    }
-
-const rig_matmul_kernel BASE(float_kernels)[] = {
-    FLOAT_KERNEL(rig_is_any_float, F32_GEMV_ROWS, BASE(gemv_f32)),
-    FLOAT_KERNEL(takes_any, 0, NULL),
-};
+const rig_matmul_kernel BASE(float_kernels)[] = FLOAT_KERNELS(gemm);

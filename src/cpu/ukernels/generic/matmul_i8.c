@@ -271,8 +271,8 @@ DEFINE_KIND(HALVED_WITH_OFFSETS)
 // Unpacking a panel pays from the third row of activations on.
 #define KERNEL(KIND)                                                                               \
     {                                                                                              \
-        takes_##KIND, RIG_AS_STORED, RIG_FORM_I8, RIG_FORM_I8, 2, RIG_PANEL, RIG_TILE_WIDTH, sizeof(panel),       \
-            gemv_any, pack_any, gemm_##KIND                                                        \
+        takes_##KIND, RIG_AS_STORED, RIG_FORM_I8, RIG_FORM_I8, 2, RIG_PANEL, RIG_TILE_WIDTH,       \
+            sizeof(panel), gemv_any, pack_any, gemm_##KIND                                         \
     }
 
 const rig_matmul_kernel ISA(integer_kernels)[] = {

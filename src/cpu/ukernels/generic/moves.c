@@ -1,28 +1,17 @@
 // Kernels that put floats in another order.
 #include "cpu/ukernels/generic/simd.h"
 
-typedef float four __attribute__((vector_size(16)));
-
 // Three or four rows of three or four floats.
 INLINE void transpose_small(const float *x, int64_t pitch, int n_rows, int width, float *out,
                             int64_t out_pitch) {
-    four rows[4] = {{0}}, pairs[4];
-    UNROLLED for (int r = 0; r < n_rows; r++, x += pitch) {
-        if (width == 4)
-            memcpy(&rows[r], x, sizeof(four));
-        else
-            rows[r] = (four){x[0], x[1], x[2], x[2]};
-    }
-    UNROLLED for (int r = 0; r < 4; r += 2) {
-        pairs[r] = (four){rows[r][0], rows[r + 1][0], rows[r][1], rows[r + 1][1]};
-        pairs[r + 1] = (four){rows[r][2], rows[r + 1][2], rows[r][3], rows[r + 1][3]};
-    }
+    rig_f32x4 rows[4] = {{0}};
+    UNROLLED for (int r = 0; r < n_rows; r++, x += pitch) rows[r] =
+        width == 4 ? *(const rig_f32x4 *)x : (rig_f32x4){x[0], x[1], x[2], x[2]};
+    rig_transpose_four(rows);
     UNROLLED for (int c = 0; c < width; c++, out += out_pitch) {
-        four a = pairs[c / 2], b = pairs[c / 2 + 2];
-        four column = c % 2 ? (four){a[2], a[3], b[2], b[3]} : (four){a[0], a[1], b[0], b[1]};
-        memcpy(out, &column, (n_rows == 4 ? 4 : 2) * sizeof(float));
-        if (n_rows == 3)
-            out[2] = column[2];
+        if (n_rows == 4)
+            *(rig_f32x4 *)out = rows[c];
+        UNROLLED for (int r = 0; r < 3 && n_rows == 3; r++) out[r] = rows[c][r];
     }
 }
 

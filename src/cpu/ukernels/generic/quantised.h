@@ -20,9 +20,6 @@ typedef struct quantised_group {
     float scale[GROUP_BLOCKS];
     float sum[GROUP_BLOCKS]; // of the rounded values, for the weights' offsets to multiply
     float first_half_sum[GROUP_BLOCKS];
-#if defined(RIG_WITH_NEON)
-    int32_t code_sum[GROUP_BLOCKS];
-#endif
 } quantised_group;
 
 // True if each half of a block has its own scale, and its own offset if there are any.
@@ -69,6 +66,12 @@ INLINE rig_sub_block unpack_half(rig_type type, const char *group, int block, in
     return rig_unpack(type, stored_block(type, group, block), sub_block_number(type, block, half));
 }
 
+// For where no instruction does this. Inlined, it would be most of the portable kernels.
+__attribute__((noinline, unused)) static void
+look_up_levels(const int8_t *table, const uint8_t *codes, int8_t *restrict out) {
+    UNROLLED for (int i = 0; i < RIG_SUB_BLOCK; i++) out[i] = table[codes[i]];
+}
+
 // The first (0) or second (1) half of a block.
 INLINE rig_i8x16 unpack_levels(rig_type type, const char *group, int block, int half) {
     const rig_format *format = rig_format_of(type);
@@ -82,8 +85,7 @@ INLINE rig_i8x16 unpack_levels(rig_type type, const char *group, int block, int 
     return (rig_i8x16)vqtbl1q_s8(vld1q_s8(format->levels), (uint8x16_t)codes);
 #else
     rig_i8x16 levels = {0};
-    for (int i = 0; i < RIG_SUB_BLOCK; i++)
-        levels[i] = format->levels[codes[i]];
+    look_up_levels(format->levels, (const uint8_t *)&codes, (int8_t *)&levels);
     return levels;
 #endif
 }

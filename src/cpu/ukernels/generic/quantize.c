@@ -67,7 +67,8 @@ INLINE void store_bytes(const float *x, float per_step, char *out) {
     }
 }
 
-// Codes are (x - origin) * per_step + shift, rounded down. They end the block, after any fifth bits.
+// Codes are (x - origin) * per_step + shift, rounded down. They end the block, after any fifth
+// bits.
 INLINE void store_nibbles(int bits, const float *x, float origin, float per_step, float shift,
                           char *end) {
     rig_u8x16 halves[2];
@@ -128,6 +129,8 @@ INLINE bool quantize_blocks(rig_type type, const float *x, char *out) {
 
 INLINE int64_t quantize_in_blocks(rig_type type, const float *values, char *out, int64_t count) {
     enum { RUN = LANES * BLOCK };
+    if (!IS_TUNED && type != RIG_TYPE_Q8_0)
+        return 0;
     int64_t size = rig_format_of(type)->block_size;
     for (int64_t i = 0; i < count; i += RUN, out += LANES * size) {
         int64_t length = count - i < RUN ? count - i : RUN;

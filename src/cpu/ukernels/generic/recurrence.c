@@ -119,8 +119,8 @@ INLINE void recur_columns(rig_recurrence_step step, rule how, bool has_decays, b
     UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) {
         fed_back[c] = how == ADDS ? vf_all(0) : load(probed + c * LANES, count);
         vf value = load(values + c * LANES, count);
-        written[c] = step.rate * (how == ERASES ? value - fed_back[c] * (has_decays ? 1 : step.decay)
-                                                : value);
+        written[c] = step.rate *
+                     (how == ERASES ? value - fed_back[c] * (has_decays ? 1 : step.decay) : value);
     }
     for (int64_t i = 0; i < step.n_keys; i++, s.from += s.from_pitch, s.to += s.to_pitch) {
         float decay = has_decays ? step.decays[i] : step.decay;

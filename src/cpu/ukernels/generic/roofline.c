@@ -3,7 +3,7 @@
 #include "cpu/ukernels/generic/simd.h"
 
 #if defined(RIG_WITH_AVX2)
-#include "cpu/ukernels/x86/products.h"
+#include "cpu/ukernels/x86/wide.h"
 #endif
 
 // Enough independent sums to hide a multiplier's latency, and few enough to stay in registers.
@@ -15,7 +15,7 @@ enum { CHAINS = 12 };
 enum { STEPS = 4096, LINE = 64 }; // no 16-bit sum overflows in this many steps
 
 // Costs nothing, but stops the compiler from reusing a product.
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(RIG_WITH_SIMDE)
 #define FORGET(vector) __asm__ volatile("" : "+x"(vector))
 #elif defined(__aarch64__)
 #define FORGET(vector) __asm__ volatile("" : "+w"(vector))
@@ -23,8 +23,16 @@ enum { STEPS = 4096, LINE = 64 }; // no 16-bit sum overflows in this many steps
 #define FORGET(vector) __asm__ volatile("" : "+m"(vector))
 #endif
 
-typedef int16_t vshort __attribute__((vector_size(4 * LANES)));
-typedef int8_t vbyte __attribute__((vector_size(4 * LANES)));
+// The widest vectors that a kernel multiplies.
+#if defined(RIG_WITH_AVX512)
+typedef wide_f32 vfloat;
+typedef wide_i32 vint;
+#else
+typedef vf vfloat;
+typedef vi vint;
+#endif
+typedef int16_t vshort __attribute__((vector_size(sizeof(vint))));
+typedef int8_t vbyte __attribute__((vector_size(sizeof(vint))));
 
 static uint32_t read_words(const char *bytes, size_t size, int n_streams) {
     size_t part = size / n_streams;
@@ -46,19 +54,23 @@ static uint32_t read_words(const char *bytes, size_t size, int n_streams) {
     return sum;
 }
 
-INLINE vf add_f32(vf sums, vf a, vf b) {
+INLINE vfloat add_f32(vfloat sums, vfloat a, vfloat b) {
     return sums + a * b;
 }
 
-#if defined(RIG_WITH_AVX2)
+#if defined(RIG_WITH_AVX512)
+INLINE vint add_i16(vint sums, vshort a, vshort b) {
+    return (vint)_mm512_dpwssd_epi32((wide_bits)sums, (wide_bits)a, (wide_bits)b);
+}
+#elif defined(RIG_WITH_AVX2)
 INLINE vi add_i16(vi sums, vshort a, vshort b) {
     return (vi)add_i16_products((__m256i)sums, (__m256i)a, (__m256i)b);
 }
 #endif
 
 #if defined(RIG_WITH_VNNI)
-INLINE vi add_i8(vi sums, vbyte a, vbyte b) {
-    return (vi)add_i8_products((__m256i)sums, (__m256i)a, (__m256i)b);
+INLINE vint add_i8(vint sums, vbyte a, vbyte b) {
+    return (vint)wide_add_products((wide_bits)sums, (wide_bits)a, (wide_bits)b);
 }
 #elif defined(RIG_WITH_AVX2)
 #define HAS_SHORT_SUMS
@@ -124,11 +136,11 @@ INLINE vshort add_i16(vshort sums, vshort a, vshort b) {
         return total;                                                                              \
     }
 
-DEFINE_LOOP(multiply_f32, add_f32, vf, vf)
+DEFINE_LOOP(multiply_f32, add_f32, vfloat, vfloat)
 
 #if defined(RIG_WITH_AVX2) || defined(RIG_WITH_NEON)
-DEFINE_LOOP(multiply_i16, add_i16, vi, vshort)
-DEFINE_LOOP(multiply_i8, add_i8, vi, vbyte)
+DEFINE_LOOP(multiply_i16, add_i16, vint, vshort)
+DEFINE_LOOP(multiply_i8, add_i8, vint, vbyte)
 #else
 DEFINE_LOOP(multiply_i16, add_i16, vshort, vshort)
 #define multiply_i8 multiply_i16

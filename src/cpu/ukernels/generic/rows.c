@@ -60,7 +60,8 @@ void BASE(reduce)(rig_reduce_kind kind, rig_rows x, int64_t n_rows, int64_t coun
         if (kind == RIG_REDUCE_MAX)
             out[r] = largest_of(row, count);
         else
-            out[r] = (float)((count <= 64 ? sum_of_few(row, count) : BASE(sum)(row, count)) / divisor);
+            out[r] =
+                (float)((count <= 64 ? sum_of_few(row, count) : BASE(sum)(row, count)) / divisor);
     }
 }
 
@@ -194,26 +195,23 @@ void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines,
 
 void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
                   float *out, int64_t n_pairs) {
-    static const float alternating[] = {-1, 1, -1, 1, -1, 1, -1, 1};
-    int64_t pair = 0;
-    for (; is_normal_mode && pair + LANES / 2 <= n_pairs; pair += LANES / 2) {
-        vf both = vf_load(x + 2 * pair),
-           sine = vf_load_doubled(sines + pair) * vf_load(alternating);
-        vf_store(out + 2 * pair,
-                 both * vf_load_doubled(cosines + pair) + vf_swap_pairs(both) * sine);
+    for (int64_t i = 0; is_normal_mode && i < 2 * n_pairs; i += LANES) {
+        int64_t left = 2 * n_pairs - i;
+        vf both = vf_load_some(x + i, left, 0), sine = vf_load_some(sines + i, left, 0);
+        vf_store_some(out + i,
+                      both * vf_load_some(cosines + i, left, 0) + vf_swap_pairs(both) * sine, left);
     }
-    for (; !is_normal_mode && pair + LANES <= n_pairs; pair += LANES) {
+    int64_t pair = is_normal_mode ? n_pairs : 0;
+    for (; pair + LANES <= n_pairs; pair += LANES) {
         vf a = vf_load(x + pair), b = vf_load(x + n_pairs + pair);
         vf sine = vf_load(sines + pair), cosine = vf_load(cosines + pair);
         vf_store(out + pair, a * cosine - b * sine);
         vf_store(out + n_pairs + pair, a * sine + b * cosine);
     }
     for (; pair < n_pairs; pair++) {
-        int64_t first = is_normal_mode ? 2 * pair : pair,
-                second = first + (is_normal_mode ? 1 : n_pairs);
-        float a = x[first], b = x[second];
-        out[first] = a * cosines[pair] - b * sines[pair];
-        out[second] = a * sines[pair] + b * cosines[pair];
+        float a = x[pair], b = x[n_pairs + pair];
+        out[pair] = a * cosines[pair] - b * sines[pair];
+        out[n_pairs + pair] = a * sines[pair] + b * cosines[pair];
     }
 }
 

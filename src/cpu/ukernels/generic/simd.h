@@ -5,6 +5,7 @@
 
 #include "cpu/ukernels/ukernels.h"
 #include "formats/f8_e4m3.h"
+#include "util/four.h"
 #include "util/half.h"
 
 #if defined(RIG_WITH_AVX2)
@@ -39,13 +40,23 @@ INLINE void vf_store(float *to, vf value) {
     *(unaligned_vf *)to = value;
 }
 
+// Keeps a value in a register, in the order written, where the compiler would load it again and
+// again.
+INLINE vf vf_held(vf value) {
+#if defined(RIG_WITH_AVX2)
+    __asm__ volatile("" : "+x"(value));
+#endif
+    return value;
+}
+
 // These two take any count above 0, and touch only that many floats or a whole vector.
 INLINE vf vf_load_some(const float *from, int64_t count, float padding) {
     if (count >= LANES)
         return vf_load(from);
 #if defined(RIG_WITH_AVX2)
     vi is_there = (vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count;
-    return (vf)((vi)_mm256_maskload_ps(from, (__m256i)is_there) | ((vi)vf_all(padding) & ~is_there));
+    return (vf)((vi)_mm256_maskload_ps(from, (__m256i)is_there) |
+                ((vi)vf_all(padding) & ~is_there));
 #else
     return (vf){from[0], count > 1 ? from[1] : padding, count > 2 ? from[2] : padding, padding};
 #endif
@@ -234,16 +245,6 @@ INLINE vf vf_swap_pairs(vf a) {
 #endif
 }
 
-// Loads half a vector, giving each float twice.
-INLINE vf vf_load_doubled(const float *from) {
-#if defined(RIG_WITH_AVX2)
-    return _mm256_permutevar8x32_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)),
-                                    _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3));
-#else
-    return (vf){from[0], from[0], from[1], from[1]};
-#endif
-}
-
 // The floats at even places in `a` and then in `b`.
 INLINE vf vf_evens(vf a, vf b) {
 #if defined(RIG_WITH_AVX2)
@@ -281,13 +282,7 @@ INLINE void vf_transpose(vf rows[LANES]) {
     rows[2] = (vf)vzip2q_f64(evens[0], evens[1]);
     rows[3] = (vf)vzip2q_f64(odds[0], odds[1]);
 #else
-    vf a = rows[0], b = rows[1], c = rows[2], d = rows[3];
-    vf ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
-    vf cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
-    rows[0] = (vf){ab_low[0], ab_low[1], cd_low[0], cd_low[1]};
-    rows[1] = (vf){ab_low[2], ab_low[3], cd_low[2], cd_low[3]};
-    rows[2] = (vf){ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
-    rows[3] = (vf){ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
+    rig_transpose_four((rig_f32x4 *)rows);
 #endif
 }
 
@@ -403,6 +398,16 @@ INLINE vf_pair vf_load_two_typed(rig_type type, const char *row, int64_t index) 
 INLINE vf vf_load_typed_tail(rig_type type, const char *row, int64_t index, int64_t count) {
     if (type == RIG_TYPE_F32)
         return vf_load_some((const float *)row + index, count, 0);
+#if defined(RIG_WITH_AVX2)
+    if (type != RIG_TYPE_F8_E4M3) {
+        const uint16_t *first = (const uint16_t *)row + index;
+        vh is_last = (vh)((vh){0, 1, 2, 3, 4, 5, 6, 7} == (uint16_t)(count - 1));
+        vh halves = (vh)_mm_maskload_epi32((const int *)first,
+                                           (__m128i)((rig_i32x4){1, 3, 5, 7} < (int32_t)count));
+        halves |= is_last & first[count - 1];
+        return vf_load_typed(type, (const char *)&halves, 0);
+    }
+#endif
     float padded[LANES] = {0};
     size_t size = float_size(type);
     memcpy(padded, row + index * size, count * size);

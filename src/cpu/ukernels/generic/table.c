@@ -4,6 +4,13 @@
 #include "cpu/ukernels/generic/quantised.h"
 #endif
 
+#if defined(RIG_WITH_AVX512)
+#define FLOATS ISA
+#else
+#define FLOATS BASE
+#endif
+
+extern const rig_matmul_kernel FLOATS(float_kernels)[];
 extern const rig_cpu_isa ISA(isa);
 const rig_cpu_isa ISA(isa) = {
     .name = RIG_ISA_NAME,
@@ -28,10 +35,10 @@ const rig_cpu_isa ISA(isa) = {
     .pick = BASE(pick),
     .rank = BASE(rank),
     .integer_kernels = ISA(integer_kernels),
-    .float_kernels = BASE(float_kernels),
+    .float_kernels = FLOATS(float_kernels),
 #if defined(RIG_WITH_AVX2)
     .forms = {[RIG_FORM_I8] = {NARROW(quantise), I8_GROUP_SIZE},
-              [RIG_FORM_I8_BY_STEP] = {NARROW(quantise_by_step), sizeof(i8_group)},
+              [RIG_FORM_I8_BY_STEP] = {BASE(quantise_by_step), sizeof(i8_group)},
               [RIG_FORM_I16] = {NARROW(round_group), sizeof(rig_i16_group)}},
     .i16 = &NARROW(i16),
 #else

@@ -118,15 +118,15 @@ INLINE void sin_cos_reduced(vf r, vu right_angles, vf *out_sine, vf *out_cosine)
 }
 
 INLINE vf vf_sin_or_cos(vf x, bool wants_cosine) {
-    if (vi_any(~(vf_abs(x) < 4096.F))) { // beyond what three parts of pi / 2 can reduce
-        for (int i = 0; i < LANES; i++)
-            x[i] = wants_cosine ? cosf(x[i]) : sinf(x[i]);
-        return x;
-    }
     vf shifted = x * (float)(2 / RIG_PI) + ROUNDER, n = shifted - ROUNDER, sine, cosine;
     vf r = ((x - n * 0x1.92p0F) - n * 0x1.fb4p-12F) - n * 0x1.4442d2p-24F;
     sin_cos_reduced(r, (vu)shifted, &sine, &cosine);
-    return wants_cosine ? cosine : sine;
+    vf result = wants_cosine ? cosine : sine;
+    vi is_far = ~(vf_abs(x) < 4096.F); // beyond what three parts of pi / 2 can reduce
+    for (int i = 0; i < LANES && vi_any(is_far); i++)
+        if (is_far[i])
+            result[i] = wants_cosine ? cosf(x[i]) : sinf(x[i]);
+    return result;
 }
 
 INLINE vf vf_trunc(vf x) {

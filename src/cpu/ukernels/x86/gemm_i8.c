@@ -17,13 +17,16 @@ INLINE void gemm_rows(rig_type like, int n_rows, const char *const *x, const cha
 
 INLINE void gemm(rig_type like, const char *const *x, int n_rows, int64_t offset,
                  const void *panels, int n_panels, int length, float *tile) {
-    for (int64_t first = 0; first < n_rows; first += TILE_ROWS) {
+    for (int64_t first = 0, height; first < n_rows; first += height) {
+        height = n_rows - first < TILE_ROWS ? 1 : TILE_ROWS;
         const char *next[RIG_TILE_PANELS];
         UNROLLED for (int i = 0; i < RIG_TILE_PANELS; i++) next[i] =
             x[rig_min(first + TILE_ROWS + i, n_rows - 1)];
-        UNROLLED for (int fixed = TILE_ROWS; fixed > 0;
-                      fixed--) if (rig_min(TILE_ROWS, n_rows - first) == fixed)
-            gemm_rows(like, fixed, x + first, next, offset, panels, n_panels, length / BLOCK,
+        if (height == 1)
+            gemm_rows(like, 1, x + first, next, offset, panels, n_panels, length / BLOCK,
+                      tile + first * RIG_TILE_WIDTH);
+        else
+            gemm_rows(like, TILE_ROWS, x + first, next, offset, panels, n_panels, length / BLOCK,
                       tile + first * RIG_TILE_WIDTH);
     }
 }

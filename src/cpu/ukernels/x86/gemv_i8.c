@@ -2,14 +2,18 @@
 #include "cpu/ukernels/generic/streams.h"
 #include "cpu/ukernels/x86/unpack.h"
 
+// Unpacking is most of the work, so VNNI has code of its own only where it takes wide levels whole.
+INLINE bool is_left_to_avx2(rig_type type) {
+    return BLOCK_ZERO != 16 && (!has_wide_levels(type) || is_halved(type));
+}
+
 // What the lanes' starting values take from each code: nothing, unless the sums would overflow
 // without it or it is what the codes need anyway.
 INLINE int zero_of_start(rig_type type) {
     if (is_halved(type))
         return unpacked_zero(type);
     bool has_five_bits = has_offsets(type) && largest_level(type) > 15;
-    return unpacked_zero(type) == BLOCK_ZERO || (has_five_bits && BLOCK_ZERO == 16) ? BLOCK_ZERO
-                                                                                    : 0;
+    return unpacked_zero(type) == 16 || has_five_bits ? 16 : 0;
 }
 
 // For signed codes these are widened already, since no two of them fit 16 bits.
@@ -164,14 +168,13 @@ INLINE void add_tile(rig_type type, int n_rows, const unpacked w[STREAMS], const
     }
 }
 
-INLINE void add_group(rig_type type, bool is_alone, const streams *s, int64_t number, int n_blocks,
+INLINE void add_group(rig_type type, const streams *s, int64_t number, int n_blocks,
                       const char *const *x, int n_rows, int64_t offset, vf totals[][STREAMS]) {
-    if (is_alone) {
-        add_group_alone(type, s, number, n_blocks, (const void *)(x[0] + offset), totals[0]);
-        return;
-    }
     unpacked w[STREAMS];
-    unpack_by_step(type, s, number, n_blocks, w);
+    if (is_k_type(type) || n_blocks == GROUP_BLOCKS)
+        unpack_by_step(type, s, number, GROUP_BLOCKS, w);
+    else
+        unpack_by_step(type, s, number, n_blocks, w);
     for (int r = 0; r + 1 < n_rows; r += 2)
         add_tile(type, 2, w, x + r, offset, totals + r);
     if (n_rows % 2)
@@ -188,11 +191,15 @@ INLINE void gemv_rows(rig_type type, bool is_alone, rig_weights weights, const c
         for (int r = 0; r < n_rows; r++) {
             UNROLLED for (int i = 0; i < STREAMS; i++) totals[r][i] = vf_all(0);
         }
-        for (int64_t g = 0; g < n_whole; g++)
-            add_group(type, is_alone, &s, g, GROUP_BLOCKS, x, n_rows, g * group_stride, totals);
-        if (last_blocks > 0)
-            add_group(type, is_alone, &s, n_whole, last_blocks, x, n_rows, n_whole * group_stride,
-                      totals);
+        for (int64_t g = 0; g < n_whole + (last_blocks > 0) && !is_alone; g++)
+            add_group(type, &s, g, g < n_whole ? GROUP_BLOCKS : last_blocks, x, n_rows,
+                      g * group_stride, totals);
+        for (int64_t g = 0; g < n_whole && is_alone; g++)
+            add_group_alone(type, &s, g, GROUP_BLOCKS, (const void *)(x[0] + g * group_stride),
+                            totals[0]);
+        if (last_blocks > 0 && is_alone)
+            add_group_alone(type, &s, n_whole, last_blocks,
+                            (const void *)(x[0] + n_whole * group_stride), totals[0]);
         for (int64_t r = 0; r < n_rows; r++)
             store_sums(&s, totals[r], out + r * weights.count);
     }
@@ -201,7 +208,9 @@ INLINE void gemv_rows(rig_type type, bool is_alone, rig_weights weights, const c
 #define DEFINE_GEMV(NAME, name)                                                                    \
     static void gemv_##NAME(rig_weights weights, const char *const *x, int n_rows,                 \
                             int64_t group_stride, int64_t length, float *out) {                    \
-        if (n_rows == 1)                                                                           \
+        if (is_left_to_avx2(RIG_TYPE_##NAME))                                                      \
+            BASE(gemv_i8)(weights, x, n_rows, group_stride, length, out);                          \
+        else if (n_rows == 1)                                                                      \
             gemv_rows(RIG_TYPE_##NAME, true, weights, (const char *[]){x[0]}, 1, group_stride,     \
                       length, out);                                                                \
         else                                                                                       \

@@ -38,7 +38,12 @@ typedef struct i8_group {
 
 enum { I8_GROUP_SIZE = offsetof(i8_group, steps) };
 
-rig_round_fn NARROW(quantise_by_step);
+// Weights that are read as they are stored meet activations by step, whose starts are always
+// AVX2's.
+rig_round_fn BASE(quantise_by_step);
 rig_gemv_fn NARROW(gemv_i8);
+#if defined(RIG_WITH_VNNI)
+rig_gemv_fn BASE(gemv_i8);
+#endif
 
 #endif

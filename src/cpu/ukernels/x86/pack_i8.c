@@ -121,4 +121,3 @@ void ISA(pack_i8)(rig_weights weights, int length, void *out) {
     static rig_pack_fn *const packs[] = {RIG_EACH_FORMAT(LIST_PACK)};
     packs[weights.type](weights, length, out);
 }
-

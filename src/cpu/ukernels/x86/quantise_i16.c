@@ -13,7 +13,8 @@ alignas(32) const
 float ISA(tiny_length)(rig_type type, const char *first, int64_t stride, int64_t count) {
     int64_t size = float_size(type), i = 0;
     vu all = {0};
-    for (; stride == size && (count - i) * size >= (int64_t)sizeof all; i += (int64_t)sizeof all / size)
+    for (; stride == size && (count - i) * size >= (int64_t)sizeof all;
+         i += (int64_t)sizeof all / size)
         all |= (vu)load_256(first + i * size);
     uint32_t bits = vi_any((all & (type == RIG_TYPE_F32 ? INT32_MAX : 0x7fff7fff)) != 0);
     for (; i < count; i++)

@@ -7,14 +7,16 @@ INLINE vf largest_of_each_block(const float *x, int n_blocks) {
             vf_larger_size(each[block], vf_abs(vf_load(x + block * BLOCK + i)));
     }
     vf_transpose(each);
-    return vf_larger_size(vf_larger_size(vf_larger_size(each[0], each[1]), vf_larger_size(each[2], each[3])),
-                  vf_larger_size(vf_larger_size(each[4], each[5]), vf_larger_size(each[6], each[7])));
+    return vf_larger_size(
+        vf_larger_size(vf_larger_size(each[0], each[1]), vf_larger_size(each[2], each[3])),
+        vf_larger_size(vf_larger_size(each[4], each[5]), vf_larger_size(each[6], each[7])));
 }
 
 // Scaled values are at most 127, unless they are NaN; the scale is then NaN too.
 INLINE __m256i round_block(const float *x, float per_step) {
     vi rounded[4];
-    UNROLLED for (int64_t i = 0; i < 4; i++) rounded[i] = vf_round(vf_load(x + i * LANES) * per_step);
+    UNROLLED for (int64_t i = 0; i < 4; i++) rounded[i] =
+        vf_round(vf_load(x + i * LANES) * per_step);
     return (__m256i)vi_pack_bytes(rounded);
 }
 
@@ -54,6 +56,8 @@ void ISA(quantise)(const float *x, int length, void *group) {
     round_group(x, length, false, group);
 }
 
-void ISA(quantise_by_step)(const float *x, int length, void *group) {
+#if !defined(RIG_WITH_VNNI)
+void BASE(quantise_by_step)(const float *x, int length, void *group) {
     round_group(x, length, true, group);
 }
+#endif

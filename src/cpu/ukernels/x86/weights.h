@@ -2,7 +2,7 @@
 #ifndef RIG_CPU_UKERNELS_X86_WEIGHTS_H
 #define RIG_CPU_UKERNELS_X86_WEIGHTS_H
 
-#include "cpu/repacked.h"
+#include "cpu/ukernels/generic/repacked_gemv.h"
 #include "cpu/ukernels/x86/panel.h"
 #include "cpu/ukernels/x86/wide.h"
 
@@ -33,25 +33,11 @@ INLINE int64_t in_panel(size_t array, int64_t block, int half) {
     return (int64_t)array + (block + (int64_t)half * GROUP_BLOCKS) * RIG_LINE;
 }
 
-// Where the repacked block starts of which `block` is a part.
-INLINE int64_t repacked_block(rig_type type, int64_t block) {
-    const rig_format *format = rig_format_of(type);
-    if (is_k_type(type))
-        return 0;
-    return (int64_t)((size_t)block / (format->block_length / BLOCK)) *
-           rig_repacked_block_of(format).size;
-}
-
-INLINE int64_t place_in_block(rig_type type, int64_t block) {
-    return is_k_type(type) ? block : block & (rig_format_of(type)->block_length / BLOCK - 1);
-}
-
 INLINE wide_bits codes_of(source from, sides w, int side, int64_t block, int step) {
     if (!from.is_repacked)
         return wide_load(side_of(w, side, (block * STEPS + step) * RIG_LINE, 4));
     const rig_format *format = rig_format_of(from.type);
-    int64_t first = repacked_block(from.type, block) + rig_repacked_block_of(format).codes +
-                    place_in_block(from.type, block) * format->code_bits * RIG_LINE;
+    int64_t first = repacked_codes(from.type, block);
     wide_u8 codes = {0};
     UNROLLED for (int i = 0; i < RIG_MOST_FIELDS; i++) {
         rig_field field = rig_field_of(format->code_bits, step, i);
@@ -79,7 +65,7 @@ INLINE wide_f32 unit_of(source from, sides w, int side, int64_t block, int half)
         wide_i32 exponents = wide_from_bytes(side_of(w, side, at, 1));
         return (wide_f32)((exponents + (exponents > 0)) << 23);
     }
-    at += (2 * place_in_block(from.type, block) + half) * RIG_PANEL;
+    at += repacked_factors(from.type, block, half);
     // Setting the leading bit of a subnormal and taking it off again keeps the multiplier fast.
     wide_i32 bits = wide_from_bytes(side_of(w, side, at, 1)), is_subnormal = bits < 8;
     const int bias = (127 - 8) << 23, least_normal = bias + (1 << 23);
@@ -89,7 +75,7 @@ INLINE wide_f32 unit_of(source from, sides w, int side, int64_t block, int half)
 
 INLINE const char *factor_bytes(rig_type type, sides w, int side, int first, int64_t block,
                                 int half) {
-    return side_of(w, side, first + (is_halved(type) ? 2 * block + half : block) * RIG_PANEL, 1);
+    return side_of(w, side, first + repacked_factors(type, block, half), 1);
 }
 
 INLINE wide_i32 whole_factors(rig_type type, sides w, int side, int64_t block, int half) {

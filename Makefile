@@ -56,7 +56,7 @@ test-full: unit-test python
 	$(PYTHON) -m pytest --slow
 
 test-threads: python
-	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev
+	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev libsimde-dev
 	CMAKE_FLAGS="$(CMAKE_FLAGS)" tools/check-threads "$(BUILD)/threads" $(PYTHON) $(ARGS)
 
 # Running a model is left to test-full, because it needs llama.cpp built for Arm.

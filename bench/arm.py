@@ -24,7 +24,7 @@ ATTENTION, DELTA, MAMBA = OTHER_KINDS = "attention", "delta", "mamba"
 TOKENS = (1, 2, 3, 4, 8, 16, 64)
 LENGTH, ROWS = 2048, 512
 HEAD_SIZE, KEYS = 64, 1024
-STATE_SIZE, STATE_HEADS = 128, 4
+STATE_SIZE, STATE_HEADS = 128, 16
 MOST_NMSE = 5e-4  # as in upstream's own tests
 
 CROSS = "aarch64-linux-gnu"
@@ -120,7 +120,8 @@ def compare(core: Core, kind: str, tokens: list[int], tools: Path) -> list[Compa
     command += ["-E", "LD_BIND_NOW=1", "-E", libraries]
     command += ["-plugin", f"{tools}/counter.so,out={counts}", tools / "workload"]
     command += [OUR_BUILD / "lib" / "libggml-outrigger.so", *(case(kind, n) for n in tokens)]
-    settings = {"DEVICE": "cpu", "CPU": core.isa, "REPORT": str(report)}
+    # In a model, later layers overwrite a recurrence's result, which is what makes it private.
+    settings = {"DEVICE": "cpu", "CPU": core.isa, "REPORT": str(report), "PRIVATE": "any"}
     env = os.environ | {f"OUTRIGGER_{name}": value for name, value in settings.items()}
     verdicts = [line.split() for line in output_of(*command, env=env).splitlines()]
     nodes = json.loads(report.read_text())["nodes"]

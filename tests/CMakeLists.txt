@@ -13,6 +13,7 @@ foreach(source ${test_sources})
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_link_options(test_cpu_choice PRIVATE -Wl,--wrap=rig_cpu_has)
 if(TARGET kernels_avx2)
     target_compile_options(test_cpu_unpackers PRIVATE -DRIG_WITH_AVX2 -DRIG_ISA=avx2
                            -DRIG_BASE_ISA=avx2 -DRIG_NARROW_ISA=avx2

@@ -61,6 +61,7 @@ static ggml_backend_buffer_type_t buffer_type_for(ggml_backend_dev_t device,
         (ggml_backend_dev_get_extra_bufts_t)ggml_backend_reg_get_proc_address(
             ggml_backend_dev_backend_reg(device), "ggml_backend_dev_get_extra_bufts");
     struct ggml_tensor *weight = result->src[0];
+    list = result->op == GGML_OP_MUL_MAT ? list : NULL;
     for (ggml_backend_buffer_type_t *type = list ? list(device) : NULL; type && *type; type++) {
         weight->buffer = ggml_backend_buft_alloc_buffer(*type, 0);
         bool is_taken = ggml_backend_dev_supports_op(device, result);
@@ -81,28 +82,40 @@ static struct ggml_tensor *floats(struct ggml_context *context, int a, int b, in
     return input(ggml_new_tensor_3d(context, GGML_TYPE_F32, a, b, c));
 }
 
+// As in a model, the state comes from a cache and goes back to it.
 static struct ggml_tensor *recurrence(const work *w, struct ggml_context *stored,
-                                      struct ggml_context *rest) {
+                                      struct ggml_context *rest, struct ggml_cgraph *graph) {
+    bool is_delta = strcmp(w->op, "delta") == 0;
     int size = w->length, n_heads = w->n_rows, n_tokens = w->n_tokens;
-    if (strcmp(w->op, "delta") == 0)
-        return ggml_gated_delta_net(
-            rest, floats(stored, size, n_heads, n_tokens), floats(rest, size, n_heads, n_tokens),
-            floats(rest, size, n_heads, n_tokens), floats(rest, 1, n_heads, n_tokens),
-            floats(rest, 1, n_heads, n_tokens), floats(rest, size, size, n_heads), 1);
-    return ggml_ssm_scan(rest, floats(stored, size, HEAD_SIZE, n_heads),
-                         floats(rest, HEAD_SIZE, n_heads, n_tokens),
-                         floats(rest, n_heads, n_tokens, 1), floats(rest, 1, n_heads, 1),
-                         floats(rest, size, 1, n_tokens), floats(rest, size, 1, n_tokens),
-                         input(ggml_new_tensor_1d(rest, GGML_TYPE_I32, 1)), 1);
+    int n_values = is_delta ? size : HEAD_SIZE, n_outputs = n_values * n_heads * n_tokens;
+    struct ggml_tensor *cache =
+        ggml_new_tensor_1d(stored, GGML_TYPE_F32, size * n_values * n_heads);
+    struct ggml_tensor *ids = input(ggml_new_tensor_1d(rest, GGML_TYPE_I32, 1));
+    struct ggml_tensor *state = ggml_reshape_3d(
+        rest, is_delta ? ggml_get_rows(rest, cache, ids) : cache, size, n_values, n_heads);
+    struct ggml_tensor *packed =
+        is_delta ? ggml_gated_delta_net(rest, floats(rest, size, n_heads, n_tokens),
+                                        floats(rest, size, n_heads, n_tokens),
+                                        floats(rest, size, n_heads, n_tokens),
+                                        floats(rest, 1, n_heads, n_tokens),
+                                        floats(rest, 1, n_heads, n_tokens), state, 1)
+                 : ggml_ssm_scan(rest, state, floats(rest, HEAD_SIZE, n_heads, n_tokens),
+                                 floats(rest, n_heads, n_tokens, 1), floats(rest, 1, n_heads, 1),
+                                 floats(rest, size, 1, n_tokens), floats(rest, size, 1, n_tokens),
+                                 ids, 1);
+    struct ggml_tensor *new_state =
+        ggml_view_1d(rest, packed, cache->ne[0], n_outputs * sizeof(float));
+    ggml_build_forward_expand(graph, ggml_cpy(rest, new_state, cache));
+    return ggml_neg(rest, ggml_cont(rest, ggml_view_1d(rest, packed, n_outputs, 0)));
 }
 
 static struct ggml_tensor *build(const work *w, struct ggml_context *stored,
-                                 struct ggml_context *rest) {
+                                 struct ggml_context *rest, struct ggml_cgraph *graph) {
     if (strcmp(w->op, "matmul") == 0)
         return ggml_mul_mat(rest, ggml_new_tensor_2d(stored, w->type, w->length, w->n_rows),
                             input(ggml_new_tensor_2d(rest, GGML_TYPE_F32, w->length, w->n_tokens)));
     if (strcmp(w->op, "attention") != 0)
-        return recurrence(w, stored, rest);
+        return recurrence(w, stored, rest, graph);
     struct ggml_tensor *result = ggml_flash_attn_ext(
         rest, input(ggml_new_tensor_3d(stored, GGML_TYPE_F32, w->length, w->n_tokens, N_HEADS)),
         input(ggml_new_tensor_3d(rest, w->type, w->length, w->n_rows, N_KV_HEADS)),
@@ -112,29 +125,39 @@ static struct ggml_tensor *build(const work *w, struct ggml_context *stored,
     return result;
 }
 
-// A mask hides nothing, and a recurrence's small keys keep its state from growing.
-static float magnitude_of(const struct ggml_tensor *result, int source) {
-    if (result->op == GGML_OP_FLASH_ATTN_EXT || result->op == GGML_OP_MUL_MAT)
-        return source == 3 ? 0 : 1;
-    return 0.1F;
+static void fill_operands(struct ggml_tensor *result, struct ggml_context *stored,
+                          struct ggml_context *rest) {
+    srand48(1);
+    if (result->op != GGML_OP_UNARY) {
+        for (int i = 0; i < GGML_MAX_SRC && result->src[i]; i++)
+            fill(result->src[i], i == 3 ? 0 : 1); // a mask hides nothing
+        return;
+    }
+    fill(ggml_get_first_tensor(stored), 1);
+    for (struct ggml_tensor *each = ggml_get_first_tensor(rest); each;
+         each = ggml_get_next_tensor(rest, each))
+        if (each->flags & GGML_TENSOR_FLAG_INPUT)
+            fill(each, 0.1F); // small keys keep a state from growing
 }
 
 // The caller frees the result.
 static float *run(ggml_backend_t backend, const work *w, bool warms_up, size_t *out_count,
                   const char **out_buffer) {
-    struct ggml_init_params params = {16 * ggml_tensor_overhead() + ggml_graph_overhead(), NULL,
+    struct ggml_init_params params = {32 * ggml_tensor_overhead() + ggml_graph_overhead(), NULL,
                                       true};
     struct ggml_context *stored = ggml_init(params), *rest = ggml_init(params);
-    struct ggml_tensor *result = build(w, stored, rest);
     struct ggml_cgraph *graph = ggml_new_graph(rest);
+    struct ggml_tensor *result = build(w, stored, rest, graph);
+    ggml_set_output(result);
     ggml_build_forward_expand(graph, result);
     ggml_backend_buffer_type_t type = buffer_type_for(ggml_backend_get_device(backend), result);
-    ggml_backend_buffer_t buffers[] = {ggml_backend_alloc_ctx_tensors_from_buft(stored, type),
-                                       ggml_backend_alloc_ctx_tensors(rest, backend)};
-    srand48(1);
-    for (int i = 0; i < GGML_MAX_SRC && result->src[i]; i++)
-        fill(result->src[i], magnitude_of(result, i));
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors_from_buft(stored, type);
+    ggml_gallocr_t allocator = ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend));
+    GGML_ASSERT(ggml_gallocr_alloc_graph(allocator, graph));
+    fill_operands(result, stored, rest);
     GGML_ASSERT(!warms_up || ggml_backend_graph_compute(backend, graph) == GGML_STATUS_SUCCESS);
+    if (result->op == GGML_OP_UNARY)
+        fill_operands(result, stored, rest);
     getppid();
     enum ggml_status status = ggml_backend_graph_compute(backend, graph);
     getppid();
@@ -143,8 +166,8 @@ static float *run(ggml_backend_t backend, const work *w, bool warms_up, size_t *
     ggml_backend_tensor_get(result, values, 0, ggml_nbytes(result));
     *out_count = ggml_nelements(result);
     *out_buffer = ggml_backend_buft_name(type);
-    ggml_backend_buffer_free(buffers[0]);
-    ggml_backend_buffer_free(buffers[1]);
+    ggml_gallocr_free(allocator);
+    ggml_backend_buffer_free(buffer);
     ggml_free(stored);
     ggml_free(rest);
     return values;

@@ -3,6 +3,7 @@
 #include "diagnostics/conformance/compare.h"
 #include "diagnostics/conformance/samples.h"
 #include "diagnostics/conformance/suite.h"
+#include "drivers/cpu/ops.h"
 #include "formats/formats.h"
 #include "os/cpu_features.h"
 #include "support/hidden_cells.h"
@@ -35,6 +36,12 @@ static void for_each_isa(void (*check)(rig_device *cpu)) {
     extern const rig_cpu_isa rig_isa_simde;
     check_isa(&rig_isa_simde, check);
 #endif
+}
+
+// For float kernels, which the emulated sets share with one of these.
+static void for_each_native_isa(void (*check)(rig_device *cpu)) {
+    for (int i = 0; rig_supported_isa(i); i++)
+        check(cpu_with(rig_supported_isa(i)));
 }
 
 // One graph on both devices. Its result is y.
@@ -350,4 +357,77 @@ TEST(emulated_instruction_sets_conform) {
     if (!getenv("SLOW_TESTS"))
         skip();
     for_each_isa(check_conformance);
+}
+
+// Codes that were centred for the sake of narrow sums must not leave a rounding error behind.
+static void check_zero_weights(rig_device *cpu) {
+    static const rig_type types[] = {RIG_TYPE_Q4_0, RIG_TYPE_Q4_1, RIG_TYPE_Q5_0, RIG_TYPE_Q5_1};
+    enum { WIDTH = 16, N_WEIGHTS = RIG_GROUP * WIDTH };
+    for (size_t i = 0; i < RIG_COUNT_OF(types) * RIG_COUNT_OF(products); i++) {
+        rig_type type = types[i % RIG_COUNT_OF(types)];
+        size_t number = i / RIG_COUNT_OF(types);
+        if (!is_worth_trying(cpu, type, number))
+            continue;
+        pair p = compile_product(cpu, device_named("ref"), type, RIG_GROUP, WIDTH, number);
+        float *values = numbers(N_WEIGHTS, 0, 0);
+        for (int at = 0; at < N_WEIGHTS; at += 32)
+            values[at] = 0.7F;
+        write_floats(p, "w", type, values, N_WEIGHTS);
+        int64_t count = (int64_t)RIG_GROUP * products[number].n_rows;
+        values = numbers(count, 1, 2);
+        for (int at = 0; at < count; at += 32)
+            values[at] = 0;
+        write_floats(p, "x", RIG_TYPE_F32, values, count);
+        expect_within(p, (int64_t)WIDTH * products[number].n_rows, 0, rig_formats[type]->name);
+        free_pair(p);
+    }
+}
+
+TEST(weights_of_zero_give_exactly_zero) {
+    for_each_isa(check_zero_weights);
+}
+
+static void check_encoders(rig_device *cpu) {
+    enum { COUNT = 1024 };
+    static const float specials[] = {0, -0.F, 1e-42F, 65520, -1e30F, 0.5F, -0.5F, 1.00390625F};
+    const rig_cpu_isa *isa = cpu->state;
+    for (rig_type type = 0; type < RIG_TYPE_COUNT; type++) {
+        for (int power = -30; power < 30 && rig_can_quantize(type); power += 5) {
+            float *values = numbers(COUNT, power % 2 ? 0 : ldexpf(1, power), ldexpf(1, power));
+            for (size_t i = 0; i < 64 && type != RIG_TYPE_I32 && type != RIG_TYPE_I64; i++)
+                values[i * i / 8] = specials[(i + i / 8) % RIG_COUNT_OF(specials)];
+            memset(values + COUNT - 64, 0, 32 * sizeof(float));
+            int64_t count = COUNT - (rig_is_quantised(type) ? 0 : 3);
+            static double ours[COUNT], expected[COUNT];
+            isa->quantize(type, values, ours, count);
+            rig_quantize(type, values, expected, count);
+            if (memcmp(ours, expected, rig_row_size(type, count)) != 0)
+                fail_msg("%s in %s, near 2^%d", rig_formats[type]->name, isa->name, power);
+        }
+    }
+}
+
+TEST(vector_encoders_give_the_bits_of_the_plain_ones) {
+    for_each_native_isa(check_encoders);
+}
+
+static void check_hadamard(rig_device *cpu) {
+    for (int size = 8; size <= 128; size *= 2) {
+        pair p = compile_pair(cpu, device_named("ref"),
+                              "w = const f32 [%d,%d]\nx = input f32 [%d,5]\n"
+                              "y = matmul w x hadamard=1\noutput y\n",
+                              size, size, size);
+        float *values = numbers((int64_t)size * size, 1 / sqrtf((float)size), 0);
+        for (int i = 0; i < size * size; i++)
+            values[i] *= __builtin_parity(i / size & i % size) ? -1 : 1;
+        write_floats(p, "w", RIG_TYPE_F32, values, (int64_t)size * size);
+        write_floats(p, "x", RIG_TYPE_F32, numbers(5L * size, 0, 1), 5L * size);
+        expect_within(p, 5L * size, RIG_AS_F32, "a Hadamard transform");
+        assert_int_equal(rig_is_hadamard(node_named(p.programs[0], "y")), size >= 16);
+        free_pair(p);
+    }
+}
+
+TEST(the_fast_hadamard_transform_is_the_product_with_its_matrix) {
+    for_each_native_isa(check_hadamard);
 }

@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -72,6 +73,12 @@ def run(*command, env=None, check=True, stdin="", timeout=600, cwd=None):
     )
     assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+def peak_bytes(*command):
+    measure = "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
+    measure += "; print('', r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    return 1024 * int(run(sys.executable, "-c", measure, *command).out.split()[-1])
 
 
 def rig(*command, device="cpu", options=(), env=None, **more):

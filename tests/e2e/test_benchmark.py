@@ -14,7 +14,10 @@ from running import run
 
 sys.path.append(str(CHECKOUT / "bench"))
 import compare  # noqa: E402
+import ops  # noqa: E402
+import results  # noqa: E402
 import sides  # noqa: E402
+import tables  # noqa: E402
 import trials  # noqa: E402
 import workloads  # noqa: E402
 
@@ -80,13 +83,24 @@ def test_pieces_add_up_and_only_the_whole_table_draws_the_chart(bench, tmp_path)
     bench("targets llama-1b", "--rounds", "1")
     rows, calls = bench("targets", "--saved")
     assert rows["whisper-tiny, encode"][0] == "not measured" and not calls
-    bench("targets smol", "whisper", "--rounds", "1")
+    bench("targets smol", "targets small", "qwen", "granite", "whisper", "--rounds", "1")
     bench("whisper", "--rounds", "2", "--add")
     saved = json.loads((tmp_path / "saved.json").read_text())
     assert len(saved["whisper-tiny, encode"]["rounds"]["stock"]) == 3 and not chart.exists()
     bench("targets", "--saved")
     words = list(ElementTree.parse(chart).getroot().itertext())
     assert "whisper-tiny, encode" in words and "2.19\u00d7" in words
+
+
+def test_a_batch_is_priced_in_single_tokens(bench, tmp_path):
+    bench("batch of", "--rounds", "1")
+    saved = results.load(tmp_path / "saved.json")
+    assert "outrigger 4.00 (4.00 to 4.00)" in tables.cost_of_a_batch(saved, 4)
+
+
+def test_the_op_sweep_names_the_cases_that_are_slower():
+    said = ops.summary({"level": 0.9, "slow": 0.8, "fast": 3})
+    assert said == "3 cases, with a median of 0.90. Over 15% slower than stock: slow (0.80)."
 
 
 def test_bad_input_is_named(bench, tmp_path, monkeypatch):

@@ -125,7 +125,7 @@ def test_a_nodes_story_has_our_own_decisions(llama, eight_layers):
         "device cpu: it is the chosen device",
         "kernel q4_0 ",
         "each matrix meets 8 rows, and panels pay from",
-        "layout the weights stay as they are stored",
+        "layout the weights were repacked once",
         "precision activations rounded to 8 bits",
         "fusion one matmul for ffn_up-0 (MUL_MAT), ffn_swiglu-0 (SWIGLU)",
     ):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import time
 
 import pytest
@@ -11,7 +10,7 @@ import drivers
 import models
 from commands import complete, completion
 from outrigger import through
-from running import run
+from running import peak_bytes, run
 
 
 @pytest.mark.parametrize(
@@ -65,12 +64,6 @@ def test_tied_embeddings_cost_no_more_than_an_output_matrix(driver, llama_9222, 
 
     (tied_size, tied_copies), (size, copies) = cost("twin"), cost("untied")
     assert tied_size <= size and tied_copies == copies
-
-
-def peak_bytes(*command):
-    measure = "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True)"
-    measure += "; print('', r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    return 1024 * int(run(sys.executable, "-c", measure, *command).out.split()[-1])
 
 
 def test_a_real_tied_model_takes_no_more_memory_than_stock(llama, smollm2, tmp_path):

@@ -76,6 +76,7 @@ def test_a_variable_means_the_same_however_it_is_typed(device, name, value):
     [
         ("cpu", "OUTRIGGER_CPU", "portable", "portable"),
         ("cpu", "OUTRIGGER_PRIVATE", "none", "compute, any or none"),
+        ("cpu", "OUTRIGGER_REPACK", "off", "auto, on, off"),
         ("cpu", "OUTRIGGER_POISON", "true", "0, 1, off, on"),
         ("cpu", "OUTRIGGER_VERIFY", "off", "0, 1, off, on"),
         ("et-sim", "OUTRIGGER_ET_SHIRES", "0xf", "a hexadecimal mask"),

@@ -41,19 +41,13 @@ static bool take_devices(const char *list) {
 
 static bool take_settings(const char *value, size_t size) {
     (void)size;
-    static const char *const names[] = {"OUTRIGGER_PLACE",
-                                        "OUTRIGGER_PRIVATE",
-                                        "OUTRIGGER_STRICT",
-                                        "OUTRIGGER_SKIP",
-                                        "OUTRIGGER_LIMITS",
-                                        "OUTRIGGER_TEXTURES",
-                                        "OUTRIGGER_RKNPU_MEMORY",
-                                        "RKNPU_DEVICE",
-                                        "RKNPU_CORES",
-                                        "RKNPU_DOMAINS",
-                                        "RKNPU_HYBRID",
-                                        "OUTRIGGER_GPU_FEATURES",
-                                        NULL};
+    static const char *const names[] = {"OUTRIGGER_PLACE",        "OUTRIGGER_PRIVATE",
+                                        "OUTRIGGER_REPACK",       "OUTRIGGER_STRICT",
+                                        "OUTRIGGER_SKIP",         "OUTRIGGER_LIMITS",
+                                        "OUTRIGGER_TEXTURES",     "OUTRIGGER_RKNPU_MEMORY",
+                                        "RKNPU_DEVICE",           "RKNPU_CORES",
+                                        "RKNPU_DOMAINS",          "RKNPU_HYBRID",
+                                        "OUTRIGGER_GPU_FEATURES", NULL};
     bool is_accepted = take_devices(value);
     for (const char *const *name = names; *name; name++) {
         rig_why why;

@@ -36,8 +36,8 @@ INLINE vb unpack_line(rig_type type, stored_lines stored, int line) {
     UNROLLED for (int i = 1; i < RIG_MOST_FIELDS; i++) {
         rig_field next = rig_field_of(format->code_bits, line, i);
         if (next.width > 0)
-            at_top = insert_below(stored.each[next.line] << (uint8_t)(8 - next.from - next.width), at_top,
-                                  next.width);
+            at_top = insert_below(stored.each[next.line] << (uint8_t)(8 - next.from - next.width),
+                                  at_top, next.width);
     }
     if (rig_is_centred(format))
         return (vb)(is_whole && field.from == 0 ? at_top : at_top & (uint8_t)(255 << spare));
@@ -74,8 +74,9 @@ INLINE vf group_units(rig_type type, const char *group, int64_t quad) {
     const rig_format *format = rig_format_of(type);
     float gain = (format->scale_type == RIG_SCALE_E8M0 ? 1 : rig_scale_gain(format)) /
                  (float)code_gain(type);
-    return is_k_type(type) && format->scale_type == RIG_SCALE_F16 ? halves_of_quad(group, quad) * gain
-                                                                  : vf_all(gain);
+    return is_k_type(type) && format->scale_type == RIG_SCALE_F16
+               ? halves_of_quad(group, quad) * gain
+               : vf_all(gain);
 }
 
 INLINE vf block_scales(rig_type type, const char *group, int64_t block, int half, int64_t quad) {
@@ -99,7 +100,9 @@ INLINE vf block_scales(rig_type type, const char *group, int64_t block, int half
 // An offset is the product of these two.
 INLINE vf group_offsets(rig_type type, const char *group, int64_t quad) {
     rig_repacked_block at = rig_repacked_block_of(rig_format_of(type));
-    return has_offsets(type) && rig_format_of(type)->factor_length ? -halves_of_quad(group + at.offsets, quad) : vf_all(1);
+    return has_offsets(type) && rig_format_of(type)->factor_length
+               ? -halves_of_quad(group + at.offsets, quad)
+               : vf_all(1);
 }
 
 INLINE vf block_offsets(rig_type type, const char *group, int64_t block, int half, int64_t quad) {

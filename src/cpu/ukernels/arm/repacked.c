@@ -137,8 +137,8 @@ INLINE void add_quads(rig_type type, int n_rows, const activations *x, const cha
         vf scales[2], values[2][ROWS];
         UNROLLED for (int q = 0; q < n_quads; q++) scales[q] =
             block_scales(type, group, block, half, first_quad + quad + q);
-        UNROLLED for (int i = 0; i < n_quads * n_vectors; i++) p[i / n_vectors].each[i % n_vectors] =
-            first_products(n_rows);
+        UNROLLED for (int i = 0; i < n_quads * n_vectors; i++) p[i / n_vectors]
+            .each[i % n_vectors] = first_products(n_rows);
         UNROLLED for (int first = half * n_lines; first < (half + 1) * n_lines; first += 4) {
             UNROLLED for (int i = 0; i < 4 * n_quads; i++) lines[i / n_quads][i % n_quads] =
                 unpack_line(type, stored[i % n_quads], first + i / n_quads);
@@ -161,7 +161,7 @@ INLINE void add_quads(rig_type type, int n_rows, const activations *x, const cha
 
 // The weights' offsets times the activations' sums: a small product of floats.
 INLINE void add_offsets(rig_type type, int n_rows, const quantised_group *const *x,
- const char *group, int n_blocks, float *tile) {
+                        const char *group, int n_blocks, float *tile) {
     vf sums[PANEL_VECTORS][ROWS] = {{{0}}};
     _Pragma("GCC unroll 1") for (int64_t block = 0; block < n_blocks; block++) {
         UNROLLED for (int half = 0; half <= is_halved(type); half++) {
@@ -184,10 +184,11 @@ INLINE void add_offsets(rig_type type, int n_rows, const quantised_group *const 
     }
 }
 
-// Takes `n_quads` of a panel through a group, and asks for as large a share of the next. Every other
-// line of that is enough to keep the core's own prefetcher ahead.
+// Takes `n_quads` of a panel through a group, and asks for as large a share of the next. Every
+// other line of that is enough to keep the core's own prefetcher ahead.
 INLINE void add_pass(rig_type type, int n_rows, int n_quads, const activations *staged,
-                     const char *group, int n_blocks, int64_t first_quad, int64_t ahead, float *tile) {
+                     const char *group, int n_blocks, int64_t first_quad, int64_t ahead,
+                     float *tile) {
     int64_t share = repacked_group_size(type) / PANEL_VECTORS / GROUP_BLOCKS;
     const char *next = group + ahead + first_quad * GROUP_BLOCKS * share;
     quad_sums sums = {0};
@@ -206,7 +207,8 @@ INLINE void add_pass(rig_type type, int n_rows, int n_quads, const activations *
             add_quads(type, n_rows, &x, group, block, first_quad, 3, &sums);
     }
     vf copies[PANEL_VECTORS][ROWS];
-    UNROLLED for (int i = 0; i < n_quads * ROWS; i++) copies[i / ROWS][i % ROWS] = sums.each[i / ROWS][i % ROWS];
+    UNROLLED for (int i = 0; i < n_quads * ROWS; i++) copies[i / ROWS][i % ROWS] =
+        sums.each[i / ROWS][i % ROWS];
     UNROLLED for (int64_t q = 0; q < n_quads; q++) {
         vf units = group_units(type, group, first_quad + q), *by_row = copies[q];
         if (n_rows > 1)
@@ -226,25 +228,27 @@ INLINE void add_groups(rig_type type, int n_rows, const char *const *rows, rig_w
     _Pragma("GCC unroll 1") for (int first = 0; first < GROUP_BLOCKS; first += LANES) {
         vf scales[LANES];
         gather_scales(x, first, scales);
-        UNROLLED for (int i = 0; i < LANES; i++) arrange(n_rows, x, first + i, scales[i], &staged[first + i]);
+        UNROLLED for (int i = 0; i < LANES; i++)
+            arrange(n_rows, x, first + i, scales[i], &staged[first + i]);
     }
-    __asm__("" : : "r"(staged) : "memory"); // only peek_vector() reads them
+    __asm__("" : : "r"(staged) : "memory");           // only peek_vector() reads them
     int64_t n_quads = n_rows > 2 ? 2 : PANEL_VECTORS; // as many as there are registers for
     for (int64_t quad = 0; quad * QUAD < weights.count; quad += n_quads) {
         int64_t first = quad / PANEL_VECTORS * RIG_PANEL;
-        add_pass(type, n_rows, (int)n_quads, staged, weights.first + first * weights.stride, n_blocks,
-                 quad % PANEL_VECTORS, ahead, tile + first);
+        add_pass(type, n_rows, (int)n_quads, staged, weights.first + first * weights.stride,
+                 n_blocks, quad % PANEL_VECTORS, ahead, tile + first);
     }
     for (int64_t first = 0; first < weights.count && has_offsets(type); first += RIG_PANEL)
-        add_offsets(type, n_rows, x, weights.first + first * weights.stride, n_blocks, tile + first);
+        add_offsets(type, n_rows, x, weights.first + first * weights.stride, n_blocks,
+                    tile + first);
 }
 
 // Negated, as in pack.c.
 INLINE vb fold_factors(rig_type type, vb line, const char *group, int64_t block, int number,
                        int64_t quad) {
     const rig_format *format = rig_format_of(type);
-    const char *bytes = group + rig_repacked_block_of(format).factors +
-                        repacked_factors(type, block, number / 4);
+    const char *bytes =
+        group + rig_repacked_block_of(format).factors + repacked_factors(type, block, number / 4);
     vu factors = bytes_of_quad(bytes, quad, 0) & (rig_factors_share_a_byte(format) ? 15 : 255);
     vb each = -(vb)(factors * 0x01010101);
 #if defined(RIG_WITH_I8MM)
@@ -256,7 +260,8 @@ INLINE vb fold_factors(rig_type type, vb line, const char *group, int64_t block,
 INLINE void expand_block(rig_type type, const char *group, int64_t block, int64_t quad, vf units,
                          vb **cursor) {
     bool has_two_scales = is_halved(type) && !folds_scales(type);
-    stored_lines stored = load_lines(type, group + repacked_codes(type, block) + quad * (int64_t)sizeof(vub), 0);
+    stored_lines stored =
+        load_lines(type, group + repacked_codes(type, block) + quad * (int64_t)sizeof(vub), 0);
     vb lines[RIG_LINES];
     UNROLLED for (int i = 0; i < RIG_LINES; i++) {
         lines[i] = unpack_line(type, stored, i);
@@ -264,12 +269,12 @@ INLINE void expand_block(rig_type type, const char *group, int64_t block, int64_
             lines[i] = fold_factors(type, lines[i], group, block, i, quad);
     }
     UNROLLED for (int half = 0; half < 2; half++) {
-        UNROLLED for (int i = 0; i < 4; i++) *(*cursor)++ = lines[4 * half + i];
+        UNROLLED for (int i = 0; i < 4; i++) * (*cursor)++ = lines[4 * half + i];
         if (half == 0 && !has_two_scales)
             continue;
-        vb_pair scales =
-            scale_vectors(folds_scales(type) ? units * (float)-code_gain(type)
-                                             : units * block_scales(type, group, block, half, quad));
+        vb_pair scales = scale_vectors(folds_scales(type)
+                                           ? units * (float)-code_gain(type)
+                                           : units * block_scales(type, group, block, half, quad));
         *(*cursor)++ = scales.half[0];
         *(*cursor)++ = scales.half[1];
     }

@@ -1,5 +1,5 @@
-// Panels of floats and of 16-bit integers. Either has four bytes of each of sixteen rows in a vector,
-// so one register tile serves both: six rows of activations by a whole tile of weights.
+// Panels of floats and of 16-bit integers. Either has four bytes of each of sixteen rows in a
+// vector, so one register tile serves both: six rows of activations by a whole tile of weights.
 #include "cpu/ukernels/x86/i16.h"
 #include "cpu/ukernels/x86/wide.h"
 #include "formats/formats.h"
@@ -15,7 +15,8 @@ INLINE wide_bits add_step(rig_form form, wide_bits sums, wide_bits weights, wide
 }
 
 INLINE void sum_products(rig_form form, int n_rows, const char *const *x, int64_t offset,
-                         const char *const lines[RIG_TILE_PANELS], int64_t n_steps, tile_sums sums) {
+                         const char *const lines[RIG_TILE_PANELS], int64_t n_steps,
+                         tile_sums sums) {
     const char *rows[TILE_ROWS];
     UNROLLED for (int r = 0; r < n_rows; r++) {
         rows[r] = x[r] + offset;

@@ -23,20 +23,30 @@ void BASE(softmax_panel)(float *scores, const float *mask, int n_keys, rig_runni
         vf bias = vf_load(mask + i); // a hidden key stays hidden even if its score is NaN
         vf_store(scores + i, vf_select(bias == -INFINITY, bias, vf_load(scores + i) + bias));
     }
-    for (int lane = 0; lane < RIG_PANEL; lane += LANES) {
-        vf before = vf_load(state->largest + lane), largest = before, sum = {0};
-        for (int64_t i = lane; i < end; i += RIG_PANEL)
-            largest = vf_max(vf_load(scores + i), largest);
-        vf origin = vf_select(largest == -INFINITY, vf_all(0), largest);
-        for (int64_t i = lane; i < end; i += RIG_PANEL) {
-            vf weight = vf_attention_weight(vf_load(scores + i) - origin);
-            vf_store(scores + i, weight);
-            sum += weight;
+    vf largest[PANEL_VECTORS], origin[PANEL_VECTORS], sum[PANEL_VECTORS] = {0};
+    UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) largest[v] =
+        vf_load(state->largest + v * LANES);
+    for (int64_t i = 0; i < end; i += RIG_PANEL) {
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) largest[v] =
+            vf_max(vf_load(scores + i + v * LANES), largest[v]);
+    }
+    UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) origin[v] =
+        vf_select(largest[v] == -INFINITY, vf_all(0), largest[v]);
+    for (int64_t i = 0; i < end; i += RIG_PANEL) {
+        vf weights[PANEL_VECTORS];
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) weights[v] =
+            vf_attention_weight(vf_load(scores + i + v * LANES) - origin[v]);
+        UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+            vf_store(scores + i + v * LANES, weights[v]);
+            sum[v] += weights[v];
         }
-        vf rescale = vf_attention_weight(before - origin);
-        vf_store(state->largest + lane, largest);
+    }
+    UNROLLED for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+        int64_t lane = v * LANES;
+        vf rescale = vf_attention_weight(vf_load(state->largest + lane) - origin[v]);
+        vf_store(state->largest + lane, largest[v]);
         vf_store(state->rescale + lane, rescale);
-        vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sum);
+        vf_store(state->sum + lane, vf_load(state->sum + lane) * rescale + sum[v]);
         vf_store(state->noise + lane, vf_load(state->noise + lane) * rescale * rescale);
         vf_store(state->signal + lane, vf_load(state->signal + lane) * rescale * rescale);
     }

@@ -1,5 +1,6 @@
 // One token of a recurrence. Several values go together, so that each vector of the token is loaded
-// once for them all.
+// once for them all. Their loads all come before their stores, which the compiler must assume
+// overlap.
 #include "cpu/ukernels/generic/simd.h"
 
 enum { GROUP = 4 };
@@ -53,13 +54,16 @@ INLINE void update_keys(const rig_recurrence_step *step, rule how, bool has_deca
                         int n_rows, int64_t i, int64_t count, update *u) {
     vf key = load(step->key + i, count), query = load(step->query + i, count);
     vf decay = has_decays ? load(step->decays + i, count) : u->decay;
+    vf states[GROUP];
+    UNROLLED for (int r = 0; r < n_rows; r++) states[r] =
+        load(s.from + r * s.from_pitch + i, count);
+    UNROLLED for (int r = 0; r < n_rows; r++) states[r] = states[r] * decay + u->written[r] * key;
+    UNROLLED for (int r = 0; r < n_rows && how == FEEDS_BACK; r++) states[r] +=
+        u->probed[r] * load(step->feedback + i, count);
     UNROLLED for (int r = 0; r < n_rows; r++) {
-        vf state = load(s.from + r * s.from_pitch + i, count) * decay + u->written[r] * key;
-        if (how == FEEDS_BACK)
-            state += u->probed[r] * load(step->feedback + i, count);
         float *to = s.to + r * s.to_pitch + i;
-        vf_store_some(to, state, count);
-        u->sums[r] += (count < LANES ? load(to, count) : state) * query;
+        vf_store_some(to, states[r], count);
+        u->sums[r] += (count < LANES ? load(to, count) : states[r]) * query;
     }
 }
 
@@ -127,14 +131,21 @@ INLINE void recur_columns(rig_recurrence_step step, rule how, bool has_decays, b
         float key = step.key[i], query = step.query[i];
         float feedback = how == FEEDS_BACK ? step.feedback[i] : 0;
         float next_probe = how == ADDS ? 0 : step.next_probe[i];
+        vf states[GROUP];
+        UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) states[c] =
+            load(s.from + c * LANES, count);
+        UNROLLED for (int c = 0; c < n_vectors && reads_old_state; c++) sums[c] +=
+            states[c] * query;
+        UNROLLED for (int c = 0; c < n_vectors; c++) states[c] =
+            states[c] * decay + written[c] * key;
+        UNROLLED for (int c = 0; c < n_vectors && how == FEEDS_BACK; c++) states[c] +=
+            fed_back[c] * feedback;
         UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) {
-            vf old = load(s.from + c * LANES, count), state = old * decay + written[c] * key;
-            if (how == FEEDS_BACK)
-                state += fed_back[c] * feedback;
-            vf_store_some(s.to + c * LANES, state, count);
-            sums[c] += (reads_old_state ? old : state) * query;
+            vf_store_some(s.to + c * LANES, states[c], count);
+            if (!reads_old_state)
+                sums[c] += states[c] * query;
             if (how != ADDS)
-                next_probed[c] += state * next_probe;
+                next_probed[c] += states[c] * next_probe;
         }
     }
     UNROLLED for (ptrdiff_t c = 0; c < n_vectors; c++) {

@@ -8,8 +8,8 @@
 
 enum { MOST_ROWS_AT_ONCE = 4, MOST_REPACKED_ROWS = 32 };
 
-// Adds to a tile the products of one group of each of its panels with 1, 2 or 4 rows of activations.
-// What each panel's stream has next starts `ahead` bytes on.
+// Adds to a tile the products of one group of each of its panels with 1, 2 or 4 rows of
+// activations. What each panel's stream has next starts `ahead` bytes on.
 typedef void add_groups_fn(int n_rows, const char *const *x, rig_weights weights, int n_blocks,
                            int64_t ahead, float *tile);
 
@@ -74,8 +74,8 @@ INLINE void gemv_repacked(add_groups_fn *add_groups, rig_weights weights, const 
     }
 }
 
-// These expect add_groups(), expand() and gains_from_repacking() to be defined, each with the type as
-// its first parameter. They define ISA(gemv_repacked) and ISA(expand_i8).
+// These expect add_groups(), expand() and gains_from_repacking() to be defined, each with the type
+// as its first parameter. They define ISA(gemv_repacked) and ISA(expand_i8).
 #define DEFINE_REPACKED_FORMAT(NAME, name)                                                         \
     static void add_groups_##NAME(int n_rows, const char *const *x, rig_weights weights,           \
                                   int n_blocks, int64_t ahead, float *tile) {                      \

@@ -39,13 +39,13 @@ INLINE vf add_scaled(rig_type type, vf total, const unpacked *w, const i8_group 
                      int half) {
     if (zero_of_start(type))
         sums = plus(type, sums, (__m256i)(is_halved(type) ? x->halves_start[half] : x->start));
-    vf products = vf_from_ints(has_signed_codes(type) ? (vi)sums : widen(sums)) * x->scale;
+    vf products =
+        recentred(vf_from_ints(has_signed_codes(type) ? (vi)sums : widen(sums)), x->scale,
+                  zero_of_start(type) - (has_offsets(type) ? 0 : unpacked_zero(type)), x->sum);
     if (has_offsets(type))
         total += w->offsets[half] * (!is_halved(type) ? x->sum
                                      : half           ? x->sum - x->first_sum
                                                       : x->first_sum);
-    else if (zero_of_start(type) != unpacked_zero(type))
-        products -= (float)unpacked_zero(type) * x->sum;
     return total + products * w->scales[half];
 }
 
@@ -53,10 +53,7 @@ INLINE unpacked unpack_for_gemv(rig_type type, const streams *s, int stream, int
                                 int n_blocks) {
     const char *group = s->rows[stream] + number * group_bytes(type);
     prefetch_stream(s, group, n_blocks * group_bytes(type) / GROUP_BLOCKS);
-    unpacked w = unpack(type, group, n_blocks);
-    if (has_offsets(type) && zero_of_start(type))
-        w.offsets[0] += (float)zero_of_start(type) * w.scales[0];
-    return w;
+    return unpack(type, group, n_blocks);
 }
 
 // ---- One row: the weights stay in registers, in the order that they came in ---------------------

@@ -46,4 +46,14 @@ rig_gemv_fn NARROW(gemv_i8);
 rig_gemv_fn BASE(gemv_i8);
 #endif
 
+// Scales sums of products, as they would be had each code been larger by `shift`, a power of two.
+// They are rounded as the activations' `sum` was, so that weights of zero give exactly zero.
+INLINE vf recentred(vf products, vf scale, int shift, vf sum) {
+    products *= scale;
+    if (shift == 0)
+        return products;
+    __asm__("" : "+x"(products));
+    return products + (float)shift * sum;
+}
+
 #endif

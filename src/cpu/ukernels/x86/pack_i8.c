@@ -26,8 +26,7 @@ INLINE void unpack_for_panel(rig_type type, const char *group, int n_blocks, unp
     }
     int zero = has_signed_codes(type) ? 0 : panel_zero(kind_of(type));
     out->unit = w.unit;
-    // Five-bit codes with an offset are too large for 16-bit sums until they are centred.
-    int centre = has_offsets(type) ? (int)rig_min(zero, 16) : unpacked_zero(type);
+    int centre = has_offsets(type) ? panel_centre(kind_of(type)) : unpacked_zero(type);
     UNROLLED for (int step = 0; step < STEPS; step++) out->codes[step] =
         zero == centre ? w.codes[step]
                        : _mm256_add_epi8(w.codes[step], _mm256_set1_epi8((char)(zero - centre)));
@@ -36,7 +35,7 @@ INLINE void unpack_for_panel(rig_type type, const char *group, int n_blocks, unp
                                 ? (vf)((vu)w.factors[half] << 16 | ((vu)w.factors[half] & 0xffff))
                                 : w.scales[half];
         if (has_offsets(type))
-            out->offsets[half] = w.offsets[half] + (float)centre * w.scales[half];
+            out->offsets[half] = w.offsets[half];
     }
 }
 

@@ -42,6 +42,11 @@ INLINE int panel_zero(panel_kind kind) {
     return kind.has_factors && kind.has_offsets ? 0 : full_zero(kind);
 }
 
+// Five-bit codes with an offset are too large for 16-bit sums until this is taken from them.
+INLINE int panel_centre(panel_kind kind) {
+    return kind.has_offsets && BLOCK_ZERO == 16 ? panel_zero(kind) : 0;
+}
+
 // One for each kind of panel, named for a type that has it.
 #define EACH_PANEL_KIND(DO) DO(Q4_0) DO(Q4_1) DO(Q4_K) DO(Q6_K) DO(Q2_K) DO(NVFP4)
 

@@ -18,8 +18,7 @@ INLINE void add_groups(rig_type type, int n_rows, const char *const *rows, rig_w
 
 INLINE void expand_block(source from, sides w, int side, int64_t block, panel *out) {
     panel_kind kind = kind_of(from.type);
-    // Codes with an offset are centred only as far as their sums need, which keeps the most digits.
-    int centre = kind.has_offsets ? (int)rig_min(panel_zero(kind), 16) : zero_of(from);
+    int centre = kind.has_offsets ? panel_centre(kind) : zero_of(from);
     UNROLLED for (int step = 0; step < STEPS; step++) wide_store(
         &out->codes[block][step][side], (wide_f32)((wide_u8)codes_of(from, w, side, block, step) +
                                                    (uint8_t)(panel_zero(kind) - centre)));
@@ -27,12 +26,8 @@ INLINE void expand_block(source from, sides w, int side, int64_t block, panel *o
         wide_f32 scale = scale_of(from, w, side, block, half);
         wide_store(&out->scales[half][block][side],
                    kind.has_factors ? (wide_f32)factors_of(from, w, side, block, half) : scale);
-        if (!kind.has_offsets)
-            continue;
-        wide_f32 offset = offset_of(from, w, side, block, half);
-        wide_store(&out->offsets[half][block][side],
-                   centre == zero_of(from) ? offset
-                                           : offset + (float)(centre - zero_of(from)) * scale);
+        if (kind.has_offsets)
+            wide_store(&out->offsets[half][block][side], offset_of(from, w, side, block, half));
     }
 }
 

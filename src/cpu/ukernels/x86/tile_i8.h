@@ -62,8 +62,15 @@ INLINE void add_scaled_block(source from, int n_rows, const tile_groups x, sides
             wide_f32 total = (wide_f32)wide_load(out);
             if (has_offsets(from.type))
                 total += offsets[side] * sum;
-            wide_store(out,
-                       total + wide_floats(wide_widen(sums[r][side])) * (scales[side] * scale));
+            wide_f32 products = wide_floats(wide_widen(sums[r][side]));
+#if !defined(RIG_WITH_VNNI)
+            if (has_offsets(from.type) && zero_of(from)) {
+                wide_store(out,
+                           total + recentred(products, scale, zero_of(from), sum) * scales[side]);
+                continue;
+            }
+#endif
+            wide_store(out, total + products * (scales[side] * scale));
         }
     }
     __asm__("" ::: "memory"); // reloading activations is cheaper than spilling them

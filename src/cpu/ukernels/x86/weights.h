@@ -114,7 +114,7 @@ INLINE wide_bits factors_of(source from, sides w, int side, int64_t block, int h
     return (wide_bits)scale_of(from, w, side, block, half);
 }
 
-// The weight whose code is zero_of().
+// The weight whose code is 0.
 INLINE wide_f32 offset_of(source from, sides w, int side, int64_t block, int half) {
     if (!from.is_repacked)
         return (wide_f32)wide_load(
@@ -128,8 +128,6 @@ INLINE wide_f32 offset_of(source from, sides w, int side, int64_t block, int hal
             wide_from_bytes(factor_bytes(from.type, w, side, at.offset_factors, block, half));
         offset = -offset * wide_floats(rig_factors_share_a_byte(format) ? bytes >> 4 : bytes);
     }
-    if (zero_of(from))
-        offset += (float)zero_of(from) * scale_of(from, w, side, block, half);
     return offset;
 }
 

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gguf import GGMLQuantizationType as Type
+from gguf import GGMLQuantizationType
 from numpy.typing import NDArray
 
 from cache import Unavailable
 
 Array = NDArray[Any]
+Type = GGMLQuantizationType
 
 MOST_NODES = 4096
 USAGE_WEIGHTS = 1

@@ -9,7 +9,8 @@ from trials import MEMORY, MILLISECONDS, FirstToken, Model, Tokens, Trial, WithS
 TARGETS, LOW_BIT, BREADTH = "targets", "low-bit", "breadth"
 
 WEIGHT_TYPES = (
-    "F32 F16 BF16 F8_E4M3 Q8_0 Q6_K Q5_K Q5_1 Q5_0 Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4 NVFP4 Q3_K Q2_K"
+    "F32 F16 BF16 F8_E4M3 Q8_0 Q6_K Q5_K Q5_1 Q5_0 Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4 NVFP4 "
+    "Q3_K Q2_K"
 ).split()
 GRID_TYPES = "IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S".split()
 # ik_llama.cpp cannot read these.

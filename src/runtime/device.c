@@ -2,9 +2,11 @@
 
 #include "drivers/drivers.h"
 #include "formats/formats.h"
+#include "ir/graph.h"
 #include "os/host_memory.h"
 #include "os/settings.h"
 #include "os/system.h"
+#include "runtime/memory.h"
 #include "util/log.h"
 
 #include <limits.h>
@@ -74,6 +76,8 @@ static void close_alone(rig_device *device) {
 rig_status rig_device_open_driver(const rig_driver *driver, int index, rig_device **out_device,
                                   rig_why *why) {
     rig_device *device = *out_device = NULL;
+    rig_repacking asked;
+    RIG_TRY(rig_repacking_asked_for(&asked, why));
     RIG_TRY(rig_device_open_alone(driver, index, &device, why));
     rig_status status = driver == &rig_cpu_driver
                             ? RIG_OK
@@ -176,10 +180,31 @@ void rig_device_memory(rig_device *device, size_t *out_free, size_t *out_total) 
         rig_host_memory(out_free, out_total);
 }
 
+// Only cpu can do without the layout that it asks for.
+static bool may_have_layout(const rig_device *device, const rig_node *node, const rig_offer *offer,
+                            rig_why *why) {
+    return device->driver != &rig_cpu_driver || !offer->layout ||
+           rig_memory_may_repack(node->src[0]->value->memory, rig_tensor_range(node->src[0]), why);
+}
+
 bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offer *out_offer,
                         rig_why *why) {
     *out_offer = (rig_offer){0};
-    return device->driver->accept(device->state, node, out_offer, why);
+    if (!device->driver->accept(device->state, node, out_offer, why))
+        return false;
+    if (!may_have_layout(device, node, out_offer, NULL))
+        out_offer->layout = 0;
+    return true;
+}
+
+void rig_device_describe(const rig_device *device, const rig_node *node, rig_choices *choices) {
+    device->driver->describe(device->state, node, choices);
+    rig_offer offer = {0};
+    rig_why why;
+    if (device->driver == &rig_cpu_driver && !node->packed_layout &&
+        device->driver->accept(device->state, node, &offer, NULL) &&
+        !may_have_layout(device, node, &offer, &why))
+        rig_say(&choices->layout, "the weights stay as they are stored, since %s", why.text);
 }
 
 bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why) {

@@ -59,6 +59,8 @@ rig_status rig_devices_open(const char *list, rig_device *out_devices[RIG_MAX_DE
 void rig_device_memory(rig_device *device, size_t *out_free, size_t *out_total);
 bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offer *out_offer,
                         rig_why *why);
+// The driver's describe(), and why the runtime did not let it repack.
+void rig_device_describe(const rig_device *device, const rig_node *node, rig_choices *choices);
 
 // Whether the condition of the rule on a chain's first node holds.
 bool rig_device_wants(rig_device *device, const rig_region *chain, rig_why *why);

@@ -9,6 +9,7 @@
 #include "runtime/memory.h"
 #include "util/util.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { PERCENT_OF_FREE_MEMORY = 75, SECOND_COPIES_MIB = 32, PROBE_SIZE = 128 << 10 };
@@ -34,7 +35,7 @@ rig_status rig_repacking_asked_for(rig_repacking *out_repacking, rig_why *why) {
 }
 
 static rig_repacking take_allowance(size_t size) {
-    if ((copied_size += size) <= (size_t)SECOND_COPIES_MIB << 20)
+    if (atomic_fetch_add(&copied_size, size) + size <= (size_t)SECOND_COPIES_MIB << 20)
         return RIG_REPACK_SMALL;
     copied_size -= size;
     return RIG_REPACK_NOT_MAPPED;

@@ -1,7 +1,7 @@
-// The choice of an instruction set, on a processor that seems to have whatever an untried one needs.
+// The choice of an instruction set, on a processor that seems to have whatever an untried one
+// needs.
 #include "cpu/isa.h"
 #include "support/testing.h"
-
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,8 +21,10 @@ TEST(an_untried_set_is_offered_but_never_the_default) {
     const rig_cpu_isa *const *untried = rig_all_isas, *chosen;
     while (*untried && !(*untried)->is_untried)
         untried++;
-    if (!*untried)
+    if (!*untried) {
         skip();
+        return;
+    }
     pretended = (*untried)->needs;
     unsetenv("OUTRIGGER_CPU");
     expect_ok(rig_cpu_choose_isa(NULL, &chosen, &last_why));

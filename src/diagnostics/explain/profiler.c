@@ -42,7 +42,7 @@ static void append(char *text, size_t size, const char *first, const char *secon
 static void describe_choices(rig_device *device, const rig_node *node, rig_choices *choices) {
     if (device->driver->describe) {
         rig_device_enter(device);
-        device->driver->describe(device->state, node, choices);
+        rig_device_describe(device, node, choices);
         rig_device_leave(device);
     }
     if (!choices->kernel.text[0])

@@ -67,19 +67,31 @@ static bool give_shape(rig_tensor *x, const rig_tensor *like) {
     return true;
 }
 
+static void copy_node(const rig_node *node, bool with_source, rig_simplified *s) {
+    s->node = *node;
+    s->n_tensors = 0;
+    *(s->node.dst = &s->tensors[s->n_tensors++]) = *node->dst;
+    s->node.result = s->node.dst;
+    if (with_source)
+        *(s->node.src[0] = &s->tensors[s->n_tensors++]) = *node->src[0];
+    for (int i = 0; i < node->n_args; i++)
+        *(s->node.arg[i] = &s->tensors[s->n_tensors++]) = *node->arg[i];
+}
+
+const rig_node *rig_epilogue_along_axis_2(const rig_node *node, rig_simplified *s) {
+    if (node->rows || !rig_same_shape(node->dst, node->result))
+        return NULL;
+    copy_node(node, false, s);
+    swap_axes(s, 1, 2);
+    return &s->node;
+}
+
 const rig_node *rig_simplify_axes(const rig_node *node, rig_simplified *s) {
     s->is_transposed = false;
     if (node->rows || rig_row_count(node->result) == 1)
         return node;
-    s->node = *node;
-    s->n_tensors = 0;
-    rig_tensor *dst = s->node.dst = &s->tensors[s->n_tensors++];
-    *dst = *node->dst;
-    s->node.result = dst;
-    if (node->src[0])
-        *(s->node.src[0] = &s->tensors[s->n_tensors++]) = *node->src[0];
-    for (int i = 0; i < node->n_args; i++)
-        *(s->node.arg[i] = &s->tensors[s->n_tensors++]) = *node->arg[i];
+    copy_node(node, node->src[0] != NULL, s);
+    rig_tensor *dst = s->node.dst;
     if (!rig_same_shape(dst, node->result) && !give_shape(dst, node->result) &&
         !(node->src[0] && node->n_args == 0 && give_shape(s->node.src[0], dst)))
         return node;

@@ -163,7 +163,8 @@ static void run_task(void *data, int64_t number, int thread) {
 static bool run_sliding(sliding s) {
     const rig_window *window = s.window;
     const int64_t *shape = s.node->result->shape;
-    memcpy(s.shape, shape, sizeof s.shape);
+    for (int axis = 0; axis < (int)RIG_COUNT_OF(s.shape); axis++)
+        s.shape[axis] = shape[axis];
     s.is_swapped = !s.filters && window->size[1] == 1 && window->stride[1] == 1 &&
                    window->pad[1] == 0 && shape[1] > shape[2];
     if (s.is_swapped) {

@@ -3,7 +3,6 @@
 #include "drivers/cpu/matmul.h"
 #include "drivers/drivers.h"
 #include "ir/reference.h"
-#include "runtime/memory.h"
 
 #define LIST_KERNEL(op, kernel) [op] = (kernel),
 static rig_kernel_fn *const kernels[RIG_OP_COUNT] = {RIG_EACH_CPU_KERNEL(LIST_KERNEL)};
@@ -13,8 +12,6 @@ static rig_status open_device(const rig_services *services, int index, void **ou
     if (index != 0)
         return rig_fail(why, RIG_NOT_FOUND, "there is no cpu:%d; the only one is cpu:0", index);
     const rig_cpu_isa *isa;
-    rig_repacking asked;
-    RIG_TRY(rig_repacking_asked_for(&asked, why));
     RIG_TRY(rig_cpu_choose_isa(services, &isa, why));
     snprintf(info->description, sizeof info->description, "this processor, with %s kernels",
              isa->name);

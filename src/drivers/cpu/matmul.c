@@ -248,7 +248,7 @@ static int width_for_gemv(const product *p) {
                 n_products / ((int64_t)GEMV_TASKS_PER_THREAD * p->job->context->n_threads));
     // Repacked weights are read a tile at a time, and prefetch the whole of the next.
     int64_t step = p->members[0].kernel->layout != RIG_AS_STORED && width > GEMV_WIDTH_STEP
-                       ? p->members[0].kernel->tile_width
+                       ? rig_max(GEMV_WIDTH_STEP, p->members[0].kernel->tile_width)
                        : GEMV_WIDTH_STEP;
     return (int)rig_min(MAX_GEMV_WIDTH, step * rig_max(1, rig_divide_up(width, step)));
 }

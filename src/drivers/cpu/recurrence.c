@@ -1,5 +1,6 @@
 // A value's state depends on no other's, so a task takes a strip of one head's values through every
 // token. The strip stays in the nearest cache, and memory sees one read and one write of it.
+#include "drivers/cpu/axes.h"
 #include "drivers/cpu/ops.h"
 
 #include <math.h>
@@ -16,6 +17,7 @@ typedef struct recurrence {
     int64_t strip, n_strips; // values in each, and how many a head has
     int64_t band, n_bands;   // the same for heads, where one is too small a strip
     int64_t bands_per_task;
+    const rig_node *by_token; // its epilogue, with a row for each token; or NULL
 } recurrence;
 
 typedef struct scratch {
@@ -29,7 +31,7 @@ static size_t carve(const recurrence *r, void *base, scratch *s) {
     s->decays = rig_carve(&carver, rig_max(r->band, TOKEN_BATCH + 1) * r->n_keys * sizeof(float));
     s->product = rig_carve(&carver, r->n_keys * sizeof(float));
     s->probed = rig_carve(&carver, r->strip * sizeof(float));
-    s->results = rig_carve(&carver, r->band * r->strip * sizeof(float));
+    s->results = rig_carve(&carver, rig_max(r->band, TOKEN_BATCH) * r->strip * sizeof(float));
     return carver.used;
 }
 
@@ -132,6 +134,41 @@ static void run_token(const recurrence *r, rig_tile tile, place from, place to, 
     scale(r, s.results, node->params.recurrence.scale, s.results, tile.n_rows * tile.width);
 }
 
+static void prefetch(const rig_tensor *tensor, rig_row row, int64_t column, int64_t width) {
+    if (!rig_has_float_rows(tensor) || column + width > tensor->shape[0])
+        return;
+    const float *first =
+        (const float *)rig_row_start(tensor, rig_repeated_row(tensor, row)) + column;
+    for (int64_t i = 0; i < width; i += RIG_ALIGNMENT / sizeof(float))
+        __builtin_prefetch(first + i);
+    __asm__ volatile(""); // GCC removes a function that does nothing but prefetch
+}
+
+// A head's tokens lie too far apart for the hardware to follow.
+static void prefetch_token(const recurrence *r, rig_tile tile) {
+    const rig_node *node = r->node;
+    rig_row later = {tile.row.i, rig_min(tile.row.j + 2, node->result->shape[2] - 1), tile.row.k};
+    prefetch(node->src[RIG_REC_V], later, tile.column, tile.width);
+    later.i = rig_key_head(node, later.i);
+    prefetch(node->src[RIG_REC_K], later, 0, r->n_keys);
+    prefetch(node->src[RIG_REC_Q], later, 0, r->n_keys);
+    for (int i = 0; i < node->n_args; i++)
+        prefetch(node->arg[i], tile.row, tile.column, tile.width);
+    if (r->by_token)
+        prefetch(node->dst, tile.row, tile.column, tile.width);
+}
+
+// Scales and stores the results of the `count` tokens of one head that end with the tile's.
+static void finish_tokens(const recurrence *r, rig_tile tile, int64_t count, float *results,
+                          int thread) {
+    scale(r, results, r->node->params.recurrence.scale, results, count * tile.width);
+    if (r->by_token)
+        tile = (rig_tile){
+            {tile.row.j + 1 - count, tile.row.i, tile.row.k}, count, tile.column, tile.width};
+    rig_job_epilogue(r->job, r->by_token ? r->by_token : r->node, tile,
+                     (rig_rows){results, tile.width}, thread);
+}
+
 // Takes a strip of one head through the first `n_tokens`, with a row for each key.
 static void run_turned(const recurrence *r, rig_tile tile, int64_t n_tokens, const float *from,
                        float *to, scratch s, int thread) {
@@ -157,10 +194,12 @@ static void run_turned(const recurrence *r, rig_tile tile, int64_t n_tokens, con
                            s.decays + (t % TOKEN_BATCH + 1) * n_gates, s.product);
         step.probed = s.probed;
         step.next_probe = next.erase ? next.erase : next.probe;
+        prefetch_token(r, tile);
+        int64_t n_waiting = r->by_token ? t % TOKEN_BATCH : 0;
         isa->recur_transposed(&step, operand(r, RIG_REC_V, tile.row) + tile.column, width, s.turned,
-                              width, s.turned, width, s.results);
-        scale(r, s.results, r->node->params.recurrence.scale, s.results, width);
-        rig_job_epilogue(r->job, r->node, tile, (rig_rows){s.results, width}, thread);
+                              width, s.turned, width, s.results + n_waiting * width);
+        if (!r->by_token || n_waiting + 1 == TOKEN_BATCH || t + 1 == n_tokens)
+            finish_tokens(r, tile, n_waiting + 1, s.results, thread);
     }
     isa->transpose(s.turned, width, r->n_keys, width, to, r->n_keys);
 }
@@ -216,6 +255,8 @@ static void run_tiles(void *data, int64_t task, int thread) {
 bool rig_run_recurrence(rig_job *job, const rig_node *node) {
     const int64_t *shape = node->result->shape;
     recurrence r = {job, node, .n_keys = node->src[RIG_REC_K]->shape[0], .n_values = shape[0]};
+    rig_simplified room;
+    r.by_token = shape[2] >= FEWEST_TOKENS_TO_TURN ? rig_epilogue_along_axis_2(node, &room) : NULL;
     r.strip = rig_min(NARROWEST_STRIP * rig_divide_up(STRIP_FLOATS / NARROWEST_STRIP, r.n_keys),
                       r.n_values);
     r.n_strips = rig_divide_up(r.n_values, r.strip);

@@ -1,9 +1,9 @@
-// Which weights are repacked, and the making of those copies.
+// Which weights gain from repacking, and the making of those copies. The runtime decides whether
+// there is room for them.
 #include "cpu/repacked.h"
 #include "drivers/cpu/matmul.h"
 #include "ir/graph.h"
 #include "os/pages.h"
-#include "runtime/memory.h"
 
 #include <stdlib.h>
 
@@ -35,7 +35,7 @@ rig_weight_layout rig_layout_for_weight(const rig_cpu_isa *isa, const rig_node *
         rig_say(why, "they may change from one run to the next");
     else if (!rig_is_packed(w) || rig_elements(w) == 0)
         rig_say(why, "they are a view with gaps");
-    else if (rig_memory_may_repack(w->value->memory, rig_tensor_range(w), why))
+    else
         return layout;
     return RIG_AS_STORED;
 }
@@ -91,12 +91,13 @@ rig_status rig_repack_weight(void *isa, rig_context *context, const rig_node *no
         return RIG_OK;
     }
     slab s = {node, layout, copy->panels, .panels_per_task = rig_divide_up(TASK_SIZE, size)};
+    bool releases = n_panels * size > SLAB_SIZE && rig_is_mapped_file(w->host, rig_extent(w));
     for (; s.first < n_panels; s.first = s.end) {
         s.end = rig_min(n_panels, s.first + rig_divide_up(SLAB_SIZE, size));
         context->parallel(context, rig_divide_up(s.end - s.first, s.panels_per_task), repack_panels,
                           &s);
         const char *read = rows_of_panel(node, s.first).first;
-        if (w->value->memory->is_mapped_file && s.end < n_panels)
+        if (releases && s.end < n_panels)
             rig_drop_mapped_pages(read, rows_of_panel(node, s.end).first - read);
     }
     return RIG_OK;

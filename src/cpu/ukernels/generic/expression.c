@@ -2,6 +2,7 @@
 // calls, so memory is read and written at an even pace, as it would be by a loop written for it.
 #include "cpu/ukernels/generic/functions.h"
 #include "ir/expr.h"
+#include "util/util.h"
 
 #include <stdalign.h>
 
@@ -132,6 +133,47 @@ INLINE void run_call(int fn, vf chunk[VECTORS], const float *second) {
     }
 }
 
+#define RETURN_CALL(NAME, formula) RETURN(RIG_FN_##NAME, formula)
+#define RETURN(number, formula)                                                                    \
+    if (fn == (number))                                                                            \
+        return formula;
+
+INLINE vf call_fixed(int fn, vf a, vf b) {
+    EACH_QUICK_FUNCTION(RETURN_CALL)
+    EACH_SHORT_CUT(RETURN)
+    return a;
+}
+
+// The first call, and then `next` of its result and a number.
+INLINE void run_fixed(const program *p, int fn, int next, float *out, int64_t width) {
+    operand a = p->calls[0].a, b = p->calls[0].b;
+    vf number = next == NO_CALL ? vf_all(0) : vf_load(p->calls[1].b.first);
+    for (int64_t i = 0; i < width; i += RIG_CHUNK) {
+        const float *first = a.first + (i & a.mask), *second = b.first + (i & b.mask);
+        UNROLLED for (int64_t at = 0; at < RIG_CHUNK; at += LANES) {
+            vf result = call_fixed(fn, vf_load(first + at), vf_load(second + at));
+            vf_store(out + i + at, call_fixed(next, result, number));
+        }
+    }
+}
+
+// These cost less than choosing them for each chunk would.
+INLINE bool run_if_cheap(const program *p, float *out, int64_t width) {
+    static const int cheap[][2] = {
+        {NO_CALL, NO_CALL}, {RIG_FN_ADD, NO_CALL}, {RIG_FN_MUL, NO_CALL}, {AT_MOST, AT_LEAST}};
+    if (p->n_calls < 1 || p->n_calls > 2 || !p->calls[0].a.first ||
+        (p->n_calls == 2 && p->calls[1].a.first))
+        return false;
+    int next = p->n_calls == 2 ? p->calls[1].fn : NO_CALL;
+    UNROLLED for (size_t i = 0; i < RIG_COUNT_OF(cheap); i++) {
+        if (p->calls[0].fn == cheap[i][0] && next == cheap[i][1]) {
+            run_fixed(p, cheap[i][0], cheap[i][1], out, width);
+            return true;
+        }
+    }
+    return false;
+}
+
 INLINE void run_row(const program *p, float *out, int64_t width) {
     const call *end = p->calls + p->n_calls;
     vf chunk[VECTORS] = {{0}};
@@ -165,6 +207,7 @@ void BASE(evaluate)(const rig_term *terms, int n_terms, const rig_operand *leave
             each->a.first = each->a.first ? each->a.first + each->a.pitch : NULL;
             each->b.first += each->b.pitch;
         }
-        run_row(&p, out + r * pitch, width);
+        if (!run_if_cheap(&p, out + r * pitch, width))
+            run_row(&p, out + r * pitch, width);
     }
 }

@@ -195,7 +195,12 @@ void BASE(sin_cos)(const float *turns, float gain, float *sines, float *cosines,
 
 void BASE(rotate)(const float *x, const float *sines, const float *cosines, bool is_normal_mode,
                   float *out, int64_t n_pairs) {
-    for (int64_t i = 0; is_normal_mode && i < 2 * n_pairs; i += LANES) {
+    int64_t i = 0;
+    for (; is_normal_mode && i + LANES <= 2 * n_pairs; i += LANES) {
+        vf both = vf_load(x + i);
+        vf_store(out + i, both * vf_load(cosines + i) + vf_swap_pairs(both) * vf_load(sines + i));
+    }
+    if (is_normal_mode && i < 2 * n_pairs) {
         int64_t left = 2 * n_pairs - i;
         vf both = vf_load_some(x + i, left, 0), sine = vf_load_some(sines + i, left, 0);
         vf_store_some(out + i,

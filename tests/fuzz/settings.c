@@ -6,6 +6,7 @@
 #include "gpu/limits.h"
 #include "os/variables.h"
 #include "passes/passes.h"
+#include "runtime/memory.h"
 
 #include <string.h>
 
@@ -16,6 +17,7 @@ static rig_status read_settings(rig_why *why) {
     rig_gpu_limits limits = {.features = RIG_GPU_TEXTURES};
     RIG_TRY(rig_settings_read(&settings, why));
     RIG_TRY(rig_check_options(&settings.options, why));
+    RIG_TRY(rig_repacking_asked_for(&(rig_repacking){0}, why));
     RIG_TRY(rig_settle_limits(&limits, why));
     RIG_TRY(rig_npu_named_chip(&chip, why));
     RIG_TRY(rig_npu_read_settings(rig_npu_chips, &npu, why));

@@ -77,6 +77,8 @@ static void free_context(context *self) {
         if (self->fds[i] >= 0)
             return_to_domain(self->info.domain, BYTES_PER_DESCRIPTOR, self->fds[i]);
     free(self->converted_b);
+    free(self->stale[A]);
+    free(self->stale[B]);
     free(self);
 }
 
@@ -164,6 +166,7 @@ static int bind(uint64_t handle, const rknn_memory *memory, const rknn_attribute
     }
     self->bound[operand].memory = memory;
     self->bound[operand].serial = found->serial;
+    self->bound[operand].n_sent = found->n_sent;
     count("sim_binds", 1);
     return RKNN_OK;
 }
@@ -175,6 +178,8 @@ static int find_operands(const context *self, unsigned char *out_bytes[N_OPERAND
             misuse("a run's %s was never bound, or has been freed", self->attributes[i].name);
             return RKNN_BAD_PARAMETER;
         }
+        if (i != C && found->n_sent != self->bound[i].n_sent)
+            return misuse("a run's %s was filled after it was bound", self->attributes[i].name);
         out_bytes[i] = i == B && self->converted_b ? self->converted_b : found->for_npu;
     }
     return RKNN_OK;
@@ -196,6 +201,7 @@ static int compute(context *self, unsigned char *const bytes[N_OPERANDS]) {
     if (is_slow)
         nanosleep(&(struct timespec){.tv_nsec = 50000000}, NULL);
     lock_machine();
+    miswrite(self, bytes[C]);
     self->is_running = false;
     end_run();
     if (n_overflows < 0)
@@ -215,6 +221,8 @@ static int run(uint64_t handle) {
     int result = self ? find_operands(self, bytes) : RKNN_BAD_CONTEXT;
     if (result != RKNN_OK)
         return result;
+    if (!misread(self, bytes))
+        return RKNN_NO_MEMORY;
     if (is_to_fail(CALL_HANG)) {
         the_scenario.has_hung = true;
         return RKNN_TIMED_OUT;

@@ -126,6 +126,7 @@ static int synchronise(uint64_t handle, const rknn_memory *memory, int mode) {
         return RKNN_FAILED;
     if (mode & RKNN_TO_DEVICE)
         memcpy(self->for_npu, self->for_cpu, self->public.size);
+    self->n_sent += mode & RKNN_TO_DEVICE;
     if (mode & RKNN_FROM_DEVICE)
         memcpy(self->for_cpu, self->for_npu, self->public.size);
     count("sim_bytes_synced", self->public.size);

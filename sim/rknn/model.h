@@ -44,12 +44,23 @@ typedef enum call {
     N_CALLS
 } call;
 
+// Ways for a run to succeed with wrong sums.
+typedef enum flaw {
+    STALE_A, // a context keeps the A that it first ran with
+    STALE_B,
+    REBIND, // a B bound after the first is read from the first's offset
+    SHORT,  // with M below 4, the last row is wrong
+    TALL,   // rows from 256 on are
+    WIDE,   // columns from 2,048 on are
+    N_FLAWS
+} flaw;
+
 typedef struct scenario {
     const chip *chip;
     struct {
         uint64_t first, last, n_made;
     } faults[N_CALLS];
-    unsigned dead_cores, zero_elements; // bit masks
+    unsigned dead_cores, zero_elements, flaws; // bit masks
     bool wraps, is_slow, has_hung;
     uint64_t domain_size;
 } scenario;
@@ -97,6 +108,7 @@ typedef struct region {
     unsigned char *for_cpu, *for_npu;
     struct region *whole; // NULL unless this is a view of another
     int n_views;
+    uint64_t n_sent; // syncs to the NPU
 } region;
 
 // NULL unless it is alive.
@@ -114,15 +126,23 @@ typedef struct context {
     rknn_attribute attributes[N_OPERANDS];
     struct {
         const rknn_memory *memory;
-        uint64_t serial;
+        uint64_t serial, n_sent;
     } bound[N_OPERANDS];
     unsigned char *converted_b; // taken when a B that is not native is bound
+    unsigned char *stale[2];    // A and B at the first run, if a flaw keeps them
+    int32_t first_b_offset;     // plus 1
     int core, n_regions, fds[DESCRIPTORS_PER_CONTEXT];
     bool is_running;
 } context;
 
 // Reports misuse and gives NULL if the handle is stale, or another thread is running it.
 context *find_context(uint64_t handle, const char *caller);
+
+// ---- flaws.c ----------------------------------------------------------------------------------
+
+// Before and after the arithmetic. The first is false if memory ran out.
+bool misread(context *self, unsigned char *bytes[N_OPERANDS]);
+void miswrite(const context *self, unsigned char *c);
 
 // ---- multiply.c -------------------------------------------------------------------------------
 

@@ -36,6 +36,8 @@ static bool read_fault(const char *name, const char *when) {
 
 static bool read_setting(const char *name, const char *value) {
     static const char *const elements[N_ELEMENTS + 1] = {"f16", "int8", "int4"};
+    static const char *const flaws[N_FLAWS + 1] = {"stale-a", "stale-b", "rebind",
+                                                   "short",   "tall",    "wide"};
     char *end;
     uint64_t number = strtoull(value, &end, 10);
     bool is_number = end != value && !*end;
@@ -46,6 +48,8 @@ static bool read_setting(const char *name, const char *value) {
         the_scenario.dead_cores |= 1U << number;
     else if (strcasecmp(name, "zeros") == 0 && type >= 0)
         the_scenario.zero_elements |= 1U << type;
+    else if (strcasecmp(name, "wrong") == 0 && index_of(value, flaws) >= 0)
+        the_scenario.flaws |= 1U << index_of(value, flaws);
     else if (strcasecmp(name, "domain-mib") == 0 && is_number && number <= 4096)
         the_scenario.domain_size = number << 20;
     else
@@ -92,7 +96,8 @@ bool read_scenario(void) {
         if (!take_item(&list, item, sizeof item) || !read_item(item)) {
             fprintf(stderr,
                     "rknpu-sim: OUTRIGGER_RKNPU_SIM has '%.*s', but takes wrap, slow, chip=NAME, "
-                    "dead-core=N, domain-mib=N, zeros=f16|int8|int4, and CALL@N or CALL@N+ for "
+                    "dead-core=N, domain-mib=N, zeros=f16|int8|int4, "
+                    "wrong=stale-a|stale-b|rebind|short|tall|wide, and CALL@N or CALL@N+ for "
                     "create, set-core, bind, run, destroy, allocate, import, sync, free, zeros or "
                     "hang\n",
                     (int)(list - start), start);

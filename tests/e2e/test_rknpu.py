@@ -89,11 +89,11 @@ def test_a_generated_vision_model(llama, tiny, tmp_path):
 @pytest.mark.parametrize(
     "faults, warnings",
     [
-        ("bind@60+", ["the NPU has failed"]),
-        ("run@30", ["the NPU has failed"]),
-        ("zeros@30+", ["the NPU has failed"]),
-        ("hang@30", ["the NPU has failed", "memory is left until the program ends"]),
-        ("free@15", ["rknn_destroy_mem failed"]),
+        ("bind@90+", ["the NPU has failed"]),
+        ("run@39", ["the NPU has failed"]),
+        ("zeros@39+", ["the NPU has failed"]),
+        ("hang@39", ["the NPU has failed", "memory is left until the program ends"]),
+        ("free@24", ["rknn_destroy_mem failed"]),
         ("destroy@2", ["rknn_matmul_destroy failed"]),
         ("dead-core=1,dead-core=2", ["core 1 is not used", "core 2 is not used"]),
         ("zeros=int8", ["int8 arithmetic is not used"]),
@@ -109,6 +109,16 @@ def test_a_fault_leaves_the_answers_right(llama, tiny_q8, faults, warnings):
     counters = result.report["counters"]
     # On a board each such call waits six seconds. Two other cores may have begun a run.
     assert counters["sim_misuses"] == 0 and counters.get("sim_calls_while_hung", 0) <= 3
+
+
+@pytest.mark.slow
+def test_small_domains_cost_shorter_tiles_and_not_the_npu(llama):
+    model = models.quantised(models.generated("wide-hidden"), "Q8_0", llama)
+    options = ["-p", "512", "-n", "0", "-r", "1", "--no-warmup"]
+    env = {"OUTRIGGER_RKNPU_SIM": "domain-mib=48"}
+    result = rig(llama / "llama-bench", "-m", model, *options, device=SIM, env=env)
+    print(f"{share_on_npu(result):.4f} of the weights' arithmetic")
+    assert share_on_npu(result) >= 0.95 and "outrigger:" not in result.err
 
 
 def test_a_model_too_large_for_the_npu_keeps_the_rest_on_the_cpu(llama, eight_layers):
@@ -204,7 +214,7 @@ def test_divergence_of_every_pipeline_from_stock(native, smollm2):
             divergences[name] = mean_divergence(stock, ours)
             print(f"{name}: {divergences[name]:.4f}")
             assert share_on_npu(result) == 1
-    assert divergences["W8A8_HADAMARD"] <= 0.01
+    assert divergences["W8A8_HADAMARD"] <= 0.006
     assert max(divergences["W16A16_HADAMARD"], divergences["W16A16_STANDARD"]) <= 0.004
 
 

@@ -61,8 +61,10 @@ TEST(each_element_is_where_the_native_layouts_say) {
     // Row 2 of A and column 37 of B meet at element 50.
     ((int8_t *)m.memory[A]->address)[(3 * 3 + 2) * 16 + 2] = -5;
     ((int8_t *)m.memory[B]->address)[((1 * 2 + 1) * 32 + 5) * 32 + 18] = 7;
-    for (int i = A; i <= B; i++)
+    for (int i = A; i <= B; i++) {
         rknn_mem_sync(m.context, m.memory[i], RKNN_TO_DEVICE);
+        bind(&m, i);
+    }
     const int32_t *c = run(&m);
     for (int i = 0; i < 3 * 64; i++)
         assert_int_equal(c[i], i == (9 * 3 + 2) * 4 + 1 ? -35 : 0);
@@ -79,15 +81,20 @@ TEST(neither_side_sees_the_others_writes_without_a_sync) {
     free_matmul(&m);
 }
 
-TEST(a_b_that_is_not_native_is_read_when_it_is_bound) {
+TEST(an_operand_must_be_filled_before_it_is_bound) {
     set_variables(" ");
-    matmul m = new_matmul((rknn_info){.m = 1, .k = 32, .n = 32, .type = INT8}, 1);
-    memset(m.memory[B]->address, 2, 32);
-    rknn_mem_sync(m.context, m.memory[B], RKNN_TO_DEVICE);
-    assert_int_equal(*(const int32_t *)run(&m), 32);
-    bind(&m, B);
-    assert_int_equal(((const int32_t *)run(&m))[31], 33);
-    free_matmul(&m);
+    for (int operand = A; operand <= B; operand++) {
+        matmul m = new_matmul((rknn_info){.m = 1, .k = 32, .n = 32, .type = INT8}, 1);
+        memset(m.memory[operand]->address, 2, 32);
+        rknn_mem_sync(m.context, m.memory[operand], RKNN_TO_DEVICE);
+        start_listening();
+        int code = rknn_matmul_run(m.context);
+        expect_text(stop_listening(), "was filled after it was bound");
+        assert_int_equal(code, RKNN_BAD_PARAMETER);
+        bind(&m, operand);
+        assert_int_equal(((const int32_t *)run(&m))[31], operand == A ? 64 : 33);
+        free_matmul(&m);
+    }
 }
 
 TEST(int16_sums_saturate_or_wrap) {

@@ -33,6 +33,13 @@ static void drop_unpinned(rig_npu_cache *cache) {
             drop_buffer(cache, &cache->buffers[i]);
 }
 
+static rig_status note_refusal(rig_npu_cache *cache, rig_status status) {
+    if (status == RIG_OK)
+        return RIG_OK;
+    cache->is_out_of_room = rig_npu_check_pulse(cache->vendor, NULL) == RIG_OK;
+    return status;
+}
+
 rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int core,
                                rig_npu_context **out_context, rig_why *why) {
     int oldest = 0;
@@ -50,7 +57,8 @@ rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int co
     *out_context = &cache->contexts[oldest];
     if (rig_npu_create_context(cache->vendor, shape, core, *out_context, NULL) != RIG_OK) {
         drop_unpinned(cache);
-        RIG_TRY(rig_npu_create_context(cache->vendor, shape, core, *out_context, why));
+        RIG_TRY(note_refusal(
+            cache, rig_npu_create_context(cache->vendor, shape, core, *out_context, why)));
     }
     cache->context_keys[oldest] = (context_key){++cache->clock, shape, core};
     return RIG_OK;
@@ -90,7 +98,8 @@ rig_status rig_npu_buffer_for(rig_npu_cache *cache, int domain, int role, size_t
                             RIG_NPU_BUFFER_MEBIBYTES);
         if (rig_npu_allocate(cache->vendor, domain, rounded, &found->memory, NULL) != RIG_OK) {
             drop_unpinned(cache);
-            RIG_TRY(rig_npu_allocate(cache->vendor, domain, rounded, &found->memory, why));
+            RIG_TRY(note_refusal(
+                cache, rig_npu_allocate(cache->vendor, domain, rounded, &found->memory, why)));
         }
         found->role = role;
         found->size = rounded;

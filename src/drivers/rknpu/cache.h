@@ -13,6 +13,7 @@ typedef struct rig_npu_cache {
     int most_contexts, most_buffers;
     uint64_t clock, pinned_after;
     size_t buffer_bytes;
+    bool is_out_of_room; // the last failure was a refusal by an NPU that still answers
     struct rig_npu_cached_context {
         uint64_t last_used; // 0 if the place is free
         rig_npu_shape shape;

@@ -190,7 +190,7 @@ static rig_status time_rounding(const rig_npu *npu, rig_context *context,
     rounding_trial trial = {
         npu,
         {.isa = npu->isa, .context = context},
-        {&split, rotation, TRIAL_ROWS, {NULL}, scales, TRIAL_ROWS, make_up_row, NULL}};
+        {&split, rotation, TRIAL_ROWS, {NULL}, scales, TRIAL_ROWS, make_up_row, NULL, NULL}};
     bool has_memory =
         rotation && rig_job_reserve(&trial.job, sizeof(uint16_t) * TRIAL_ROWS * TRIAL_LENGTH,
                                     rig_npu_writing_scratch(&split));

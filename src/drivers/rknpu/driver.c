@@ -103,8 +103,11 @@ static rig_status run_group(rig_npu *npu, const rig_region *group, rig_context *
     rig_why cause;
     pthread_mutex_lock(&turn);
     bool is_ours = !is_for_the_cpu(npu, group);
+    npu->cache.is_out_of_room = false;
     rig_status status = is_ours ? run_on_npu(npu, group, context, &cause) : RIG_OK;
-    if (status == RIG_DEVICE_ERROR)
+    if (status == RIG_DEVICE_ERROR && npu->cache.is_out_of_room)
+        rig_npu_say_it_is_full(npu, group->nodes[group->n_nodes - 1]->src[0], &cause);
+    else if (status == RIG_DEVICE_ERROR)
         rig_npu_lose(npu, &cause);
     pthread_mutex_unlock(&turn);
     if (!is_ours || status == RIG_DEVICE_ERROR)

@@ -7,8 +7,10 @@
 
 #define MEBIBYTES(n) ((size_t)(n) << 20)
 
-// Four chunks leave half a gibibyte of a domain for contexts and working buffers.
-static const size_t usual_chunk = MEBIBYTES(896), per_domain = 4 * MEBIBYTES(896);
+// A sync covers a whole chunk, so they are small until there would be too many. Half a gibibyte of
+// a domain is left for contexts and working buffers.
+static const size_t small_chunk = MEBIBYTES(256), large_chunk = MEBIBYTES(896),
+                    per_domain = MEBIBYTES(3584);
 static const size_t most_headroom = MEBIBYTES(192), spare_host_memory = MEBIBYTES(128);
 enum { PAGE = 4096, FEW_CHUNKS = 16 };
 
@@ -45,14 +47,6 @@ static rig_status allocate_with_headroom(rig_npu_vendor *vendor, int domain, siz
     return status;
 }
 
-// A hung NPU takes seconds over each refusal, so it must not be mistaken for a full one.
-static rig_status check_pulse(rig_npu_vendor *vendor, rig_why *why) {
-    rig_npu_memory page;
-    RIG_TRY(rig_npu_allocate(vendor, __builtin_ctz(vendor->anchored), PAGE, &page, why));
-    rig_npu_free(vendor, &page);
-    return RIG_OK;
-}
-
 // Large weights tend to come in one size, and a chunk that is no multiple of it wastes its tail.
 static size_t trimmed(size_t size, size_t share, size_t expected) {
     return size >= expected ? size : size / share * share;
@@ -70,7 +64,7 @@ static rig_status allocate_in(rig_npu_heap *heap, int domain, size_t share, size
         if (is_open && allocate_with_headroom(heap->vendor, domain, size, &chunk->memory,
                                               &heap->why_refused) == RIG_OK)
             break;
-        RIG_TRY(check_pulse(heap->vendor, why));
+        RIG_TRY(rig_npu_check_pulse(heap->vendor, why));
         if (!is_open || size == share) {
             heap->refused[domain] = is_open ? share : 1;
             return rig_fail(why, RIG_NO_MEMORY, "%s", heap->why_refused.text);
@@ -106,6 +100,9 @@ static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
     // Weights that arrive one at a time must not use up the chunks.
     if (n_chunks >= FEW_CHUNKS && expected < heap->held / 8)
         expected = heap->held / 8;
+    size_t usual_chunk = heap->held / FEW_CHUNKS > small_chunk
+                             ? least(heap->held / FEW_CHUNKS, large_chunk)
+                             : small_chunk;
     size_t wanted =
         least(least(expected, usual_chunk), least(available, heap->capacity - heap->held));
     wanted = wanted > share ? wanted / PAGE * PAGE : share;

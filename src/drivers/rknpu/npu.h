@@ -31,6 +31,7 @@ typedef struct rig_npu {
     struct rig_npu_weight *weights;
     int64_t n_views; // that weights keep
     bool has_said_it_is_full;
+    int halvings[RIG_NPU_DOMAINS]; // of the tallest tile, for want of room
 
     rig_proxy threads[RIG_NPU_MOST_CORES]; // by lane; the first is never started
     uint64_t n_runs;

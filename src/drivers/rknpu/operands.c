@@ -1,6 +1,7 @@
 #include "drivers/rknpu/operands.h"
 
 #include "drivers/rknpu/layouts.h"
+#include "drivers/rknpu/smoothing.h"
 
 // A row, a spare one, and the codes of several, which take two bytes an element at most.
 size_t rig_npu_writing_scratch(const rig_npu_split *split) {
@@ -14,6 +15,8 @@ static float round_row(const rig_npu_operand *operand, const rig_npu_rounding *h
     if (n_read > 0)
         operand->read(operand->source, row, values, thread);
     rig_fill(values + n_read, 0, how->length - n_read);
+    if (operand->gains)
+        rig_npu_smooth(operand->gains, how->is_weight, values, n_read);
     if (operand->rotation)
         values = rig_npu_rotate(operand->rotation, values, values + how->length);
     return rig_npu_round(how, values, codes);

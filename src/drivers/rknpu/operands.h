@@ -1,4 +1,4 @@
-// Writes rows of floats into an A or a B: padded, rotated, rounded and laid out.
+// Writes rows of floats into an A or a B: padded, smoothed, rotated, rounded and laid out.
 #ifndef RIG_DRIVERS_RKNPU_OPERANDS_H
 #define RIG_DRIVERS_RKNPU_OPERANDS_H
 
@@ -35,6 +35,7 @@ typedef struct rig_npu_operand {
     int64_t n_rows; // any beyond are zeros, and are not read
     rig_npu_read_fn *read;
     const void *source;
+    const float *gains; // for smoothing; may be NULL
 } rig_npu_operand;
 
 // How many bytes rig_npu_write_rows() uses, from the start of a thread's scratch.

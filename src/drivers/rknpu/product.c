@@ -3,7 +3,12 @@
 #include "drivers/rknpu/layouts.h"
 #include "drivers/rknpu/runs.h"
 
-enum { BLOCK_WIDTH = 256, TASK_ELEMENTS = 16384, FIRST_C_ROLE = RIG_NPU_MOST_SEGMENTS };
+enum {
+    SHORTEST_TILE = 8,
+    BLOCK_WIDTH = 256,
+    TASK_ELEMENTS = 16384,
+    FIRST_C_ROLE = RIG_NPU_MOST_SEGMENTS
+};
 
 typedef struct tile {
     const rig_npu_product *product;
@@ -59,6 +64,7 @@ static rig_status write_activations(tile *t, rig_why *why) {
     const rig_npu_weight *weight = t->weight;
     const rig_npu_split *split = &weight->split;
     t->a = (rig_npu_operand){.split = split,
+                             .gains = rig_npu_gains_of(weight, t->matrix),
                              .rotation = weight->rotation,
                              .m = t->m,
                              .scales = p->row_scales,
@@ -167,7 +173,8 @@ static rig_status run_member(tile *t, rig_why *why) {
     const rig_npu_weight *last = t->weight, *weight = t->product->weights[t->member];
     int n_cores = t->product->npu->n_cores;
     t->weight = weight;
-    if (!last || last->seed != weight->seed || last->memory->domain != weight->memory->domain)
+    if (!last || weight->gains || last->seed != weight->seed ||
+        last->memory->domain != weight->memory->domain)
         RIG_TRY(write_activations(t, why));
     for (t->first_slice = 0; t->first_slice < weight->split.n_slices; t->first_slice += n_cores) {
         t->n_runs = (int)rig_min(n_cores, weight->split.n_slices - t->first_slice);
@@ -177,17 +184,42 @@ static rig_status run_member(tile *t, rig_why *why) {
     return RIG_OK;
 }
 
+static int tallest_that_fits(const rig_npu_product *p) {
+    int halvings = 0;
+    for (int i = 0; i < p->n_members; i++)
+        halvings = (int)rig_max(halvings, p->npu->halvings[p->weights[i]->memory->domain]);
+    return RIG_NPU_TALLEST_TILE >> halvings;
+}
+
+// Shorter tiles need smaller buffers, so a domain with little room keeps to them from then on.
+static bool shorten(const tile *t) {
+    rig_npu *npu = t->product->npu;
+    if (!npu->cache.is_out_of_room || t->m <= SHORTEST_TILE)
+        return false;
+    npu->cache.is_out_of_room = false;
+    int *halvings = &npu->halvings[t->weight->memory->domain];
+    while (rig_npu_bucket_for(RIG_NPU_TALLEST_TILE >> *halvings) >= t->m)
+        ++*halvings;
+    return true;
+}
+
 rig_status rig_npu_multiply(const rig_npu_product *product, int64_t matrix, int n_rows,
                             rig_why *why) {
     const rig_npu_split *split = &product->weights[0]->split;
     int parts = split->pipeline->parts;
     for (int done = 0; done < n_rows;) {
         tile t = {.product = product, .matrix = matrix, .rows = product->rows + done};
-        t.m = rig_npu_next_bucket(product->npu, split, (int64_t)(n_rows - done) * parts);
+        t.m = rig_npu_next_bucket(
+            product->npu, split,
+            rig_min((int64_t)(n_rows - done) * parts, tallest_that_fits(product)));
         t.n_rows = (int)rig_min(t.m / parts, n_rows - done);
-        for (; t.member < product->n_members; t.member++)
-            RIG_TRY(run_member(&t, why));
-        done += t.n_rows;
+        rig_status status = RIG_OK;
+        for (; t.member < product->n_members && status == RIG_OK; t.member++)
+            status = run_member(&t, why);
+        if (status == RIG_OK)
+            done += t.n_rows;
+        else if (!shorten(&t))
+            return status;
     }
     return RIG_OK;
 }

@@ -10,7 +10,7 @@
 typedef struct lane {
     const rig_npu *npu;
     const rig_npu_run *run;
-    rknn_context context;
+    rig_npu_context *context;
     uint64_t number;
     rig_npu_spot_check spot_check;
     int code;
@@ -34,7 +34,7 @@ static void choose_spot_check(lane *self) {
 static void drive(void *data) {
     lane *self = data;
     choose_spot_check(self);
-    self->code = self->npu->vendor.calls.matmul_run(self->context);
+    self->code = self->npu->vendor.calls.matmul_run(self->context->handle);
 }
 
 static void keep_to_big_cores(void *unused) {
@@ -49,7 +49,7 @@ static rig_status load(rig_npu *npu, lane *self, const rig_npu_run *run, rig_why
     RIG_TRY(rig_npu_context_for(&npu->cache, run->shape, run->core, &context, why));
     for (int operand = RKNN_A; operand < RKNN_OPERANDS; operand++)
         RIG_TRY(rig_npu_bind(&npu->vendor, context, operand, run->operands[operand], why));
-    *self = (lane){npu, run, context->handle, .number = ++npu->n_runs};
+    *self = (lane){npu, run, context, .number = ++npu->n_runs};
     return RIG_OK;
 }
 
@@ -66,6 +66,26 @@ static void drive_all(rig_proxy *threads, lane *lanes, int count) {
         rig_proxy_finish(&threads[i]);
 }
 
+// A fault may lie in one shape, or in its far rows or columns. So when a context first reaches
+// them, an element is checked in each row and in each tile of columns.
+static rig_status prove(const lane *self, rig_why *why) {
+    enum { COLUMN_STEP = 4 };
+    rig_npu_context *context = self->context;
+    const rig_npu_run *run = self->run;
+    int first_row = run->n_columns > context->n_proven_columns ? 0 : context->n_proven_rows;
+    int n_rows = run->n_rows - first_row, n_steps = (int)rig_divide_up(run->n_columns, COLUMN_STEP);
+    for (int i = 0; n_rows > 0 && i < (first_row ? n_rows : rig_max(n_rows, n_steps)); i++) {
+        rig_npu_spot_check check = {
+            .row = first_row + i % n_rows,
+            .column = (int)rig_max(0, run->n_columns - 1 - i % n_steps * COLUMN_STEP)};
+        rig_npu_predict(self->npu, run, &check);
+        RIG_TRY(rig_npu_compare(self->npu, run, &check, why));
+    }
+    context->n_proven_rows = (int)rig_max(context->n_proven_rows, run->n_rows);
+    context->n_proven_columns = (int)rig_max(context->n_proven_columns, run->n_columns);
+    return RIG_OK;
+}
+
 rig_status rig_npu_run_all(rig_npu *npu, const rig_npu_run *runs, int n_runs, rig_why *why) {
     lane lanes[RIG_NPU_MOST_CORES] = {0};
     npu->has_stalled = false;
@@ -78,6 +98,7 @@ rig_status rig_npu_run_all(rig_npu *npu, const rig_npu_run *runs, int n_runs, ri
     for (int i = 0; i < n_runs; i++) {
         RIG_TRY(rig_npu_sync(&npu->vendor, runs[i].operands[RKNN_C], RKNN_SYNC_FROM_DEVICE, why));
         RIG_TRY(rig_npu_compare(npu, &runs[i], &lanes[i].spot_check, why));
+        RIG_TRY(prove(&lanes[i], why));
     }
     npu->vendor.services->count("npu_runs", n_runs);
     return RIG_OK;

@@ -27,8 +27,8 @@ rig_status rig_npu_make_trial(rig_npu *npu, rig_npu_shape shape, int core, int l
         const rig_npu_memory **buffer = &out_run->operands[operand];
         RIG_TRY(rig_npu_buffer_for(&npu->cache, shape.domain, lane * RKNN_OPERANDS + operand,
                                    sizes[operand], buffer, why));
-        // Different for each core, so that one cannot pass on another's result.
-        fill(shape.type, (*buffer)->bytes, sizes[operand], core * RKNN_OPERANDS + operand);
+        // Different each time, so that a run cannot pass on an earlier one's result.
+        fill(shape.type, (*buffer)->bytes, sizes[operand], (*buffer)->serial);
         RIG_TRY(rig_npu_sync(&npu->vendor, *buffer, RKNN_SYNC_TO_DEVICE, why));
     }
     return RIG_OK;
@@ -44,21 +44,32 @@ static rig_status check_every_element(const rig_npu *npu, const rig_npu_run *run
 }
 
 // As with a real weight, B is a view part of the way into an allocation.
-static rig_status try_type(rig_npu *npu, rig_npu_type type, int core, bool *out_has_stalled,
-                           rig_why *why) {
-    rig_npu_run run;
+static rig_status try_view(rig_npu *npu, rig_npu_run run, size_t offset, rig_why *why) {
     rig_npu_memory view;
-    rig_npu_unpin_buffers(&npu->cache, NULL);
-    RIG_TRY(rig_npu_make_trial(npu, (rig_npu_shape){type, 8, 96, 192, 0}, core, 0, &run, why));
     run.n_columns = run.shape.n = 128;
-    RIG_TRY(rig_npu_view(&npu->vendor, run.operands[RKNN_B], VIEW_OFFSET,
-                         rig_npu_size(type, (int64_t)run.shape.k * run.shape.n), &view, why));
+    RIG_TRY(rig_npu_view(&npu->vendor, run.operands[RKNN_B], offset,
+                         rig_npu_size(run.shape.type, (int64_t)run.shape.k * run.shape.n), &view,
+                         why));
     run.operands[RKNN_B] = &view;
     rig_status status = rig_npu_run_all(npu, &run, 1, why);
-    *out_has_stalled = npu->has_stalled;
     if (status == RIG_OK)
         status = check_every_element(npu, &run, why);
     rig_npu_free(&npu->vendor, &view);
+    return status;
+}
+
+// The second run has the first's context, with new contents and another view, so nothing stale
+// passes.
+static rig_status try_type(rig_npu *npu, rig_npu_type type, int core, bool *out_has_stalled,
+                           rig_why *why) {
+    rig_status status = RIG_OK;
+    for (size_t number = 1; number <= 2 && status == RIG_OK; number++) {
+        rig_npu_run run;
+        rig_npu_unpin_buffers(&npu->cache, NULL);
+        RIG_TRY(rig_npu_make_trial(npu, (rig_npu_shape){type, 8, 96, 192, 0}, core, 0, &run, why));
+        status = try_view(npu, run, number * VIEW_OFFSET, why);
+        *out_has_stalled = npu->has_stalled;
+    }
     return status;
 }
 

@@ -60,18 +60,16 @@ static rig_status create(rig_npu_vendor *vendor, rig_npu_shape shape, rig_npu_co
 rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, int core,
                                   rig_npu_context *out_context, rig_why *why) {
     RIG_TRY(create(vendor, shape, out_context, why));
-    rig_status status = RIG_OK;
-    if (!has_expected_layout(&vendor->tiles[shape.type], shape, out_context->operands))
-        status =
-            rig_fail(why, RIG_DEVICE_ERROR,
-                     "librknnrt lays out an %s matmul of %d x %d x %d in a way that is unknown",
-                     rig_npu_types[shape.type].name, shape.m, shape.k, shape.n);
-    else if (vendor->sets_cores)
-        status = rig_rknn_check(vendor->calls.matmul_set_core_mask(out_context->handle, 1 << core),
-                                "rknn_matmul_set_core_mask", why);
-    if (status != RIG_OK)
+    if (!has_expected_layout(&vendor->tiles[shape.type], shape, out_context->operands)) {
         rig_npu_destroy_context(vendor, out_context->handle);
-    return status;
+        return rig_fail(why, RIG_DEVICE_ERROR,
+                        "librknnrt lays out an %s matmul of %d x %d x %d in a way that is unknown",
+                        rig_npu_types[shape.type].name, shape.m, shape.k, shape.n);
+    }
+    // If this is refused the library chooses a core for each run, which is as right.
+    if (vendor->sets_cores)
+        vendor->calls.matmul_set_core_mask(out_context->handle, 1 << core);
+    return RIG_OK;
 }
 
 static void check_freeing(rig_npu_vendor *vendor, int code, const char *call) {
@@ -173,6 +171,13 @@ rig_status rig_npu_allocate(rig_npu_vendor *vendor, int domain, size_t size,
                     size >> 10, domain);
 }
 
+rig_status rig_npu_check_pulse(rig_npu_vendor *vendor, rig_why *why) {
+    rig_npu_memory page;
+    RIG_TRY(rig_npu_allocate(vendor, __builtin_ctz(vendor->anchored), 4096, &page, why));
+    rig_npu_free(vendor, &page);
+    return RIG_OK;
+}
+
 rig_status rig_npu_view(rig_npu_vendor *vendor, const rig_npu_memory *whole, size_t offset,
                         size_t size, rig_npu_memory *out_view, rig_why *why) {
     rknn_tensor_mem *made =
@@ -192,6 +197,8 @@ void rig_npu_free(rig_npu_vendor *vendor, rig_npu_memory *memory) {
 
 rig_status rig_npu_sync(rig_npu_vendor *vendor, const rig_npu_memory *memory, int mode,
                         rig_why *why) {
+    if (mode == RKNN_SYNC_TO_DEVICE)
+        ((rig_npu_memory *)memory)->serial = ++vendor->n_serials;
     return rig_rknn_check(
         vendor->calls.mem_sync(vendor->anchors[memory->domain], memory->vendor, mode),
         "rknn_mem_sync", why);

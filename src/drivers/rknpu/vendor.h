@@ -29,7 +29,8 @@ typedef struct rig_npu_memory {
 typedef struct rig_npu_context {
     rknn_context handle;
     rknn_tensor_attr operands[RKNN_OPERANDS];
-    uint64_t bound[RKNN_OPERANDS]; // serials
+    uint64_t bound[RKNN_OPERANDS];       // serials
+    int n_proven_rows, n_proven_columns; // of C, that have been seen to be right
 } rig_npu_context;
 
 typedef struct rig_npu_vendor {
@@ -64,6 +65,10 @@ rig_status rig_npu_allocate(rig_npu_vendor *vendor, int domain, size_t size,
 rig_status rig_npu_view(rig_npu_vendor *vendor, const rig_npu_memory *whole, size_t offset,
                         size_t size, rig_npu_memory *out_view, rig_why *why);
 void rig_npu_free(rig_npu_vendor *vendor, rig_npu_memory *memory); // which may be zeroed
+// A hung NPU takes seconds over each refusal, so it must not be mistaken for a full one.
+rig_status rig_npu_check_pulse(rig_npu_vendor *vendor, rig_why *why);
+// Once it is synced to the device, the memory counts as new, and so is bound again: the manual asks
+// for operands to be filled first.
 rig_status rig_npu_sync(rig_npu_vendor *vendor, const rig_npu_memory *memory, int mode,
                         rig_why *why);
 

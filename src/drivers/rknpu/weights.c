@@ -1,5 +1,7 @@
 #include "drivers/rknpu/weights.h"
 
+#include "drivers/rknpu/smoothing.h"
+
 #include <stdlib.h>
 
 // The library has about 65,000 handles, and a large mixture of experts would want more.
@@ -46,6 +48,7 @@ static void write_some_rows(void *data, int64_t task, int thread) {
     int64_t per_matrix = split->padded_width / ROWS_PER_TASK, matrix = task / per_matrix;
     one.first_matrix += matrix;
     rig_npu_operand b = {.split = split,
+                         .gains = rig_npu_gains_of(weight, matrix),
                          .rotation = weight->rotation,
                          .scales = weight->scales + matrix * split->padded_width,
                          .n_rows = split->width,
@@ -140,13 +143,13 @@ void rig_npu_free_weight(rig_npu_weight *weight) {
     if (weight->next)
         weight->next->link = weight->link;
     free(weight->scales);
+    free(weight->gains);
     free(weight->rotation);
     free(weight);
 }
 
-// The seed of a weight's rotation. With one seed for all, weights that share their activations can
-// share the rounded copy too. At 4 bits they would also share its large errors, which has been
-// measured to cost accuracy, so each then has its own.
+// The seed of a weight's rotation. At 4 bits, weights that read the same activations would share
+// their large rounding errors, which has been measured to cost accuracy, so each then has its own.
 static uint64_t seed_for(const rig_npu_pipeline *pipeline, const rig_tensor *weight) {
     uint64_t seed = 0;
     for (const char *c = weight->name; pipeline->type == RIG_NPU_INT4 && pipeline->parts == 1 && *c;
@@ -163,7 +166,7 @@ static rig_status find_room(rig_npu_weight *weight, size_t expected, rig_why *wh
     return keep_views(weight, why);
 }
 
-static void say_it_is_full(rig_npu *npu, const rig_tensor *weight, const rig_why *cause) {
+void rig_npu_say_it_is_full(rig_npu *npu, const rig_tensor *weight, const rig_why *cause) {
     if (!npu->has_said_it_is_full)
         rig_warn(npu->vendor.services,
                  "%.60s stays on the CPU, as will any other weight that does not fit: %.190s",
@@ -190,8 +193,12 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
     weight->scales = malloc(weight->n_matrices * weight->split.padded_width * sizeof(float));
     if (pipeline->rotates)
         weight->rotation = rig_npu_rotation_new(weight->split.padded_length, weight->seed);
+    bool smooths = pipeline->rotates && pipeline->type != RIG_NPU_F16 && node->op != RIG_OP_CONV;
+    if (smooths)
+        weight->gains = malloc(weight->n_matrices * weight->split.length * sizeof(float));
     rig_job job = {.isa = npu->isa, .context = context};
     if (!weight->scales || (pipeline->rotates && !weight->rotation) ||
+        (smooths && !weight->gains) ||
         !rig_job_reserve(&job, 0, rig_npu_writing_scratch(&weight->split))) {
         rig_npu_free_weight(weight);
         return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", node->src[0]->name);
@@ -203,9 +210,11 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
         if (status == RIG_DEVICE_ERROR)
             rig_npu_lose(npu, &cause);
         else
-            say_it_is_full(npu, node->src[0], &cause);
+            rig_npu_say_it_is_full(npu, node->src[0], &cause);
         return RIG_OK;
     }
+    if (smooths)
+        rig_npu_find_gains(&job, node->src[0], weight->gains);
     rig_npu_write_weight(weight, &job, node, 0);
     npu->vendor.services->count("npu_bytes_packed", packed_size(weight));
     *out_weight = weight;

@@ -12,12 +12,17 @@ typedef struct rig_npu_weight {
     rig_npu_rotation *rotation;
     int64_t n_matrices;
     float *scales; // [matrix][padded_width]
+    float *gains;  // [matrix][length]; NULL if it is not smoothed
 
     const rig_npu_memory *memory;
     size_t offset;
     rig_npu_chunk *chunk;  // NULL if the memory is a working buffer
     rig_npu_memory *views; // [matrix][segment][slice]; NULL if they are made for each run
 } rig_npu_weight;
+
+static inline const float *rig_npu_gains_of(const rig_npu_weight *weight, int64_t matrix) {
+    return weight->gains ? weight->gains + matrix * weight->split.length : NULL;
+}
 
 // For a matmul or a convolution.
 rig_npu_split rig_npu_split_of(const rig_npu *npu, const rig_npu_pipeline *pipeline,
@@ -29,6 +34,9 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
                         const rig_npu_pipeline *pipeline, rig_npu_weight **out_weight,
                         rig_why *why);
 void rig_npu_free_weight(rig_npu_weight *weight);
+
+// Warns the first time.
+void rig_npu_say_it_is_full(rig_npu *npu, const rig_tensor *weight, const rig_why *cause);
 
 // Warns, gives back the weights' memory, and leaves all later work to the CPU.
 void rig_npu_lose(rig_npu *npu, const rig_why *cause);

@@ -155,6 +155,26 @@ TEST(rotated_pipelines_meet_their_stated_errors_on_heavy_tailed_data) {
     }
 }
 
+// Each gives the factors for one channel's weights and for its activations.
+TEST(one_massive_channel_does_not_spoil_the_rest) {
+    static const float factors[][2] = {{0, 3000}, {1e-3F, 3000}, {1, 3000},
+                                       {1000, 0}, {1000, 1e-3F}, {1000, 1}};
+    problem p = new_problem(2048, 768, 16);
+    uint64_t seed = 7;
+    for (size_t i = 0; i < RIG_COUNT_OF(factors); i++) {
+        draw(&p, false, &seed);
+        for (int64_t row = 0; row < p.n; row++)
+            p.w[row * p.k + 77] *= factors[i][0];
+        for (int64_t row = 0; row < p.m; row++)
+            p.x[row * p.k + 77] *= factors[i][1];
+        float *exact = exact_answer(&p);
+        assert_true(error_of(&p, "W8A8_HADAMARD", exact) <= 0.015);
+        assert_true(error_of(&p, "W4A8_HADAMARD", exact) <= 0.125);
+        free(exact);
+    }
+    free_problem(&p);
+}
+
 TEST(int16_sums_cannot_overflow_even_when_rows_are_parallel) {
     problem p = new_problem(8192, 64, 1);
     uint64_t seed = 2, overflows = counter("sim_overflows");

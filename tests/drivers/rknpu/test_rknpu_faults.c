@@ -73,11 +73,11 @@ static void expect_the_cpu_to_take_over(const char *fault, const char *cause) {
     free_npu_program(program);
 }
 
-// The start-up tests make nine runs, with three binds each.
+// The start-up tests make 18 runs, with three binds each.
 TEST(a_failure_in_mid_run_warns_once_and_moves_later_graphs_to_the_cpu) {
-    expect_the_cpu_to_take_over("bind@29+", "rknn_matmul_set_io_mem ran out of memory (-4)");
-    expect_the_cpu_to_take_over("run@14", "rknn_matmul_run failed (-1)");
-    expect_the_cpu_to_take_over("zeros@11+", "gave 0 in an int8 matmul");
+    expect_the_cpu_to_take_over("bind@56+", "rknn_matmul_set_io_mem ran out of memory (-4)");
+    expect_the_cpu_to_take_over("run@23", "rknn_matmul_run failed (-1)");
+    expect_the_cpu_to_take_over("zeros@20+", "gave 0 in an int8 matmul");
 }
 
 TEST(an_npu_that_fails_while_weights_are_packed_is_not_asked_for_each_of_them) {
@@ -92,7 +92,7 @@ TEST(an_npu_that_fails_while_weights_are_packed_is_not_asked_for_each_of_them) {
 }
 
 TEST(a_norm_that_works_in_place_is_not_done_twice_after_a_failure) {
-    set_variables("OUTRIGGER_RKNPU_SIM=run@10");
+    set_variables("OUTRIGGER_RKNPU_SIM=run@19");
     rig_program *program = npu_program("x = state f32 [64,40]\n"
                                        "gain = const f32 [64]\n"
                                        "w = const q8_0 [64,32]\n"
@@ -124,7 +124,7 @@ TEST(dead_cores_are_dropped) {
     rig_program *program = opened_with_warning("dead-core=1,dead-core=2", "core 2 is not used");
     expect_text(program->session->target.devices[RIG_ON_DEVICE]->info.description, "with 1 core");
     assert_int_equal(counter("sim_runs_on_core_1"), on_dead_core);
-    assert_int_equal(counter("sim_runs_on_core_0"), runs + 4);
+    assert_int_equal(counter("sim_runs_on_core_0"), runs + 7);
     free_npu_program(program);
     free_npu_program(opened_with_warning("dead-core=0", "core 0 is not used"));
 
@@ -141,6 +141,85 @@ TEST(a_type_that_gives_zeros_is_replaced_by_a_more_accurate_one_or_the_cpu) {
 
     program = opened_with_warning("zeros=int8,zeros=f16", "F16 arithmetic is not used");
     expect_text(plan_text(program), "# cpu: the arithmetic that suits it failed its start-up test");
+    free_npu_program(program);
+}
+
+TEST(a_refused_core_mask_leaves_the_choice_to_the_library) {
+    set_variables("OUTRIGGER_RKNPU_SIM=set-core@1+");
+    uint64_t on_npu = nodes_run_by("rknpu-sim");
+    rig_program *program = npu_program(one_matmul);
+    expect_right_answers(program);
+    assert_true(nodes_run_by("rknpu-sim") > on_npu);
+    free_npu_program(program);
+}
+
+TEST(stale_operands_are_found_at_start_up) {
+    static const char *const flaws[] = {"stale-a", "stale-b", "rebind"};
+    for (size_t i = 0; i < RIG_COUNT_OF(flaws); i++) {
+        rig_program *program;
+        set_variables("OUTRIGGER_RKNPU_SIM=wrong=%s", flaws[i]);
+        assert_int_equal(try_npu_program(one_matmul, &program, &last_why), RIG_DEVICE_ERROR);
+        expect_text(last_why.text, "no core of the NPU gives a right answer");
+    }
+}
+
+// One row or a few columns are wrong, which a single spot check would seldom meet.
+TEST(a_flaw_in_one_shape_is_found_before_its_rows_are_used) {
+    static const struct {
+        const char *flaw;
+        int width, n_rows;
+    } cases[] = {{"short", 96, 2}, {"tall", 96, 512 + 257}, {"wide", 3 * 2080, 4}};
+    for (size_t i = 0; i < RIG_COUNT_OF(cases); i++) {
+        char text[128];
+        snprintf(text, sizeof text,
+                 "w = const q8_0 [64,%d]\nx = input f32 [64,%d]\ny = matmul w x\noutput y\n",
+                 cases[i].width, cases[i].n_rows);
+        set_variables("OUTRIGGER_RKNPU_SIM=wrong=%s", cases[i].flaw);
+        rig_program *program = npu_program(text);
+        start_listening();
+        expect_right_answers(program);
+        expect_text(stop_listening(), "where the answer is");
+        free_npu_program(program);
+    }
+}
+
+TEST(a_sum_in_place_is_not_added_twice_after_a_failure) {
+    set_variables("OUTRIGGER_RKNPU_SIM=run@22");
+    rig_program *program = npu_program("x = input f32 [64,600]\n"
+                                       "total = state f32 [96,600]\n"
+                                       "w = const q8_0 [64,96]\n"
+                                       "p = matmul w x\n"
+                                       "y = add p total into total\n");
+    start_listening();
+    expect_right_answers(program);
+    expect_text(stop_listening(), "the NPU has failed");
+    free_npu_program(program);
+}
+
+TEST(a_domain_with_little_room_takes_shorter_tiles) {
+    set_variables("OUTRIGGER_RKNPU_SIM=domain-mib=16 RKNPU_DOMAINS=0");
+    rig_program *program =
+        npu_program("w = const q8_0 [64,8192]\nx = input f32 [64,512]\ny = matmul w x\noutput y\n");
+    start_listening();
+    expect_right_answers(program);
+    assert_string_equal(stop_listening(), "");
+    assert_false(program->session->has_given_back);
+    const rig_npu *npu = program->session->target.devices[RIG_ON_DEVICE]->state;
+    assert_true(npu->halvings[0] > 0);
+    free_npu_program(program);
+}
+
+TEST(work_that_finds_no_room_at_all_goes_to_the_cpu_alone) {
+    set_variables("OUTRIGGER_RKNPU_SIM=domain-mib=12 RKNPU_DOMAINS=0");
+    rig_program *program = npu_program(
+        "loose = input f16 [2048,4096]\nx = input f32 [2048,32]\nw = const q8_0 [2048,32]\n"
+        "z = matmul loose x\ny = matmul w x\noutput z\noutput y\n");
+    start_listening();
+    expect_right_answers(program);
+    uint64_t runs = counter("npu_runs");
+    expect_right_answers(program);
+    assert_int_equal(occurrences(stop_listening(), "loose stays on the CPU"), 1);
+    assert_true(counter("npu_runs") > runs);
     free_npu_program(program);
 }
 

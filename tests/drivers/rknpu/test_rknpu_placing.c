@@ -52,8 +52,8 @@ TEST(a_precision_that_the_model_declares_overrides_the_list) {
     expect_text(precision_of("w", "q4_0", "precise=1 bits=32"), "cpu: the model asks");
 }
 
-TEST(a_norm_and_the_expressions_around_matmuls_run_within_them) {
-    set_variables(" ");
+static void expect_one_kernel(const char *pipeline, int n_as) {
+    set_variables("RKNPU_HYBRID=%s", pipeline);
     rig_program *program = npu_program("x = input f32 [256,9]\n"
                                        "gain = const f32 [256]\n"
                                        "gate = const q4_0 [256,96]\n"
@@ -69,10 +69,15 @@ TEST(a_norm_and_the_expressions_around_matmuls_run_within_them) {
     expect_right_answers(program);
     uint64_t synced = counter("sim_bytes_synced"), binds = counter("sim_binds");
     expect_ok(rig_program_run(program, &last_why));
-    // One A for both, and a C from each of three cores for each; only the Bs are bound again.
-    assert_int_equal(counter("sim_bytes_synced") - synced, 7 * (32 << 10));
-    assert_int_equal(counter("sim_binds") - binds, 6);
+    // Each matmul has a B and a C on each of three cores. The Cs stay bound.
+    assert_int_equal(counter("sim_bytes_synced") - synced, (6 + n_as) * (32 << 10));
+    assert_int_equal(counter("sim_binds") - binds, 6 + 3 * n_as);
     free_npu_program(program);
+}
+
+TEST(a_norm_and_the_expressions_around_matmuls_run_within_them) {
+    expect_one_kernel("W16A16_STANDARD", 1);
+    expect_one_kernel("W8A8_HADAMARD", 2); // each smooths its own activations
 }
 
 TEST(the_cores_run_at_the_same_time) {

@@ -39,6 +39,13 @@ def test_explain_says_whether_weights_were_repacked(llama_9222, model, options, 
     assert reason in " ".join(result.out.split())
 
 
+@pytest.mark.usefixtures("model")
+def test_a_tied_output_matrix_stays_in_the_file(llama_9222, model_of):
+    command = bench(llama_9222, model_of("twin", "Q4_0"))
+    result, _ = explain("--device", "cpu", "--node", "result_output", command=command)
+    assert "the host looks tokens up in them" in " ".join(result.out.split())
+
+
 def test_a_repacked_model_is_in_memory_once(llama_9222, model):
     command = completion(llama_9222, model, prompt=8, n=1)
     assert rig(*command).report["counters"]["weights_packed"] >= 30 * 7

@@ -6,6 +6,7 @@
 #include "os/pages.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 // A file's pages are released a slab at a time, so little of a weight is ever in memory twice.
 enum { SLAB_SIZE = 8 << 20, TASK_SIZE = 256 << 10 };
@@ -33,6 +34,8 @@ rig_weight_layout rig_layout_for_weight(const rig_cpu_isa *isa, const rig_node *
         rig_say(why, "the node asks for F32");
     else if (!w->constant || !w->value->memory)
         rig_say(why, "they may change from one run to the next");
+    else if (strcmp(w->name, "token_embd.weight") == 0) // as llama.cpp names a tied output matrix
+        rig_say(why, "the host looks tokens up in them, so a copy would double them");
     else if (!rig_is_packed(w) || rig_elements(w) == 0)
         rig_say(why, "they are a view with gaps");
     else

@@ -54,13 +54,4 @@ INLINE void pack(rig_type type, rig_weights weights, int length, panel *out) {
     }
 }
 
-#define DEFINE_PACK(NAME, name)                                                                    \
-    static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
-        pack(RIG_TYPE_##NAME, weights, length, out);                                               \
-    }
-RIG_EACH_FORMAT(DEFINE_PACK)
-
-void ISA(pack_i8)(rig_weights weights, int length, void *out) {
-    static rig_pack_fn *const packs[] = {RIG_EACH_FORMAT(LIST_PACK)};
-    packs[weights.type](weights, length, out);
-}
+DEFINE_PACKERS

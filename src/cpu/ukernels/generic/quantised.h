@@ -50,6 +50,19 @@ INLINE int64_t group_bytes(rig_type type) {
 #define LIST_GEMV(NAME, name) [RIG_TYPE_##NAME] = gemv_##NAME,
 #define LIST_PACK(NAME, name) [RIG_TYPE_##NAME] = pack_##NAME,
 
+// These expect pack() to be defined, with the type as its first parameter. They define
+// ISA(pack_i8).
+#define DEFINE_PACK(NAME, name)                                                                    \
+    static void pack_##NAME(rig_weights weights, int length, void *out) {                          \
+        pack(RIG_TYPE_##NAME, weights, length, out);                                               \
+    }
+#define DEFINE_PACKERS                                                                             \
+    RIG_EACH_FORMAT(DEFINE_PACK)                                                                   \
+    void ISA(pack_i8)(rig_weights weights, int length, void *out) {                                \
+        static rig_pack_fn *const packs[] = {RIG_EACH_FORMAT(LIST_PACK)};                          \
+        packs[weights.type](weights, length, out);                                                 \
+    }
+
 // ---- Any format, through its unpacker ---------------------------------------------------------
 
 // Where the format's own block starts, of which `block` is a part.

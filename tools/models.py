@@ -8,6 +8,7 @@ import gguf
 import numpy as np
 
 import convert_bert
+import convert_gpt2
 import convert_smol
 import convert_whisper
 import make_hybrid
@@ -19,8 +20,16 @@ SMOLLM2 = Repository(
     "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c",
 )
-
-
+SMOLLM2_360M = Repository(
+    "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "e6bffe7435d7ddc10fd3b9a9efd429dafbacb1cb17015fb5562664e7532bf86e",
+)
+GPT2 = Repository(
+    "openai-community/gpt2",
+    "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    "248dfc3911869ec493c76e65bf2fcf7f615828b0254c12b473182f0f81d3a707",
+)
 SMOLVLM2 = Repository(
     "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
     "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
@@ -61,6 +70,15 @@ def generated(shape: str) -> Path:
 
 def smollm2() -> Path:
     return made("SmolLM2-135M-Instruct-F16.gguf", lambda p: convert_smol.write_decoder(SMOLLM2, p))
+
+
+def smollm2_360m() -> Path:
+    name = "SmolLM2-360M-Instruct-F16.gguf"
+    return made(name, lambda path: convert_smol.write_decoder(SMOLLM2_360M, path))
+
+
+def gpt2() -> Path:
+    return made("gpt2-F16.gguf", lambda path: convert_gpt2.write(GPT2, path))
 
 
 def smolvlm2() -> tuple[Path, Path]:

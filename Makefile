@@ -16,7 +16,7 @@ build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
 .PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
-	bench-change bench-arm kit op-table arch-table lint format clean
+	bench-change bench-arm bench-npu kit op-table arch-table lint format clean
 
 all:
 	@tools/need-packages $(BUILD_PACKAGES)
@@ -92,6 +92,9 @@ bench-arm: python
 	@tools/need-packages $(BUILD_PACKAGES) qemu-user g++-aarch64-linux-gnu \
 		$(if $(findstring --cycles,$(ARGS)),llvm-19)
 	@PYTHONPATH=tools $(PYTHON) bench/arm.py $(ARGS)
+
+bench-npu: all python
+	@PYTHONPATH=tools $(PYTHON) bench/npu_timeline.py $(ARGS)
 
 kit: all python
 	@$(PYTHON) tools/make_kit.py $(ARGS)

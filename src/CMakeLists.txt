@@ -19,7 +19,8 @@ sources_in(core_sources util os formats ir ir/ops passes runtime engine frontend
            drivers drivers/cpu drivers/ref drivers/rknpu drivers/vulkan drivers/opencl)
 # The loops that feed the NPU and collect from it are vectorised by the compiler.
 set_source_files_properties(drivers/rknpu/spot_check.c drivers/rknpu/layouts.c
-                            drivers/rknpu/rotation.c drivers/rknpu/rounding.c PROPERTIES
+                            drivers/rknpu/rotation.c drivers/rknpu/rounding.c
+                            drivers/rknpu/channels.c drivers/rknpu/choosing_channels.c PROPERTIES
                             COMPILE_OPTIONS "-O3;-ffp-contract=fast;-fno-strict-aliasing")
 # Schedules write each GPU kernel once, and the rest of these also run seldom or briefly, so their
 # size matters more than their speed.

@@ -42,6 +42,17 @@ typedef struct rknn_memory {
 _Static_assert(sizeof(rknn_info) == 64 && sizeof(rknn_attribute) == 332, "the vendor's layout");
 _Static_assert(sizeof(rknn_memory) == 40, "the vendor's layout");
 
+// For the model's clock.
+enum { RKNN_SIM_LANES = 8 };
+enum { RKNN_SIM_GIVE, RKNN_SIM_TAKE, RKNN_SIM_DONE, RKNN_SIM_AWAIT };
+enum {
+    RKNN_SIM_ELEMENTS,
+    RKNN_SIM_ELEMENTS_ON_ONE_CORE,
+    RKNN_SIM_FLOAT_OPERATIONS,
+    RKNN_SIM_INTEGER_OPERATIONS,
+    RKNN_SIM_KINDS
+};
+
 #pragma GCC visibility push(default)
 
 // `attributes` are those of A, B and C.
@@ -60,8 +71,15 @@ rknn_memory *rknn_create_mem_from_fd(uint64_t handle, int32_t fd, void *base, ui
 int rknn_mem_sync(uint64_t handle, rknn_memory *memory, int mode);
 int rknn_destroy_mem(uint64_t handle, rknn_memory *memory);
 
-// The model's own: where to send its counts. It may be called from any thread.
+// The rest are the model's own. Counts are sent to `add`, from any thread.
 void rknn_sim_count_with(void (*add)(const char *name, uint64_t amount));
+// A lane is a thread that does tasks in order. The caller GIVEs it one, and AWAITs all but the last
+// `number`. What a thread does from TAKE to DONE is that task.
+void rknn_sim_mark(int mark, int lane, uint64_t number);
+// The processor has done `amount` of a kind of work, and moved `bytes`.
+void rknn_sim_work(int kind, double amount, double bytes);
+// By the board's clock. It is up to date whenever every task has been awaited.
+double rknn_sim_seconds(void);
 
 #pragma GCC visibility pop
 

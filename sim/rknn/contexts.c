@@ -1,5 +1,6 @@
 #include "model.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -8,8 +9,11 @@ enum { MOST_CONTEXTS = 4096, BYTES_PER_DESCRIPTOR = 128 << 10 };
 
 // The vendor's numbers for each matmul and for its tensors' types, and those types' bits.
 static const struct {
-    int matmul, input, output, input_bits, output_bits;
-} types[N_ELEMENTS] = {{1, 1, 0, 16, 32}, {2, 2, 6, 8, 32}, {10, 10, 4, 4, 16}};
+    int matmul, tensors[N_OPERANDS], bits[N_OPERANDS];
+} types[N_PRODUCTS] = {{1, {1, 1, 0}, {16, 16, 32}},
+                       {2, {2, 2, 6}, {8, 8, 32}},
+                       {10, {10, 10, 4}, {4, 4, 16}},
+                       {8, {1, 10, 1}, {16, 4, 16}}};
 
 static context *contexts[MOST_CONTEXTS];
 
@@ -40,21 +44,20 @@ static void describe(context *self) {
     const int a[][4] = {{m, k}, {k / t.a, m, t.a}};
     const int b[][4] = {{k, n}, {n / t.n, k / t.k, t.n, t.k}, {n, k}};
     const int c[][4] = {{m, n}, {n / t.c, m, t.c}};
-    int input = types[self->element].input, bits = types[self->element].input_bits;
-    self->attributes[A] = attribute_of('A', input, bits, a[self->info.ac_layout]);
-    self->attributes[B] = attribute_of('B', input, bits, b[self->info.b_layout]);
-    self->attributes[C] = attribute_of('C', types[self->element].output,
-                                       types[self->element].output_bits, c[self->info.ac_layout]);
+    const int *dims[] = {a[self->info.ac_layout], b[self->info.b_layout], c[self->info.ac_layout]};
+    for (int i = A; i < N_OPERANDS; i++)
+        self->attributes[i] = attribute_of((char)('A' + i), types[self->product].tensors[i],
+                                           types[self->product].bits[i], dims[i]);
 }
 
-static int check_info(const rknn_info *info, element *out_element) {
+static int check_info(const rknn_info *info, product *out_product) {
     const chip *model = the_scenario.chip;
-    element e = F16;
-    while (e < N_ELEMENTS && types[e].matmul != info->type)
+    product e = F16;
+    while (e < N_PRODUCTS && types[e].matmul != info->type)
         e++;
     if (info->type == 3 || info->type == 4 || info->type == 9)
         return misuse("matmul type %d narrows its result, which is not modelled", info->type);
-    if (e == N_ELEMENTS || model->tiles[e].k == 0)
+    if (e == N_PRODUCTS || model->tiles[e].k == 0)
         return RKNN_BAD_PARAMETER;
     tiles t = model->tiles[e];
     if (info->m < 1 || info->k < 1 || info->n < 1 || info->k % t.k || info->n % t.n)
@@ -68,7 +71,7 @@ static int check_info(const rknn_info *info, element *out_element) {
         info->ac_layout > RKNN_NATIVE || info->b_layout < 0 || info->b_layout > RKNN_TRANSPOSED)
         return misuse("there is no domain %d, or no layout %d for B or %d for A and C",
                       info->domain, info->b_layout, info->ac_layout);
-    *out_element = e;
+    *out_product = e;
     return RKNN_OK;
 }
 
@@ -86,7 +89,7 @@ static int create(uint64_t *out_handle, const rknn_info *info, rknn_attribute *a
     static uint64_t n_made;
     if (move_gauge(LIVE_CONTEXTS, 0) == 0 && !read_scenario())
         return RKNN_BAD_PARAMETER;
-    element e = F16;
+    product e = F16;
     int result = is_to_fail(CALL_CREATE) ? RKNN_FAILED : check_info(info, &e), slot = 0;
     if (result != RKNN_OK)
         return result;
@@ -97,7 +100,7 @@ static int create(uint64_t *out_handle, const rknn_info *info, rknn_attribute *a
         return RKNN_NO_MEMORY;
     *self = (context){.handle = ++n_made * MOST_CONTEXTS + slot,
                       .info = *info,
-                      .element = e,
+                      .product = e,
                       .tiles = the_scenario.chip->tiles[e]};
     bool has_room = true;
     for (int i = 0; i < DESCRIPTORS_PER_CONTEXT; i++) {
@@ -114,6 +117,7 @@ static int create(uint64_t *out_handle, const rknn_info *info, rknn_attribute *a
     *out_handle = self->handle;
     move_gauge(LIVE_CONTEXTS, 1);
     count("sim_contexts", 1);
+    spend(price_of_context(e));
     return RKNN_OK;
 }
 
@@ -168,6 +172,8 @@ static int bind(uint64_t handle, const rknn_memory *memory, const rknn_attribute
     self->bound[operand].serial = found->serial;
     self->bound[operand].n_sent = found->n_sent;
     count("sim_binds", 1);
+    count("sim_binds_of_b", operand == B);
+    spend(price_of_bind(attribute->size));
     return RKNN_OK;
 }
 
@@ -189,9 +195,11 @@ static int find_operands(const context *self, unsigned char *out_bytes[N_OPERAND
 static int compute(context *self, unsigned char *const bytes[N_OPERANDS]) {
     // Scales for each channel or group make the real chip succeed and write zeros.
     bool gives_zeros = is_to_fail(CALL_ZEROS) || self->info.b_quantisation > 1 ||
-                       the_scenario.zero_elements >> self->element & 1;
+                       the_scenario.zero_products >> self->product & 1;
     bool wraps = the_scenario.wraps, is_slow = the_scenario.is_slow;
     self->is_running = true;
+    spend(price_of_domain(self->info.domain));
+    spend(price_of_run(self));
     unlock_machine();
     int64_t n_overflows = 0;
     if (gives_zeros)
@@ -259,8 +267,14 @@ int rknn_matmul_set_core_mask(uint64_t handle, int mask) {
 }
 
 int rknn_matmul_set_io_mem(uint64_t handle, rknn_memory *memory, rknn_attribute *attribute) {
+    static atomic_int n_binding;
+    bool is_alone = n_binding++ == 0;
+    if (the_scenario.is_slow)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     lock_machine();
-    int result = bind(handle, memory, attribute);
+    int result = is_alone ? bind(handle, memory, attribute)
+                          : misuse("two threads bind at once, which has given wrong answers");
+    n_binding--;
     unlock_machine();
     return result;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEWEST_RIGHT_ROWS = 4, FIRST_WRONG_ROW = 256, FIRST_WRONG_COLUMN = 2048 };
+enum { FEWEST_RIGHT_ROWS = 4, FIRST_WRONG_ROW = 64, FIRST_WRONG_COLUMN = 2048 };
 
 static bool has(flaw which) {
     return the_scenario.flaws >> which & 1;

@@ -130,6 +130,8 @@ static int synchronise(uint64_t handle, const rknn_memory *memory, int mode) {
     if (mode & RKNN_FROM_DEVICE)
         memcpy(self->for_cpu, self->for_npu, self->public.size);
     count("sim_bytes_synced", self->public.size);
+    spend(price_of_domain(self->domain));
+    spend(price_of_sync(self->public.size));
     return RKNN_OK;
 }
 

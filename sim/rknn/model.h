@@ -12,7 +12,8 @@ enum { N_DOMAINS = 16, DESCRIPTORS_PER_CONTEXT = 3 };
 
 // ---- chips.c ----------------------------------------------------------------------------------
 
-typedef enum element { F16, INT8, INT4, N_ELEMENTS } element;
+// The first three also name the type of an element.
+typedef enum product { F16, INT8, INT4, F16_INT4, N_PRODUCTS } product;
 
 // Native A is [K/a][M][a], B is [N/n][K/k][n][k] and C is [N/c][M][c].
 typedef struct tiles {
@@ -22,7 +23,7 @@ typedef struct tiles {
 typedef struct chip {
     const char *name;
     int n_cores, longest_k;
-    tiles tiles[N_ELEMENTS]; // zeros for a type that it lacks
+    tiles tiles[N_PRODUCTS]; // zeros for a type that it lacks
 } chip;
 
 const chip *chip_named(const char *name);
@@ -50,7 +51,7 @@ typedef enum flaw {
     STALE_B,
     REBIND, // a B bound after the first is read from the first's offset
     SHORT,  // with M below 4, the last row is wrong
-    TALL,   // rows from 256 on are
+    TALL,   // rows from 64 on are
     WIDE,   // columns from 2,048 on are
     N_FLAWS
 } flaw;
@@ -60,8 +61,8 @@ typedef struct scenario {
     struct {
         uint64_t first, last, n_made;
     } faults[N_CALLS];
-    unsigned dead_cores, zero_elements, flaws; // bit masks
-    bool wraps, is_slow, has_hung;
+    unsigned dead_cores, zero_products, flaws; // bit masks
+    bool wraps, is_slow, binds_quickly, has_hung;
     uint64_t domain_size;
 } scenario;
 
@@ -121,7 +122,7 @@ enum { A, B, C, N_OPERANDS };
 typedef struct context {
     uint64_t handle;
     rknn_info info;
-    element element;
+    product product;
     tiles tiles;
     rknn_attribute attributes[N_OPERANDS];
     struct {
@@ -137,6 +138,28 @@ typedef struct context {
 
 // Reports misuse and gives NULL if the handle is stale, or another thread is running it.
 context *find_context(uint64_t handle, const char *caller);
+
+// ---- clock.c and prices.c ---------------------------------------------------------------------
+
+enum { BINDING = 1, FIRST_CORE = 2 };
+
+typedef struct step {
+    double seconds, bytes; // with nothing else using memory
+    unsigned needs;        // a bit for what only one step can have at a time
+} step;
+
+// Adds to the work of the calling thread, which has the lock.
+void spend(step cost);
+
+extern const double memory_bytes_per_second;
+step price_of_run(const context *self);
+step price_of_context(product kind);
+step price_of_bind(size_t size);
+step price_of_sync(size_t size);
+// Of turning to it from the last that was asked about.
+step price_of_domain(int domain);
+step price_of_waking(void);
+step price_of_work(int kind, double amount, double bytes);
 
 // ---- flaws.c ----------------------------------------------------------------------------------
 

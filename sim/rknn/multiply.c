@@ -21,12 +21,22 @@ INLINE float from_half(uint32_t half) {
     return value;
 }
 
+// Subnormals are flushed.
+INLINE uint16_t to_half(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    int32_t rounded = (int32_t)(((bits & 0x7fffffff) + 0x1000) >> 13) - (112 << 10);
+    return (uint16_t)((bits >> 16 & 0x8000) | (rounded < 0x400    ? 0
+                                               : rounded < 0x7c00 ? rounded
+                                                                  : 0x7c00));
+}
+
 INLINE float from_nibble(unsigned bits) {
     return (float)((int)((bits & 15) ^ 8) - 8);
 }
 
 // `count` consecutive elements, from number `first`. An even int4 is in the low half of its byte.
-INLINE void widen(element type, const unsigned char *restrict bytes, size_t first, size_t count,
+INLINE void widen(product type, const unsigned char *restrict bytes, size_t first, size_t count,
                   float *restrict out) {
     if (type == F16) {
         for (size_t i = 0; i < count; i++)
@@ -48,28 +58,34 @@ INLINE void read_a_row(const context *self, const unsigned char *a, size_t row, 
     size_t m = self->info.m, k = self->info.k;
     size_t run = self->info.ac_layout == RKNN_NATIVE ? (size_t)self->tiles.a : k;
     for (size_t i = 0; i < k / run; i++)
-        widen(self->element, a, (i * m + row) * run, run, out + i * run);
+        widen(self->product == F16_INT4 ? F16 : self->product, a, (i * m + row) * run, run,
+              out + i * run);
 }
 
 INLINE void read_b_column(const context *self, const unsigned char *b, size_t column, float *out) {
     size_t k = self->info.k, n = self->info.n, tile_n = self->tiles.n, tile_k = self->tiles.k;
+    product type = self->product == F16_INT4 ? INT4 : self->product;
     if (self->info.b_layout == RKNN_TRANSPOSED) {
-        widen(self->element, b, column * k, k, out);
+        widen(type, b, column * k, k, out);
     } else if (self->info.b_layout == RKNN_NORMAL) {
         for (size_t i = 0; i < k; i++)
-            widen(self->element, b, i * n + column, 1, out + i);
+            widen(type, b, i * n + column, 1, out + i);
     } else {
         size_t first = column / tile_n * k * tile_n + column % tile_n * tile_k;
         for (size_t i = 0; i < k; i += tile_k)
-            widen(self->element, b, first + i * tile_n, tile_k, out + i);
+            widen(type, b, first + i * tile_n, tile_k, out + i);
     }
 }
 
 // Returns whether an int16 sum overflowed.
-INLINE bool store(element type, const vector *lanes, bool wraps, unsigned char *c, size_t at) {
+INLINE bool store(product type, const vector *lanes, bool wraps, unsigned char *c, size_t at) {
     vector v = *lanes;
-    if (type == F16) {
-        ((float *)c)[at] = ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+    if (type == F16 || type == F16_INT4) {
+        float total = ((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7]));
+        if (type == F16)
+            ((float *)c)[at] = total;
+        else
+            ((uint16_t *)c)[at] = to_half(total);
         return false;
     }
     int32_t sum = 0;
@@ -122,7 +138,7 @@ INLINE int64_t multiply_strip(const operands *o, size_t first, size_t width) {
             for (size_t r = 0; r < n_rows; r++)
                 for (size_t c = 0; c < COLUMNS; c++)
                     n_overflows +=
-                        store(self->element, &sums[r][c], o->wraps, o->c, at + r * run + c);
+                        store(self->product, &sums[r][c], o->wraps, o->c, at + r * run + c);
         }
     }
     return n_overflows;

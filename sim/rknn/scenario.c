@@ -35,19 +35,19 @@ static bool read_fault(const char *name, const char *when) {
 }
 
 static bool read_setting(const char *name, const char *value) {
-    static const char *const elements[N_ELEMENTS + 1] = {"f16", "int8", "int4"};
+    static const char *const products[N_PRODUCTS + 1] = {"f16", "int8", "int4", "f16-int4"};
     static const char *const flaws[N_FLAWS + 1] = {"stale-a", "stale-b", "rebind",
                                                    "short",   "tall",    "wide"};
     char *end;
     uint64_t number = strtoull(value, &end, 10);
     bool is_number = end != value && !*end;
-    int type = index_of(value, elements);
+    int type = index_of(value, products);
     if (strcasecmp(name, "chip") == 0 && chip_named(value))
         the_scenario.chip = chip_named(value);
     else if (strcasecmp(name, "dead-core") == 0 && is_number && number < 3)
         the_scenario.dead_cores |= 1U << number;
     else if (strcasecmp(name, "zeros") == 0 && type >= 0)
-        the_scenario.zero_elements |= 1U << type;
+        the_scenario.zero_products |= 1U << type;
     else if (strcasecmp(name, "wrong") == 0 && index_of(value, flaws) >= 0)
         the_scenario.flaws |= 1U << index_of(value, flaws);
     else if (strcasecmp(name, "domain-mib") == 0 && is_number && number <= 4096)
@@ -62,9 +62,10 @@ static bool read_item(char *item) {
     *mark = '\0';
     if (kind)
         return (kind == '@' ? read_fault : read_setting)(item, mark + 1);
-    bool *flag = strcasecmp(item, "wrap") == 0   ? &the_scenario.wraps
-                 : strcasecmp(item, "slow") == 0 ? &the_scenario.is_slow
-                                                 : NULL;
+    bool *flag = strcasecmp(item, "wrap") == 0          ? &the_scenario.wraps
+                 : strcasecmp(item, "slow") == 0        ? &the_scenario.is_slow
+                 : strcasecmp(item, "quick-binds") == 0 ? &the_scenario.binds_quickly
+                                                        : NULL;
     if (flag)
         *flag = true;
     return flag != NULL;
@@ -94,13 +95,14 @@ bool read_scenario(void) {
     for (char item[64]; list && *(list += strspn(list, SPACES ","));) {
         const char *start = list;
         if (!take_item(&list, item, sizeof item) || !read_item(item)) {
-            fprintf(stderr,
-                    "rknpu-sim: OUTRIGGER_RKNPU_SIM has '%.*s', but takes wrap, slow, chip=NAME, "
-                    "dead-core=N, domain-mib=N, zeros=f16|int8|int4, "
-                    "wrong=stale-a|stale-b|rebind|short|tall|wide, and CALL@N or CALL@N+ for "
-                    "create, set-core, bind, run, destroy, allocate, import, sync, free, zeros or "
-                    "hang\n",
-                    (int)(list - start), start);
+            fprintf(
+                stderr,
+                "rknpu-sim: OUTRIGGER_RKNPU_SIM has '%.*s', but takes wrap, slow, "
+                "quick-binds, chip=NAME, dead-core=N, domain-mib=N, zeros=f16|int8|int4|f16-int4, "
+                "wrong=stale-a|stale-b|rebind|short|tall|wide, and CALL@N or CALL@N+ for "
+                "create, set-core, bind, run, destroy, allocate, import, sync, free, zeros or "
+                "hang\n",
+                (int)(list - start), start);
             return false;
         }
     }

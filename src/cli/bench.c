@@ -1,6 +1,7 @@
 // `outrigger bench`.
 #include "cli/bench.h"
 #include "cli/cli.h"
+#include "engine/calibration.h"
 #include "formats/formats.h"
 #include "runtime/session.h"
 #include "util/util.h"
@@ -17,7 +18,6 @@ static const product products[] = {
     {RIG_TYPE_Q8_0, 32768, 1}, {RIG_TYPE_Q8_0, 2048, 32}, {RIG_TYPE_Q8_0, 2048, 512},
     {RIG_TYPE_Q4_0, 32768, 1}, {RIG_TYPE_Q4_0, 2048, 32}, {RIG_TYPE_Q4_0, 2048, 512},
     {RIG_TYPE_F16, 32768, 1},  {RIG_TYPE_F16, 2048, 32},  {RIG_TYPE_F16, 2048, 512}};
-enum { STREAMING = 0, ARITHMETIC = 2, N_PRODUCTS = RIG_COUNT_OF(products) };
 
 static double operations_in(const product *p) {
     return 2.0 * LENGTH * p->width * p->n_rows;
@@ -45,33 +45,27 @@ static void print_times(const product *p, const rig_timing *ours, const rig_timi
 
 static rig_status bench_beside_cpu(rig_device *device, rig_session *session, bool saves,
                                    rig_why *why) {
-    rig_timing on_cpu[N_PRODUCTS];
     bool has_failed = false;
     printf("  Matmuls over %d elements with %d threads; the median of up to %d runs:\n"
            "  type  width x rows       ms    GOP/s    GB/s predicted ms    cpu ms speed-up\n",
            LENGTH, session->context.n_threads, RIG_MOST_RUNS);
-    for (int i = 0; i < N_PRODUCTS; i++) {
+    for (size_t i = 0; i < RIG_COUNT_OF(products); i++) {
         const product *p = &products[i];
-        rig_timing ours;
+        rig_timing ours, on_cpu;
         rig_why why_not;
-        RIG_TRY(time_product(device->cpu, session, p, &on_cpu[i], why));
+        RIG_TRY(time_product(device->cpu, session, p, &on_cpu, why));
         rig_status status = time_product(device, session, p, &ours, &why_not);
         has_failed |= status != RIG_OK && status != RIG_UNSUPPORTED;
         printf("  %-5s %5d x %-3d", rig_formats[p->type]->name, p->width, p->n_rows);
         if (status == RIG_OK)
-            print_times(p, &ours, &on_cpu[i]);
+            print_times(p, &ours, &on_cpu);
         else
             printf("  not run: %s\n", why_not.text);
         fflush(stdout);
     }
     if (has_failed)
         return rig_fail(why, RIG_DEVICE_ERROR, "%s failed to run a matmul", device->name);
-    rig_calibration request = {operations_in(&products[ARITHMETIC]) / on_cpu[ARITHMETIC].measured,
-                               bytes_in(&products[STREAMING]) / on_cpu[STREAMING].measured, saves};
-    return device->calibration.calibrate
-               ? device->calibration.calibrate(device->state, &session->context, &request, stdout,
-                                               why)
-               : RIG_OK;
+    return device->calibration.calibrate ? rig_calibrate(device, saves, stdout, why) : RIG_OK;
 }
 
 static bool bench_device(rig_device *device, bool saves) {

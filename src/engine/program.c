@@ -1,5 +1,6 @@
 #include "engine/program.h"
 
+#include "engine/calibration.h"
 #include "engine/evaluate.h"
 #include "passes/dump.h"
 #include "runtime/execute.h"
@@ -30,6 +31,7 @@ static rig_status set_up(rig_program *program, rig_device *device, const rig_opt
         RIG_TRY(check_names(graph, value, why));
         RIG_TRY(rig_memory_new(device, NULL, value->size, &value->memory, why));
     }
+    rig_calibrate_if_due(device, options);
     RIG_TRY(rig_session_new(device, NULL, options, &program->session, why));
     return rig_plan_for(program->session, graph, ONLY_UID, &program->plan, why);
 }

@@ -94,6 +94,9 @@ rig_status rig_step_run(const rig_plan *plan, rig_session *session, const rig_st
         device->driver->run(device->state, &step->region, step->program, &session->context, why);
     rig_device_leave(device);
     RIG_TRY(status);
+    const rig_device *beside = session->target.devices[RIG_ON_DEVICE];
+    if (step->place != RIG_ON_DEVICE && beside->shared_cpu.note_cpu_work)
+        beside->shared_cpu.note_cpu_work(beside->state, &step->region);
     tell_watchers(session, RIG_AFTER_RUN, step->region.n_nodes);
 
     rig_step_count(session, step, session->given_back);

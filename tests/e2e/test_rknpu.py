@@ -7,6 +7,8 @@ import pytest
 
 import architectures
 import models
+import npu_replay
+import npu_timeline
 from explaining import bench, explain
 from logits import expect_stock_predictions, mean_divergence, predictions
 from outrigger import BUILD, COMMAND
@@ -107,8 +109,8 @@ def test_a_fault_leaves_the_answers_right(llama, tiny_q8, faults, warnings):
     assert len(said) == len(warnings) and all(any(w in line for line in said) for w in warnings)
     assert result.err.count("the NPU has failed") <= 1
     counters = result.report["counters"]
-    # On a board each such call waits six seconds. Two other cores may have begun a run.
-    assert counters["sim_misuses"] == 0 and counters.get("sim_calls_while_hung", 0) <= 3
+    # On a board each such call waits six seconds. Five other lanes may have begun one.
+    assert counters["sim_misuses"] == 0 and counters.get("sim_calls_while_hung", 0) <= 6
 
 
 @pytest.mark.slow
@@ -167,16 +169,57 @@ def test_explain_gives_the_pipeline_and_the_reason(llama, tiny_q8):
     )
 
 
-def test_auto_finds_a_board_and_its_library(llama, tiny_q8, tmp_path):
+@pytest.fixture
+def board(tmp_path):
+    """The settings under which the software model passes for an RK3576 and its library."""
     tree = tmp_path / "proc" / "device-tree"
     tree.mkdir(parents=True)
     (tree / "compatible").write_bytes(b"maker,board\0rockchip,rk3576\0")
     (tmp_path / "librknnrt.so").symlink_to(BUILD / "lib" / "librknnrt-sim.so")
-    env = EVERYTHING | {
+    return {
         "OUTRIGGER_SYSROOT": str(tmp_path),
         "LD_LIBRARY_PATH": f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
         "OUTRIGGER_RKNPU_SIM": "chip=RK3576",
     }
+
+
+@pytest.mark.parametrize("binds, bound_per_second", [("", 13e9), ("quick-binds", 4e12)])
+def test_a_board_measures_itself_once(llama, tiny_q8, board, tmp_path, binds, bound_per_second):
+    def prompt():
+        env = board | {"OUTRIGGER_RKNPU_SIM": f"chip=RK3576,{binds}"}
+        options = ["-p", "128", "-n", "0", "-r", "1"]
+        result = rig(llama / "llama-bench", "-m", tiny_q8, *options, device="auto", env=env)
+        assert "outrigger:" not in result.err
+        return result
+
+    counters = prompt().report["counters"]
+    saved = tmp_path / "config" / "outrigger" / "rknpu-RK3576-x2.txt"
+    costs = {name: int(n) for name, n in map(str.split, saved.read_text().splitlines()[1:])}
+    assert costs["bound_bytes_per_second"] == pytest.approx(bound_per_second, rel=0.1)
+    assert costs["synced_bytes_per_second"] == pytest.approx(13e9, rel=0.1)
+    assert costs["bytes_per_second"] == pytest.approx(22e9, rel=0.1)
+    assert costs["int4_context_nanoseconds"] == pytest.approx(32e6, rel=0.1)
+    assert counters["sim_nanoseconds"] < 1e9  # by the model's clock
+
+    for cpu_speed, share in ((10**9, 1), (10**14, 0)):
+        edited = re.sub(r"(cpu_\w+) \d+", rf"\1 {cpu_speed}", saved.read_text())
+        saved.write_text(edited)
+        assert round(share_on_npu(prompt())) == share and saved.read_text() == edited
+
+
+def test_a_board_that_cannot_save_its_constants_still_runs(llama, tiny_q8, board):
+    env = board | {"XDG_CONFIG_HOME": "/dev/null"}
+    result = expect_stock_predictions(llama, tiny_q8, device="auto", env=env)
+    assert result.err.count("rknpu will measure its speed again next time") == 1
+
+
+def test_the_clock_agrees_with_a_published_run_of_another_driver():
+    shapes, published = npu_timeline.REPLAYED["Qwen2.5-1.5B"]
+    assert npu_replay.tokens_per_second(shapes, 128) == pytest.approx(published[128], rel=0.15)
+
+
+def test_auto_finds_a_board_and_its_library(llama, tiny_q8, board):
+    env = EVERYTHING | board
     result = expect_stock_predictions(llama, tiny_q8, device="auto", env=env)
     assert result.report["nodes"]["rknpu"] > 0 and share_on_npu(result) == 1
     assert "the RK3576's NPU, with 2 cores" in run(COMMAND, "devices", env=env).out
@@ -201,21 +244,38 @@ def test_bench_makes_one_page_and_saves_its_constants(tmp_path):
     assert refused.status == 2 and "cpu has no constants to save" in refused.err
 
 
+# Each bound is a little above what docs/rknpu.md gives.
+DIVERGENCES = {
+    "smollm2": {
+        "W16A16_STANDARD": 0.004,
+        "W16A16_HADAMARD": 0.004,
+        "W8A8_HADAMARD": 0.005,
+        "W8A8_STANDARD": 0.04,
+        "W4_MIXED": 0.25,
+        "W4A8_HADAMARD": 0.35,
+        "W4A8_STANDARD": 2.5,
+        "W4A4_HADAMARD": 0.6,
+    },
+    "smollm2_360m": {"W16A16_STANDARD": 0.004, "W8A8_HADAMARD": 0.004, "W4_MIXED": 0.15},
+    "gpt2": {"W16A16_STANDARD": 0.045, "W8A8_HADAMARD": 0.045, "W4_MIXED": 0.2},
+}
+
+
 @pytest.mark.slow
-def test_divergence_of_every_pipeline_from_stock(native, smollm2):
-    model = models.quantised(smollm2, "Q8_0", native)
+@pytest.mark.parametrize("name", DIVERGENCES)
+def test_divergence_of_each_pipeline_from_stock(native, name):
+    model = models.quantised(getattr(models, name)(), "Q8_0", native)
     size = {"context": 512, "chunks": 6}
     stock, _ = predictions(native, model, **size)
-    divergences = {}
-    for widths in ("W16A16", "W8A8", "W4A8", "W4A4"):
-        for name in (f"{widths}_HADAMARD", f"{widths}_STANDARD"):
-            env = EVERYTHING | {"RKNPU_HYBRID": "" if name == "W8A8_HADAMARD" else name}
-            ours, result = predictions(native, model, device=SIM, env=env, **size)
-            divergences[name] = mean_divergence(stock, ours)
-            print(f"{name}: {divergences[name]:.4f}")
-            assert share_on_npu(result) == 1
-    assert divergences["W8A8_HADAMARD"] <= 0.006
-    assert max(divergences["W16A16_HADAMARD"], divergences["W16A16_STANDARD"]) <= 0.004
+    for pipeline, bound in DIVERGENCES[name].items():
+        env = EVERYTHING | {"RKNPU_HYBRID": pipeline}
+        ours, result = predictions(native, model, device=SIM, env=env, **size)
+        divergence, packed = (
+            mean_divergence(stock, ours),
+            result.report["counters"]["npu_bytes_packed"],
+        )
+        print(f"{name}, {pipeline}: {divergence:.4f}, with {packed >> 20} MiB of weights")
+        assert share_on_npu(result) == 1 and divergence <= bound
 
 
 @pytest.mark.slow

@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import gguf
-import numpy as np
 import pytest
 
 import make_model
@@ -16,19 +15,6 @@ from convert_smol import finish
 from outrigger import PLUGIN
 
 SHAPE = make_model.Decoder(4096, 11008, 32, 32, 32, 32000)
-
-
-class RepeatedBlocks(make_model.Weights):
-    """Every matrix is the start of one array of Q4_0 blocks, to take little memory."""
-
-    def __init__(self, writer):
-        super().__init__(writer, seed=0)
-        self.blocks = self.rng.integers(0, 256, (SHAPE.vocab * SHAPE.width // 32, 18), np.uint8)
-        self.blocks[:, :2] = np.array([0.002], np.float16).view(np.uint8)
-
-    def matrix(self, name, *shape):
-        rows = self.blocks[: np.prod(shape) // 32].reshape(shape[0], -1)
-        self.writer.add_tensor(name, rows, raw_dtype=gguf.GGMLQuantizationType.Q4_0)
 
 
 def kibibytes(path, name):
@@ -42,7 +28,8 @@ def test_it_loads_with_few_descriptors_and_one_copy_of_its_weights(native, tmp_p
         pytest.skip("this needs 16 GiB of free memory")
     model, report = tmp_path / "7b.gguf", tmp_path / "report.json"
     writer = gguf.GGUFWriter(model, "llama")
-    make_model.add_decoder(writer, RepeatedBlocks(writer), SHAPE)
+    weights = make_model.RepeatedBlocks(writer, gguf.GGMLQuantizationType.Q4_0)
+    make_model.add_decoder(writer, weights, SHAPE)
     finish(writer)
 
     env = {"GGML_BACKEND_PATH": PLUGIN, "OUTRIGGER_DEVICE": "rknpu-sim"}

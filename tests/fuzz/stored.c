@@ -9,7 +9,8 @@
 
 static bool take_costs(const char *text, size_t size) {
     (void)size;
-    rig_npu_costs costs = {0};
+    rig_npu_costs costs;
+    memset(&costs, 0x3f, sizeof costs); // for those that an older format lacks
     rig_why why = {""};
     if (rig_npu_parse_costs(text, &costs, &why) != RIG_OK) {
         REQUIRE(*why.text, "");

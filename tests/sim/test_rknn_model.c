@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-enum { F16 = 1, INT8 = 2, INT4 = 10, A = 0, B = 1, C = 2 };
+enum { F16 = 1, INT8 = 2, INT4 = 10, F16_INT4 = 8, A = 0, B = 1, C = 2 };
 
 typedef struct matmul {
     uint64_t context;
@@ -108,6 +108,52 @@ TEST(int16_sums_saturate_or_wrap) {
     }
 }
 
+TEST(only_the_rk3576_multiplies_f16_by_int4) {
+    set_variables(" ");
+    assert_int_equal(creating(native(F16_INT4, 1, 32, 64)), RKNN_BAD_PARAMETER);
+    set_variables("RKNPU_DEVICE=RK3576");
+    matmul m = new_matmul(native(F16_INT4, 1, 32, 64), 0x3c);
+    // 1.05859375 by sixteen each of -4 and 3.
+    assert_int_equal(*(const uint16_t *)run(&m), 0xcc3c);
+    free_matmul(&m);
+}
+
+// In GOP/s, by the model's clock. One thread stands in for every lane.
+static double speed_of(int n_cores, rknn_info info) {
+    matmul m[3];
+    for (int core = 0; core < n_cores; core++) {
+        m[core] = new_matmul(info, 0);
+        assert_int_equal(rknn_matmul_set_core_mask(m[core].context, 1 << core), 0);
+    }
+    double start = rknn_sim_seconds();
+    for (int core = 0; core < n_cores; core++) {
+        rknn_sim_mark(RKNN_SIM_GIVE, core, 0);
+        rknn_sim_mark(RKNN_SIM_TAKE, core, 0);
+        assert_int_equal(rknn_matmul_run(m[core].context), 0);
+        rknn_sim_mark(RKNN_SIM_DONE, core, 0);
+    }
+    for (int core = 0; core < n_cores; core++)
+        rknn_sim_mark(RKNN_SIM_AWAIT, core, 0);
+    double seconds = rknn_sim_seconds() - start;
+    for (int core = 0; core < n_cores; core++)
+        free_matmul(&m[core]);
+    return 2e-9 * n_cores * info.m * info.k * info.n / seconds;
+}
+
+TEST(the_clock_is_within_a_tenth_of_what_boards_have_shown) {
+    static const struct {
+        int n_cores, type, m, k, n, measured;
+    } cases[] = {{1, INT8, 128, 1024, 8192, 1877}, {1, INT8, 128, 2048, 2048, 1347},
+                 {1, INT4, 128, 2048, 8192, 3868}, {1, F16, 128, 2048, 2048, 534},
+                 {1, INT8, 64, 4096, 4096, 690},   {3, INT8, 64, 4096, 4096, 1830}};
+    set_variables(" ");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        double speed =
+            speed_of(cases[i].n_cores, native(cases[i].type, cases[i].m, cases[i].k, cases[i].n));
+        assert_in_range((int)speed, cases[i].measured * 9 / 10, cases[i].measured * 11 / 10);
+    }
+}
+
 TEST(scales_for_each_channel_give_zeros) {
     set_variables(" ");
     rknn_info info = native(INT8, 1, 32, 32);
@@ -164,6 +210,29 @@ static void *keep_running(void *m) {
     while (!is_to_stop)
         rknn_matmul_run(((matmul *)m)->context);
     return NULL;
+}
+
+static void *keep_binding(void *data) {
+    matmul *m = data;
+    while (!is_to_stop &&
+           rknn_matmul_set_io_mem(m->context, m->memory[A], &m->attributes[A]) == RKNN_OK)
+        continue;
+    is_to_stop = true;
+    return NULL;
+}
+
+TEST(two_threads_may_not_bind_at_once) {
+    set_variables("OUTRIGGER_RKNPU_SIM=slow");
+    matmul m[] = {new_matmul(native(INT8, 1, 32, 32), 0), new_matmul(native(INT8, 1, 32, 32), 0)};
+    pthread_t thread;
+    start_listening();
+    pthread_create(&thread, NULL, keep_binding, &m[0]);
+    keep_binding(&m[1]);
+    pthread_join(thread, NULL);
+    is_to_stop = false;
+    expect_text(stop_listening(), "two threads bind at once");
+    free_matmul(&m[0]);
+    free_matmul(&m[1]);
 }
 
 TEST(what_may_not_overlap_a_run_is_refused) {

@@ -15,6 +15,8 @@ typedef struct rig_shared_cpu_ext {
     size_t packed_capacity;
     // The speed of the processor beside this device, for placement; 0 if the driver does not know.
     double cpu_operations_per_second, cpu_bytes_per_second;
+    // May be NULL. It hears of each region that the CPU has run, which a simulator can then price.
+    void (*note_cpu_work)(void *device, const rig_region *region);
 } rig_shared_cpu_ext;
 
 // Outrigger provides this at context->shared_cpu.

@@ -6,6 +6,7 @@
 #include "drivers/rknpu/operands.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/runs.h"
+#include "drivers/rknpu/timeline.h"
 #include "ir/formulas.h"
 
 enum { QUERIES, KEYS, SCORES, WEIGHTS, VALUES, SUMS, N_BUFFERS };
@@ -30,6 +31,7 @@ typedef struct attention {
     rig_npu_split scoring, weighing; // of this block's two matmuls
     size_t band_offset;              // of a band's floats in a thread's scratch
     unit units[RIG_NPU_MOST_CORES];
+    rig_npu_run runs[RIG_NPU_MOST_CORES];
     void (*stage)(const unit *u, int first, int thread);
 } attention;
 
@@ -222,33 +224,34 @@ static void run_task(void *data, int64_t task, int thread) {
     a->stage(&a->units[task % a->n_units], (int)(task / a->n_units) * BAND, thread);
 }
 
-static void run_stage(attention *a, void (*stage)(const unit *, int, int), int n_rows) {
+// `work` is how many elements of each row are rounded, collected or exponentiated.
+static void run_stage(attention *a, void (*stage)(const unit *, int, int), int n_rows, int work) {
     a->stage = stage;
     a->job->context->parallel(a->job->context, a->n_units * rig_divide_up(n_rows, BAND), run_task,
                               a);
+    rig_npu_note_rows(&a->npu->vendor.calls, (int64_t)a->n_units * n_rows, work, sizeof(float));
 }
 
 static rig_status send(attention *a, int buffer, rig_why *why) {
     for (int i = 0; i < a->n_units; i++)
-        RIG_TRY(
-            rig_npu_sync(&a->npu->vendor, a->units[i].buffers[buffer], RKNN_SYNC_TO_DEVICE, why));
+        RIG_TRY(rig_npu_send(&a->npu->vendor, a->units[i].buffers[buffer], why));
     return RIG_OK;
 }
 
-// Multiplies buffers `first` and `first` + 1 into buffer `first` + 2, on every core.
+// Starts to multiply buffers `first` and `first` + 1 into buffer `first` + 2, on every core.
 static rig_status multiply(attention *a, int first, const rig_npu_split *split, rig_why *why) {
-    rig_npu_run runs[RIG_NPU_MOST_CORES];
     RIG_TRY(send(a, first + 1, why));
     for (int i = 0; i < a->n_units; i++) {
         const unit *u = &a->units[i];
-        runs[i] = (rig_npu_run){
-            {RIG_NPU_F16, a->m, split->padded_length, split->padded_width, a->npu->home_domain},
-            a->npu->cores[i],
-            {u->buffers[first], u->buffers[first + 1], u->buffers[first + 2]},
-            u->n_queries,
-            split->width};
+        a->runs[i] = (rig_npu_run){
+            .shape = {RIG_NPU_F16, a->m, split->padded_length, split->padded_width,
+                      a->npu->home_domain},
+            .place = i,
+            .operands = {u->buffers[first], u->buffers[first + 1], u->buffers[first + 2]},
+            .n_rows = u->n_queries,
+            .n_columns = split->width};
     }
-    return rig_npu_run_all(a->npu, runs, a->n_units, why);
+    return rig_npu_submit_all(a->npu, a->runs, a->n_units, why);
 }
 
 static void start_block(attention *a, int64_t first_key) {
@@ -256,24 +259,27 @@ static void start_block(attention *a, int64_t first_key) {
     a->first_key = first_key;
     a->n_keys = (int)rig_min(RIG_NPU_KEY_BLOCK, a->node->src[1]->shape[1] - first_key);
     int bucket = rig_npu_bucket_for(rig_max(a->n_keys, SHORTEST_BLOCK));
-    a->scoring = rig_npu_split_for(a->npu, halves, (int)a->node->src[0]->shape[0], bucket);
-    a->weighing = rig_npu_split_for(a->npu, halves, bucket, (int)a->node->result->shape[0]);
+    a->scoring = rig_npu_split_for(a->npu, halves, (int)a->node->src[0]->shape[0], bucket, true);
+    a->weighing = rig_npu_split_for(a->npu, halves, bucket, (int)a->node->result->shape[0], true);
 }
 
 static rig_status attend(attention *a, rig_why *why) {
-    run_stage(a, write_queries, a->m);
+    int head = a->scoring.length, width = a->weighing.width;
+    run_stage(a, write_queries, a->m, head);
     RIG_TRY(send(a, QUERIES, why));
     for (int64_t key = 0; key < a->node->src[1]->shape[1]; key += RIG_NPU_KEY_BLOCK) {
         start_block(a, key);
-        run_stage(a, write_keys, a->scoring.width);
+        run_stage(a, write_keys, a->scoring.width, head);
         RIG_TRY(multiply(a, QUERIES, &a->scoring, why));
-        run_stage(a, write_values, a->weighing.padded_width);
-        run_stage(a, write_weights, a->m);
+        run_stage(a, write_values, a->weighing.padded_width, a->n_keys);
+        RIG_TRY(rig_npu_await(a->npu, a->runs, a->n_units, why));
+        run_stage(a, write_weights, a->m, 3 * a->n_keys);
         RIG_TRY(send(a, WEIGHTS, why));
         RIG_TRY(multiply(a, WEIGHTS, &a->weighing, why));
-        run_stage(a, add_sums, a->m);
+        RIG_TRY(rig_npu_await(a->npu, a->runs, a->n_units, why));
+        run_stage(a, add_sums, a->m, width);
     }
-    run_stage(a, finish_queries, a->m);
+    run_stage(a, finish_queries, a->m, width);
     return RIG_OK;
 }
 
@@ -300,10 +306,9 @@ static rig_status find_buffers(attention *a, rig_why *why) {
     size_t width = a->weighing.padded_width;
     const size_t sizes[N_BUFFERS] = {2 * m * head,   2 * n_keys * head,  4 * m * n_keys,
                                      2 * m * n_keys, 2 * width * n_keys, 4 * m * width};
-    rig_npu_unpin_buffers(&a->npu->cache, NULL);
     for (int i = 0; i < a->npu->n_cores * N_BUFFERS; i++)
-        RIG_TRY(rig_npu_buffer_for(&a->npu->cache, a->npu->home_domain, i, sizes[i % N_BUFFERS],
-                                   &a->units[i / N_BUFFERS].buffers[i % N_BUFFERS], why));
+        RIG_TRY(rig_npu_take_buffer(&a->npu->cache, a->npu->home_domain, sizes[i % N_BUFFERS],
+                                    &a->units[i / N_BUFFERS].buffers[i % N_BUFFERS], why));
     return RIG_OK;
 }
 

@@ -12,14 +12,11 @@
 #include <unistd.h>
 
 // Only the RK3588's speeds were published for this interface. The others are estimates, from
-// nominal rates and the token rates of Rockchip's own runtime, until `outrigger bench --save`.
+// nominal rates and the token rates of Rockchip's own runtime, until a board measures its own.
 const rig_npu_chip rig_npu_chips[] = {
-    {"RK3588", 3, 8192, true, 1, 26e9, 1e11, 24e9},
-    {"RK3576", 2, 4096, true, 1, 15e9, 3e10, 10e9},
-    {"RK3562", 1, 4096, false, 0.5, 7e9, 1e10, 5e9},
-    {"RK3566", 1, 4096, false, 0.4, 5e9, 2e10, 5e9},
-    {"RK3568", 1, 4096, false, 0.4, 5e9, 2e10, 5e9},
-    {0},
+    {"RK3588", 3, 8192, 3, 1, 26e9, 155e9, 24e9}, {"RK3576", 2, 4096, 4, 1, 15e9, 3e10, 10e9},
+    {"RK3562", 1, 4096, 2, 0.5, 7e9, 1e10, 5e9},  {"RK3566", 1, 4096, 2, 0.4, 5e9, 2e10, 5e9},
+    {"RK3568", 1, 4096, 2, 0.4, 5e9, 2e10, 5e9},  {0},
 };
 
 // Returns how many bytes were read, and puts a zero after them.

@@ -9,7 +9,7 @@ enum { RIG_NPU_MOST_CORES = 3, RIG_NPU_DOMAINS = 16 };
 typedef struct rig_npu_chip {
     const char *name;
     int n_cores, longest_sum;
-    bool has_int4;
+    int n_types;       // it has the first so many of rig_npu_type
     double core_speed; // against an RK3588's
     double bytes_per_second, cpu_operations_per_second, cpu_bytes_per_second;
 } rig_npu_chip;

@@ -24,12 +24,11 @@ static void drop_buffer(rig_npu_cache *cache, buffer *each) {
     *each = (buffer){0};
 }
 
-static void drop_unpinned(rig_npu_cache *cache) {
+static void drop_all_but_taken(rig_npu_cache *cache) {
     for (int i = 0; i < RIG_NPU_MOST_CONTEXTS; i++)
-        if (cache->context_keys[i].last_used <= cache->pinned_after)
-            drop_context(cache, i);
+        drop_context(cache, i);
     for (int i = 0; i < RIG_NPU_MOST_BUFFERS; i++)
-        if (cache->buffers[i].last_used <= cache->pinned_after)
+        if (!cache->buffers[i].is_taken)
             drop_buffer(cache, &cache->buffers[i]);
 }
 
@@ -40,12 +39,13 @@ static rig_status note_refusal(rig_npu_cache *cache, rig_status status) {
     return status;
 }
 
-rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int core,
-                               rig_npu_context **out_context, rig_why *why) {
+rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int core, int lane,
+                               int place, rig_npu_context **out_context, rig_why *why) {
     int oldest = 0;
     for (int i = 0; i < cache->most_contexts; i++) {
         context_key *key = &cache->context_keys[i];
-        if (key->last_used && key->core == core && memcmp(&key->shape, &shape, sizeof shape) == 0) {
+        if (key->last_used && key->core == core && key->place == place &&
+            memcmp(&key->shape, &shape, sizeof shape) == 0) {
             key->last_used = ++cache->clock;
             *out_context = &cache->contexts[i];
             return RIG_OK;
@@ -55,12 +55,12 @@ rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int co
     }
     drop_context(cache, oldest);
     *out_context = &cache->contexts[oldest];
-    if (rig_npu_create_context(cache->vendor, shape, core, *out_context, NULL) != RIG_OK) {
-        drop_unpinned(cache);
+    if (rig_npu_create_context(cache->vendor, shape, core, lane, *out_context, NULL) != RIG_OK) {
+        drop_all_but_taken(cache);
         RIG_TRY(note_refusal(
-            cache, rig_npu_create_context(cache->vendor, shape, core, *out_context, why)));
+            cache, rig_npu_create_context(cache->vendor, shape, core, lane, *out_context, why)));
     }
-    cache->context_keys[oldest] = (context_key){++cache->clock, shape, core};
+    cache->context_keys[oldest] = (context_key){++cache->clock, shape, core, place};
     return RIG_OK;
 }
 
@@ -70,26 +70,26 @@ static buffer *make_room(rig_npu_cache *cache, size_t size) {
         buffer *empty = NULL, *oldest = NULL;
         for (buffer *each = cache->buffers; each < cache->buffers + cache->most_buffers; each++) {
             if (!each->last_used)
-                empty = each;
-            else if (!oldest || each->last_used < oldest->last_used)
+                empty = empty ? empty : each;
+            else if (!each->is_taken && (!oldest || each->last_used < oldest->last_used))
                 oldest = each;
         }
         if (empty && cache->buffer_bytes + size <= (size_t)RIG_NPU_BUFFER_MEBIBYTES << 20)
             return empty;
-        if (!oldest || oldest->last_used > cache->pinned_after)
+        if (!oldest)
             return NULL;
         drop_buffer(cache, oldest);
     }
 }
 
-rig_status rig_npu_buffer_for(rig_npu_cache *cache, int domain, int role, size_t size,
-                              const rig_npu_memory **out_buffer, rig_why *why) {
+rig_status rig_npu_take_buffer(rig_npu_cache *cache, int domain, size_t size,
+                               const rig_npu_memory **out_buffer, rig_why *why) {
     size_t rounded = SMALLEST_BUFFER;
     while (rounded < size)
         rounded *= 2;
     buffer *found = cache->buffers, *end = cache->buffers + cache->most_buffers;
     while (found < end &&
-           !(found->size == rounded && found->role == role && found->memory.domain == domain))
+           !(found->size == rounded && !found->is_taken && found->memory.domain == domain))
         found++;
     if (found == end) {
         if (!(found = make_room(cache, rounded)))
@@ -97,37 +97,41 @@ rig_status rig_npu_buffer_for(rig_npu_cache *cache, int domain, int role, size_t
                             "one matmul needs more than %d buffers or %d MiB", cache->most_buffers,
                             RIG_NPU_BUFFER_MEBIBYTES);
         if (rig_npu_allocate(cache->vendor, domain, rounded, &found->memory, NULL) != RIG_OK) {
-            drop_unpinned(cache);
+            drop_all_but_taken(cache);
             RIG_TRY(note_refusal(
                 cache, rig_npu_allocate(cache->vendor, domain, rounded, &found->memory, why)));
         }
-        found->role = role;
         found->size = rounded;
         cache->buffer_bytes += rounded;
     }
     found->last_used = ++cache->clock;
+    found->is_taken = true;
     *out_buffer = &found->memory;
     return RIG_OK;
 }
 
-void rig_npu_unpin_buffers(rig_npu_cache *cache, const rig_npu_memory *except) {
-    cache->pinned_after = cache->clock;
-    if (except)
-        ((buffer *)except)->last_used = ++cache->clock;
+void rig_npu_return_buffer(const rig_npu_memory *taken) {
+    if (taken)
+        ((buffer *)taken)->is_taken = false;
+}
+
+void rig_npu_return_all_buffers(rig_npu_cache *cache) {
+    for (int i = 0; i < RIG_NPU_MOST_BUFFERS; i++)
+        cache->buffers[i].is_taken = false;
 }
 
 void rig_npu_empty_cache(rig_npu_cache *cache) {
-    rig_npu_unpin_buffers(cache, NULL);
-    drop_unpinned(cache);
+    rig_npu_return_all_buffers(cache);
+    drop_all_but_taken(cache);
 }
 
 // ---- Bounds -------------------------------------------------------------------------------------
 
 enum {
-    PLENTY = 2048,
+    PLENTY = 16384,
     FOR_THE_HOST = 64,
     FEWEST_CONTEXTS = 12,
-    FEWEST_BUFFERS = 32,
+    FEWEST_BUFFERS = 65, // two stages of the most segments, and a weight that changes
     FEWEST_IN_ALL = 300,
 };
 
@@ -179,7 +183,9 @@ rig_status rig_npu_share_descriptors(rig_npu_cache *cache, rig_npu_allowance all
     if (spare < 0)
         return too_few(allowance.n_left, fewest, why);
     cache->most_buffers = (int)rig_min(RIG_NPU_MOST_BUFFERS, FEWEST_BUFFERS + spare / 5);
-    cache->most_contexts =
-        (int)rig_min(RIG_NPU_MOST_CONTEXTS, FEWEST_CONTEXTS + spare * 3 / 5 / each);
+    int n_affordable = FEWEST_CONTEXTS + spare * 3 / 5 / each;
+    cache->most_contexts = (int)rig_min(RIG_NPU_MOST_CONTEXTS, n_affordable);
+    cache->most_own_contexts =
+        (int)rig_min(RIG_NPU_MOST_OWN_CONTEXTS, n_affordable - cache->most_contexts);
     return RIG_OK;
 }

@@ -70,5 +70,5 @@ rig_status rig_npu_run_conv(rig_npu *npu, rig_job *job, rig_node *const *node, r
             p.rows[i - first] = (rig_row){i % shape[0], i % per_image / shape[0], i / per_image};
         RIG_TRY(rig_npu_multiply(&p, 0, count, why));
     }
-    return RIG_OK;
+    return rig_npu_flush(&p, why);
 }

@@ -1,6 +1,7 @@
 // Rockchip's NPU, which multiplies matrices in memory that it shares with the processor.
 #include "drivers/drivers.h"
 #include "drivers/rknpu/ops.h"
+#include "drivers/rknpu/timeline.h"
 #include "drivers/rknpu/weights.h"
 
 #include <pthread.h>
@@ -14,6 +15,10 @@ static rig_status calibrate(void *device, rig_context *context, const rig_calibr
     rig_status status = rig_npu_calibrate(device, context, request, page, why);
     pthread_mutex_unlock(&turn);
     return status;
+}
+
+static void note_cpu_work(void *device, const rig_region *region) {
+    rig_npu_note_nodes(&((rig_npu *)device)->vendor.calls, region);
 }
 
 static rig_status open_either(const rig_services *services, bool is_model, int index,
@@ -35,7 +40,9 @@ static rig_status open_either(const rig_services *services, bool is_model, int i
     info->shared_cpu->packed_capacity = npu->heap.capacity;
     info->shared_cpu->cpu_operations_per_second = npu->costs.cpu_operations_per_second;
     info->shared_cpu->cpu_bytes_per_second = npu->costs.cpu_bytes_per_second;
+    info->shared_cpu->note_cpu_work = note_cpu_work;
     info->calibration->calibrate = calibrate;
+    info->calibration->is_due = !is_model && !npu->has_saved_costs;
     *out_device = npu;
     return RIG_OK;
 }
@@ -85,6 +92,7 @@ static rig_status run_on_npu(rig_npu *npu, const rig_region *group, rig_context 
                              rig_why *why) {
     rig_job job = {.isa = npu->isa, .context = context};
     const rig_node *first = group->nodes[0];
+    rig_npu_return_all_buffers(&npu->cache);
     if (first->op == RIG_OP_ATTENTION)
         RIG_TRY(rig_npu_run_attention(npu, &job, first, why));
     else if (first->op == RIG_OP_CONV)
@@ -110,8 +118,10 @@ static rig_status run_group(rig_npu *npu, const rig_region *group, rig_context *
     else if (status == RIG_DEVICE_ERROR)
         rig_npu_lose(npu, &cause);
     pthread_mutex_unlock(&turn);
-    if (!is_ours || status == RIG_DEVICE_ERROR)
+    if (!is_ours || status == RIG_DEVICE_ERROR) {
+        note_cpu_work(npu, group);
         return context->shared_cpu->run_on_cpu(context, group, why);
+    }
     return status == RIG_OK ? RIG_OK : rig_fail(why, status, "%s", cause.text);
 }
 

@@ -2,12 +2,13 @@
 #include "drivers/rknpu/layouts.h"
 
 #include "drivers/rknpu/vectors.h"
+#include "util/half.h"
 
 #include <string.h>
 
 static int64_t offset_of_row(const rig_npu_layout *layout, int64_t row) {
     int64_t within = row % layout->group;
-    return rig_npu_size(layout->type, (row - within) * layout->length + within * layout->atom);
+    return ((row - within) * layout->length + within * layout->atom) * layout->bits / 8;
 }
 
 // Neighbouring rows share cache lines, so they are written together.
@@ -20,7 +21,7 @@ INLINE void interleave(char *to, int64_t step, const char *from, int64_t pitch, 
 
 void rig_npu_put_rows(const rig_npu_layout *layout, char *bytes, int64_t first_row, int n_rows,
                       const char *codes, int64_t pitch) {
-    int64_t size = rig_npu_size(layout->type, layout->atom), step = size * layout->group;
+    int64_t size = layout->atom * layout->bits / 8, step = size * layout->group;
     int64_t n_atoms = layout->length / layout->atom;
     char *to = bytes + offset_of_row(layout, first_row);
     if (size == 16)
@@ -33,7 +34,7 @@ void rig_npu_put_rows(const rig_npu_layout *layout, char *bytes, int64_t first_r
 
 void rig_npu_take_row(const rig_npu_layout *layout, const char *bytes, int64_t row, int first,
                       int count, char *out_codes) {
-    int64_t size = rig_npu_size(layout->type, layout->atom), step = size * layout->group;
+    int64_t size = layout->atom * layout->bits / 8, step = size * layout->group;
     const char *from = bytes + offset_of_row(layout, row) + first / layout->atom * step;
     for (int64_t i = 0; i < count / layout->atom; i++)
         memcpy(out_codes + i * size, from + i * step, size);
@@ -44,17 +45,18 @@ INLINE void collect_tile(const char *restrict from, rig_npu_type type, int parts
     const int16_t *shorts = (const int16_t *)from;
 #pragma GCC unroll 1
     for (int i = 0; i < tile; i++) {
-        float sum = type == RIG_NPU_F16    ? ((const float *)from)[i]
-                    : type == RIG_NPU_INT8 ? (float)((const int32_t *)from)[i]
-                    : parts == 1           ? (float)shorts[i]
-                                           : (float)(15 * shorts[i] + shorts[tile + i]);
+        float sum = type == RIG_NPU_F16        ? ((const float *)from)[i]
+                    : type == RIG_NPU_INT8     ? (float)((const int32_t *)from)[i]
+                    : type == RIG_NPU_F16_INT4 ? rig_from_f16((uint16_t)shorts[i])
+                    : parts == 1               ? (float)shorts[i]
+                                               : (float)(15 * shorts[i] + shorts[tile + i]);
         out[i] = adds ? out[i] + sum : sum;
     }
 }
 
 INLINE void collect(rig_npu_sums s, rig_npu_type type, int parts, int tile, bool adds, float *out,
                     int64_t pitch) {
-    int64_t size = tile * (int64_t)(type == RIG_NPU_INT4 ? sizeof(int16_t) : sizeof(float));
+    int64_t size = tile * (int64_t)(type >= RIG_NPU_INT4 ? sizeof(int16_t) : sizeof(float));
     for (int64_t column = 0; column < s.width; column += tile) {
         const char *from =
             s.bytes +
@@ -75,6 +77,8 @@ INLINE void collect_as_needed(rig_npu_sums s, bool adds, float *out, int64_t pit
         collect(s, RIG_NPU_INT4, 1, 8, adds, out, pitch);
     else if (type == RIG_NPU_INT4 && s.tile == 8)
         collect(s, RIG_NPU_INT4, 2, 8, adds, out, pitch);
+    else if (type == RIG_NPU_F16_INT4 && s.tile == 8)
+        collect(s, RIG_NPU_F16_INT4, 1, 8, adds, out, pitch);
     else
         collect(s, type, s.parts, s.tile, adds, out, pitch);
 }

@@ -5,7 +5,7 @@
 #include "drivers/rknpu/vendor.h"
 
 typedef struct rig_npu_layout {
-    rig_npu_type type;
+    int bits;
     int group;  // rows
     int atom;   // elements that stay together
     int length; // of a row
@@ -13,12 +13,13 @@ typedef struct rig_npu_layout {
 
 static inline rig_npu_layout rig_npu_layout_of_a(const rig_npu_vendor *vendor, rig_npu_type type,
                                                  int m, int k) {
-    return (rig_npu_layout){type, m, vendor->tiles[type].a, k};
+    return (rig_npu_layout){rig_npu_types[type].a_bits, m, vendor->tiles[type].a, k};
 }
 
 static inline rig_npu_layout rig_npu_layout_of_b(const rig_npu_vendor *vendor, rig_npu_type type,
                                                  int k) {
-    return (rig_npu_layout){type, vendor->tiles[type].n, vendor->tiles[type].k, k};
+    return (rig_npu_layout){rig_npu_types[type].b_bits, vendor->tiles[type].n,
+                            vendor->tiles[type].k, k};
 }
 
 // The rows are in one group, and `pitch` bytes apart in `codes`.

@@ -1,6 +1,7 @@
 #include "cpu/bands.h"
 #include "drivers/rknpu/ops.h"
 #include "drivers/rknpu/product.h"
+#include "drivers/rknpu/timeline.h"
 
 static bool overlap(const rig_tensor *a, const rig_tensor *b) {
     return a->host < b->host + rig_extent(b) && b->host < a->host + rig_extent(a);
@@ -82,16 +83,19 @@ static rig_status pack_loose(matmuls *all, int64_t matrix, rig_why *why) {
     rig_npu *npu = all->product.npu;
     if (all->loose.memory && all->loose_matrix == matrix)
         return RIG_OK;
-    rig_npu_unpin_buffers(&npu->cache, NULL);
-    RIG_TRY(rig_npu_buffer_for(&npu->cache, npu->home_domain, RIG_NPU_LOOSE_WEIGHT,
-                               rig_npu_matrix_size(&all->loose.split), &all->loose.memory, why));
+    RIG_TRY(rig_npu_flush(&all->product, why));
+    if (!all->loose.memory)
+        RIG_TRY(rig_npu_take_buffer(&npu->cache, npu->home_domain,
+                                    rig_npu_matrix_size(&all->loose.split), &all->loose.memory,
+                                    why));
     rig_npu_write_weight(&all->loose, all->product.job, all->product.nodes[0], matrix);
+    rig_npu_note_rows(&npu->vendor.calls, all->loose.split.width, all->loose.split.length, 4);
     all->loose_matrix = matrix;
-    return rig_npu_sync(&npu->vendor, all->loose.memory, RKNN_SYNC_TO_DEVICE, why);
+    return rig_npu_send(&npu->vendor, all->loose.memory, why);
 }
 
 static rig_status run_band(matmuls *all, const rig_band *band, rig_why *why) {
-    const rig_npu_product *p = &all->product;
+    rig_npu_product *p = &all->product;
     rig_band_rows(&all->bands, band, p->rows);
     if (band->matrix < 0) {
         finish_zeros(p, band->n_rows);
@@ -128,5 +132,5 @@ rig_status rig_npu_run_matmuls(rig_npu *npu, rig_job *job, rig_node *const *node
     rig_bands_find(&all.bands, job);
     for (int64_t i = 0; i < all.bands.count; i++)
         RIG_TRY(run_band(&all, &all.bands.items[i], why));
-    return RIG_OK;
+    return rig_npu_flush(p, why);
 }

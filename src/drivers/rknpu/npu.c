@@ -44,6 +44,8 @@ static rig_status start(rig_npu *npu, rig_why *why) {
     RIG_TRY(rig_npu_read_settings(npu->chip, &npu->settings, why));
     RIG_TRY(rig_cpu_choose_isa(npu->vendor.services, &npu->isa, why));
     RIG_TRY(load_library(npu, why));
+    rig_npu_start_lanes(&npu->vendor.lanes, &npu->vendor.calls,
+                        RIG_NPU_LANES_PER_CORE * __builtin_popcount(npu->settings.cores));
     npu->vendor.sets_cores = npu->chip->n_cores > 1;
     npu->cache.vendor = &npu->vendor;
     npu->home_domain = __builtin_ctz(npu->settings.domains);
@@ -79,8 +81,7 @@ rig_status rig_npu_open(const rig_services *services, bool is_model, rig_npu **o
 }
 
 void rig_npu_close(rig_npu *npu) {
-    for (int i = 0; i < RIG_NPU_MOST_CORES; i++)
-        rig_proxy_stop(&npu->threads[i]);
+    rig_npu_stop_lanes(&npu->vendor.lanes);
     rig_npu_empty_cache(&npu->cache);
     rig_npu_leave_domains(&npu->vendor);
     free(npu);
@@ -114,7 +115,7 @@ void rig_npu_introduce(void *device, FILE *page) {
         if (npu->settings.cores >> core & 1)
             fprintf(page, "  core %d: %s\n", core,
                     *npu->core_faults[core].text ? npu->core_faults[core].text : "right answers");
-    for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++) {
+    for (int type = 0; type < npu->chip->n_types; type++) {
         rig_npu_tiles t = npu->vendor.tiles[type];
         if (npu->has_type[type])
             fprintf(page, "  %s: right answers; tiles of %d in A, %d x %d in B and %d in C\n",
@@ -123,5 +124,6 @@ void rig_npu_introduce(void *device, FILE *page) {
             fprintf(page, "  %s: %s\n", rig_npu_types[type].name, npu->type_faults[type].text);
     }
     fprintf(page, "  at most %d contexts, %d working buffers and %zu MiB of weights\n",
-            npu->cache.most_contexts, npu->cache.most_buffers, npu->heap.capacity >> 20);
+            npu->cache.most_contexts + npu->cache.most_own_contexts, npu->cache.most_buffers,
+            npu->heap.capacity >> 20);
 }

@@ -7,10 +7,16 @@
 #include "drivers/rknpu/costs.h"
 #include "drivers/rknpu/heap.h"
 #include "drivers/rknpu/settings.h"
-#include "os/proxy.h"
 #include "outrigger/ext/shared_cpu.h"
 
 #include <stdatomic.h>
+
+// The first run that failed. The rest of it may be read once the lanes are drained.
+typedef struct rig_npu_failure {
+    atomic_bool has_come;
+    bool has_stalled; // it was submitted, and did not finish
+    rig_why why;
+} rig_npu_failure;
 
 typedef struct rig_npu {
     const rig_npu_chip *chip;
@@ -18,6 +24,7 @@ typedef struct rig_npu {
     bool is_model;
     rig_npu_settings settings;
     rig_npu_costs costs;
+    bool has_saved_costs;
 
     // What passed the start-up tests, and why anything else did not.
     int n_cores, cores[RIG_NPU_MOST_CORES];
@@ -30,12 +37,13 @@ typedef struct rig_npu {
     int home_domain; // for work that has no packed weight
     struct rig_npu_weight *weights;
     int64_t n_views; // that weights keep
+    int n_own_contexts;
+    bool has_refused_a_context; // so weights get no more of their own
     bool has_said_it_is_full;
     int halvings[RIG_NPU_DOMAINS]; // of the tallest tile, for want of room
 
-    rig_proxy threads[RIG_NPU_MOST_CORES]; // by lane; the first is never started
     uint64_t n_runs;
-    bool has_stalled; // the first lane's last run was submitted and did not finish
+    rig_npu_failure failure;
 
     atomic_bool is_lost; // for good; set after `why_lost`
     rig_why why_lost;

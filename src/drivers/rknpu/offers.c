@@ -22,6 +22,16 @@ static long layer_of(const rig_tensor *weight) {
     return layer < 0 ? 0 : layer;
 }
 
+// These few weights cost the most accuracy for the bits that they would save.
+static const rig_npu_pipeline *mixed(const rig_tensor *weight, const char **out_reason) {
+    bool is_sensitive = !strstr(weight->name, "blk.") || strstr(weight->name, ".attn_k.") ||
+                        strstr(weight->name, ".attn_v.");
+    *out_reason = is_sensitive
+                      ? "W4_MIXED keeps 8 bits for keys, values and weights outside the layers"
+                      : "W4_MIXED gives it 4 bits";
+    return &rig_npu_pipelines[is_sensitive ? RIG_W8A8_ROTATED : RIG_W4A16_ROTATED];
+}
+
 static const rig_npu_pipeline *preferred(const rig_npu *npu, const rig_tensor *weight,
                                          const char **out_reason) {
     const rig_npu_settings *settings = &npu->settings;
@@ -30,8 +40,9 @@ static const rig_npu_pipeline *preferred(const rig_npu *npu, const rig_tensor *w
         return &rig_npu_pipelines[RIG_W16A16];
     }
     if (settings->n_hybrid > 0) {
+        const rig_npu_pipeline *asked = settings->hybrid[layer_of(weight) % settings->n_hybrid];
         *out_reason = "RKNPU_HYBRID asks for it";
-        return settings->hybrid[layer_of(weight) % settings->n_hybrid];
+        return asked == &rig_npu_pipelines[RIG_W4_MIXED] ? mixed(weight, out_reason) : asked;
     }
     bool is_quantised = rig_is_quantised(weight->type);
     *out_reason =
@@ -39,21 +50,31 @@ static const rig_npu_pipeline *preferred(const rig_npu *npu, const rig_tensor *w
     return &rig_npu_pipelines[is_quantised ? RIG_W8A8_ROTATED : RIG_W16A16];
 }
 
+// The two with 4-bit weights and finer activations stand in for each other.
+static const rig_npu_pipeline *as_the_chip_has_it(const rig_npu *npu,
+                                                  const rig_npu_pipeline *pipeline) {
+    if (!pipeline || npu->has_type[pipeline->type] || rig_npu_types[pipeline->type].b_bits != 4)
+        return pipeline;
+    return &rig_npu_pipelines[npu->has_type[RIG_NPU_INT4] ? RIG_W4A8_ROTATED : RIG_W4A16_ROTATED];
+}
+
 static const rig_npu_pipeline *next_more_accurate(const rig_npu_pipeline *pipeline) {
-    return &rig_npu_pipelines[pipeline->type == RIG_NPU_INT4 ? RIG_W8A8_ROTATED : RIG_W16A16];
+    return &rig_npu_pipelines[rig_npu_types[pipeline->type].b_bits == 4 ? RIG_W8A8_ROTATED
+                                                                        : RIG_W16A16];
 }
 
 // NULL if the node is for the CPU. Either way there is a reason.
 static const rig_npu_pipeline *choose_pipeline(const rig_npu *npu, const rig_node *node,
                                                const char **out_reason) {
-    const rig_npu_pipeline *pipeline = preferred(npu, node->src[0], out_reason);
+    const rig_npu_pipeline *pipeline =
+        as_the_chip_has_it(npu, preferred(npu, node->src[0], out_reason));
     int bits = node->op == RIG_OP_CONV ? 0
                : rig_is_precise(node)  ? (int)rig_max(node->params.matmul.bits, 16)
                                        : node->params.matmul.bits;
     if (!pipeline)
         *out_reason = "RKNPU_HYBRID gives its layer to the CPU";
     while (pipeline &&
-           (rig_npu_types[pipeline->type].bits < bits || !npu->has_type[pipeline->type])) {
+           (rig_npu_types[pipeline->type].b_bits < bits || !npu->has_type[pipeline->type])) {
         *out_reason = npu->has_type[pipeline->type]
                           ? "the model asks for more precision in this node"
                           : "the arithmetic that suits it failed its start-up test";
@@ -79,16 +100,6 @@ static bool suits_repacking(const rig_node *node, const rig_npu_split *split, ri
     return rig_npu_matrix_size(split) <= LARGEST_LOOSE_WEIGHT ||
            rig_decline(why, "its weights change, and a matrix of them is over %d MiB",
                        LARGEST_LOOSE_WEIGHT >> 20);
-}
-
-static double product_seconds(const rig_npu *npu, const rig_node *node,
-                              const rig_npu_split *split) {
-    int64_t n_rows = rig_elements(node->result) / split->width;
-    int64_t n_used = rig_max(1, rig_min(n_rows, rig_npu_matrix_count(node)));
-    double packing = node->src[0]->constant ? 0 : (double)split->length * split->width;
-    return (double)n_used *
-           (rig_npu_product_seconds(npu, split, rig_max(1, rig_divide_up(n_rows, n_used))) +
-            packing / npu->costs.elements_per_second);
 }
 
 static bool accept_product(const rig_npu *npu, const rig_node *node, rig_offer *offer,
@@ -120,7 +131,7 @@ static bool accept_product(const rig_npu *npu, const rig_node *node, rig_offer *
     if (w->constant && size > RIG_NPU_LARGEST_WEIGHT)
         return rig_decline(why, "its weights pack to %.0f MiB, and one allocation holds under 2048",
                            rig_mebibytes(size));
-    offer->seconds = product_seconds(npu, node, &split);
+    offer->seconds = rig_npu_product_seconds(npu, node, &split);
     offer->error = pipeline->error;
     if (w->constant) {
         offer->layout = 1 + (uint32_t)(pipeline - rig_npu_pipelines) + is_conv * RIG_NPU_PIPELINES;

@@ -1,7 +1,6 @@
 #include "drivers/rknpu/operands.h"
 
 #include "drivers/rknpu/layouts.h"
-#include "drivers/rknpu/smoothing.h"
 
 // A row, a spare one, and the codes of several, which take two bytes an element at most.
 size_t rig_npu_writing_scratch(const rig_npu_split *split) {
@@ -15,8 +14,11 @@ static float round_row(const rig_npu_operand *operand, const rig_npu_rounding *h
     if (n_read > 0)
         operand->read(operand->source, row, values, thread);
     rig_fill(values + n_read, 0, how->length - n_read);
-    if (operand->gains)
-        rig_npu_smooth(operand->gains, how->is_weight, values, n_read);
+    if (operand->channels && n_read > 0 && how->is_weight)
+        rig_npu_even_out_weights(operand->channels, operand->split, row, values);
+    else if (operand->channels && n_read > 0)
+        rig_npu_even_out_activations(operand->channels, operand->split, values,
+                                     &operand->outliers[row]);
     if (operand->rotation)
         values = rig_npu_rotate(operand->rotation, values, values + how->length);
     return rig_npu_round(how, values, codes);
@@ -29,7 +31,7 @@ void rig_npu_write_rows(const rig_npu *npu, const rig_job *job, const rig_npu_op
     rig_npu_rounding how = {npu->isa, split->pipeline, operand->m == 0, split->padded_length,
                             split->segment_length};
     int parts = how.is_weight ? 1 : split->pipeline->parts;
-    int64_t pitch = rig_npu_size(type, how.length);
+    int64_t bits = rig_npu_bits_of(&how), pitch = how.length * bits / 8;
     float *values = rig_job_scratch(job, thread);
     char *codes = (char *)(values + 2 * (int64_t)how.length);
 
@@ -44,7 +46,7 @@ void rig_npu_write_rows(const rig_npu *npu, const rig_job *job, const rig_npu_op
                 how.is_weight ? rig_npu_layout_of_b(&npu->vendor, type, length)
                               : rig_npu_layout_of_a(&npu->vendor, type, operand->m, length);
             rig_npu_put_rows(&layout, operand->segments[s], row * parts, count * parts,
-                             codes + rig_npu_size(type, (int64_t)s * split->segment_length), pitch);
+                             codes + s * bits * split->segment_length / 8, pitch);
         }
     }
 }

@@ -1,15 +1,10 @@
-// Writes rows of floats into an A or a B: padded, smoothed, rotated, rounded and laid out.
+// Writes rows of floats into an A or a B: padded, evened out, rotated, rounded and laid out.
 #ifndef RIG_DRIVERS_RKNPU_OPERANDS_H
 #define RIG_DRIVERS_RKNPU_OPERANDS_H
 
-#include "cpu/job.h"
+#include "drivers/rknpu/channels.h"
 #include "drivers/rknpu/npu.h"
 #include "drivers/rknpu/rotation.h"
-#include "drivers/rknpu/split.h"
-
-// An int4 matmul sums in 16 bits. Over this many elements an ordinary row of weights just fits,
-// whatever the activations.
-enum { RIG_NPU_LONGEST_INT4_SUM = 2048 };
 
 typedef struct rig_npu_rounding {
     const rig_cpu_isa *isa;
@@ -18,6 +13,11 @@ typedef struct rig_npu_rounding {
     int length;         // a multiple of 32
     int segment_length; // how much of it one run sums
 } rig_npu_rounding;
+
+static inline int rig_npu_bits_of(const rig_npu_rounding *how) {
+    const rig_npu_type_info *type = &rig_npu_types[how->pipeline->type];
+    return how->is_weight ? type->b_bits : type->a_bits;
+}
 
 // Returns what the codes must be multiplied by, and may overwrite `values`. Activations in two
 // parts give two rows of codes, one after the other. A row that is not finite gives zeros and NaN.
@@ -35,7 +35,8 @@ typedef struct rig_npu_operand {
     int64_t n_rows; // any beyond are zeros, and are not read
     rig_npu_read_fn *read;
     const void *source;
-    const float *gains; // for smoothing; may be NULL
+    const rig_npu_channels *channels; // may be NULL
+    rig_npu_outliers *outliers;       // with `channels`, one is written for each row of an A
 } rig_npu_operand;
 
 // How many bytes rig_npu_write_rows() uses, from the start of a thread's scratch.

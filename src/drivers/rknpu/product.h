@@ -1,11 +1,14 @@
-// Multiplies some rows of activations by one matrix of each of several weights, a tile of rows at a
-// time: round them, run the NPU, then rescale and finish while the sums are in cache.
+// Multiplies rows of activations by one matrix of each of several weights. The work is cut into
+// stages, so that the processor rounds the next and finishes the last while the NPU runs another.
 #ifndef RIG_DRIVERS_RKNPU_PRODUCT_H
 #define RIG_DRIVERS_RKNPU_PRODUCT_H
 
 #include "drivers/rknpu/weights.h"
 
 enum { RIG_NPU_MOST_MEMBERS = 8 };
+
+// The most rows and columns in a block.
+enum { RIG_NPU_BLOCK_HEIGHT = 32, RIG_NPU_BLOCK_WIDTH = 256 };
 
 // Scaled sums for some of the rows.
 typedef struct rig_npu_block {
@@ -31,20 +34,20 @@ typedef struct rig_npu_product {
 
     int height;    // the most rows that one call may have
     rig_row *rows; // for the caller to fill
-    float *row_scales, *partial_sums;
+
+    // Two rings, and how far each has turned.
+    struct rig_npu_tile *tiles;
+    struct rig_npu_stage *stages;
+    int64_t n_tiles, n_started, n_finished;
+    int place; // of the next run
 } rig_npu_product;
 
-// Sets the last four fields. As with any carver, a NULL base only measures.
+// Sets the height and the arrays. As with any carver, a NULL base only measures.
 void rig_npu_carve_product(rig_npu_product *product, int64_t n_rows, rig_carver *shared);
 size_t rig_npu_product_scratch(const rig_npu_product *product);
 
-rig_status rig_npu_multiply(const rig_npu_product *product, int64_t matrix, int n_rows,
-                            rig_why *why);
-
-// The most rows in a block.
-enum { RIG_NPU_BLOCK_HEIGHT = 32 };
-
-// The buffer role of a weight that is packed afresh for each run.
-enum { RIG_NPU_LOOSE_WEIGHT = RIG_NPU_MOST_SEGMENTS + RIG_NPU_MOST_CORES };
+// May leave stages under way, which rig_npu_flush() finishes. After a failure of either, none is.
+rig_status rig_npu_multiply(rig_npu_product *product, int64_t matrix, int n_rows, rig_why *why);
+rig_status rig_npu_flush(rig_npu_product *product, rig_why *why);
 
 #endif

@@ -15,7 +15,8 @@ static const struct {
                ENTRY(matmul_set_io_mem),  ENTRY(matmul_run),
                ENTRY(matmul_destroy),     ENTRY(create_mem),
                ENTRY(create_mem_from_fd), ENTRY(mem_sync),
-               ENTRY(destroy_mem)};
+               ENTRY(destroy_mem),        ENTRY(sim_mark),
+               ENTRY(sim_work),           ENTRY(sim_seconds)};
 
 // This symbol came with librknnrt 2.1.0. Earlier releases have the same calls, with other layouts.
 static const char mark_of_a_recent_library[] = "rknn_matmul_create_dynamic_shape";
@@ -38,7 +39,7 @@ rig_status rig_rknn_load(const char *name, const rig_services *services, rknn_li
         return too_old(name, mark_of_a_recent_library, why);
     for (size_t i = 0; i < RIG_COUNT_OF(entries); i++) {
         void *function = dlsym(library, entries[i].symbol);
-        if (!function)
+        if (!function && entries[i].offset < offsetof(rknn_library, sim_mark))
             return too_old(name, entries[i].symbol, why);
         memcpy((char *)out_library + entries[i].offset, &function, sizeof function);
     }

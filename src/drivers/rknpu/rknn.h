@@ -8,6 +8,14 @@ enum { RKNN_A, RKNN_B, RKNN_C, RKNN_OPERANDS };
 enum { RKNN_NATIVE_LAYOUT = 1 };
 enum { RKNN_SYNC_TO_DEVICE = 1, RKNN_SYNC_FROM_DEVICE = 2 };
 
+enum { RKNN_SIM_GIVE, RKNN_SIM_TAKE, RKNN_SIM_DONE, RKNN_SIM_AWAIT };
+enum {
+    RKNN_SIM_ELEMENTS,
+    RKNN_SIM_ELEMENTS_ON_ONE_CORE,
+    RKNN_SIM_FLOAT_OPERATIONS,
+    RKNN_SIM_INTEGER_OPERATIONS
+};
+
 typedef uint64_t rknn_context;
 
 typedef struct rknn_matmul_info {
@@ -49,6 +57,11 @@ typedef struct rknn_library {
     int (*mem_sync)(rknn_context context, rknn_tensor_mem *mem, int mode);
     int (*destroy_mem)(rknn_context context, rknn_tensor_mem *mem);
     const char *path;
+
+    // Only our model has these, for its clock; sim/rknn/abi.h explains them.
+    void (*sim_mark)(int mark, int lane, uint64_t number);
+    void (*sim_work)(int kind, double amount, double bytes);
+    double (*sim_seconds)(void);
 } rknn_library;
 
 // The library stays loaded. Our model of it sends its counts to `services`.

@@ -55,7 +55,7 @@ static rig_status read_hybrid(const rig_npu_chip *chip, rig_npu_settings *settin
             RIG_TRY(rig_choose("a pipeline in RKNPU_HYBRID", item, names, &choice, why));
         const rig_npu_pipeline *pipeline =
             choice < RIG_NPU_PIPELINES ? &rig_npu_pipelines[choice] : NULL;
-        if (pipeline && pipeline->type == RIG_NPU_INT4 && !chip->has_int4)
+        if (pipeline && rig_npu_types[pipeline->type].b_bits == 4 && chip->n_types <= RIG_NPU_INT4)
             return rig_fail(why, RIG_INVALID, "RKNPU_HYBRID has %s, but the %s has no int4",
                             pipeline->name, chip->name);
         if (settings->n_hybrid == RIG_NPU_LONGEST_HYBRID)

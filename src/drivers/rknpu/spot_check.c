@@ -1,6 +1,7 @@
 // Computes one element of a run on the processor, from the very bytes that the NPU reads.
 #include "drivers/rknpu/layouts.h"
 #include "drivers/rknpu/runs.h"
+#include "util/half.h"
 #include "util/util.h"
 
 #include <math.h>
@@ -8,22 +9,21 @@
 
 enum { CHUNK = 256 };
 
-// Part of a row, one element to a float for F16 and otherwise to a byte.
-typedef union chunk {
+// Part of a row, as floats if it is F16 and otherwise as integers.
+typedef struct chunk {
     float floats[CHUNK];
     int8_t integers[CHUNK];
 } chunk;
 
 static void read_chunk(const rig_npu *npu, const rig_npu_layout *layout, const char *bytes, int row,
                        int first, int count, chunk *out) {
-    rig_npu_type type = layout->type;
     uint16_t codes[CHUNK];
     rig_npu_take_row(layout, bytes, row, first, count, (char *)codes);
-    if (type == RIG_NPU_F16)
+    if (layout->bits == 16)
         npu->isa->dequantize(RIG_TYPE_F16, codes, out->floats, count);
-    else if (type == RIG_NPU_INT8)
+    else if (layout->bits == 8)
         memcpy(out->integers, codes, count);
-    for (int64_t i = 0; type == RIG_NPU_INT4 && i < count / 2; i++) {
+    for (int64_t i = 0; layout->bits == 4 && i < count / 2; i++) {
         uint8_t pair = ((const uint8_t *)codes)[i];
         out->integers[2 * i] = (int8_t)(((pair & 15) ^ 8) - 8);
         out->integers[2 * i + 1] = (int8_t)((pair >> 4 ^ 8) - 8);
@@ -65,7 +65,9 @@ void rig_npu_predict(const rig_npu *npu, const rig_npu_run *run, rig_npu_spot_ch
 
         read_chunk(npu, &of_a, run->operands[RKNN_A]->bytes, spot_check->row, first, count, &a);
         read_chunk(npu, &of_b, run->operands[RKNN_B]->bytes, spot_check->column, first, count, &b);
-        if (shape.type == RIG_NPU_F16)
+        for (int i = 0; shape.type == RIG_NPU_F16_INT4 && i < count; i++)
+            b.floats[i] = b.integers[i];
+        if (of_a.bits == 16)
             add_floats(a.floats, b.floats, count, spot_check);
         else
             spot_check->expected += integer_sum(a.integers, b.integers, count);
@@ -81,11 +83,12 @@ rig_status rig_npu_compare(const rig_npu *npu, const rig_npu_run *run,
     const char *c = run->operands[RKNN_C]->bytes;
     double found = shape.type == RIG_NPU_F16    ? (double)((const float *)c)[at]
                    : shape.type == RIG_NPU_INT8 ? (double)((const int32_t *)c)[at]
-                                                : (double)((const int16_t *)c)[at];
+                   : shape.type == RIG_NPU_INT4 ? (double)((const int16_t *)c)[at]
+                                                : (double)rig_from_f16(((const uint16_t *)c)[at]);
     if (fabs(found - spot_check->expected) <= spot_check->slack)
         return RIG_OK;
     return rig_fail(why, RIG_DEVICE_ERROR,
                     "core %d gave %.9g in an %s matmul of %d x %d x %d, where the answer is %.9g",
-                    run->core, found, rig_npu_types[shape.type].name, shape.m, shape.k, shape.n,
-                    spot_check->expected);
+                    run->context->core, found, rig_npu_types[shape.type].name, shape.m, shape.k,
+                    shape.n, spot_check->expected);
 }

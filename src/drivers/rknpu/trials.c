@@ -5,31 +5,31 @@
 
 enum { VIEW_OFFSET = 512 };
 
-// Small whole numbers as F16, or as int4 without -8; any byte as int8.
-static void fill(rig_npu_type type, char *bytes, int64_t size, uint64_t seed) {
+// Small whole numbers as F16; any integers otherwise.
+static void fill(int bits, char *bytes, int64_t size, uint64_t seed) {
     for (int64_t i = 0; i < size / 2; i++) {
-        uint16_t bits = (uint16_t)rig_mix(rig_mix(seed, i), i);
-        ((uint16_t *)bytes)[i] = type == RIG_NPU_F16    ? rig_to_f16((float)(bits % 15 - 7))
-                                 : type == RIG_NPU_INT4 ? bits | (bits & 0x8888) >> 3
-                                                        : bits;
+        uint16_t random = (uint16_t)rig_mix(rig_mix(seed, i), i);
+        ((uint16_t *)bytes)[i] = bits == 16 ? rig_to_f16((float)(random % 15 - 7)) : random;
     }
 }
 
-rig_status rig_npu_make_trial(rig_npu *npu, rig_npu_shape shape, int core, int lane,
-                              rig_npu_run *out_run, rig_why *why) {
+rig_status rig_npu_make_trial(rig_npu *npu, rig_npu_shape shape, int place, rig_npu_run *out_run,
+                              rig_why *why) {
     shape.domain = npu->home_domain;
-    *out_run = (rig_npu_run){.shape = shape, .core = core, .n_rows = shape.m, .n_columns = shape.n};
-    const int64_t sizes[RKNN_OPERANDS] = {rig_npu_size(shape.type, (int64_t)shape.m * shape.k),
-                                          rig_npu_size(shape.type, (int64_t)shape.n * shape.k),
-                                          (int64_t)shape.m * shape.n *
-                                              rig_npu_types[shape.type].result_size};
+    *out_run =
+        (rig_npu_run){.shape = shape, .place = place, .n_rows = shape.m, .n_columns = shape.n};
+    const int64_t sizes[RKNN_OPERANDS] = {
+        rig_npu_size_in_a(shape.type, (int64_t)shape.m * shape.k),
+        rig_npu_size_in_b(shape.type, (int64_t)shape.n * shape.k),
+        rig_npu_size_in_c(shape.type, (int64_t)shape.m * shape.n)};
+    const rig_npu_type_info *type = &rig_npu_types[shape.type];
     for (int operand = RKNN_A; operand < RKNN_OPERANDS; operand++) {
         const rig_npu_memory **buffer = &out_run->operands[operand];
-        RIG_TRY(rig_npu_buffer_for(&npu->cache, shape.domain, lane * RKNN_OPERANDS + operand,
-                                   sizes[operand], buffer, why));
+        RIG_TRY(rig_npu_take_buffer(&npu->cache, shape.domain, sizes[operand], buffer, why));
         // Different each time, so that a run cannot pass on an earlier one's result.
-        fill(shape.type, (*buffer)->bytes, sizes[operand], (*buffer)->serial);
-        RIG_TRY(rig_npu_sync(&npu->vendor, *buffer, RKNN_SYNC_TO_DEVICE, why));
+        fill(operand == RKNN_A ? type->a_bits : type->b_bits, (*buffer)->bytes, sizes[operand],
+             (*buffer)->serial);
+        RIG_TRY(rig_npu_send(&npu->vendor, *buffer, why));
     }
     return RIG_OK;
 }
@@ -48,10 +48,12 @@ static rig_status try_view(rig_npu *npu, rig_npu_run run, size_t offset, rig_why
     rig_npu_memory view;
     run.n_columns = run.shape.n = 128;
     RIG_TRY(rig_npu_view(&npu->vendor, run.operands[RKNN_B], offset,
-                         rig_npu_size(run.shape.type, (int64_t)run.shape.k * run.shape.n), &view,
-                         why));
+                         rig_npu_size_in_b(run.shape.type, (int64_t)run.shape.k * run.shape.n),
+                         &view, why));
     run.operands[RKNN_B] = &view;
-    rig_status status = rig_npu_run_all(npu, &run, 1, why);
+    rig_status status = rig_npu_submit_all(npu, &run, 1, why);
+    if (status == RIG_OK)
+        status = rig_npu_await(npu, &run, 1, why);
     if (status == RIG_OK)
         status = check_every_element(npu, &run, why);
     rig_npu_free(&npu->vendor, &view);
@@ -60,26 +62,27 @@ static rig_status try_view(rig_npu *npu, rig_npu_run run, size_t offset, rig_why
 
 // The second run has the first's context, with new contents and another view, so nothing stale
 // passes.
-static rig_status try_type(rig_npu *npu, rig_npu_type type, int core, bool *out_has_stalled,
-                           rig_why *why) {
-    rig_status status = RIG_OK;
-    for (size_t number = 1; number <= 2 && status == RIG_OK; number++) {
+static rig_status try_type(rig_npu *npu, rig_npu_type type, rig_why *why) {
+    for (size_t number = 1; number <= 2; number++) {
         rig_npu_run run;
-        rig_npu_unpin_buffers(&npu->cache, NULL);
-        RIG_TRY(rig_npu_make_trial(npu, (rig_npu_shape){type, 8, 96, 192, 0}, core, 0, &run, why));
-        status = try_view(npu, run, number * VIEW_OFFSET, why);
-        *out_has_stalled = npu->has_stalled;
+        rig_npu_return_all_buffers(&npu->cache);
+        RIG_TRY(rig_npu_make_trial(npu, (rig_npu_shape){type, 8, 96, 192, 0}, npu->n_cores - 1,
+                                   &run, why));
+        RIG_TRY(try_view(npu, run, number * VIEW_OFFSET, why));
     }
-    return status;
+    return RIG_OK;
 }
 
-// Returns a bit for each type that works. A dead core takes seconds to fail, so it is asked once.
-static unsigned try_core(rig_npu *npu, int core, rig_why faults[RIG_NPU_TYPES]) {
+// Tries the last of the cores, and returns a bit for each type that works. A dead core takes
+// seconds to fail, so it is asked once.
+static unsigned try_core(rig_npu *npu, rig_why faults[RIG_NPU_TYPES]) {
     unsigned working = 0;
-    int n_types = npu->chip->has_int4 ? RIG_NPU_TYPES : RIG_NPU_INT4;
     bool has_stalled = false;
-    for (int type = 0; type < n_types && !(has_stalled && working == 0); type++)
-        working |= (try_type(npu, type, core, &has_stalled, &faults[type]) == RIG_OK) << type;
+    for (int type = 0; type < npu->chip->n_types && !(has_stalled && working == 0); type++) {
+        working |= (try_type(npu, type, &faults[type]) == RIG_OK) << type;
+        has_stalled = npu->failure.has_stalled;
+        npu->failure.has_come = npu->failure.has_stalled = false;
+    }
     return working;
 }
 
@@ -88,8 +91,9 @@ static void warn_of_faults(const rig_npu *npu) {
         if (*npu->core_faults[core].text)
             rig_warn(npu->vendor.services, "the NPU's core %d is not used: %.260s", core,
                      npu->core_faults[core].text);
-    for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++)
-        if (!npu->has_type[type] && (type != RIG_NPU_INT4 || npu->chip->has_int4))
+    // Not every release of the library has F16 by int4, and nothing needs it.
+    for (int type = 0; type < rig_min(npu->chip->n_types, RIG_NPU_F16_INT4); type++)
+        if (!npu->has_type[type])
             rig_warn(npu->vendor.services, "the NPU's %s arithmetic is not used: %.260s",
                      rig_npu_types[type].name, npu->type_faults[type].text);
 }
@@ -99,13 +103,16 @@ rig_status rig_npu_test_cores(rig_npu *npu, rig_why *why) {
     for (int core = 0; core < npu->chip->n_cores; core++) {
         if (!(npu->settings.cores >> core & 1))
             continue;
-        rig_why faults[RIG_NPU_TYPES] = {[RIG_NPU_INT4] = {"this chip has none"}};
-        unsigned working = try_core(npu, core, faults);
+        rig_why faults[RIG_NPU_TYPES];
+        for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++)
+            rig_say(&faults[type], "this chip has none");
+        npu->cores[npu->n_cores++] = core;
+        unsigned working = try_core(npu, faults);
         if (working == 0) {
             npu->core_faults[core] = faults[0];
+            npu->n_cores--;
             continue;
         }
-        npu->cores[npu->n_cores++] = core;
         working_everywhere &= working;
         for (rig_npu_type type = 0; type < RIG_NPU_TYPES; type++)
             if (!(working >> type & 1))

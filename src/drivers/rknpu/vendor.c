@@ -35,11 +35,11 @@ static bool has_expected_layout(rig_npu_tiles *known, rig_npu_shape s,
     }
     rig_npu_tiles t = *known;
     return has_dims(a, 3, (int[4]){s.k / t.a, s.m, t.a},
-                    rig_npu_size(s.type, (int64_t)s.m * s.k)) &&
+                    rig_npu_size_in_a(s.type, (int64_t)s.m * s.k)) &&
            has_dims(b, 4, (int[4]){s.n / t.n, s.k / t.k, t.n, t.k},
-                    rig_npu_size(s.type, (int64_t)s.n * s.k)) &&
+                    rig_npu_size_in_b(s.type, (int64_t)s.n * s.k)) &&
            has_dims(c, 3, (int[4]){s.n / t.c, s.m, t.c},
-                    (int64_t)s.m * s.n * rig_npu_types[s.type].result_size);
+                    rig_npu_size_in_c(s.type, (int64_t)s.m * s.n));
 }
 
 static rig_status create(rig_npu_vendor *vendor, rig_npu_shape shape, rig_npu_context *out_context,
@@ -51,13 +51,14 @@ static rig_status create(rig_npu_vendor *vendor, rig_npu_shape shape, rig_npu_co
                              .b_layout = RKNN_NATIVE_LAYOUT,
                              .ac_layout = RKNN_NATIVE_LAYOUT,
                              .domain = shape.domain};
+    rig_npu_drain(&vendor->lanes);
     memset(out_context, 0, sizeof *out_context);
     return rig_rknn_check(
         vendor->calls.matmul_create(&out_context->handle, &info, out_context->operands),
         "rknn_matmul_create", why);
 }
 
-rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, int core,
+rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, int core, int lane,
                                   rig_npu_context *out_context, rig_why *why) {
     RIG_TRY(create(vendor, shape, out_context, why));
     if (!has_expected_layout(&vendor->tiles[shape.type], shape, out_context->operands)) {
@@ -66,6 +67,8 @@ rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, i
                         "librknnrt lays out an %s matmul of %d x %d x %d in a way that is unknown",
                         rig_npu_types[shape.type].name, shape.m, shape.k, shape.n);
     }
+    out_context->core = core;
+    out_context->lane = lane;
     // If this is refused the library chooses a core for each run, which is as right.
     if (vendor->sets_cores)
         vendor->calls.matmul_set_core_mask(out_context->handle, 1 << core);
@@ -82,20 +85,9 @@ static void check_freeing(rig_npu_vendor *vendor, int code, const char *call) {
 }
 
 void rig_npu_destroy_context(rig_npu_vendor *vendor, rknn_context handle) {
+    rig_npu_drain(&vendor->lanes);
     if (!vendor->is_abandoned)
         check_freeing(vendor, vendor->calls.matmul_destroy(handle), "rknn_matmul_destroy");
-}
-
-rig_status rig_npu_bind(rig_npu_vendor *vendor, rig_npu_context *context, int operand,
-                        const rig_npu_memory *memory, rig_why *why) {
-    if (context->bound[operand] == memory->serial)
-        return RIG_OK;
-    context->bound[operand] = 0;
-    RIG_TRY(rig_rknn_check(vendor->calls.matmul_set_io_mem(context->handle, memory->vendor,
-                                                           &context->operands[operand]),
-                           "rknn_matmul_set_io_mem", why));
-    context->bound[operand] = memory->serial;
-    return RIG_OK;
 }
 
 // Two processes that use IOMMU domains other than 0 at once can panic the kernel, so only one may.
@@ -160,8 +152,15 @@ void rig_npu_leave_domains(rig_npu_vendor *vendor) {
         unlock_domains();
 }
 
+void rig_npu_turn_to_domain(rig_npu_vendor *vendor, int domain) {
+    if (domain != vendor->active_domain)
+        rig_npu_drain(&vendor->lanes);
+    vendor->active_domain = domain;
+}
+
 rig_status rig_npu_allocate(rig_npu_vendor *vendor, int domain, size_t size,
                             rig_npu_memory *out_memory, rig_why *why) {
+    rig_npu_drain(&vendor->lanes);
     rknn_tensor_mem *made = vendor->calls.create_mem(vendor->anchors[domain], (uint32_t)size);
     *out_memory = (rig_npu_memory){made, made ? made->address : NULL, domain, ++vendor->n_serials};
     if (out_memory->bytes)
@@ -180,6 +179,7 @@ rig_status rig_npu_check_pulse(rig_npu_vendor *vendor, rig_why *why) {
 
 rig_status rig_npu_view(rig_npu_vendor *vendor, const rig_npu_memory *whole, size_t offset,
                         size_t size, rig_npu_memory *out_view, rig_why *why) {
+    rig_npu_drain(&vendor->lanes);
     rknn_tensor_mem *made =
         vendor->calls.create_mem_from_fd(vendor->anchors[whole->domain], whole->vendor->fd,
                                          whole->bytes, (uint32_t)size, (int32_t)offset);
@@ -188,18 +188,20 @@ rig_status rig_npu_view(rig_npu_vendor *vendor, const rig_npu_memory *whole, siz
 }
 
 void rig_npu_free(rig_npu_vendor *vendor, rig_npu_memory *memory) {
-    if (memory->vendor && !vendor->is_abandoned)
+    if (!memory->vendor)
+        return;
+    rig_npu_drain(&vendor->lanes);
+    if (!vendor->is_abandoned)
         check_freeing(vendor,
                       vendor->calls.destroy_mem(vendor->anchors[memory->domain], memory->vendor),
                       "rknn_destroy_mem");
     *memory = (rig_npu_memory){0};
 }
 
-rig_status rig_npu_sync(rig_npu_vendor *vendor, const rig_npu_memory *memory, int mode,
-                        rig_why *why) {
-    if (mode == RKNN_SYNC_TO_DEVICE)
-        ((rig_npu_memory *)memory)->serial = ++vendor->n_serials;
-    return rig_rknn_check(
-        vendor->calls.mem_sync(vendor->anchors[memory->domain], memory->vendor, mode),
-        "rknn_mem_sync", why);
+rig_status rig_npu_send(rig_npu_vendor *vendor, const rig_npu_memory *memory, rig_why *why) {
+    rig_npu_turn_to_domain(vendor, memory->domain);
+    ((rig_npu_memory *)memory)->serial = ++vendor->n_serials;
+    return rig_rknn_check(vendor->calls.mem_sync(vendor->anchors[memory->domain], memory->vendor,
+                                                 RKNN_SYNC_TO_DEVICE),
+                          "rknn_mem_sync", why);
 }

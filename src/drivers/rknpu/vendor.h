@@ -1,11 +1,10 @@
-// Checked calls that make and free the library's objects. One thread at a time may use them, and
-// never while a matmul is running: boards have locked up otherwise.
+// Checked calls that make and free the library's objects. Each first waits for the lanes to finish,
+// since boards have locked up when one met a running matmul.
 #ifndef RIG_DRIVERS_RKNPU_VENDOR_H
 #define RIG_DRIVERS_RKNPU_VENDOR_H
 
-#include "drivers/rknpu/board.h"
+#include "drivers/rknpu/lanes.h"
 #include "drivers/rknpu/pipelines.h"
-#include "drivers/rknpu/rknn.h"
 #include "util/log.h"
 
 typedef struct rig_npu_shape {
@@ -28,6 +27,7 @@ typedef struct rig_npu_memory {
 
 typedef struct rig_npu_context {
     rknn_context handle;
+    int core, lane; // only that lane uses it
     rknn_tensor_attr operands[RKNN_OPERANDS];
     uint64_t bound[RKNN_OPERANDS];       // serials
     int n_proven_rows, n_proven_columns; // of C, that have been seen to be right
@@ -38,6 +38,8 @@ typedef struct rig_npu_vendor {
     const rig_services *services;
     const char *driver_name;
     bool sets_cores;
+    rig_npu_lanes lanes;
+    int active_domain;
     rig_npu_tiles tiles[RIG_NPU_TYPES]; // as the library reported them, once it has
 
     // Memory must not outlive the context that made it, so each domain has one just for allocating.
@@ -52,12 +54,12 @@ typedef struct rig_npu_vendor {
 // Readies a domain for the calls below. RIG_UNSUPPORTED if it is not ours to use.
 rig_status rig_npu_enter_domain(rig_npu_vendor *vendor, int domain, rig_why *why);
 void rig_npu_leave_domains(rig_npu_vendor *vendor);
+// The NPU works in one domain at a time, so this waits for any work in another.
+void rig_npu_turn_to_domain(rig_npu_vendor *vendor, int domain);
 
-rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, int core,
+rig_status rig_npu_create_context(rig_npu_vendor *vendor, rig_npu_shape shape, int core, int lane,
                                   rig_npu_context *out_context, rig_why *why);
 void rig_npu_destroy_context(rig_npu_vendor *vendor, rknn_context handle);
-rig_status rig_npu_bind(rig_npu_vendor *vendor, rig_npu_context *context, int operand,
-                        const rig_npu_memory *memory, rig_why *why);
 
 // Sizes and offsets are below 2 GiB. A view must be freed before its whole.
 rig_status rig_npu_allocate(rig_npu_vendor *vendor, int domain, size_t size,
@@ -67,9 +69,8 @@ rig_status rig_npu_view(rig_npu_vendor *vendor, const rig_npu_memory *whole, siz
 void rig_npu_free(rig_npu_vendor *vendor, rig_npu_memory *memory); // which may be zeroed
 // A hung NPU takes seconds over each refusal, so it must not be mistaken for a full one.
 rig_status rig_npu_check_pulse(rig_npu_vendor *vendor, rig_why *why);
-// Once it is synced to the device, the memory counts as new, and so is bound again: the manual asks
+// Syncs it to the device. It then counts as new, and so is bound again: the manual asks
 // for operands to be filled first.
-rig_status rig_npu_sync(rig_npu_vendor *vendor, const rig_npu_memory *memory, int mode,
-                        rig_why *why);
+rig_status rig_npu_send(rig_npu_vendor *vendor, const rig_npu_memory *memory, rig_why *why);
 
 #endif

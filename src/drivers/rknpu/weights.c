@@ -1,6 +1,6 @@
 #include "drivers/rknpu/weights.h"
 
-#include "drivers/rknpu/smoothing.h"
+#include "drivers/rknpu/bindings.h"
 
 #include <stdlib.h>
 
@@ -12,8 +12,9 @@ rig_npu_split rig_npu_split_of(const rig_npu *npu, const rig_npu_pipeline *pipel
     const int64_t *shape = node->src[0]->shape;
     return node->op == RIG_OP_CONV
                ? rig_npu_split_for(npu, pipeline, (int)(shape[0] * shape[1] * shape[2]),
-                                   (int)shape[3])
-               : rig_npu_split_for(npu, pipeline, (int)shape[0], (int)shape[1]);
+                                   (int)shape[3], false)
+               : rig_npu_split_for(npu, pipeline, (int)shape[0], (int)shape[1],
+                                   node->op == RIG_OP_MATMUL_ID);
 }
 
 int64_t rig_npu_matrix_count(const rig_node *node) {
@@ -48,7 +49,7 @@ static void write_some_rows(void *data, int64_t task, int thread) {
     int64_t per_matrix = split->padded_width / ROWS_PER_TASK, matrix = task / per_matrix;
     one.first_matrix += matrix;
     rig_npu_operand b = {.split = split,
-                         .gains = rig_npu_gains_of(weight, matrix),
+                         .channels = rig_npu_channels_of(weight, matrix),
                          .rotation = weight->rotation,
                          .scales = weight->scales + matrix * split->padded_width,
                          .n_rows = split->width,
@@ -76,14 +77,14 @@ static rig_status make_view(const rig_npu_weight *weight, int64_t matrix, int se
     return rig_npu_view(&weight->npu->vendor, weight->memory,
                         weight->offset + matrix * rig_npu_matrix_size(split) +
                             rig_npu_piece_offset(split, segment, slice),
-                        rig_npu_size(split->pipeline->type, count), out_view, why);
+                        rig_npu_size_in_b(split->pipeline->type, count), out_view, why);
 }
 
 rig_status rig_npu_piece(const rig_npu_weight *weight, int64_t matrix, int segment, int slice,
                          rig_npu_memory *spare, const rig_npu_memory **out_piece, rig_why *why) {
     const rig_npu_split *split = &weight->split;
     if (weight->chunk && weight->chunk->is_unsynced) {
-        RIG_TRY(rig_npu_sync(&weight->npu->vendor, weight->memory, RKNN_SYNC_TO_DEVICE, why));
+        RIG_TRY(rig_npu_send(&weight->npu->vendor, weight->memory, why));
         weight->chunk->is_unsynced = false;
     }
     *out_piece =
@@ -94,7 +95,7 @@ rig_status rig_npu_piece(const rig_npu_weight *weight, int64_t matrix, int segme
 }
 
 static int64_t view_count(const rig_npu_weight *weight) {
-    return weight->n_matrices * weight->split.n_segments * weight->split.n_slices;
+    return weight->n_matrices * rig_npu_piece_count(&weight->split);
 }
 
 static rig_status keep_views(rig_npu_weight *weight, rig_why *why) {
@@ -117,6 +118,7 @@ static size_t packed_size(const rig_npu_weight *weight) {
 
 static void release_memory(rig_npu_weight *weight) {
     rig_npu *npu = weight->npu;
+    rig_npu_unbind(weight);
     for (int64_t i = 0; weight->views && i < view_count(weight); i++, npu->n_views--)
         rig_npu_free(&npu->vendor, &weight->views[i]);
     if (weight->chunk)
@@ -143,7 +145,8 @@ void rig_npu_free_weight(rig_npu_weight *weight) {
     if (weight->next)
         weight->next->link = weight->link;
     free(weight->scales);
-    free(weight->gains);
+    free(weight->channels);
+    free(weight->bindings);
     free(weight->rotation);
     free(weight);
 }
@@ -174,6 +177,11 @@ void rig_npu_say_it_is_full(rig_npu *npu, const rig_tensor *weight, const rig_wh
     npu->has_said_it_is_full = true;
 }
 
+static rig_status give_up(rig_npu_weight *weight, const rig_node *node, rig_why *why) {
+    rig_npu_free_weight(weight);
+    return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", node->src[0]->name);
+}
+
 rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node,
                         const rig_npu_pipeline *pipeline, rig_npu_weight **out_weight,
                         rig_why *why) {
@@ -193,16 +201,11 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
     weight->scales = malloc(weight->n_matrices * weight->split.padded_width * sizeof(float));
     if (pipeline->rotates)
         weight->rotation = rig_npu_rotation_new(weight->split.padded_length, weight->seed);
-    bool smooths = pipeline->rotates && pipeline->type != RIG_NPU_F16 && node->op != RIG_OP_CONV;
-    if (smooths)
-        weight->gains = malloc(weight->n_matrices * weight->split.length * sizeof(float));
+    weight->bindings = rig_npu_new_bindings(weight);
     rig_job job = {.isa = npu->isa, .context = context};
     if (!weight->scales || (pipeline->rotates && !weight->rotation) ||
-        (smooths && !weight->gains) ||
-        !rig_job_reserve(&job, 0, rig_npu_writing_scratch(&weight->split))) {
-        rig_npu_free_weight(weight);
-        return rig_fail(why, RIG_NO_MEMORY, "no memory to pack %s", node->src[0]->name);
-    }
+        !rig_job_reserve(&job, 0, rig_npu_writing_scratch(&weight->split)))
+        return give_up(weight, node, why);
     rig_why cause;
     rig_status status = find_room(weight, context->shared_cpu->size_to_pack, &cause);
     if (status != RIG_OK) {
@@ -213,8 +216,9 @@ rig_status rig_npu_pack(rig_npu *npu, rig_context *context, const rig_node *node
             rig_npu_say_it_is_full(npu, node->src[0], &cause);
         return RIG_OK;
     }
-    if (smooths)
-        rig_npu_find_gains(&job, node->src[0], weight->gains);
+    if (pipeline->rotates && pipeline->type != RIG_NPU_F16 && node->op != RIG_OP_CONV &&
+        !(weight->channels = rig_npu_choose_channels(&job, node->src[0], &weight->split)))
+        return give_up(weight, node, why);
     rig_npu_write_weight(weight, &job, node, 0);
     npu->vendor.services->count("npu_bytes_packed", packed_size(weight));
     *out_weight = weight;

@@ -11,17 +11,19 @@ typedef struct rig_npu_weight {
     uint64_t seed;
     rig_npu_rotation *rotation;
     int64_t n_matrices;
-    float *scales; // [matrix][padded_width]
-    float *gains;  // [matrix][length]; NULL if it is not smoothed
+    float *scales;              // [matrix][padded_width]
+    rig_npu_channels *channels; // [matrix]; NULL if the pipeline has no use for them
 
     const rig_npu_memory *memory;
     size_t offset;
     rig_npu_chunk *chunk;  // NULL if the memory is a working buffer
     rig_npu_memory *views; // [matrix][segment][slice]; NULL if they are made for each run
+    struct rig_npu_binding *bindings; // see bindings.h
 } rig_npu_weight;
 
-static inline const float *rig_npu_gains_of(const rig_npu_weight *weight, int64_t matrix) {
-    return weight->gains ? weight->gains + matrix * weight->split.length : NULL;
+static inline const rig_npu_channels *rig_npu_channels_of(const rig_npu_weight *weight,
+                                                          int64_t matrix) {
+    return weight->channels ? &weight->channels[matrix] : NULL;
 }
 
 // For a matmul or a convolution.

@@ -2,6 +2,7 @@
 #include "diagnostics/explain/profiler.h"
 #include "diagnostics/explain/report.h"
 #include "diagnostics/verify/verifier.h"
+#include "engine/calibration.h"
 #include "engine/evaluate.h"
 #include "frontends/ggml/host_fallback.h"
 #include "frontends/ggml/import.h"
@@ -183,6 +184,7 @@ static rig_status start(backend *self, rig_why *why) {
     if (!self->import.graph)
         return RIG_NO_MEMORY;
     RIG_TRY(rig_host_fallback_open(&self->fallback, &self->host, why));
+    rig_calibrate_if_due(self->owner->device, &settings->options);
     RIG_TRY(
         rig_session_new(self->owner->device, self->host, &settings->options, &self->session, why));
     self->session->poison = settings->poison;

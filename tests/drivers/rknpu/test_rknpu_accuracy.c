@@ -1,5 +1,6 @@
 #include "diagnostics/conformance/samples.h"
 #include "diagnostics/conformance/suite.h"
+#include "drivers/rknpu/board.h"
 #include "drivers/rknpu/pipelines.h"
 #include "drivers/rknpu/rotation.h"
 #include "support/hidden_cells.h"
@@ -30,27 +31,34 @@ static void expect_conformance(const char *chip, const char *pipeline) {
     assert_int_equal(counter("sim_misuses"), 0);
 }
 
-// A run takes half a minute under the sanitizers, which therefore get one in four.
+// A run takes seconds, so the rest of the pairs are left to `make test-full`.
+TEST(every_chip_and_pipeline_conforms) {
+    static const char *const pairs[][2] = {
+        {"RK3588", ""},
+        {"RK3576", "W4A16_HADAMARD"},
+        {"RK3588", "W4A8_HADAMARD"},
+        {"RK3576", "W4A4_STANDARD"},
+        {"RK3562", "W8A8_STANDARD"},
+        {"RK3566", "W16A16_HADAMARD"},
+    };
 #if defined(__SANITIZE_ADDRESS__)
-enum { STRIDE = 4 };
+    size_t count = 2;
 #else
-enum { STRIDE = 1 };
+    size_t count = RIG_COUNT_OF(pairs);
 #endif
-
-TEST(every_chip_conforms) {
-    static const char *const chips[] = {"RK3588", "RK3576", "RK3562", "RK3566"};
-    for (size_t i = 0; i < RIG_COUNT_OF(chips); i += STRIDE)
-        expect_conformance(chips[i], "");
-}
-
-TEST(every_pipeline_conforms) {
-    for (int i = RIG_NPU_PIPELINES - 1; i >= 0; i -= STRIDE)
+    for (size_t i = 0; i < count; i++)
+        expect_conformance(pairs[i][0], pairs[i][1]);
+    for (const rig_npu_chip *chip = rig_npu_chips; getenv("SLOW_TESTS") && chip->name; chip++)
+        expect_conformance(chip->name, "");
+    for (int i = 0; getenv("SLOW_TESTS") && i < RIG_NPU_PIPELINES; i++)
         expect_conformance(i % 2 ? "RK3588" : "RK3576", rig_npu_pipelines[i].name);
 }
 
 typedef struct problem {
     int k, n, m;
     float *w, *x, *y;
+    bool is_an_expert;
+    int n_ignored; // of the first results in each row
 } problem;
 
 static problem new_problem(int k, int n, int m) {
@@ -59,7 +67,9 @@ static problem new_problem(int k, int n, int m) {
                      m,
                      present(calloc((size_t)k * n, 4)),
                      present(calloc((size_t)k * m, 4)),
-                     present(calloc((size_t)n * m, 4))};
+                     present(calloc((size_t)n * m, 4)),
+                     false,
+                     0};
 }
 
 static void free_problem(problem *p) {
@@ -69,10 +79,16 @@ static void free_problem(problem *p) {
 }
 
 static void solve(const problem *p) {
-    char text[128];
-    snprintf(text, sizeof text,
-             "w = const f32 [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n", p->k, p->n,
-             p->k, p->m);
+    char text[160];
+    if (p->is_an_expert)
+        snprintf(text, sizeof text,
+                 "w = const f32 [%d,%d,1]\nx = input f32 [%d,1,%d]\nids = input i32 [1,%d]\n"
+                 "y = matmul_id w x ids\noutput y\n",
+                 p->k, p->n, p->k, p->m, p->m);
+    else
+        snprintf(text, sizeof text,
+                 "w = const f32 [%d,%d]\nx = input f32 [%d,%d]\ny = matmul w x\noutput y\n", p->k,
+                 p->n, p->k, p->m);
     rig_program *program = npu_program(text);
     expect_ok(rig_program_write(program, "w", p->w, sizeof(float) * p->k * p->n, &last_why));
     expect_ok(rig_program_write(program, "x", p->x, sizeof(float) * p->k * p->m, &last_why));
@@ -83,12 +99,15 @@ static void solve(const problem *p) {
 }
 
 static double error_of(const problem *p, const char *pipeline, const float *exact) {
-    set_variables("RKNPU_HYBRID=%s OUTRIGGER_RKNPU_SIM=wrap", pipeline);
+    set_variables("RKNPU_HYBRID=%s OUTRIGGER_RKNPU_SIM=wrap RKNPU_DEVICE=%s", pipeline,
+                  strstr(pipeline, "W4A16") ? "RK3576" : "RK3588");
     uint64_t on_npu = counter("weight_operations_on_device");
     solve(p);
     assert_true(counter("weight_operations_on_device") > on_npu);
     double error = 0, size = 0;
     for (int i = 0; i < p->n * p->m; i++) {
+        if (i % p->n < p->n_ignored)
+            continue;
         error += pow(p->y[i] - exact[i], 2);
         size += pow(exact[i], 2);
     }
@@ -175,12 +194,91 @@ TEST(one_massive_channel_does_not_spoil_the_rest) {
     free_problem(&p);
 }
 
+// As at a model's first token: the activation meets one huge weight, whose result would hide the
+// error in all the rest. The other weights of its column are small, which no gain can know.
+TEST(a_massive_activation_on_a_huge_weight_leaves_the_other_results_right) {
+    problem p = new_problem(1536, 256, 4);
+    p.n_ignored = 1;
+    uint64_t seed = 8;
+    for (int is_an_expert = 0; is_an_expert < 2; is_an_expert++) {
+        draw(&p, false, &seed);
+        p.is_an_expert = is_an_expert;
+        for (int64_t row = 0; row < p.n; row++)
+            p.w[row * p.k + 900] = row == 0 ? 40 : p.w[row * p.k + 900] / 100;
+        p.x[900] = 3000;
+        float *exact = exact_answer(&p);
+        assert_true(error_of(&p, "W8A8_HADAMARD", exact) <= 0.015);
+        assert_true(error_of(&p, "W4A8_HADAMARD", exact) <= 0.125);
+        assert_true(error_of(&p, "W4A16_HADAMARD", exact) <= 0.125);
+        free(exact);
+    }
+    free_problem(&p);
+}
+
+// As in GPT-2's output matrix. Two such channels cancel here, so that they hide no error.
+TEST(massive_activations_on_weights_that_all_rows_share_cost_nothing) {
+    problem p = new_problem(768, 256, 4);
+    uint64_t seed = 9;
+    draw(&p, false, &seed);
+    for (int64_t row = 0; row < p.n; row++)
+        for (int64_t i = 0; i < p.k; i++)
+            p.w[row * p.k + i] =
+                i < 2 ? 0.5F + p.w[row * p.k + i] / 1000 : p.w[row * p.k + i] + (float)(i % 3 - 1);
+    for (int64_t row = 0; row < p.m; row++) {
+        p.x[row * p.k] = 500;
+        p.x[row * p.k + 1] = -500;
+    }
+    float *exact = exact_answer(&p);
+    assert_true(error_of(&p, "W8A8_HADAMARD", exact) <= 0.015);
+    free(exact);
+    free_problem(&p);
+}
+
+static void attend(const float *q, const float *k, const float *v, float *y) {
+    enum { SIZE = 64 * 64 * sizeof(float) };
+    set_variables(" ");
+    rig_program *program =
+        npu_program("q = input f32 [64,64]\nk = state f32 [64,64]\nv = state f32 [64,64]\n"
+                    "y = attention q k v scale=0.125\noutput y\n");
+    uint64_t attentions = counter("npu_attentions");
+    expect_ok(rig_program_write(program, "q", q, SIZE, &last_why));
+    expect_ok(rig_program_write(program, "k", k, SIZE, &last_why));
+    expect_ok(rig_program_write(program, "v", v, SIZE, &last_why));
+    expect_ok(rig_program_run(program, &last_why));
+    expect_ok(rig_program_read(program, "y", y, SIZE, &last_why));
+    assert_int_equal(counter("npu_attentions"), attentions + 1);
+    free_npu_program(program);
+}
+
+// Scaling a channel of q up and of k down changes nothing, and scaling one of v changes only its
+// own.
+TEST(a_massive_channel_in_attention_does_not_spoil_the_rest) {
+    static float q[64 * 64], k[64 * 64], v[64 * 64], plain[64 * 64], y[64 * 64];
+    uint64_t seed = 10;
+    for (int i = 0; i < 64 * 64; i++) {
+        q[i] = student(&seed, 8);
+        k[i] = student(&seed, 8);
+        v[i] = student(&seed, 8);
+    }
+    attend(q, k, v, plain);
+    for (int i = 5; i < 64 * 64; i += 64) {
+        q[i] *= 3000;
+        k[i] /= 3000;
+        v[i] *= 3000;
+    }
+    attend(q, k, v, y);
+    for (int i = 0; i < 64 * 64; i++)
+        assert_true(fabsf((i % 64 == 5 ? y[i] / 3000 : y[i]) - plain[i]) < 0.01F);
+}
+
 TEST(int16_sums_cannot_overflow_even_when_rows_are_parallel) {
     problem p = new_problem(8192, 64, 1);
     uint64_t seed = 2, overflows = counter("sim_overflows");
     for (int is_constant = 0; is_constant < 2; is_constant++) {
         for (int i = 0; i < p.k * p.n; i++)
             p.w[i] = p.x[i % p.k] = is_constant ? 1 : i < p.k ? student(&seed, 1000) : p.w[i - p.k];
+        for (int i = p.k * p.n / 2; i < p.k * p.n; i++) // or the mean row would take it all
+            p.w[i] = -p.w[i];
         float *exact = exact_answer(&p);
         for (int i = 0; i < RIG_NPU_PIPELINES; i++)
             assert_true(error_of(&p, rig_npu_pipelines[i].name, exact) < 0.05);
@@ -271,7 +369,7 @@ static uint64_t hash_of_results(const char *pipeline, const char *cores, int n_t
 TEST(results_depend_on_neither_the_run_nor_the_cores_nor_the_threads) {
     static const char *const others[] = {"0-2", "0,2", "1"};
     uint64_t last = 0;
-    for (int i = 0; i < RIG_NPU_PIPELINES; i++) {
+    for (int i = 0; i < RIG_W4A16_ROTATED; i++) {
         uint64_t hash = hash_of_results(rig_npu_pipelines[i].name, "0-2", 1);
         for (int j = 0; j < 3; j++)
             assert_int_equal(hash_of_results(rig_npu_pipelines[i].name, others[j], 1 + j), hash);

@@ -91,7 +91,7 @@ TEST(a_bad_setting_is_named) {
         {"RKNPU_DEVICE=rk3576 RKNPU_CORES=2", "from 0 to 1"},
         {"RKNPU_DOMAINS=4-16", "RKNPU_DOMAINS has '4-16'"},
         {"RKNPU_HYBRID=W8A8", "'W8A8', but must be W16A16_STANDARD"},
-        {"RKNPU_HYBRID=W8A8", "W4A4_HADAMARD or CPU_STANDARD"},
+        {"RKNPU_HYBRID=W8A8", "W4_MIXED or CPU_STANDARD"},
         {"RKNPU_DEVICE=RK3566 RKNPU_HYBRID=W4A4_HADAMARD", "the RK3566 has no int4"},
         {"OUTRIGGER_RKNPU_MEMORY=2G", "'2G', but must be a number of MiB"},
     };

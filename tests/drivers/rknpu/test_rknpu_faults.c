@@ -168,7 +168,7 @@ TEST(a_flaw_in_one_shape_is_found_before_its_rows_are_used) {
     static const struct {
         const char *flaw;
         int width, n_rows;
-    } cases[] = {{"short", 96, 2}, {"tall", 96, 512 + 257}, {"wide", 3 * 2080, 4}};
+    } cases[] = {{"short", 96, 2}, {"tall", 96, 128 + 65}, {"wide", 3 * 2080, 4}};
     for (size_t i = 0; i < RIG_COUNT_OF(cases); i++) {
         char text[128];
         snprintf(text, sizeof text,
@@ -198,14 +198,25 @@ TEST(a_sum_in_place_is_not_added_twice_after_a_failure) {
 
 TEST(a_domain_with_little_room_takes_shorter_tiles) {
     set_variables("OUTRIGGER_RKNPU_SIM=domain-mib=16 RKNPU_DOMAINS=0");
-    rig_program *program =
-        npu_program("w = const q8_0 [64,8192]\nx = input f32 [64,512]\ny = matmul w x\noutput y\n");
+    rig_program *program = npu_program(
+        "w = const q8_0 [32,12288]\nx = input f32 [32,512]\ny = matmul w x\noutput y\n");
     start_listening();
     expect_right_answers(program);
     assert_string_equal(stop_listening(), "");
     assert_false(program->session->has_given_back);
     const rig_npu *npu = program->session->target.devices[RIG_ON_DEVICE]->state;
     assert_true(npu->halvings[0] > 0);
+    free_npu_program(program);
+}
+
+TEST(weights_give_up_their_contexts_for_working_buffers) {
+    set_variables("OUTRIGGER_RKNPU_SIM=domain-mib=16 RKNPU_DOMAINS=0");
+    rig_program *program = npu_program(
+        "w = const q8_0 [192,12288]\nx = input f32 [192,384]\ny = matmul w x\noutput y\n");
+    expect_right_answers(program);
+    assert_false(program->session->has_given_back);
+    const rig_npu *npu = program->session->target.devices[RIG_ON_DEVICE]->state;
+    assert_true(npu->has_refused_a_context && npu->n_own_contexts == 0);
     free_npu_program(program);
 }
 

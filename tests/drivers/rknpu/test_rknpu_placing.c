@@ -45,6 +45,17 @@ TEST(the_hybrid_list_cycles_by_layer) {
     expect_text(precision_of("output.weight", "q8_0", ""), "W4A4_HADAMARD");
 }
 
+TEST(mixed_weights_keep_8_bits_where_it_counts_and_use_the_chips_best_product) {
+    set_variables("RKNPU_HYBRID=W4_MIXED");
+    expect_text(precision_of("output.weight", "q4_0", ""), "W8A8_HADAMARD, because W4_MIXED keeps");
+    expect_text(precision_of("blk.3.attn_v.weight", "q4_0", ""), "W8A8_HADAMARD");
+    expect_text(precision_of("blk.3.ffn_up.weight", "q4_0", ""), "W4A8_HADAMARD");
+    set_variables("RKNPU_HYBRID=W4_MIXED RKNPU_DEVICE=RK3576");
+    expect_text(precision_of("blk.3.ffn_up.weight", "q4_0", ""), "W4A16_HADAMARD");
+    set_variables("RKNPU_HYBRID=W4_MIXED RKNPU_DEVICE=RK3576 OUTRIGGER_RKNPU_SIM=zeros=f16-int4");
+    expect_text(precision_of("blk.3.ffn_up.weight", "q4_0", ""), "W4A8_HADAMARD");
+}
+
 TEST(a_precision_that_the_model_declares_overrides_the_list) {
     set_variables("RKNPU_HYBRID=W4A4_HADAMARD");
     expect_text(precision_of("w", "q4_0", "bits=8"), "W8A8_HADAMARD, because the model asks");
@@ -69,9 +80,9 @@ static void expect_one_kernel(const char *pipeline, int n_as) {
     expect_right_answers(program);
     uint64_t synced = counter("sim_bytes_synced"), binds = counter("sim_binds");
     expect_ok(rig_program_run(program, &last_why));
-    // Each matmul has a B and a C on each of three cores. The Cs stay bound.
+    // Each matmul runs on three cores, and only its A is bound again.
     assert_int_equal(counter("sim_bytes_synced") - synced, (6 + n_as) * (32 << 10));
-    assert_int_equal(counter("sim_binds") - binds, 6 + 3 * n_as);
+    assert_int_equal(counter("sim_binds") - binds, 6);
     free_npu_program(program);
 }
 
@@ -89,6 +100,41 @@ TEST(the_cores_run_at_the_same_time) {
         expect_ok(rig_program_run(program, &last_why));
     assert_true(counter("sim_overlapping_runs") > overlaps);
     free_npu_program(program);
+}
+
+// By the model's clock, which does not depend on this machine.
+TEST(the_cpu_rounds_and_collects_while_the_npu_runs) {
+    set_variables(" ");
+    rig_program *program = npu_program(
+        "w = const q8_0 [2048,1536]\nx = input f32 [2048,1024]\ny = matmul w x\noutput y\n");
+    expect_ok(rig_program_run(program, &last_why));
+    uint64_t whole = counter("sim_nanoseconds"), cpu = counter("sim_cpu_nanoseconds");
+    uint64_t cores = counter("sim_core_nanoseconds");
+    expect_ok(rig_program_run(program, &last_why));
+    uint64_t in_turn =
+        counter("sim_cpu_nanoseconds") - cpu + (counter("sim_core_nanoseconds") - cores) / 3;
+    assert_in_range(counter("sim_nanoseconds") - whole, in_turn / 2, in_turn * 7 / 10);
+    free_npu_program(program);
+}
+
+static rig_place place_of_attention(int n_keys) {
+    char text[160];
+    snprintf(text, sizeof text,
+             "q = input f32 [128,512,12]\nk = state f16 [128,%d,2]\ny = attention q k k "
+             "scale=0.1\noutput y\n",
+             n_keys);
+    rig_target target = rig_target_of(device_named("rknpu-sim"), NULL, &(rig_options){0});
+    rig_plan *plan;
+    expect_ok(rig_compile(parsed(text), &target, &plan, &last_why));
+    rig_place place = plan->steps[0].place;
+    rig_graph_free(plan->graph);
+    return place;
+}
+
+TEST(attention_goes_to_the_npu_only_from_a_thousand_keys) {
+    set_variables("XDG_CONFIG_HOME=%s", new_root());
+    assert_int_equal(place_of_attention(768), RIG_ON_CPU);
+    assert_int_equal(place_of_attention(2048), RIG_ON_DEVICE);
 }
 
 static int64_t most_tasks;

@@ -1,5 +1,5 @@
 // Contexts, descriptors, domains and the lock.
-#include "drivers/rknpu/npu.h"
+#include "drivers/rknpu/product.h"
 #include "support/npu.h"
 #include "util/text.h"
 
@@ -41,7 +41,7 @@ TEST(weights_share_one_allocation_and_the_contexts_of_their_shape) {
     rig_program *program = program_of(40, 128, 0);
     uint64_t contexts = counter("sim_contexts");
     expect_ok(rig_program_run(program, &last_why));
-    assert_int_equal(counter("sim_contexts") - contexts, 3);
+    assert_int_equal(counter("sim_contexts") - contexts, 3 * RIG_NPU_MOST_MEMBERS);
     assert_int_equal(chunk_count(program), 1);
     assert_int_equal(npu_of(program)->heap.held, 40 * 128 * 96);
     expect_right_answers(program);
@@ -81,6 +81,42 @@ TEST(a_rewritten_weight_takes_the_room_that_it_left) {
     free_npu_program(program);
 }
 
+// Three layers of one shape, whose pieces are each 1 MiB.
+static rig_program *three_layers(int n_rows) {
+    char text[256];
+    snprintf(text, sizeof text,
+             "a = const q8_0 [1792,1792]\nb = const q8_0 [1792,1792]\nc = const q8_0 [1792,1792]\n"
+             "x = input f32 [1792,%d]\np = matmul a x\nq = matmul b p\ny = matmul c q\noutput y\n",
+             n_rows);
+    return npu_program(text);
+}
+
+static uint64_t weights_bound_by_a_later_run(rig_program *program) {
+    expect_ok(rig_program_run(program, &last_why));
+    uint64_t binds = counter("sim_binds_of_b");
+    expect_ok(rig_program_run(program, &last_why));
+    assert_false(program->session->has_given_back);
+    return counter("sim_binds_of_b") - binds;
+}
+
+TEST(weights_stay_bound_for_single_rows_and_full_tiles) {
+    static const int cases[][2] = {{1, 0}, {RIG_NPU_TALLEST_TILE, 0}, {8, 9}};
+    set_variables(" ");
+    for (size_t i = 0; i < RIG_COUNT_OF(cases); i++) {
+        rig_program *program = three_layers(cases[i][0]);
+        assert_int_equal(weights_bound_by_a_later_run(program), cases[i][1]);
+        free_npu_program(program);
+    }
+}
+
+TEST(weights_beyond_the_limit_on_contexts_share_the_rest) {
+    set_variables(" ");
+    rig_program *program = three_layers(1);
+    ((rig_npu *)npu_of(program))->cache.most_own_contexts = 3;
+    assert_int_equal(weights_bound_by_a_later_run(program), 6);
+    free_npu_program(program);
+}
+
 TEST(more_shapes_than_contexts_stay_within_the_bound) {
     set_variables(" ");
     rig_program *program = program_of(60, 32, 96);
@@ -94,7 +130,7 @@ TEST(more_shapes_than_contexts_stay_within_the_bound) {
 
 TEST(more_experts_than_the_library_has_handles_for_still_run) {
     set_variables(" ");
-    rig_program *program = npu_program("w = const q4_0 [32,96,22000]\n"
+    rig_program *program = npu_program("w = const q4_0 [32,96,66000]\n"
                                        "x = input f32 [32,1,5]\n"
                                        "ids = input i32 [2,5]\n"
                                        "y = matmul_id w x ids\n"
@@ -194,11 +230,11 @@ TEST(two_threads_never_allocate_during_a_run_or_use_two_domains_at_once) {
 // Last, because a hard limit cannot be raised again.
 TEST(descriptors_are_budgeted_before_they_run_out) {
     set_variables(" ");
-    struct rlimit limit = {64, 4096};
+    struct rlimit limit = {64, 1500};
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
     free_npu_program(program_of(1, 32, 0));
     getrlimit(RLIMIT_NOFILE, &limit);
-    assert_true(limit.rlim_cur > 1024 && limit.rlim_cur < 4096);
+    assert_true(limit.rlim_cur > 1024);
 
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){330, 330}), 0);
     rig_program *program = program_of(60, 32, 96);

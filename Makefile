@@ -15,7 +15,7 @@ TEST_PACKAGES := espeak-ng pkg-config groff-base bash-completion zsh fish
 build_with = cmake -S . -B "$(BUILD)" $(1) $(CMAKE_FLAGS) >/dev/null && \
 	cmake --build "$(BUILD)" --parallel $$(nproc)
 
-.PHONY: all install deb python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
+.PHONY: all install deb wheel python demo unit-test test test-full test-threads test-arm64 bench bench-cpu \
 	bench-change bench-arm bench-npu kit op-table arch-table lint format clean
 
 all:
@@ -31,6 +31,9 @@ install:
 deb:
 	@for each in $(ARCH); do \
 		CMAKE_FLAGS="$(CMAKE_FLAGS)" packaging/deb/make-deb "$$each" "$(BUILD)/deb" || exit; done
+
+wheel: python
+	@for each in $(ARCH); do packaging/make-wheel "$$each" "$(BUILD)/wheel" $(PYTHON) || exit; done
 
 python:
 	@tools/need-packages python3 python3-venv git ca-certificates
@@ -66,7 +69,8 @@ test-arm64: python
 	QEMU_LD_PREFIX="$(OUTRIGGER_CACHE)/sysroots/debian-11-arm64" \
 		tools/check-aarch64 "$(BUILD)/deb/arm64/root/usr"
 	tools/check-arm-kernels "$(BUILD)/deb/arm64"
-	$(PYTHON) -m pytest --slow tests/e2e/test_packages.py -k "arm64 and not runs_a_model"
+	$(PYTHON) -m pytest --slow tests/e2e/test_packages.py -k \
+		"arm64 and not runs_a_model and not lintian"
 
 bench: python
 	@tools/need-packages gcc-riscv64-unknown-elf

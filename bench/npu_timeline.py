@@ -111,9 +111,10 @@ def main() -> None:
         for name in arguments.models:
             times = estimate(ESTIMATED[name], arguments.workloads, Path(folder))
             for workload, (whole, cores, cpu) in times.items():
+                npu = cores / npu_replay.N_CORES
                 print(
                     f"Outrigger, {name}, {workload}: {1 / whole:.1f} tokens/s, with the NPU busy "
-                    f"{cores / npu_replay.N_CORES / whole:.0%} of the time and the CPU {cpu / whole:.0%}",
+                    f"{npu / whole:.0%} of the time and the CPU {cpu / whole:.0%}",
                     flush=True,
                 )
 

@@ -24,6 +24,14 @@ install(FILES ${generated}/outrigger.bash DESTINATION share/bash-completion/comp
 install(FILES ${generated}/outrigger.zsh DESTINATION share/zsh/site-functions RENAME _outrigger)
 install(FILES ${generated}/outrigger.fish DESTINATION share/fish/vendor_completions.d)
 
+# `run` looks for these beside its libraries, in the build folder too.
+set(startup share/outrigger/python)
+configure_file(../python/startup/sitecustomize.py ${PROJECT_BINARY_DIR}/${startup}/sitecustomize.py COPYONLY)
+configure_file(../python/outrigger/hooks.py ${PROJECT_BINARY_DIR}/${startup}/outrigger_hooks.py COPYONLY)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${startup} DESTINATION share/outrigger COMPONENT running
+        PATTERN __pycache__ EXCLUDE)
+
+install(FILES ollama.conf DESTINATION share/doc/outrigger/examples)
 install(FILES ../README.md ../CHANGELOG.md ../LICENSE DESTINATION share/doc/outrigger)
 install(DIRECTORY ../docs DESTINATION share/doc/outrigger)
 install(DIRECTORY ../examples/driver DESTINATION share/doc/outrigger/examples)

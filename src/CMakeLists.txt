@@ -61,8 +61,10 @@ target_link_options(ggml-outrigger PRIVATE -Wl,-z,nodelete -Wl,--as-needed
                     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/frontends/ggml/exports.map)
 
 add_library(outrigger-preload MODULE frontends/ggml/preload/preload.c frontends/ggml/symbols.c
-            os/objects.c)
+            os/objects.c os/imports.c os/witness.c)
 target_link_libraries(outrigger-preload PRIVATE ${CMAKE_DL_LIBS})
+# The addresses of its functions must be its own, even beside a ggml that was loaded before it.
+target_link_options(outrigger-preload PRIVATE -Wl,-Bsymbolic-functions)
 
 sources_in(observer_sources frontends/ggml/observer)
 add_library(outrigger-observer MODULE ${observer_sources} frontends/ggml/host.c
@@ -76,6 +78,6 @@ set_target_properties(cli PROPERTIES OUTPUT_NAME outrigger)
 
 # The command looks for its libraries in ../lib, whatever the system calls that folder.
 install(TARGETS cli ggml-outrigger outrigger-preload outrigger-observer
-        RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+        RUNTIME DESTINATION bin COMPONENT running LIBRARY DESTINATION lib COMPONENT running)
 install(TARGETS outrigger EXPORT outrigger LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY ../include/outrigger DESTINATION include)

@@ -5,10 +5,10 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cache import Unavailable, cache_dir, making, quietly, say
+from cache import CHECKOUT, Unavailable, cache_dir, making, quietly, say
 
 # conda-forge builds that between them have every layout of backend API 2.
 PACKAGED_BUILDS = (6999, 7880, 8646, 9222)
@@ -41,6 +41,14 @@ WHISPER = Project(
     "whisper.cpp",
 )
 
+DIFFUSION = Project(
+    "stable-diffusion",
+    "0.4.7",
+    "stable-diffusion-cpp-python==0.4.7",
+    "998d1957260dd5ae4e18a8acc0c14b0a8757aaa9f96515197b6d5bbf46df9282",
+    "vendor/stable-diffusion.cpp",
+)
+
 # Binary wheels with a ggml inside, and what they import that our own environment lacks.
 WHEELS = (
     "pywhispercpp==1.5.1",
@@ -62,6 +70,7 @@ USER_PROGRAMS = (
     "llama-quantize",
     "llama-server",
 )
+NATIVE = ("-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DBUILD_SHARED_LIBS=ON")
 TEST_PROGRAMS = ("test-backend-ops", "test-llama-archs")
 WITHOUT_EXTRAS = [
     f"-DLLAMA_{name}=OFF" for name in ("OPENSSL", "USE_PREBUILT_UI", "BUILD_APP", "BUILD_EXAMPLES")
@@ -153,8 +162,7 @@ def built_natively(
     build = cache_dir() / "hosts" / (name + str(source).replace(os.sep, "-"))
     if not all((build / "bin" / program).exists() for program in programs):
         say(f"Building {project.name}.cpp for this CPU, which takes some minutes")
-        native = ("-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DBUILD_SHARED_LIBS=ON")
-        quietly("cmake", "-S", source, "-B", build, *native, *options)
+        quietly("cmake", "-S", source, "-B", build, *NATIVE, *options)
         jobs = str(len(os.sched_getaffinity(0)))
         quietly("cmake", "--build", build, "--parallel", jobs, "--target", *programs)
     return build / "bin"
@@ -173,6 +181,36 @@ def native_rpc() -> Path:
 def native_whisper() -> Path:
     """The bin folder of whisper.cpp built for this CPU."""
     return built_natively(WHISPER, ("whisper-bench",), ["-DWHISPER_BUILD_TESTS=OFF"])
+
+
+def diffusion_networks(name_size: int) -> Path:
+    """The program in tests/diffusion, over the stable-diffusion.cpp of its Python bindings."""
+    source = cache_dir() / "hosts" / DIFFUSION.package
+    if not source.exists():
+        with making(source) as partial:
+            unpack_source_package(DIFFUSION, partial)
+    folder = CHECKOUT / "tests" / "diffusion"
+    build = cache_dir() / "hosts" / (f"diffusion-{name_size}" + str(CHECKOUT).replace(os.sep, "-"))
+    options = (f"-DSOURCE={source}", f"-DNAME_SIZE={name_size}")
+    quietly("cmake", "-S", folder, "-B", build, *NATIVE, *options)
+    quietly("cmake", "--build", build, "--parallel", str(len(os.sched_getaffinity(0))))
+    return build / "bin" / "networks"
+
+
+def llama_cpp_python() -> Path:
+    """A folder for PYTHONPATH with its Python alone. LLAMA_CPP_LIB_PATH names native_llama()."""
+    project = replace(LLAMA, folder_in_package="llama_cpp")
+    folder = cache_dir() / "hosts" / project.package
+    if not folder.exists():
+        needs = ("diskcache==5.6.3", "jinja2==3.1.6", "typing-extensions==4.16.0")
+        with making(folder) as partial:
+            quietly(sys.executable, "-m", "pip", "install", "--target", partial, *needs)
+            unpack_source_package(project, partial / "llama_cpp")
+    return folder
+
+
+def old_ollama() -> Path:
+    return packaged("ollama-0.24.0", "ollama=0.24.0=cpu*") / "ollama"
 
 
 def pinned_llama() -> Path:

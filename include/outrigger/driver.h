@@ -38,6 +38,8 @@ typedef struct rig_device_info {
     struct rig_shared_cpu_ext *shared_cpu;
     struct rig_calibration_ext *calibration;
     struct rig_passes_ext *passes;
+
+    bool simulated; // its times say nothing of hardware, so `outrigger compare` passes it over
 } rig_device_info;
 
 // For accept() to fill in. Arrives zeroed.

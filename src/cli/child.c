@@ -177,7 +177,24 @@ static int await(pid_t child, const sigset_t *awaited) {
     return status;
 }
 
+static void say_why_not(char **command, int error) {
+    bool is_unlisted = error == ENOENT && !strchr(command[0], '/');
+    rig_log("cannot run %s: %s", command[0],
+            is_unlisted ? "there is no such command on PATH" : strerror(error));
+    if (is_unlisted && strncmp(command[0], "llama", strlen("llama")) == 0)
+        rig_log(RIG_HOW_TO_GET_LLAMA);
+    if (is_unlisted && command[1] && strcmp(command[1], "--") == 0)
+        rig_log("if it is part of an option, leave out the space, as in --strict=1 or --device "
+                "cpu,ref");
+}
+
 int rig_launch(char **command, int *out_wait_status) {
+    if (rig_is_model_file(command[0])) {
+        rig_log("%s is a model, and Outrigger needs a program to run it; try `outrigger run -- "
+                "llama-cli -m %s`, or `outrigger compare %s`",
+                command[0], command[0], command[0]);
+        return 126;
+    }
     sigset_t awaited, before;
     sigemptyset(&awaited);
     sigaddset(&awaited, SIGCHLD);
@@ -194,12 +211,7 @@ int rig_launch(char **command, int *out_wait_status) {
     sigprocmask(SIG_SETMASK, &before, NULL);
     if (*out_wait_status >= 0)
         return 0;
-    bool is_unlisted = error == ENOENT && !strchr(command[0], '/');
-    rig_log("cannot run %s: %s", command[0],
-            is_unlisted ? "there is no such command on PATH" : strerror(error));
-    if (is_unlisted && command[1] && strcmp(command[1], "--") == 0)
-        rig_log("if it is part of an option, leave out the space, as in --strict=1 or --device "
-                "cpu,ref");
+    say_why_not(command, error);
     return error == ENOENT ? 127 : 126;
 }
 

@@ -12,7 +12,7 @@ enum { RIG_EXIT_FAILED = 1, RIG_EXIT_USAGE = 2 };
 
 // Options that stand for a variable have been put in the environment by the time a command runs.
 typedef struct rig_arguments {
-    const char *json, *html, *trace, *node, *what_if, *backend, *save; // NULL if not given
+    const char *json, *html, *trace, *node, *what_if, *backend, *save, *host; // NULL if not given
     const char *file;
     char **rest; // the command to run; ends with NULL
 } rig_arguments;
@@ -20,7 +20,7 @@ typedef struct rig_arguments {
 // Each returns the exit status.
 typedef int rig_command_fn(const rig_arguments *arguments);
 rig_command_fn rig_command_run, rig_command_devices, rig_command_check, rig_command_compile,
-    rig_command_explain, rig_command_bench;
+    rig_command_explain, rig_command_bench, rig_command_compare;
 
 // Says why, unless all is well.
 static inline bool rig_holds(rig_status status, const rig_why *why) {

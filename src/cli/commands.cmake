@@ -11,7 +11,11 @@ set(devices auto cpu ref rknpu rknpu-sim et et-sim vulkan opencl)
 cli_command(run TAKES "-- COMMAND..."
     HELP "run a llama.cpp or whisper.cpp program through Outrigger"
     MORE "Its input, output, signals and exit status pass through.
-          If no graph reaches Outrigger, a warning says so at the end.")
+          If Outrigger ran under 90% of the arithmetic, a last line gives the cause and the remedy.")
+cli_command(compare TAKES "FILE"
+    HELP "time your llama.cpp on the model in FILE, with and without Outrigger"
+    MORE "It needs `llama-bench`, and `llama-perplexity` for accuracy. Without `--device` it tries
+          each real device. The screen can be pasted into an issue as it is.")
 cli_command(explain TAKES "-- COMMAND..."
     HELP "run it, then say where each node ran and why; `--device none` leaves the plugin out"
     MORE "The program's own backends are explained too.")
@@ -26,7 +30,7 @@ cli_command(compile TAKES "FILE"
     HELP "compile a graph in text form (- for standard input), and print the result with reasons")
 
 list(JOIN devices "`, `" device_list)
-cli_option(device VALUE "D" FOR run explain check bench compile VARIABLE OUTRIGGER_DEVICE
+cli_option(device VALUE "D" FOR run compare explain check bench compile VARIABLE OUTRIGGER_DEVICE
     HELP "choose `auto` (the default), a name from `outrigger devices`, or a driver's path"
     MORE "The names are `${device_list}`, and each may end in :INDEX.
           `auto` takes a real NPU or ET-SoC1 card, and otherwise the CPU.
@@ -41,6 +45,10 @@ cli_option(verify FOR run VARIABLE OUTRIGGER_VERIFY
     MORE "The file goes in the current folder.")
 cli_option(report VALUE "FILE" FOR run VARIABLE OUTRIGGER_REPORT
     HELP "write who ran how many nodes, as JSON")
+cli_option(host VALUE "FOLDER" FOR compare
+    HELP "take llama.cpp's programs from this folder, rather than from PATH")
+cli_option(json VALUE "FILE" FOR compare
+    HELP "write the comparison as JSON too")
 cli_option(json FOR devices
     HELP "print the devices as JSON")
 cli_option(save FOR bench

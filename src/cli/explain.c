@@ -39,7 +39,7 @@ static rig_status prepare(const rig_arguments *arguments, rig_why *why) {
             RIG_TRY(rig_check_writable(files[i], why));
     }
     if (wants_plugin())
-        RIG_TRY(rig_arrange_plugin(why));
+        RIG_TRY(rig_arrange_plugin(arguments->rest[0], why));
     else
         unsetenv("OUTRIGGER_DEVICE");
     RIG_TRY(rig_preload("liboutrigger-observer.so", why));

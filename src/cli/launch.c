@@ -77,33 +77,48 @@ static rig_status find_library(const char *name, char out_path[PATH_MAX], rig_wh
     return RIG_OK;
 }
 
-rig_status rig_preload(const char *name, rig_why *why) {
+// The lists split at colons, or at spaces too, and have no quoting. So we may hold the folder open,
+// which gives it another name.
+static rig_status add_to_list(const char *variable, const char *name, bool comes_first,
+                              rig_why *why) {
     char path[PATH_MAX];
     RIG_TRY(find_library(name, path, why));
-    // LD_PRELOAD splits at spaces and colons, and has no quoting. So we hold the folder open,
-    // which gives it another name.
     if (strpbrk(path, " :")) {
         *strrchr(path, '/') = '\0';
         int folder = open(path, O_PATH | O_CLOEXEC);
         if (folder < 0)
             return rig_fail(why, RIG_NOT_FOUND, "cannot open %s: %s", rig_tail_of(path).text,
                             strerror(errno));
-        snprintf(path, sizeof path, DESCRIPTOR_PATH "/%s", (long)getpid(), folder, name);
+        snprintf(path, sizeof path, DESCRIPTOR_PATH "/%s", (long)getpid(), folder, basename(name));
     }
-    const char *list = getenv("LD_PRELOAD");
+    const char *list = getenv(variable);
     rig_text text = {0};
-    rig_text_add(&text, "%s%s%s", list ? list : "", list && *list ? ":" : "", path);
+    if (list && *list)
+        rig_text_add(&text, "%s:%s", comes_first ? path : list, comes_first ? list : path);
+    else
+        rig_text_add(&text, "%s", path);
     char *longer = rig_text_finish(&text);
-    bool is_set = longer && setenv("LD_PRELOAD", longer, 1) == 0;
+    bool is_set = longer && setenv(variable, longer, 1) == 0;
     free(longer);
-    return is_set ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to set LD_PRELOAD");
+    return is_set ? RIG_OK : rig_fail(why, RIG_NO_MEMORY, "no memory to set %s", variable);
 }
 
-rig_status rig_arrange_plugin(rig_why *why) {
+rig_status rig_preload(const char *name, rig_why *why) {
+    return add_to_list("LD_PRELOAD", name, false, why);
+}
+
+rig_status rig_arrange_plugin(const char *program, rig_why *why) {
     char path[PATH_MAX];
     RIG_TRY(check_settings(why));
     RIG_TRY(find_library("libggml-outrigger.so", path, why));
     setenv("GGML_BACKEND_PATH", path, 0);
+    // Ollama takes us for a GPU that it does not know. It would turn flash attention off, and
+    // choose a context to suit the whole of our memory. These are its defaults on a CPU.
+    if (rig_is_recent_ollama(program)) {
+        setenv("OLLAMA_FLASH_ATTENTION", "1", 0);
+        setenv("OLLAMA_CONTEXT_LENGTH", "4096", 0);
+    }
+    RIG_TRY(add_to_list("PYTHONPATH", "../share/outrigger/python", true, why));
     return rig_preload("liboutrigger-preload.so", why);
 }
 

@@ -1,43 +1,51 @@
 #include "util/counters.h"
 
-#include <pthread.h>
+#include "util/util.h"
+
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_COUNTERS = 128 };
+enum { FREE, BEING_NAMED, NAMED };
 
-static rig_counter counters[MAX_COUNTERS];
+static rig_counter_table own_table;
+static rig_counter_table *_Atomic in_use = &own_table;
 static rig_counter overflow; // takes what no longer fits, and is not reported
-static atomic_int n_counters;
-static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
-static rig_counter *find(rig_counter_group group, const char *name) {
-    for (int i = 0, n = n_counters; i < n; i++)
-        if (counters[i].group == group &&
-            strncmp(counters[i].name, name, sizeof counters[i].name - 1) == 0)
-            return &counters[i];
-    return NULL;
+void rig_use_counter_table(rig_counter_table *table) {
+    in_use = table;
+}
+
+// The wait is bounded, since another process may be killed while it writes a name.
+static bool has_name(const rig_counter *counter) {
+    for (int i = 0; i < 10000 && counter->state == BEING_NAMED; i++)
+        sched_yield();
+    return counter->state == NAMED;
 }
 
 rig_counter *rig_counter_named(rig_counter_group group, const char *name) {
-    rig_counter *counter = find(group, name);
-    if (counter)
-        return counter;
-
-    pthread_mutex_lock(&adding);
-    counter = find(group, name);
-    if (!counter && n_counters < MAX_COUNTERS) {
-        counter = &counters[n_counters];
-        counter->group = group;
-        snprintf(counter->name, sizeof counter->name, "%s", name);
-        n_counters++;
+    rig_counter_table *table = in_use;
+    for (size_t i = 0; i < RIG_COUNT_OF(table->counters); i++) {
+        rig_counter *each = &table->counters[i];
+        int state = FREE;
+        if (each->state == FREE &&
+            atomic_compare_exchange_strong(&each->state, &state, BEING_NAMED)) {
+            each->group = group;
+            snprintf(each->name, sizeof each->name, "%s", name);
+            each->state = NAMED;
+        }
+        if (has_name(each) && each->group == group &&
+            strncmp(each->name, name, sizeof each->name - 1) == 0)
+            return each;
     }
-    pthread_mutex_unlock(&adding);
-    return counter ? counter : &overflow;
+    return &overflow;
 }
 
 const rig_counter *rig_counter_at(int index) {
-    return index < n_counters ? &counters[index] : NULL;
+    const rig_counter_table *table = in_use;
+    return index < (int)RIG_COUNT_OF(table->counters) && has_name(&table->counters[index])
+               ? &table->counters[index]
+               : NULL;
 }
 
 static _Thread_local bool is_thread_muted;

@@ -1,4 +1,4 @@
-// Totals for the whole process, which the report prints. Safe from any thread.
+// Totals for the whole process, or for several, which the report prints. Safe from any thread.
 #ifndef RIG_UTIL_COUNTERS_H
 #define RIG_UTIL_COUNTERS_H
 
@@ -13,10 +13,19 @@ typedef enum rig_counter_group {
 } rig_counter_group;
 
 typedef struct rig_counter {
+    atomic_int state; // of its place in the table
     rig_counter_group group;
-    char name[44];
+    char name[48];
     _Atomic uint64_t value;
 } rig_counter;
+
+// Starts zeroed, and may be in memory that processes share.
+typedef struct rig_counter_table {
+    rig_counter counters[128];
+} rig_counter_table;
+
+// Counters that are asked for from now on are in `table`, which must last.
+void rig_use_counter_table(rig_counter_table *table);
 
 // Finds or makes a counter, which lasts as long as the process. Never NULL.
 rig_counter *rig_counter_named(rig_counter_group group, const char *name);

@@ -1,6 +1,9 @@
 import functools
 import os
+import shutil
+import wave
 
+import numpy as np
 import pytest
 
 import architectures
@@ -92,3 +95,23 @@ def smollm2():
         return models.smollm2()
     except Unavailable as error:
         pytest.skip(f"no real weights: {error}")
+
+
+@pytest.fixture(scope="session")
+def speech(tmp_path_factory):
+    """The argument of wheel_users.py that transcribes a sentence."""
+    if not shutil.which("espeak-ng"):
+        pytest.skip("speaking a sentence needs espeak-ng")
+    try:
+        model = models.whisper()
+    except Unavailable as error:
+        pytest.skip(str(error))
+    path = str(tmp_path_factory.mktemp("wheels") / "speech.wav")
+    run("espeak-ng", "-s", "140", "-w", path, "The small boat is sailing across the ocean.")
+    with wave.open(path) as file:
+        rate, samples = file.getframerate(), np.frombuffer(file.readframes(1 << 24), np.int16)
+    times = np.arange(0, len(samples), rate / 16000)
+    with wave.open(path, "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(np.interp(times, np.arange(len(samples)), samples).astype(np.int16))
+    return f"whisper:{model}:{path}"

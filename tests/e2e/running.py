@@ -55,7 +55,7 @@ def sanitizer_settings():
 
 
 def not_knowing(op):
-    """The environment in which one of ggml's ops looks new to the plugin."""
+    """The environment in which one of ggml's ops or types looks new to the plugin."""
     libraries = [sanitizer_settings().get("LD_PRELOAD"), str(BUILD / "tests" / "librenamed_op.so")]
     return {"LD_PRELOAD": ":".join(filter(None, libraries)), "RENAMED_OP": op}
 
@@ -127,14 +127,17 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(host, *arguments, device="cpu", options=(), env=None, status=0):
+def serving(host, *arguments, device="cpu", options=(), env=None, status=0, front=None):
     """A llama-server on loopback: stock if `device` is None. Once stopped it has a report and a
     log."""
     with tempfile.TemporaryDirectory() as folder:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             server = Server(probe.getsockname()[1], Path(folder))
-        front = through("--device", device, "--report", server.folder / "report.json", *options)
+        front = front or through("--device", device, *options)
+        env = (env or {}) | (
+            {"OUTRIGGER_REPORT": str(server.folder / "report.json")} if device else {}
+        )
         command = [*(front if device else []), host / "llama-server", "--port", server.port]
         with open(server.folder / "log", "w") as log:
             server.process = subprocess.Popen(

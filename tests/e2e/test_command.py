@@ -66,7 +66,7 @@ def test_check(device):
         ("check -", 1, "not a case"),
         ("check --device gpu", 2, "'gpu', but must be"),
         ("devices cpu", 2, "does not take 'cpu'"),
-        ("rnu", 2, "'rnu', but must be run, explain"),
+        ("rnu", 2, "'rnu', but must be run, compare"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(words, status, cause):
@@ -87,7 +87,7 @@ def test_input_output_and_status_pass_through():
         *through(), "sh", "-c", "cat; echo complaint >&2; exit 7", stdin="hello", check=False
     )
     assert (result.status, result.out) == (7, "hello")
-    assert result.err.startswith("complaint\n") and "no graph reached Outrigger" in result.err
+    assert result.err == "complaint\n"
 
 
 def test_a_damaged_record_is_explained_as_far_as_it_goes(llama, tiny):

@@ -103,7 +103,7 @@ def test_a_real_host_that_we_decline_keeps_running(llama, tiny):
     env = {"LD_PRELOAD": str(BUILD / "tests" / "liblarger_tensors.so")}
     result = rig(llama / "llama-bench", "-m", tiny, *BRIEFLY, env=env)
     assert "tg2" in result.out and result.report["graphs"] == 0
-    assert result.err.count("400 bytes a tensor") == 1
+    assert result.err.count("400 bytes a tensor") == 2  # the last line repeats it
 
 
 def test_the_plugin_needs_only_the_c_library_and_exports_only_its_entry():

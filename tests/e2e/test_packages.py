@@ -1,5 +1,6 @@
 """The two .deb files, unpacked and run on Debian 11's glibc; a foreign one under qemu-user."""
 
+import json
 import os
 import platform
 import re
@@ -14,7 +15,7 @@ import installed
 import models
 from cache import CHECKOUT, cache_dir, quietly
 from outrigger import BUILD
-from running import run
+from running import run, serving
 
 # Each package is a whole build. CI makes arm64's anyway, and asks for its tests by name.
 pytestmark = pytest.mark.slow
@@ -120,9 +121,30 @@ def test_it_is_a_package_that_debian_11_can_install(package):
         "share/zsh/vendor-completions/_outrigger",
         "share/fish/vendor_completions.d/outrigger.fish",
         "share/doc/outrigger/copyright",
-        "lib/pkgconfig/outrigger.pc",
+        "share/pkgconfig/outrigger.pc",
     ):
         assert (package.prefix / name).stat().st_size > 0
+
+
+def test_lintian_has_no_error_or_warning(package):
+    run(CHECKOUT / "tools" / "need-packages", "lintian")
+    assert run("lintian", "--fail-on", "error,warning", package.file).out == ""
+
+
+def test_the_dockerfile_runs_a_model(package, llama, tiny, tmp_path):
+    """With no Docker here, its steps are followed in the package's own root."""
+    if package.processor != platform.machine():
+        pytest.skip("llama.cpp is not built for this one")
+    lines = (CHECKOUT / "packaging" / "Dockerfile").read_text().splitlines()
+    steps = dict(line.split(" ", 1) for line in lines if not line.startswith("#"))
+    pattern, folder = steps["COPY"].replace("${TARGETARCH}", package.architecture).split()
+    assert package.file.match(pattern) and f"dpkg --install {folder}outrigger_" in steps["RUN"]
+    command, *words, server = json.loads(steps["ENTRYPOINT"])
+    assert server == "/app/llama-server"
+    front = [f"{package.root}{command}", *words]
+    with serving(llama, "-m", tiny, front=front) as running:
+        running.ask("/completion", {"prompt": [5, 6], "n_predict": 1, "grammar": 'root ::= "a"'})
+    assert running.report["nodes"]["cpu"] > 0
 
 
 def test_every_program_and_library_needs_only_an_old_glibc(package):

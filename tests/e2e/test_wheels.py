@@ -1,39 +1,20 @@
 """Binary wheels: pywhispercpp renames its libggml, and xllamacpp links it into its module."""
 
 import functools
-import shutil
 import sys
-import wave
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import hosts
-import models
-from cache import Unavailable
 from explaining import explain
 from running import rig, run
 
 
 @pytest.fixture(scope="module")
-def uses(smollm2, tmp_path_factory):
+def uses(smollm2, speech):
     """The arguments of wheel_users.py for each program."""
-    if not shutil.which("espeak-ng"):
-        pytest.skip("speaking a sentence needs espeak-ng")
-    try:
-        model = models.whisper()
-    except Unavailable as error:
-        pytest.skip(str(error))
-    speech = str(tmp_path_factory.mktemp("wheels") / "speech.wav")
-    run("espeak-ng", "-s", "140", "-w", speech, "The small boat is sailing across the ocean.")
-    with wave.open(speech) as file:
-        rate, samples = file.getframerate(), np.frombuffer(file.readframes(1 << 24), np.int16)
-    times = np.arange(0, len(samples), rate / 16000)
-    with wave.open(speech, "wb") as file:
-        file.setparams((1, 2, 16000, 0, "NONE", ""))
-        file.writeframes(np.interp(times, np.arange(len(samples)), samples).astype(np.int16))
-    return {"whisper": f"whisper:{model}:{speech}", "llama": f"llama:{smollm2}"}
+    return {"whisper": speech, "llama": f"llama:{smollm2}"}
 
 
 def command_for(*uses):

@@ -1,8 +1,9 @@
-"""Uses the ggml programs in two binary wheels, with their default settings, and prints the text.
+"""Uses the ggml programs in Python packages, with their default settings, and prints the text.
 
-wheel_users.py whisper:MODEL:SPEECH llama:MODEL ...
+wheel_users.py [import:MODULE] [enable] whisper:MODEL:SPEECH llama:MODEL binding:MODEL[:LAYERS] ...
 """
 
+import importlib
 import sys
 
 
@@ -23,6 +24,22 @@ def llama(model):
     return xllamacpp.Server(params).handle_completions(request)["choices"][0]["text"]
 
 
+def binding(model, *layers):
+    import llama_cpp
+
+    options = {"n_gpu_layers": int(layers[0]), "verbose": False} if layers else {}
+    completion = llama_cpp.Llama(model, **options)(
+        "One, two, three, four,", max_tokens=8, temperature=0
+    )
+    return completion["choices"][0]["text"]
+
+
 for use in sys.argv[1:]:
     name, *paths = use.split(":")
-    print(name, "says", {"whisper": whisper, "llama": llama}[name](*paths), flush=True)
+    if name == "import":
+        importlib.import_module(*paths)
+    elif name == "enable":
+        importlib.import_module("outrigger").enable(*paths)
+    else:
+        program = {"whisper": whisper, "llama": llama, "binding": binding}[name]
+        print(name, "says", program(*paths), flush=True)

@@ -23,6 +23,7 @@ STAND_IN(explain);
 STAND_IN(devices);
 STAND_IN(check);
 STAND_IN(bench);
+STAND_IN(compare);
 STAND_IN(compile);
 
 static bool take(const char *input, size_t size) {

@@ -7,7 +7,6 @@
 #include "util/log.h"
 #include "util/text.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
@@ -54,16 +53,6 @@ rig_status rig_report_write(const char *path, rig_why *why) {
     return rig_write_text(path, rig_text_finish(&text), why);
 }
 
-void rig_tell_witness(char mark) {
-    const char *path = getenv(RIG_WITNESS_VARIABLE);
-    int file = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (file < 0)
-        return;
-    ssize_t ignored = write(file, &mark, 1);
-    (void)ignored;
-    close(file);
-}
-
 // Counters only grow, so this changes whenever any does.
 static uint64_t sum_of_counters(void) {
     uint64_t sum = 0;
@@ -83,8 +72,6 @@ static void bring_up_to_date(bool is_last) {
             report.progress_written = progress;
         else if (!report.has_failed)
             rig_log("%s", why.text);
-        if (!is_written && is_last)
-            rig_tell_witness(RIG_WITNESS_LOST_REPORT);
         report.has_failed = !is_written;
     }
     report.is_finished |= is_last;
@@ -112,13 +99,6 @@ rig_status rig_report_start(const char *path, rig_why *why) {
     report.process = getpid();
     atexit(write_at_exit);
     return RIG_OK;
-}
-
-void rig_report_note_graph(void) {
-    static atomic_bool has_told;
-    if (!atomic_exchange(&has_told, true))
-        rig_tell_witness(RIG_WITNESS_GRAPH);
-    rig_report_keep_current();
 }
 
 // If the system refuses the thread, the next graph asks again.

@@ -1,7 +1,7 @@
 #include "diagnostics/verify/verifier.h"
 
 #include "diagnostics/conformance/capture.h"
-#include "diagnostics/explain/report.h"
+#include "os/witness.h"
 #include "os/writing.h"
 #include "util/log.h"
 
@@ -75,7 +75,7 @@ static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, i
         status = rig_capture_verify(&self->capture, device, self->session->context.n_threads, &why);
         rig_mute_counters(false);
         if (status == RIG_OK && verified->value++ == 0)
-            rig_tell_witness(RIG_WITNESS_VERIFIED);
+            rig_tell_witness(RIG_MARK_VERIFIED, "");
     }
     if (status == RIG_OK || atomic_exchange(&has_stopped, true))
         return;
@@ -84,7 +84,7 @@ static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, i
             has_diverged ? "diverges" : "cannot be verified", verified->value, why.text);
     if (has_diverged)
         save(&self->capture, device);
-    rig_tell_witness(RIG_WITNESS_DIVERGED);
+    rig_tell_witness(RIG_MARK_DIVERGED, "");
 }
 
 rig_status rig_verifier_new(rig_session *session, rig_verifier **out_verifier, rig_why *why) {

@@ -15,7 +15,8 @@ static void describe_card(const rig_et_device *device, rig_device_info *info) {
              device->properties.name, n_shires, n_shires > 1 ? "s" : "", clock);
     info->own_memory = info->lost_in_fork = info->binds_scalars = true;
     info->joins_matmuls = true; // side by side in the list, they need no barrier between them
-    info->automatic = !device->properties.is_simulated;
+    info->simulated = device->properties.is_simulated;
+    info->automatic = !info->simulated;
     // As others have published for cards: a launch that is waited for, and PCIe.
     info->launch_seconds = 560e-6;
     info->seconds_per_byte = 1e-10;

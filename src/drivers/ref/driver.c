@@ -25,7 +25,7 @@ static rig_status open_device(const rig_services *services, int index, void **ou
         return rig_fail(why, RIG_NOT_FOUND, "there is no ref:%d; the only one is ref:0", index);
     snprintf(info->description, sizeof info->description,
              "reference in plain C, with memory of its own (slow; for checking)");
-    info->own_memory = true;
+    info->own_memory = info->simulated = true;
     info->concurrent = true;
     *out_device = NULL;
     return RIG_OK;

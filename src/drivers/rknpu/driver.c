@@ -35,6 +35,7 @@ static rig_status open_either(const rig_services *services, bool is_model, int i
              is_model ? "a software model of " : "", npu->chip->name, npu->n_cores,
              npu->n_cores == 1 ? "" : "s");
     info->automatic = !is_model;
+    info->simulated = is_model;
     info->lost_in_fork = info->concurrent = info->joins_matmuls = true;
     info->shared_cpu->uses_cpu = info->shared_cpu->wants_big_cores = true;
     info->shared_cpu->packed_capacity = npu->heap.capacity;

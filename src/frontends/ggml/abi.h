@@ -32,6 +32,10 @@ typedef struct ggml_buffer_slots {
     ggml_word words[GGML_MOST_SLOTS];
 } ggml_buffer_slots;
 
+// A build chooses the size of a name. After it come a pointer and some padding.
+enum { GGML_USUAL_NAME = 64, GGML_LONGEST_NAME = 256, GGML_AFTER_NAME = 16 };
+
+// The host's are mostly shorter than this, so they are copied only by rig_copy_tensor().
 typedef struct ggml_tensor {
     int32_t type;
     ggml_buffer *buffer;
@@ -47,11 +51,9 @@ typedef struct ggml_tensor {
     struct ggml_tensor *view_src;
     size_t view_offs;
     char *data;
-    char name[64];
-    void *extra;
-    char padding[8];
+    char name[GGML_LONGEST_NAME + GGML_AFTER_NAME];
 } ggml_tensor;
-_Static_assert(sizeof(ggml_tensor) == 336, "only 64-bit hosts are supported");
+_Static_assert(offsetof(ggml_tensor, name) == 256, "only 64-bit hosts are supported");
 
 typedef struct ggml_graph {
     int size, n_nodes, n_leafs;

@@ -165,7 +165,7 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
 }
 
 static int graph_compute(backend *self, const ggml_graph *graph) {
-    rig_report_note_graph();
+    rig_report_keep_current();
     rig_why why;
     pthread_mutex_lock(&self->lock);
     rig_status status = compute(self, graph, &why);

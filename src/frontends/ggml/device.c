@@ -1,8 +1,16 @@
 // A device as ggml sees it: a GPU that accepts whatever the host's CPU backend does.
 #include "frontends/ggml/import.h"
+#include "os/process.h"
 
 static rig_ggml_device *own(ggml_device *device) {
     return (rig_ggml_device *)device;
+}
+
+// Ollama learns of devices by having llama-server list them. It takes words in a description, such
+// as "vulkan" or "hip", for its own backends, and loads models while they fit in the free memory.
+static bool is_listing_for_ollama(void) {
+    char next[1];
+    return rig_parent_is("ollama") && rig_was_given("--list-devices", next, sizeof next);
 }
 
 static const char *get_name(ggml_device *device) {
@@ -19,10 +27,10 @@ static void get_memory(ggml_device *device, size_t *out_free, size_t *out_total)
     rig_device_memory(own(device)->device, out_free, out_total);
     // Some of its own is for the driver's scratch and metadata, and for the gaps between blocks.
     size_t kept = *out_free / 32 + (32 << 20);
-    if (!own(device)->device->info.own_memory)
-        *out_free = *out_total;
-    else
+    if (own(device)->device->info.own_memory)
         *out_free = *out_free > kept ? *out_free - kept : 0;
+    else if (!is_listing_for_ollama())
+        *out_free = *out_total;
 }
 
 // llama.cpp may pass over an integrated GPU, and gives an accelerator no layers.
@@ -83,5 +91,7 @@ void rig_ggml_device_init(rig_ggml_device *self, ggml_registry *registry, int in
     snprintf(self->name, sizeof self->name, "RIG%d", index);
     snprintf(self->description, sizeof self->description, "Outrigger %s: %s", self->device->name,
              self->device->info.description);
+    if (is_listing_for_ollama())
+        snprintf(self->description, sizeof self->description, "Outrigger");
     rig_buffer_type_init(self);
 }

@@ -28,11 +28,12 @@ static void list_repackers(rig_engines *engines) {
 int rig_engines_find_repacker(rig_engines *engines, const ggml_tensor *node) {
     if (!engines->has_listed_repackers)
         list_repackers(engines);
-    rig_stand_in probe = {.node = *node};
+    rig_stand_in probe;
+    rig_copy_tensor(&probe.node, node);
     for (int i = 0; i < GGML_MAX_SOURCES; i++) {
         if (!node->src[i])
             continue;
-        probe.sources[i] = *node->src[i];
+        rig_copy_tensor(&probe.sources[i], node->src[i]);
         probe.sources[i].buffer = NULL;
         probe.node.src[i] = &probe.sources[i];
     }
@@ -232,7 +233,7 @@ static bool call_member(void *data, int stand_in, int thread) {
 
 void rig_engines_lend_threads(void *engines, void (*member)(void *data, int thread), void *data) {
     rig_engines *self = engines;
-    self->stand_ins[0].node = *self->call_node;
+    rig_copy_tensor(&self->stand_ins[0].node, self->call_node);
     self->is_lending = true;
     rig_engines_run(self, 1, call_member, &(loan){member, data}, NULL);
     self->is_lending = false;

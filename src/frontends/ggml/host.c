@@ -67,6 +67,24 @@ static void measure_objects(rig_layout *layout, ggml_device *cpu) {
     layout->buffer_type_slots = ends_there ? expected : -1;
 }
 
+// The host cuts a name that is too long, and so shows how much room it has.
+static size_t measure_name(void) {
+    enum { F32 = 0 };
+    ggml_slot set = rig_host_symbol("ggml_set_name"), get = rig_host_symbol("ggml_get_name");
+    void *context = set && get ? rig_host.init((ggml_context_params){4096, NULL, true}) : NULL;
+    if (!context)
+        return GGML_USUAL_NAME;
+    char name[GGML_LONGEST_NAME + 1] = "";
+    memset(name, 'x', GGML_LONGEST_NAME);
+    ggml_tensor *tensor = rig_host.new_tensor_1d(context, F32, 1);
+    ((ggml_tensor * (*)(ggml_tensor *, const char *)) set)(tensor, name);
+    const char *kept = ((const char *(*)(const ggml_tensor *))get)(tensor);
+    size_t size = strlen(kept) + 1;
+    bool is_known = kept == tensor->name && size % 8 == 0;
+    rig_host.free(context);
+    return is_known ? size : GGML_USUAL_NAME;
+}
+
 rig_status rig_host_measure(const void *ggml, rig_why *why) {
     rig_host.ggml = ggml;
     RIG_TRY(find_functions(why));
@@ -87,7 +105,9 @@ rig_status rig_host_measure(const void *ggml, rig_why *why) {
     rig_host.cpu = registry->get_device(registry, 0);
     rig_host.cpu_proc_address = registry->get_proc_address;
     layout->device_slots = word_holding(rig_host.cpu, registry);
-    layout->tensor_overhead = (int)rig_host.tensor_overhead();
+    rig_host.name_size = measure_name();
+    layout->tensor_overhead =
+        (int)(rig_host.tensor_overhead() - rig_host.name_size + GGML_USUAL_NAME);
     if (layout->device_slots == known_layouts[0].device_slots)
         measure_objects(layout, rig_host.cpu);
 
@@ -101,7 +121,7 @@ rig_status rig_host_measure(const void *ggml, rig_why *why) {
                     " does not know (API %d; %d buffer type, %d buffer, %d backend and %d device "
                     "slots; %d bytes a tensor)",
                     layout->api, layout->buffer_type_slots, layout->buffer_slots,
-                    layout->backend_slots, layout->device_slots, layout->tensor_overhead);
+                    layout->backend_slots, layout->device_slots, (int)rig_host.tensor_overhead());
 }
 
 ggml_slot rig_host_extension(ggml_device *device, const char *name) {

@@ -5,6 +5,8 @@
 #include "frontends/ggml/abi.h"
 #include "outrigger/driver.h"
 
+#include <string.h>
+
 // Each is the host's function of that name with "ggml_" in front.
 #define RIG_EACH_HOST_FUNCTION(F)                                                                  \
     F(size_t, backend_reg_count, (void))                                                           \
@@ -43,13 +45,15 @@
 enum { RIG_POOL_PARAMS_ROOM = 4096 };
 
 typedef struct rig_layout {
-    int api, buffer_type_slots, buffer_slots, backend_slots, device_slots, tensor_overhead;
+    int api, buffer_type_slots, buffer_slots, backend_slots, device_slots;
+    int tensor_overhead; // if names had their usual size
 } rig_layout;
 
 typedef struct rig_ggml_host {
     RIG_EACH_HOST_FUNCTION(RIG_DECLARE_HOST_FUNCTION)
     const void *ggml; // as rig_ggml_of() gives it
     rig_layout layout;
+    size_t name_size;
     bool has_uid, has_compute_flag;
     ggml_device *cpu;
     ggml_slot (*cpu_proc_address)(ggml_registry *registry, const char *name); // as we found it
@@ -65,6 +69,10 @@ ggml_slot rig_host_symbol(const char *name);
 
 // One of a backend's optional functions, or NULL.
 ggml_slot rig_host_extension(ggml_device *device, const char *name);
+
+static inline void rig_copy_tensor(ggml_tensor *to, const ggml_tensor *from) {
+    memcpy(to, from, offsetof(ggml_tensor, name) + rig_host.name_size + GGML_AFTER_NAME);
+}
 
 // Which word of a backend holds graph_compute. Three slots follow it.
 static inline int rig_graph_compute_word(void) {

@@ -3,9 +3,12 @@
 // so it gets a twin in whichever buffer type would have held it without us.
 #include "frontends/ggml/host_fallback.h"
 
+#include "frontends/ggml/plugin.h"
+#include "os/witness.h"
 #include "util/util.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct twin {
     ggml_buffer *buffer;
@@ -52,9 +55,11 @@ static rig_status pack(void *device, rig_context *context, const rig_node *node,
         return rig_fail(why, RIG_NO_MEMORY, "cannot allocate %.1f MiB for the host to repack '%s'",
                         rig_mebibytes(size), weight->name);
     }
-    *copy = (twin){buffer, *weight};
+    copy->buffer = buffer;
+    rig_copy_tensor(&copy->tensor, weight);
     copy->tensor.buffer = NULL;
-    copy->tensor.data = copy->tensor.extra = NULL;
+    copy->tensor.data = NULL;
+    memset(copy->tensor.name + rig_host.name_size, 0, GGML_AFTER_NAME);
     rig_host.backend_tensor_alloc(buffer, &copy->tensor, rig_host.backend_buffer_get_base(buffer));
     rig_host.backend_tensor_set(&copy->tensor, node->src[0]->host, 0, rig_host.nbytes(weight));
     *out_packed = copy;
@@ -66,15 +71,26 @@ static void free_packed(void *packed) {
     free(packed);
 }
 
+static void count_matmul(const ggml_tensor *original, const rig_node *node) {
+    static atomic_bool has_told;
+    uint64_t operations = rig_weight_operations_in(original);
+    if (operations == 0)
+        return;
+    rig_count("weight_operations_handed_back", operations);
+    if (!atomic_exchange(&has_told, true))
+        rig_tell_witness(RIG_MARK_HANDED_BACK, node->notes->why_placed);
+}
+
 void rig_host_fallback_stand_in(const rig_host_fallback *self, const rig_node *node,
                                 rig_stand_in *out) {
     const ggml_tensor *original = original_of(self, node);
-    out->node = *original;
+    count_matmul(original, node);
+    rig_copy_tensor(&out->node, original);
     out->node.data = node->dst->host;
     for (int i = 0; i < GGML_MAX_SOURCES; i++) {
         if (!original->src[i])
             continue;
-        out->sources[i] = *original->src[i];
+        rig_copy_tensor(&out->sources[i], original->src[i]);
         out->sources[i].data = node->src[i]->host;
         out->node.src[i] = &out->sources[i];
     }

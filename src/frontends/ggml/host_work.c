@@ -44,7 +44,14 @@ static bool is_scheduled(const ggml_graph *graph, const ggml_tensor *node) {
                                 (node->src[0] && rig_is_compute_buffer(node->src[0]->buffer)));
 }
 
-static void count_split(const ggml_graph *graph, bool is_beside_us) {
+uint64_t rig_weight_operations_in(const ggml_tensor *node) {
+    const char *op = is_weight(node->src[0]) ? rig_host.op_name(node->op) : "";
+    if (strcmp(op, "MUL_MAT") != 0 && strcmp(op, "MUL_MAT_ID") != 0)
+        return 0;
+    return 2 * node->ne[0] * node->ne[1] * node->ne[2] * node->ne[3] * node->src[0]->ne[0];
+}
+
+static void count_split(ggml_device *device, const ggml_graph *graph, bool is_beside_us) {
     uint64_t n_nodes = 0, weight_operations = 0;
     for (int i = 0; i < graph->n_nodes; i++) {
         const ggml_tensor *node = graph->nodes[i];
@@ -53,8 +60,7 @@ static void count_split(const ggml_graph *graph, bool is_beside_us) {
             continue;
         const char *op = is_weight(node->src[0]) ? rig_host.op_name(node->op) : "";
         n_nodes += strcmp(op, "GET_ROWS") != 0; // llama.cpp always looks its tokens up itself
-        if (strcmp(op, "MUL_MAT") == 0 || strcmp(op, "MUL_MAT_ID") == 0)
-            weight_operations += 2 * n_elements * node->src[0]->ne[0];
+        weight_operations += rig_weight_operations_in(node);
     }
     if (n_nodes == 0)
         return;
@@ -63,16 +69,18 @@ static void count_split(const ggml_graph *graph, bool is_beside_us) {
     else
         rig_count("nodes_in_other_contexts", n_nodes);
     rig_count("weight_operations_kept_by_host", weight_operations);
+    if (weight_operations > 0)
+        rig_tell_why_kept(device->get_name(device));
     rig_report_keep_current();
 }
 
 static int compute_beside_us(ggml_backend *backend, ggml_graph *graph) {
-    count_split(graph, true);
+    count_split(device_of(backend), graph, true);
     return atomic_load(&watched(device_of(backend))->compute)(backend, graph);
 }
 
 static int compute_apart(ggml_backend *backend, ggml_graph *graph) {
-    count_split(graph, false);
+    count_split(device_of(backend), graph, false);
     return atomic_load(&watched(device_of(backend))->compute)(backend, graph);
 }
 

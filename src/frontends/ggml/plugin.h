@@ -72,6 +72,12 @@ rig_affinity rig_adopt_host_affinity(void);
 // those that it starts from now on, on the devices that it has now.
 void rig_watch_host_work(void);
 
+// The arithmetic of a matmul by weights, or 0 for any other node.
+uint64_t rig_weight_operations_in(const ggml_tensor *node);
+
+// Tells the witness, once, why the host's `device` has been given weights.
+void rig_tell_why_kept(const char *device);
+
 // Called as one of our backends starts. A context lists its backends by priority, so the host's
 // that this thread starts next, up to its CPU backend, are in the same context.
 void rig_note_own_backend(void);

@@ -4,6 +4,7 @@
 #include "frontends/ggml/plugin.h"
 #include "frontends/ggml/symbols.h"
 #include "os/variables.h"
+#include "os/witness.h"
 #include "util/log.h"
 
 #include <string.h>
@@ -44,7 +45,30 @@ static ggml_slot get_proc_address(ggml_registry *self, const char *name) {
     return NULL;
 }
 
+static void tell_of_start(void) {
+    typedef struct {
+        const char *name, *value;
+    } feature;
+    const feature *(*list)(ggml_registry *) =
+        (const feature *(*)(ggml_registry *))rig_host_extension(rig_host.cpu,
+                                                                "ggml_backend_get_features");
+    char text[400] = "";
+    for (const feature *each = list ? list(rig_host.cpu->registry) : NULL; each && each->name;
+         each++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), "%s ", each->name);
+    rig_tell_witness(RIG_MARK_STARTED, text);
+}
+
+// The command repeats it at the end, since a host may have silenced this.
+static void decline(const rig_why *why, const char *who) {
+    rig_log("%s, so %s goes on without Outrigger", why->text, who);
+    rig_tell_witness(RIG_MARK_DECLINED, why->text);
+}
+
 static rig_status start(rig_why *why) {
+    static rig_counter_table *shared;
+    if (!shared && (shared = rig_map_witness()) != NULL)
+        rig_use_counter_table(shared);
     rig_warn_of_misspellings(NULL);
     RIG_TRY(rig_open_chosen(&chosen, why));
     rig_status status = rig_report_start(chosen.settings.report, why);
@@ -64,8 +88,9 @@ static rig_status start(rig_why *why) {
                                                 .get_proc_address = get_proc_address};
     rig_wrap_fit(devices, chosen.count);
     rig_watch_host_pools();
-    if (chosen.settings.report)
+    if (chosen.settings.report || shared)
         rig_watch_host_work();
+    tell_of_start();
     return RIG_OK;
 }
 
@@ -77,8 +102,7 @@ static bool is_host(const void *ggml) {
     if (has_host ? ggml == rig_host.ggml : (has_host = rig_host_measure(ggml, &why) == RIG_OK))
         return true;
     if (rig_ggml_set_add(&declined, ggml ? ggml : &declined))
-        rig_log("%s, so %s goes on without Outrigger", why.text,
-                has_host ? "this one" : "the program");
+        decline(&why, has_host ? "this one" : "the program");
     return false;
 }
 
@@ -90,7 +114,7 @@ static bool has_started(const void *ggml) {
     pthread_mutex_lock(&lock);
     bool is_served = is_host(ggml);
     if (is_served && status == RIG_NO_MEMORY && (status = start(&why)) != RIG_OK)
-        rig_log("%s, so the program goes on without Outrigger", why.text);
+        decline(&why, "the program");
     bool is_ready = is_served && status == RIG_OK;
     pthread_mutex_unlock(&lock);
     return is_ready;

@@ -15,6 +15,7 @@
 static void describe_device(const rig_gpu *gpu, rig_device_info *info) {
     const rig_gpu_limits *limits = &gpu->limits;
     uint32_t features = limits->features;
+    info->simulated = gpu->limits.is_software;
     snprintf(info->description, sizeof info->description, "%.56s%s%s%s%s%s%s%s", gpu->model,
              features & RIG_GPU_SUBGROUPS ? ", subgroups" : "",
              features & RIG_GPU_HALF_ARITHMETIC ? ", fp16" : "",

@@ -1,4 +1,5 @@
-// Preloaded by `outrigger run`, to make any host that links libggml use the plugin.
+// Preloaded by `outrigger run`, or opened by the Python package, to make any host that links
+// libggml use the plugin.
 //
 // Some programs read GGML_BACKEND_PATH only when a device is named, and some never do, but all of
 // them list ggml's devices. So the first listing loads the plugin. Later ones show its devices in
@@ -8,6 +9,8 @@
 // Each call goes to the caller's own ggml. If the plugin does not serve that one, its function's
 // answer is passed back as it is, and none of its objects is read.
 #include "frontends/ggml/symbols.h"
+#include "os/objects.h"
+#include "os/witness.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -34,7 +37,12 @@ static const ggml_registry *load_plugin(const void *caller) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*slibggml-outrigger.so",
              slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
-    load(path);
+    // ggml tells only its log, which the host may have silenced, if the file will not load.
+    if (!load(path) && !dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
+        const char *error = dlerror();
+        fprintf(stderr, "outrigger: %s\n", error);
+        rig_tell_witness(RIG_MARK_DECLINED, error);
+    }
     return find(RIG_REGISTRY_NAME);
 }
 
@@ -148,4 +156,23 @@ RIG_EXPORTED void llama_backend_init(uintptr_t numa) {
     ((void (*)(uintptr_t))real.slot)(numa);
     listing list = enter(real.pointer);
     leave(&list);
+}
+
+// For when this library is opened late: those that are loaded already then call it too.
+RIG_EXPORTED void rig_interpose_now(void) {
+    static const struct {
+        const char *name;
+        ggml_slot ours;
+    } functions[] = {{"ggml_backend_dev_count", (ggml_slot)ggml_backend_dev_count},
+                     {"ggml_backend_dev_get", (ggml_slot)ggml_backend_dev_get},
+                     {"ggml_backend_dev_by_type", (ggml_slot)ggml_backend_dev_by_type},
+                     {"ggml_backend_dev_by_name", (ggml_slot)ggml_backend_dev_by_name}};
+    rig_object object;
+    rig_import_slot slot;
+    for (int i = 0; rig_object_at(i, &object); i++)
+        for (size_t f = 0; f < sizeof functions / sizeof *functions; f++)
+            for (int nth = 0; rig_find_import(&object, functions[f].name, nth, &slot); nth++)
+                if (strcmp(slot.name, functions[f].name) == 0)
+                    rig_redirect_import(&object, &slot,
+                                        (ggml_word){.slot = functions[f].ours}.pointer);
 }

@@ -102,12 +102,14 @@ bool rig_find_shortfall(int witness, const char *program, rig_why *out_line) {
     double share = rig_our_share();
     bool is_kept =
         counted("weight_operations_kept_by_host") >= counted("weight_operations_handed_back");
+    // Such a program may still load the plugin, whose own reason then has no remedy.
+    bool is_shut_out = program && counted("graphs") == 0 && has_ggml_inside(program);
     if (share < enough &&
         rig_find_mark(witness, is_kept ? RIG_MARK_KEPT : RIG_MARK_HANDED_BACK, &cause)) {
         rig_say(out_line, "ran %.0f%% of the arithmetic: %s%.240s%s", floor(100 * share),
                 is_kept ? "" : "it handed matmuls back, since ", cause.text,
-                is_kept ? "" : "; use another weight type, or a later Outrigger");
-    } else if (rig_find_mark(witness, RIG_MARK_DECLINED, &cause)) {
+                is_kept ? "" : "; a later Outrigger may know it");
+    } else if (!is_shut_out && rig_find_mark(witness, RIG_MARK_DECLINED, &cause)) {
         rig_say(out_line, "%s: %.280s",
                 counted("graphs") > 0 ? "one host ran without Outrigger"
                                       : "no graph reached Outrigger",

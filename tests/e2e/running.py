@@ -55,7 +55,7 @@ def sanitizer_settings():
 
 
 def not_knowing(op):
-    """The environment in which one of ggml's ops or types looks new to the plugin."""
+    """The environment in which one of ggml's ops looks new to the plugin."""
     libraries = [sanitizer_settings().get("LD_PRELOAD"), str(BUILD / "tests" / "librenamed_op.so")]
     return {"LD_PRELOAD": ":".join(filter(None, libraries)), "RENAMED_OP": op}
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import models
 from outrigger import BUILD, COMMAND, through
 from running import libggml, not_knowing, rig, run, serving
 
@@ -44,10 +43,9 @@ def test_a_variable_is_named_too_and_needs_no_report(llama, tiny):
 
 
 def test_matmuls_that_we_hand_back_have_their_reason(llama, tiny):
-    model = models.quantised(tiny, "Q8_0", llama)
-    result = rig(llama / "llama-bench", "-m", model, *BRIEFLY, env=not_knowing("q8_0"))
+    result = rig(llama / "llama-bench", "-m", tiny, *BRIEFLY, env=not_knowing("MUL_MAT"))
     assert re.match(
-        "ran 0% of the arithmetic: it handed matmuls back, since .*q_new", last_line(result)
+        "ran 0% of the arithmetic: it handed matmuls back, since .*MUL_MAT_NEW", last_line(result)
     )
 
 

@@ -109,7 +109,7 @@ def test_a_fresh_environment_gains_from_a_wheel(source, binding, smollm2, speech
     wanted = wheel_for(architecture) if source == "file" else f"git+{CHECKOUT.as_uri()}"
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/outrigger"
-    run(python, "-m", "pip", "install", "numpy", wanted, cwd=tmp_path, timeout=3600)
+    run(python, "-m", "pip", "install", "numpy", "tqdm", wanted, cwd=tmp_path, timeout=3600)
     llama = f"binding:{smollm2}"
     for words in (
         [command, "run", "--", python, USERS, llama],

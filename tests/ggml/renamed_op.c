@@ -1,4 +1,4 @@
-// Preloaded, this makes a real ggml's op or type RENAMED_OP look like one from a later release.
+// Preloaded, this makes a real ggml's op RENAMED_OP look like one from a later release.
 #include "frontends/ggml/symbols.h"
 
 #include <stdlib.h>
@@ -8,10 +8,4 @@ const char *ggml_op_name(int op) {
     const char *name = RIG_NEXT(const char *, ggml_op_name, (int))(op);
     const char *renamed = getenv("RENAMED_OP");
     return renamed && strcmp(name, renamed) == 0 ? "MUL_MAT_NEW" : name;
-}
-
-const char *ggml_type_name(int type) {
-    const char *name = RIG_NEXT(const char *, ggml_type_name, (int))(type);
-    const char *renamed = getenv("RENAMED_OP");
-    return renamed && strcmp(name, renamed) == 0 ? "q_new" : name;
 }

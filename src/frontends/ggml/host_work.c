@@ -46,7 +46,7 @@ static bool is_scheduled(const ggml_graph *graph, const ggml_tensor *node) {
 
 uint64_t rig_weight_operations_in(const ggml_tensor *node) {
     const char *op = is_weight(node->src[0]) ? rig_host.op_name(node->op) : "";
-    if (strcmp(op, "MUL_MAT") != 0 && strcmp(op, "MUL_MAT_ID") != 0)
+    if (strncmp(op, "MUL_MAT", strlen("MUL_MAT")) != 0) // MUL_MAT_ID too, and any later kind
         return 0;
     return 2 * node->ne[0] * node->ne[1] * node->ne[2] * node->ne[3] * node->src[0]->ne[0];
 }

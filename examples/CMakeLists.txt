@@ -6,3 +6,5 @@ target_link_libraries(example-resnet18 PRIVATE outrigger)
 
 add_library(example-driver MODULE driver/driver.c)
 add_library(example-matmul MODULE driver/matmul.c)
+add_library(example-transformer MODULE driver/transformer.c)
+target_link_libraries(example-transformer PRIVATE m)

@@ -70,7 +70,8 @@ typedef enum rig_op {
     // x -> x. With the store, this is every copy, cast and scatter. Floats become integers by
     // truncation; bytes that keep their type are not touched.
     RIG_OP_COPY,
-    // w [K,N,a,b], x [K,M,A,B] -> [N,M,A,B]. The matrices of w are grouped.
+    // w [K,N,a,b], x [K,M,A,B] -> [N,M,A,B]. The matrices of w are grouped. Its rows are always
+    // packed, here and in the next op, though there may be gaps between them.
     RIG_OP_MATMUL,
     // w [K,N,experts], x [K,u,T], ids I32 [U,T] -> [N,U,T]. x repeats; an id of -1 gives zeros.
     RIG_OP_MATMUL_ID,

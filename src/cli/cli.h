@@ -13,6 +13,7 @@ enum { RIG_EXIT_FAILED = 1, RIG_EXIT_USAGE = 2 };
 // Options that stand for a variable have been put in the environment by the time a command runs.
 typedef struct rig_arguments {
     const char *json, *html, *trace, *node, *what_if, *backend, *save, *host; // NULL if not given
+    const char *junit, *filter, *list, *fail_fast, *timeout;
     const char *file;
     char **rest; // the command to run; ends with NULL
 } rig_arguments;
@@ -39,6 +40,9 @@ static inline bool rig_print(char *text) {
     free(text);
     return has_text;
 }
+
+// Only if standard error is a terminal. `done` is from 0 to 1, and NULL for `doing` clears the bar.
+void rig_show_progress(double done, const char *doing, const char *subject);
 
 // Prints the head of a page about a device.
 static inline void rig_introduce(rig_device *device) {

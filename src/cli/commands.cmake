@@ -23,7 +23,8 @@ cli_command(devices
     HELP "list this machine's devices, and why any is absent")
 cli_command(check TAKES "[FILE]"
     HELP "compare a device with the reference, on its suite or on a FILE that `--verify` saved"
-    MORE "The exit status is 1 if any answer differs.")
+    MORE "The exit status is 1 if any answer differs, or if the driver crashes or hangs.
+          The case is named, and the rest still run.")
 cli_command(bench
     HELP "time the CPU's kernels against its roofline, or a device's matmuls against the CPU's")
 cli_command(compile TAKES "FILE"
@@ -51,6 +52,18 @@ cli_option(json VALUE "FILE" FOR compare
     HELP "write the comparison as JSON too")
 cli_option(json FOR devices
     HELP "print the devices as JSON")
+cli_option(filter VALUE "TEXT" FOR check
+    HELP "take only the cases whose names hold this text, or any of a comma list")
+cli_option(list FOR check
+    HELP "print the cases' names, and run none")
+cli_option(fail-fast FOR check
+    HELP "stop at the first failure")
+cli_option(timeout VALUE "SECONDS" FOR check
+    HELP "take a case to have hung after this long, rather than 120 seconds")
+cli_option(json VALUE "FILE" FOR check
+    HELP "write each case's verdict as JSON")
+cli_option(junit VALUE "FILE" FOR check
+    HELP "write each case's verdict as JUnit XML")
 cli_option(save FOR bench
     HELP "keep the measured constants for the device's cost model")
 cli_option(node VALUE "NAME" FOR explain

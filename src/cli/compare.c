@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { FEWEST_ROUNDS = 2, BAR_WIDTH = 30 };
+enum { FEWEST_ROUNDS = 2 };
 static const double seconds_for_rounds = 100;
 
 static rig_status find_host(rig_comparison *all, const char *folder, rig_why *why) {
@@ -120,25 +120,14 @@ static rig_status prepare(rig_comparison *all, const rig_arguments *arguments, r
 }
 
 // With NULL for `doing`, clears the line.
-static void show_progress(double done, const char *doing, const rig_side *side) {
-    if (!isatty(STDERR_FILENO))
-        return;
-    fputs("\r\033[K", stderr);
-    if (!doing)
-        return;
-    char bar[BAR_WIDTH + 1] = "";
-    for (int i = 0; i < BAR_WIDTH; i++)
-        bar[i] = i < done * BAR_WIDTH ? '#' : '-';
-    fprintf(stderr, "[%s] %2.0f%% %s %s\r", bar, 100 * done, doing, side->name);
-}
-
 // The sides take turns, so that a change in the machine's speed falls on them all.
 static void time_sides(rig_comparison *all) {
     double start = rig_seconds_now();
     for (int round = 0, n_rounds = RIG_MOST_ROUNDS; round < n_rounds; round++) {
         for (int i = 0; i < all->n_sides && !all->sides[0].has_failed; i++) {
             rig_side *side = &all->sides[i];
-            show_progress((round + (double)i / all->n_sides) / (n_rounds + 1), "timing", side);
+            rig_show_progress((round + (double)i / all->n_sides) / (n_rounds + 1), "timing",
+                              side->name);
             side->has_failed = side->has_failed || !rig_time_side(all, side);
         }
         if (round == 0)
@@ -152,8 +141,8 @@ static void measure_divergences(rig_comparison *all) {
     int base = -1, n_rounds = all->sides[0].n_rounds;
     for (int i = 0; i < all->n_sides; i++) {
         rig_side *side = &all->sides[i];
-        show_progress((n_rounds + (double)i / all->n_sides) / (n_rounds + 1),
-                      "checking the answers of", side);
+        rig_show_progress((n_rounds + (double)i / all->n_sides) / (n_rounds + 1),
+                          "checking the answers of", side->name);
         bool is_wanted = *all->perplexity && !side->has_failed && (i == 0 || base >= 0);
         int file = is_wanted ? rig_predict_on_side(all, side) : -1;
         side->divergence = i > 0 && file >= 0 ? rig_mean_divergence(base, file) : NAN;
@@ -171,7 +160,7 @@ static bool compare(rig_comparison *all, const char *json) {
     if (all->sides[0].has_failed)
         return false;
     measure_divergences(all);
-    show_progress(1, NULL, NULL);
+    rig_show_progress(1, NULL, NULL);
     rig_text text = {0};
     rig_why why;
     rig_write_comparison(&text, all);

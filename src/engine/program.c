@@ -112,9 +112,14 @@ rig_status rig_program_read(rig_program *program, const char *name, void *data, 
     return RIG_OK;
 }
 
+rig_status rig_program_bind(rig_program *program, rig_why *why) {
+    return rig_session_bound_plan(program->session, ONLY_UID)
+               ? RIG_OK
+               : rig_plan_for(program->session, program->graph, ONLY_UID, &program->plan, why);
+}
+
 rig_status rig_program_run(rig_program *program, rig_why *why) {
-    if (!rig_session_bound_plan(program->session, ONLY_UID))
-        RIG_TRY(rig_plan_for(program->session, program->graph, ONLY_UID, &program->plan, why));
+    RIG_TRY(rig_program_bind(program, why));
     return rig_plan_execute(program->plan, program->session, why);
 }
 

@@ -18,4 +18,7 @@ rig_status rig_program_compile_with(rig_device *device, const rig_graph *graph,
                                     const rig_options *options, rig_program **out_program,
                                     rig_why *why);
 
+// Makes `plan` one that is bound to the graph, as each run does first.
+rig_status rig_program_bind(rig_program *program, rig_why *why);
+
 #endif

@@ -8,6 +8,12 @@
 #define RIG_AS_F16 1e-6  // a result, or a product's operands, may be rounded to F16
 #define RIG_AS_INT8 2e-4 // a result, or a product's activations, may be rounded to 8 bits
 
+// An op alone, from which the suite generates cases: declarations of packed operands, and then one
+// node called y, with no epilogue. Lengths that need not be equal differ.
+typedef struct rig_op_form {
+    const char *name, *text;
+} rig_op_form;
+
 typedef struct rig_suite {
     void (*run)(struct rig_suite *suite, const char *text);
 

@@ -5,7 +5,7 @@ list(FILTER harnesses EXCLUDE REGEX "/(test_fuzz|libfuzzer).c$")
 set(root ${PROJECT_SOURCE_DIR})
 add_library(harnesses STATIC ${harnesses} ${root}/src/cli/main.c ${root}/examples/ppm.c
             ${root}/examples/safetensors.c ${root}/sim/rknn/chips.c ${root}/sim/rknn/scenario.c
-            ${root}/src/util/arena.c ../support/random_graph.c)
+            ${root}/src/util/arena.c)
 target_compile_definitions(harnesses PRIVATE RIG_EXACT_ARENAS)
 set_source_files_properties(${root}/src/cli/main.c PROPERTIES COMPILE_DEFINITIONS main=command_main)
 target_include_directories(harnesses PRIVATE ${root}/sim ${root}/examples)

@@ -1,10 +1,10 @@
 // Graphs in text form, alone and in the cases that --verify saves.
 #include "diagnostics/conformance/capture.h"
+#include "diagnostics/conformance/random_graph.h"
 #include "diagnostics/conformance/samples.h"
 #include "engine/program.h"
 #include "fuzz/fuzz.h"
 #include "ir/ops.h"
-#include "support/random_graph.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -82,7 +82,7 @@ static const char *const short_graphs[] = {
     "r = reduce g kind=max\noutput i\noutput r\n"};
 
 static size_t make_graph(uint64_t number, char *out) {
-    char *random = number % 2 ? random_graph_text(number, 2) : NULL;
+    char *random = number % 2 ? rig_random_graph(number, 2) : NULL;
     size_t size = snprintf(out, FUZZ_ROOM, "%s",
                            random ? random : short_graphs[number / 2 % RIG_COUNT_OF(short_graphs)]);
     free(random);

@@ -2,6 +2,7 @@
 // ones, and is run at several sizes so that plans are bound again. The answer comes from ref, a
 // node at a time, with nothing shared.
 #include "diagnostics/conformance/agreement.h"
+#include "diagnostics/conformance/random_graph.h"
 #include "diagnostics/conformance/samples.h"
 #include "drivers/et/card.h"
 #include "engine/evaluate.h"
@@ -9,7 +10,6 @@
 #include "runtime/execute.h"
 #include "runtime/memory.h"
 #include "support/mock_driver.h"
-#include "support/random_graph.h"
 #include "support/testing.h"
 #include "util/util.h"
 
@@ -136,7 +136,7 @@ static uint64_t run_graphs(rig_device *device, const char *skipped) {
         rig_session_set_threads(session, 1);
         session->poison = true;
         for (size_t i = 0; i < RIG_COUNT_OF(sizes); i++) {
-            char *text = present(random_graph_text(seed, sizes[i]));
+            char *text = present(rig_random_graph(seed, sizes[i]));
             run_both(session, memory, ref, text, seed + i);
             free(text);
         }

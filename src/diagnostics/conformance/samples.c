@@ -98,12 +98,34 @@ static bool starts_with(const char *name, const char *prefix) {
     return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
-// Element number `flat` of a tensor called "not_finite" or "nan_rows".
-static float spoilt(const rig_tensor *tensor, int64_t flat, float ordinary) {
+typedef enum data_kind { OUTLIERS, ZEROS, SHIFTED, NEGATIVE, NOT_FINITE, NAN_ROWS, EVEN } data_kind;
+
+static data_kind kind_of(const char *name) {
+    static const char *const prefixes[] = {"outliers", "zeros",      "shifted",
+                                           "negative", "not_finite", "nan_rows"};
+    data_kind kind = OUTLIERS;
+    while (kind < EVEN && !starts_with(name, prefixes[kind]))
+        kind++;
+    return kind;
+}
+
+// Element number `flat` of a tensor with rows of `length`.
+static float element_of(data_kind kind, int64_t length, int64_t flat, float ordinary) {
     static const float extremes[] = {-INFINITY, INFINITY, NAN};
-    if (starts_with(tensor->name, "not_finite"))
+    switch (kind) {
+    case OUTLIERS:
+        return flat % length % 97 == 5 ? 100 * ordinary : ordinary;
+    case ZEROS:
+        return flat / length % 3 == 1 || (flat % length < 32 && length > 32) ? 0 : ordinary;
+    case SHIFTED:
+        return ordinary + 200;
+    case NEGATIVE:
+        return -fabsf(ordinary);
+    case NOT_FINITE:
         return flat % 5 == 0 ? extremes[flat / 5 % 3] : ordinary;
-    return flat % (3 * tensor->shape[0]) == tensor->shape[0] / 3 ? NAN : ordinary;
+    default:
+        return flat % (3 * length) == length / 3 ? NAN : ordinary;
+    }
 }
 
 void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magnitude,
@@ -121,8 +143,9 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
     }
     float centre = starts_with(tensor->name, "positive") ? 1.125F : 0;
     magnitude *= starts_with(tensor->name, "wide") ? 30 : 1;
-    bool is_spoilt =
-        starts_with(tensor->name, "not_finite") || starts_with(tensor->name, "nan_rows");
+    magnitude *= starts_with(tensor->name, "large") ? 1000 : 1;
+    magnitude *= starts_with(tensor->name, "tiny") ? 1e-3F : 1;
+    data_kind kind = kind_of(tensor->name);
     char *block = bytes;
     for (int64_t done = 0; done < rig_elements(tensor);
          done += type->block_length, block += type->block_size) {
@@ -134,8 +157,8 @@ void rig_fill_sample(const rig_graph *graph, const rig_value *value, float magni
         for (int i = 0; i < type->block_length; i++)
             values[i] = use.is_mask ? mask_element(tensor, done + i, seed)
                                     : magnitude * (centre + rig_random_float(seed));
-        for (int i = 0; i < type->block_length && is_spoilt; i++)
-            values[i] = spoilt(tensor, done + i, values[i]);
+        for (int i = 0; i < type->block_length && kind != EVEN; i++)
+            values[i] = element_of(kind, tensor->shape[0], done + i, values[i]);
         rig_quantize(tensor->type, values, block, type->block_length);
     }
 }

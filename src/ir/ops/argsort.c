@@ -53,4 +53,5 @@ const rig_op_info rig_op_argsort = {
     .shape_rule = argsort_shape,
     .reference_row = argsort_row,
     .cases = cases,
+    .forms = FORMS({"rows", "x = input f32 [64,5,4,2]\ny = argsort x descending=1"}),
 };

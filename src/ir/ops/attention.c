@@ -283,6 +283,22 @@ const rig_op_info rig_op_attention = {
     .reference_row = attention_row,
     .work_size = attention_work_size,
     .cases = attention_cases,
+    .forms = FORMS({"prefill", "q = input f32 [64,33,4]\n"
+                               "k = input f16 [64,96,2]\n"
+                               "v = input f16 [64,96,2]\n"
+                               "mask = input f16 [96,33]\n"
+                               "y = attention q k v mask scale=0.125"},
+                   {"decode", "q = input f32 [64,1,4]\n"
+                              "k = input f16 [64,96,2]\n"
+                              "v = input f16 [64,96,2]\n"
+                              "mask = input f16 [96,1]\n"
+                              "y = attention q k v mask scale=0.125"},
+                   {"sinks", "q = input f32 [32,3,4,2]\n"
+                             "k = input f16 [32,40,4,2]\n"
+                             "v = input f16 [32,40,4,2]\n"
+                             "mask = input f16 [40,3,4,2]\n"
+                             "sinks = const f32 [4]\n"
+                             "y = attention q k v mask sinks scale=0.2 max_bias=8 softcap=2"}),
 };
 
 const rig_op_info rig_op_softmax = {
@@ -296,4 +312,9 @@ const rig_op_info rig_op_softmax = {
     .shape_rule = softmax_shape,
     .reference_row = softmax_row,
     .cases = softmax_cases,
+    .forms = FORMS({"plain", "x = input f32 [64,5,4,2]\ny = softmax x scale=0.5"},
+                   {"masked", "x = input f32 [64,5,4,2]\n"
+                              "mask = input f32 [64,5,4,2]\n"
+                              "sinks = const f32 [4]\n"
+                              "y = softmax x mask sinks scale=0.5 max_bias=8"}),
 };

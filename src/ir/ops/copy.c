@@ -77,4 +77,5 @@ const rig_op_info rig_op_copy = {
     .shape_rule = copy_shape,
     .reference_row = copy_row,
     .cases = cases,
+    .forms = FORMS({"floats", "x = input f32 [64,5,4,2]\ny = copy x"}),
 };

@@ -35,4 +35,5 @@ const rig_op_info rig_op_cumsum = {
     .sum = cumsum_sum,
     .reference_row = cumsum_row,
     .cases = cases,
+    .forms = FORMS({"rows", "x = input f32 [64,5,4,2]\ny = cumsum x"}),
 };

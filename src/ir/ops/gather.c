@@ -44,4 +44,10 @@ const rig_op_info rig_op_gather = {
     .shape_rule = gather_shape,
     .reference_row = gather_row,
     .cases = cases,
+    .forms = FORMS({"rows", "table = const f32 [256,11]\n"
+                            "ids = input i32 [7]\n"
+                            "y = gather table ids"},
+                   {"batched", "table = input f32 [32,11,3,2]\n"
+                               "ids = input i32 [7,3,2]\n"
+                               "y = gather table ids"}),
 };

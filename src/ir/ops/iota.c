@@ -28,4 +28,5 @@ const rig_op_info rig_op_iota = {
     .sum = iota_sum,
     .reference_element = iota_element,
     .cases = cases,
+    .forms = FORMS({"rows", "y = iota shape=[64,5,4,2]"}),
 };

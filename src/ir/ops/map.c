@@ -116,4 +116,9 @@ const rig_op_info rig_op_map = {
     .in_place = RIG_OVER_ANY_OPERAND,
     .shape_rule = map_shape,
     .cases = cases,
+    .forms = FORMS({"add", "x = input f32 [64,5,4,2]\nz = input f32 [64,5,4,2]\ny = add x z"},
+                   {"div", "x = input f32 [64,5,4,2]\n"
+                           "positive = input f32 [64,5,4,2]\n"
+                           "y = div x positive"},
+                   {"silu", "x = input f32 [64,5,4,2]\ny = silu x"}),
 };

@@ -217,6 +217,12 @@ const rig_op_info rig_op_matmul = {
     .sum = matmul_sum,
     .reference_row = matmul_row,
     .cases = matmul_cases,
+    .forms = FORMS({"gemm", "w = const f32 [256,64]\nx = input f32 [256,9]\ny = matmul w x"},
+                   {"gemv", "w = const f16 [256,64]\nx = input f32 [256]\ny = matmul w x"},
+                   {"quantised", "w = const q4_0 [256,64]\nx = input f32 [256,9]\ny = matmul w x"},
+                   {"batched", "w = input f16 [64,32,4,2]\n"
+                               "x = input f32 [64,5,4,2]\n"
+                               "y = matmul w x"}),
 };
 
 const rig_op_info rig_op_matmul_id = {
@@ -230,4 +236,8 @@ const rig_op_info rig_op_matmul_id = {
     .sum = matmul_sum,
     .reference_row = matmul_id_row,
     .cases = matmul_id_cases,
+    .forms = FORMS({"experts", "w = const q8_0 [256,32,6]\n"
+                               "x = input f32 [256,2,5]\n"
+                               "ids = input i32 [2,5]\n"
+                               "y = matmul_id w x ids"}),
 };

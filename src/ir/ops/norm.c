@@ -72,4 +72,7 @@ const rig_op_info rig_op_norm = {
     .shape_rule = norm_shape,
     .reference_row = norm_row,
     .cases = cases,
+    .forms = FORMS({"rms", "x = input f32 [64,5,4,2]\ny = norm x kind=rms eps=1e-5"},
+                   {"layer", "x = input f32 [64,5,4,2]\ny = norm x kind=layer eps=1e-5"},
+                   {"l2", "x = input f32 [64,5,4,2]\ny = norm x kind=l2 eps=1e-5"}),
 };

@@ -100,6 +100,8 @@ static inline bool is_choice(int32_t kind, int32_t last, rig_why *why) {
 
 // ---- For references and cases -----------------------------------------------------------------
 
+#define FORMS(...) ((const rig_op_form[]){__VA_ARGS__, {0}})
+
 static const rig_row first_row = {0, 0, 0};
 static const int row_lengths[] = {1, 7, 64, 1025};
 

@@ -219,4 +219,12 @@ const rig_op_info rig_op_recurrence = {
     .reference_whole = recurrence_whole,
     .work_size = recurrence_work_size,
     .cases = cases,
+    .forms = FORMS({"delta", "q = input f32 [32,2,5,3]\n"
+                             "k = input f32 [32,2,5,3]\n"
+                             "v = input f32 [32,2,5,3]\n"
+                             "s = state f32 [2048,3]\n"
+                             "gate = input f32 [1,2,5,3]\n"
+                             "a = input f32 [1,2,5,3]\n"
+                             "y, s = recurrence q k v gate s a scale=0.5"}),
+    .magnifies_errors = true,
 };

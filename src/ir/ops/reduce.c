@@ -52,4 +52,6 @@ const rig_op_info rig_op_reduce = {
     .sum = reduce_sum,
     .reference_row = reduce_row,
     .cases = cases,
+    .forms = FORMS({"sum", "x = input f32 [64,5,4,2]\ny = reduce x kind=sum"},
+                   {"max", "x = input f32 [64,5,4,2]\ny = reduce x kind=max"}),
 };

@@ -54,4 +54,7 @@ const rig_op_info rig_op_reorder = {
     .sum = reorder_sum,
     .reference_whole = reorder_whole,
     .cases = cases,
+    .forms = FORMS({"rows", "table = input f32 [64,11]\n"
+                            "ids = input i32 [7]\n"
+                            "y = reorder table ids"}),
 };

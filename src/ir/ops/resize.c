@@ -129,4 +129,6 @@ const rig_op_info rig_op_resize = {
     .reference_row = resize_row,
     .work_size = resize_work_size,
     .cases = cases,
+    .forms = FORMS({"linear", "x = input f32 [12,10,8,2]\n"
+                              "y = resize x kind=linear shape=[32,7,8,2]"}),
 };

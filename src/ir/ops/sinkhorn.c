@@ -53,4 +53,7 @@ const rig_op_info rig_op_sinkhorn = {
     .shape_rule = sinkhorn_shape,
     .reference_row = sinkhorn_row,
     .cases = cases,
+    .forms = FORMS({"square", "positive = input f32 [4,4,5,2]\n"
+                              "y = sinkhorn positive steps=3 eps=1e-6"}),
+    .magnifies_errors = true,
 };

@@ -60,4 +60,8 @@ const rig_op_info rig_op_solve_tri = {
     .shape_rule = solve_tri_shape,
     .reference_whole = solve_tri_whole,
     .cases = cases,
+    .forms = FORMS({"small", "positive = input f32 [3,3,4,2]\n"
+                             "b = input f32 [32,3,4,2]\n"
+                             "y = solve_tri positive b"}),
+    .magnifies_errors = true,
 };

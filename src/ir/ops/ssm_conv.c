@@ -88,4 +88,8 @@ const rig_op_info rig_op_ssm_conv = {
     .reference_whole = ssm_conv_whole,
     .work_size = ssm_conv_work_size,
     .cases = cases,
+    .forms = FORMS({"stateful", "x = input f32 [5,64,2]\n"
+                                "w = const f32 [4,64]\n"
+                                "s = state f32 [3,64,2]\n"
+                                "y, s = ssm_conv x w s"}),
 };

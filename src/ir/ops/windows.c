@@ -198,6 +198,9 @@ const rig_op_info rig_op_conv = {
     .sum = conv_sum,
     .reference_element = convolve,
     .cases = conv_cases,
+    .forms = FORMS({"dense", "w = const f32 [3,3,8,16]\n"
+                             "x = input f32 [12,10,8,2]\n"
+                             "y = conv w x width=3 height=3 pad0=1 pad1=1"}),
 };
 
 const rig_op_info rig_op_unfold = {
@@ -210,6 +213,8 @@ const rig_op_info rig_op_unfold = {
     .sum = window_sum,
     .reference_element = unfold,
     .cases = unfold_cases,
+    .forms = FORMS({"strided", "x = input f32 [12,10,8,2]\n"
+                               "y = unfold x width=3 height=2 stride0=2 pad0=1"}),
 };
 
 const rig_op_info rig_op_pool = {
@@ -222,4 +227,6 @@ const rig_op_info rig_op_pool = {
     .sum = window_sum,
     .reference_element = pool,
     .cases = pool_cases,
+    .forms = FORMS({"max", "x = input f32 [12,10,8,2]\n"
+                           "y = pool x width=3 height=2 stride0=2 pad0=1"}),
 };

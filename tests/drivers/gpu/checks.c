@@ -2,12 +2,12 @@
 #include "drivers/gpu/checks.h"
 
 #include "diagnostics/conformance/compare.h"
+#include "diagnostics/conformance/random_graph.h"
 #include "diagnostics/conformance/samples.h"
 #include "diagnostics/conformance/suite.h"
 #include "gpu/runtime/program.h"
 #include "gpu/schedules/blocks.h"
 #include "support/hidden_cells.h"
-#include "support/random_graph.h"
 #include "support/scarcity.h"
 #include "util/util.h"
 
@@ -67,7 +67,7 @@ TEST(random_graphs_agree_with_ref) {
     rig_device *device = tested_gpu(), *ref = device_named("ref");
     uint64_t n_before = counter("dispatches");
     for (uint64_t seed = 1; seed <= 40; seed++) {
-        char *text = present(random_graph_text(seed, seed % 2 ? 3 : 23));
+        char *text = present(rig_random_graph(seed, seed % 2 ? 3 : 23));
         rig_graph *graph;
         rig_program *tested, *trusted;
         expect_ok(rig_graph_parse(text, &graph, &last_why));

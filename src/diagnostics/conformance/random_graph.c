@@ -1,6 +1,6 @@
 // Every tensor in the pool is F32 [16, n_rows], so any step can follow any other. The functions are
 // smooth and keep values near 1, so that rounding differences stay small.
-#include "support/random_graph.h"
+#include "diagnostics/conformance/random_graph.h"
 
 #include "diagnostics/conformance/samples.h"
 #include "util/text.h"
@@ -83,7 +83,7 @@ static void expand(generator *g, const char *step) {
     }
 }
 
-char *random_graph_text(uint64_t seed, int n_rows) {
+char *rig_random_graph(uint64_t seed, int n_rows) {
     generator g = {.seed = seed, .n_rows = n_rows, .count = 3};
     expand(&g, preamble);
     for (int64_t end = 6 + rig_random_below(&g.seed, 14); g.count < end; g.count++) {

@@ -77,3 +77,6 @@ target_include_directories(test_rknn_model PRIVATE ../sim)
 target_link_libraries(test_rknn_model PRIVATE rknnrt-sim)
 add_subdirectory(drivers/gpu)
 add_subdirectory(fuzz)
+
+# The end-to-end tests build this themselves, once for each mistake. It is here for the linter.
+add_library(faulty_matmul MODULE drivers/faulty_matmul.c)

@@ -69,7 +69,7 @@ cli_option(save FOR bench
 cli_option(node VALUE "NAME" FOR explain
     HELP "tell one node's story")
 cli_option(what-if VALUE "+OP,-OP" FOR explain
-    HELP "predict the placement if a backend supported more ops, or fewer")
+    HELP "predict the placement if a device or backend supported more ops, or fewer")
 cli_option(backend VALUE "NAME" FOR explain
     HELP "advise on this ggml backend, rather than the first")
 cli_option(json VALUE "FILE" FOR explain

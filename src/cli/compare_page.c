@@ -1,15 +1,13 @@
 // A comparison as one screen, and as JSON. Neither has a path, or the name of a file or a person.
 #include "cli/bench.h"
 #include "cli/compare.h"
+#include "cli/machine.h"
 #include "os/cpu_features.h"
-#include "os/host_memory.h"
-#include "os/paths.h"
 #include "os/system.h"
 #include "util/util.h"
 
 #include <math.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 typedef struct spread {
     double median, least, most;
@@ -49,27 +47,6 @@ static const char *lacked_by_stock(const rig_comparison *all) {
         if (rig_cpu_has(names[i][0]) && !strstr(all->features.text, names[i][1]))
             return names[i][1];
     return NULL;
-}
-
-typedef struct machine {
-    char board[96];
-    struct utsname system;
-    size_t memory;
-} machine;
-
-static machine this_machine(void) {
-    machine m = {0};
-    char path[PATH_MAX];
-    size_t available;
-    rig_system_path("/proc/device-tree/model", path, sizeof path);
-    FILE *file = fopen(path, "re");
-    if (file && !fgets(m.board, sizeof m.board, file))
-        *m.board = '\0';
-    if (file)
-        fclose(file);
-    uname(&m.system);
-    rig_host_memory(&available, &m.memory);
-    return m;
 }
 
 // Text from elsewhere can neither steer a terminal nor end the block.
@@ -138,13 +115,11 @@ static void add_notes(rig_text *text, const rig_comparison *all) {
 }
 
 void rig_write_comparison(rig_text *text, const rig_comparison *all) {
-    machine m = this_machine();
+    rig_machine m = rig_this_machine(all->processor);
     rig_text_add(text, "```\n");
     add_line(text, "Outrigger " RIG_VERSION " against llama.cpp build %s (%s; %s), with %d threads",
              all->build, all->commit, all->backends, all->n_threads);
-    add_line(text, "Machine    %s%s%s, %d cores, %.1f GiB; Linux %s on %s", m.board,
-             *m.board ? ", " : "", all->processor, rig_processor_count(),
-             (double)m.memory / (1 << 30), m.system.release, m.system.machine);
+    add_line(text, "Machine    %s", m.summary);
     add_line(text, "Model      %s, %.0f MiB", all->model_type, all->model_bytes / (1 << 20));
     for (const rig_side *side = all->sides + 1; side < all->sides + all->n_sides; side++)
         add_line(text, "%-10s %s%s%s", side->name, side->description, *side->details ? "; " : "",
@@ -194,7 +169,7 @@ static void add_side_as_json(rig_text *text, const rig_side *side, bool is_stock
 }
 
 void rig_write_comparison_as_json(rig_text *text, const rig_comparison *all) {
-    machine m = this_machine();
+    rig_machine m = rig_this_machine(all->processor);
     add_string(text, "{\"version\": 1, \"outrigger\": ", RIG_VERSION);
     add_string(text, ",\n \"host\": {\"build\": ", all->build);
     add_string(text, ", \"commit\": ", all->commit);

@@ -24,8 +24,9 @@ static const char *const names[] = {
     "RKNPU_CORES", "RKNPU_DEVICE", "RKNPU_DOMAINS", "RKNPU_HYBRID", NULL};
 
 // These are not for users: the command sets the first three, and the Makefile the last.
-static const char *const internal_names[] = {"OUTRIGGER_RECORD", RIG_WARNED_VARIABLE,
-                                             "OUTRIGGER_WITNESS", "OUTRIGGER_BUILD", NULL};
+static const char *const internal_names[] = {"OUTRIGGER_RECORD",  "OUTRIGGER_WHAT_IF",
+                                             RIG_WARNED_VARIABLE, "OUTRIGGER_WITNESS",
+                                             "OUTRIGGER_BUILD",   NULL};
 
 static int index_in(const char *const *list, const char *name) {
     for (int i = 0; list[i]; i++)

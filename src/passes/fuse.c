@@ -129,8 +129,8 @@ static bool is_safe(fusion *f, rig_why *why) {
         !rig_leaves_reads_alone(graph, &f->merged, &f->merged, saved, why))
         return false;
     rig_offer offer;
-    const rig_device *device = f->unit->target->devices[f->place];
-    return rig_verify_node(&f->merged, why) && rig_device_accepts(device, &f->merged, &offer, why);
+    return rig_verify_node(&f->merged, why) &&
+           rig_target_accepts(f->unit->target, f->place, &f->merged, &offer, why);
 }
 
 // The merged node inherits the reasons why the producer was not dispatched or raised.

@@ -45,7 +45,7 @@ static void price(rig_compilation *unit, rig_budget *budget, rig_node *node, dou
     }
     rig_offer offer;
     rig_why why = {"the device gave no reason"};
-    notes->device_accepts = rig_device_accepts(device, node, &offer, &why);
+    notes->device_accepts = rig_target_accepts(unit->target, RIG_ON_DEVICE, node, &offer, &why);
     rig_room room = !notes->device_accepts ? RIG_NO_ROOM
                     : offer.packed_size > 0
                         ? rig_budget_take(budget, node->src[0], offer.packed_size, &why)

@@ -209,10 +209,10 @@ static bool raise_convolution(raising *r, const rig_node *unfold, int side, rig_
 // ---- Either -----------------------------------------------------------------------------------
 
 static bool suits_the_device(const raising *r, rig_why *why) {
-    const rig_device *device = r->unit->target->devices[RIG_ON_DEVICE];
+    const rig_target *target = r->unit->target;
     rig_offer offer;
-    return rig_device_accepts(device, &r->raised, &offer, why) ||
-           !rig_device_accepts(device, r->matmul, &offer, NULL);
+    return rig_target_accepts(target, RIG_ON_DEVICE, &r->raised, &offer, why) ||
+           !rig_target_accepts(target, RIG_ON_DEVICE, r->matmul, &offer, NULL);
 }
 
 // Takes the chain out of the graph if all its reads can wait until the matmul's turn.

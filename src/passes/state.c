@@ -44,10 +44,10 @@ void rig_absorb_nodes(const rig_stateful *s, rig_node *heir, const int *position
 
 bool rig_device_keeps(const rig_stateful *s, const rig_node *old, const rig_node *fresh,
                       rig_why *why) {
-    const rig_device *device = s->unit->target->devices[RIG_ON_DEVICE];
+    const rig_target *target = s->unit->target;
     rig_offer offer;
-    return rig_device_accepts(device, fresh, &offer, why) ||
-           !rig_device_accepts(device, old, &offer, NULL);
+    return rig_target_accepts(target, RIG_ON_DEVICE, fresh, &offer, why) ||
+           !rig_target_accepts(target, RIG_ON_DEVICE, old, &offer, NULL);
 }
 
 // ---- The copy back ----------------------------------------------------------------------------

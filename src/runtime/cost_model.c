@@ -8,6 +8,8 @@
 static const double usual_operations_per_second = 1e11, usual_bytes_per_second = 2e10;
 
 double rig_seconds_on_cpu(const rig_device *device, const rig_node *node) {
+    if (node->op == RIG_OP_REORDER && node->dst->value == node->src[0]->value)
+        return 0; // the rows are nearly always in their places already
     double operations = device->shared_cpu.cpu_operations_per_second;
     double bytes = device->shared_cpu.cpu_bytes_per_second;
     return fmax(rig_node_operations(node) /

@@ -7,6 +7,7 @@
 #include "os/settings.h"
 #include "os/system.h"
 #include "runtime/memory.h"
+#include "runtime/plan.h"
 #include "util/log.h"
 
 #include <limits.h>
@@ -197,6 +198,13 @@ bool rig_device_accepts(const rig_device *device, const rig_node *node, rig_offe
     return true;
 }
 
+bool rig_target_accepts(const rig_target *target, rig_place place, const rig_node *node,
+                        rig_offer *out_offer, rig_why *why) {
+    return place == RIG_ON_DEVICE && target->supposition
+               ? target->supposition->accepts(target->supposition, node, out_offer, why)
+               : rig_device_accepts(target->devices[place], node, out_offer, why);
+}
+
 void rig_device_describe(const rig_device *device, const rig_node *node, rig_choices *choices) {
     device->driver->describe(device->state, node, choices);
     rig_offer offer = {0};
@@ -260,6 +268,7 @@ rig_status rig_device_copy(rig_device *device, bool is_upload, rig_address own, 
         return RIG_OK;
     RIG_TRY(rig_device_check_process(device, why));
     rig_count(is_upload ? "bytes_to_device" : "bytes_from_device", size);
+    device->n_copies++;
     device->bytes_moved += size;
     rig_device_enter(device);
     rig_status status = is_upload ? device->driver->upload(device->state, own, host, size, why)

@@ -34,8 +34,8 @@ struct rig_device {
 
     // Advances whenever something that a bound plan may point to, or rely on, changes.
     _Atomic uint64_t epoch;
-    _Atomic uint64_t bytes_moved; // to and from its own memory
-    _Atomic uint64_t n_runs;      // of any plan
+    _Atomic uint64_t n_copies, bytes_moved; // to and from its own memory
+    _Atomic uint64_t n_runs;                // of any plan
     pthread_mutex_t lock;
     rig_allotment allotted; // to all models together; under the lock
 };

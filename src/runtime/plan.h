@@ -6,10 +6,17 @@
 #include "os/settings.h"
 #include "runtime/device.h"
 
+// Answers in place of the device, to see how a graph would be placed if its driver were different.
+typedef struct rig_supposition {
+    bool (*accepts)(const struct rig_supposition *self, const rig_node *node, rig_offer *out_offer,
+                    rig_why *why);
+} rig_supposition;
+
 // Who can run nodes, and how to choose among them.
 typedef struct rig_target {
     rig_device *devices[RIG_PLACE_COUNT]; // RIG_ON_HOST is NULL if there is no host
     rig_options options;
+    const rig_supposition *supposition; // NULL for any plan that is to run
 } rig_target;
 
 static inline rig_target rig_target_of(rig_device *device, rig_device *host,
@@ -18,8 +25,13 @@ static inline rig_target rig_target_of(rig_device *device, rig_device *host,
                          [RIG_ON_DEVICE] = device,
                          [RIG_ON_HOST] = host,
                          [RIG_AT_BIND] = device->cpu},
-                        *options};
+                        *options,
+                        NULL};
 }
+
+// As rig_device_accepts(), unless there is a supposition.
+bool rig_target_accepts(const rig_target *target, rig_place place, const rig_node *node,
+                        rig_offer *out_offer, rig_why *why);
 
 typedef enum rig_space {
     RIG_HOST_SPACE,

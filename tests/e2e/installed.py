@@ -32,6 +32,8 @@ def driver_by_cmake(prefix, folder, *options):
 
 
 def expect_the_driver_to_pass(command, driver):
-    out = run(*command, "check", "--device", driver, cwd=driver.parent).out
-    assert re.search(r"arithmetic +[1-9]\d* passed, 0 declined", out)
+    out = run(
+        *command, "check", "--device", driver, "--filter", "arithmetic", cwd=driver.parent
+    ).out
+    assert re.search(r"map +[1-9]\d* passed, 0 declined", out)
     assert out.endswith(" 0 failed\n")

@@ -27,9 +27,11 @@ def test_devices():
     assert "(auto)" in run(COMMAND, "devices").out
 
 
-@pytest.mark.parametrize("device", ["cpu", "ref"])
-def test_check(device):
-    assert run(COMMAND, "check", f"--device={device}").out.endswith("0 declined, 0 failed\n")
+# ref is compared with cpu, so the two would repeat each other's work.
+@pytest.mark.parametrize("device, cases", [("cpu", "/"), ("ref", "alone,random")])
+def test_check(device, cases):
+    out = run(COMMAND, "check", f"--device={device}", "--filter", cases).out
+    assert out.endswith(" passed, 0 declined, 0 failed\n")
 
 
 @pytest.mark.sanitized

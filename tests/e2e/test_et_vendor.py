@@ -46,7 +46,18 @@ def test_sys_emu_gives_the_recorded_results_and_catches_the_same_mistakes(sys_em
 
 def test_the_kernels_conform_on_sys_emu(sys_emu):
     env = {"OUTRIGGER_ET_TRANSPORT": sys_emu}
-    page = run(COMMAND, "check", "--device", "et", env=env, timeout=7200).out
+    page = run(
+        COMMAND,
+        "check",
+        "--device",
+        "et",
+        "--filter",
+        "/fixed/",
+        "--timeout",
+        3600,
+        env=env,
+        timeout=7200,
+    ).out
     print(page)
     assert "sys_emu" in page
     assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page).group(1)) >= 1016

@@ -2,6 +2,7 @@
 
 import html
 import json
+import platform
 import re
 import shutil
 import sys
@@ -33,7 +34,7 @@ def in_browser(page, script):
 def test_the_page_colours_searches_and_gives_reasons(llama, eight_layers, tmp_path):
     page = tmp_path / "page.html"
     device = ["--device", BUILD / "lib" / "libexample-driver.so", "--place", "all"]
-    _, (graph,) = explain(*device, "--html", page, command=bench(llama, eight_layers))
+    result, (graph,) = explain(*device, "--html", page, command=bench(llama, eight_layers))
     assert not re.search(r"https?:|src=|href=", page.read_text())
     seen = in_browser(
         page,
@@ -42,21 +43,60 @@ def test_the_page_colours_searches_and_gives_reasons(llama, eight_layers, tmp_pa
         byId("search").value = "ffn_inp add";
         byId("search").dispatchEvent(new Event("input"));
         const found = all(".node:not(.dim)");
-        found[3].click();
+        found[0].click();
         return {
             nodes: all(".node").length,
             colours: new Set(all(".node").map((node) => node.style.background)).size,
             found: found.length,
             story: byId("story").innerText,
             legend: byId("legend").innerText,
-            layers: byId("layers").innerText,
+            layers: all("#layers .soft").map((label) => label.innerText),
+            about: byId("about").innerText,
+            choice: byId("graph").selectedOptions[0].text,
+            matches: byId("matches").innerText,
+            next: all("#next td:first-child").map((cell) => cell.innerText),
+            all: byId("page").innerText,
         };
         """,
     )
-    assert seen["nodes"] == sum(node["computes"] for node in graph["nodes"])
-    assert seen["colours"] == 3 and seen["found"] >= 8
+    n_nodes = sum(node["computes"] for node in graph["nodes"])
+    assert (
+        seen["layers"] == ["", "layer 0", "layers 1-6", "layer 7", ""]
+        and seen["nodes"] < n_nodes / 2
+    )
+    assert seen["colours"] == 3 and seen["found"] >= 3 and f"of {n_nodes} nodes" in seen["matches"]
     assert "On example because" in seen["story"] and "Copied first" in seen["story"]
-    assert "RIG0: example" in seen["legend"] and "layer 7" in seen["layers"]
+    assert "RIG0" not in seen["all"] and "ggml's CPU" in seen["legend"]
+    assert seen["next"] == [gap["add"] for gap in graph["device"]["next"]] != []
+
+    assert (
+        f"llama-bench -m {eight_layers.name} -p 8" in seen["about"]
+        and platform.release() in seen["about"]
+    )
+    assert str(eight_layers.parent) not in page.read_text()
+    total, of_device = re.search(
+        r"([\d.]+ \w+) a run: ([\d.]+ \w+) to and from", seen["about"]
+    ).groups()
+    assert all(
+        f"{total} copied" in text for text in (seen["choice"], result.out.replace("\n", " "))
+    )
+    assert f"points: {of_device} in" in seen["all"]
+
+
+def test_a_page_holds_no_key_or_token(llama, tiny, tmp_path):
+    secrets = ["--api-key", "s3cret", "--hf-token=s3cret", "--n-tokens", "7"]
+    command = [
+        "env",
+        "HF_TOKEN=s3cret",
+        "sh",
+        "-c",
+        '"$0" -m "$1" -p 8 -n 0 -r 1',
+        llama / "llama-bench",
+        tiny,
+    ]
+    explain("--html", tmp_path / "page.html", command=[*command, *secrets])
+    text = (tmp_path / "page.html").read_text()
+    assert "s3cret" not in text and "--n-tokens 7" in text and f'"model": "{tiny.name}"' in text
 
 
 def test_names_stay_text_everywhere(llama, tmp_path):

@@ -41,12 +41,19 @@ def test_a_sample_of_conformance(gpu, clamp, tmp_path):
 
 def expect_conformance(gpu, folder):
     env = gpu.validated().given(OUTRIGGER_DUMP=folder).env
-    result = run(*gpu.front, COMMAND, "check", "--device", gpu.name, env=env, timeout=7200)
-    passed = int(re.search(r"in all +(\d+) passed, 12 declined, 0 failed", result.out)[1])
-    assert re.search(r"casts .* 12 declined.*, which the GPU reads only as const", result.out)
+    report = folder / "cases.json"
+    words = ["check", "--device", gpu.name, "--json", report, "--timeout", 1200]
+    result = run(*gpu.front, COMMAND, *words, env=env, timeout=14400)
+    (device,) = json.loads(report.read_text())["devices"]
+    declined = [case for case in device["cases"] if case["verdict"] == "declined"]
+    assert all(
+        re.search("only as constant weights|only in a plain copy", c["reason"]) for c in declined
+    )
+    assert sum("/fixed/" in case["name"] for case in declined) == 12
+    passed = device["passed"]
     kernels = gpu.valid_kernels(folder)
     print(f"{passed} cases, {len(kernels)} kernels")
-    assert passed >= 1006
+    assert passed >= 3732
     expect_silence(result)
     return kernels
 

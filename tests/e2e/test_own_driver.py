@@ -1,5 +1,6 @@
 """Bringing up a device: the example driver, built against the installed header alone."""
 
+import json
 import re
 import tarfile
 
@@ -10,9 +11,9 @@ from cache import CHECKOUT
 from explaining import bench, explain, nodes_of
 from logits import expect_stock_predictions
 from outrigger import BUILD, COMMAND
+from own_drivers import EXAMPLES
 from running import rig, run
 
-EXAMPLES = CHECKOUT / "examples" / "driver"
 SOURCE = (EXAMPLES / "driver.c").read_text()
 WRONG_PRODUCT = ("return a * b;", "return a * b + (a > 0.5F);")
 
@@ -39,24 +40,36 @@ def build_driver(installed, tmp_path):
     return build
 
 
+def expect_arithmetic_to_pass(driver):
+    out = run(COMMAND, "check", "--device", driver, "--filter", "fixed/arithmetic").out
+    assert out.endswith(" 20 passed, 0 declined, 0 failed\n")
+
+
 def test_it_is_short_and_passes_check(installed, build_driver, tmp_path):
     assert len(SOURCE.splitlines()) < 200
     build_driver()
     out = run(
         installed / "bin" / "outrigger", "check", "--device", "./libmy-driver.so", cwd=tmp_path
     ).out
-    assert re.search(r"arithmetic +20 passed, 0 declined", out) and out.endswith(" 0 failed\n")
+    assert re.search(r"map +[1-9]\d\d passed", out) and out.endswith(" 0 failed\n")
     assert "the card only adds, subtracts, multiplies and divides" in out
 
 
 def test_open_may_assign_the_whole_of_its_info(build_driver):
     change = ("info->own_memory = true;", "*info = (rig_device_info){.own_memory = true};")
-    out = run(COMMAND, "check", "--device", build_driver(change=change)).out
-    assert re.search(r"arithmetic +20 passed, 0 declined", out)
+    expect_arithmetic_to_pass(build_driver(change=change))
 
 
 def test_check_catches_a_planted_bug(build_driver):
-    result = run(COMMAND, "check", "--device", build_driver(change=WRONG_PRODUCT), check=False)
+    result = run(
+        COMMAND,
+        "check",
+        "--device",
+        build_driver(change=WRONG_PRODUCT),
+        "--filter",
+        "arithmetic",
+        check=False,
+    )
     assert result.status == 1
     assert re.search(
         r"y \(mul; f32 \[2100,3,2,1\]\): the first wrong element, \[\d+,0,0,0\], is", result.out
@@ -94,8 +107,7 @@ def test_a_version_1_library_is_refused_and_upgrades_as_documented(installed, tm
     )
 
     source.write_text(source.read_text().replace(".size = sizeof(rig_driver),", ""))
-    out = run(COMMAND, "check", "--device", compiled(source, installed, tmp_path / "libnew.so")).out
-    assert re.search(r"arithmetic +20 passed, 0 declined", out) and out.endswith(" 0 failed\n")
+    expect_arithmetic_to_pass(compiled(source, installed, tmp_path / "libnew.so"))
 
 
 @pytest.fixture(scope="module")
@@ -103,11 +115,18 @@ def matmul_driver(installed):
     return compiled(EXAMPLES / "matmul.c", installed, installed / "libmatmul.so")
 
 
-def test_the_unpackers_and_the_epilogue_give_a_driver_every_type_and_function(matmul_driver):
-    out = run(COMMAND, "check", "--device", matmul_driver).out
-    for family in ("functions", "repeating arguments", "matmul", "matmul of the largest codes"):
-        assert re.search(rf"\n  {family} +[1-9]\d+ passed, 0 declined", out)
-    assert out.endswith(" 0 failed\n")
+def test_the_unpackers_and_the_epilogue_give_a_driver_every_type_and_function(
+    matmul_driver, tmp_path
+):
+    run(COMMAND, "check", "--device", matmul_driver, "--json", tmp_path / "cases.json")
+    cases = json.loads((tmp_path / "cases.json").read_text())["devices"][0]["cases"]
+    for family in (
+        r"map/.*",
+        r"matmul/fixed/matmul( of the largest codes)? \d+",
+        "matmul/(epilogues|stores)/gemm.*",
+    ):
+        verdicts = [case["verdict"] for case in cases if re.fullmatch(family, case["name"])]
+        assert len(verdicts) > 30 and set(verdicts) == {"passed"}
 
 
 def test_they_run_a_quantised_model(llama, tiny, matmul_driver):

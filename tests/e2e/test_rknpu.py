@@ -228,9 +228,18 @@ def test_auto_finds_a_board_and_its_library(llama, tiny_q8, board):
 @pytest.mark.sanitized
 def test_check_makes_one_page():
     env = sanitizer_settings() | {"OUTRIGGER_RKNPU_SIM": "dead-core=2"}
-    page = run(COMMAND, "check", "--device", SIM, env=env).out
+    page = run(COMMAND, "check", "--device", SIM, "--filter", "alone,model-sized", env=env).out
     assert "core 2: rknn_matmul_run failed" in page and "stated error of 1.5%" in page
     assert page.endswith(" 0 failed\n") and len(page.splitlines()) <= 50
+
+
+@pytest.mark.parametrize(
+    "cases",
+    ["epilogues,stores,strides,data,rebinding,random", pytest.param("/", marks=pytest.mark.slow)],
+)
+def test_generated_cases_pass(cases):
+    page = run(COMMAND, "check", "--device", SIM, "--filter", cases).out
+    assert int(re.search(r"in all +(\d+) passed, \d+ declined, 0 failed", page)[1]) > 400
 
 
 def test_bench_makes_one_page_and_saves_its_constants(tmp_path):

@@ -62,13 +62,23 @@ static size_t make_record(uint64_t key, char *out) {
         rig_seen_plan plan;
         rig_seen_kernel kernel;
         rig_seen_cover covers[2];
-    } kernels = {{0, 1, 2},
-                 {"matmul", "cpu", "it only adds", .operations = 9},
-                 {{0, 0, "it only adds", false}, {1, 0, "about 2 us here", true}}};
-    static const rig_event events[] = {
-        {RIG_EVENT_RUN, 0, 0, 0, 1, 9, 0},     {RIG_EVENT_SPLIT, 0, 0, 0, 1, 5, 0},
-        {RIG_EVENT_PREPARE, 0, 0, 0, 1, 1, 0}, {RIG_EVENT_COPY, 0, 0, 1, 2, 1, 512},
-        {RIG_EVENT_KERNELS, 0, 0, 1, 3, 2, 0}, {RIG_EVENT_SPLIT, 3, 0, 0, 7, 2, 0}};
+    } kernels = {{0,
+                  1,
+                  2,
+                  {"card", false, 1e-9},
+                  {.now = {2, 512, 1, 3},
+                   .speed_up = 2,
+                   .n_gaps = 1,
+                   .is_made = true,
+                   .gaps = {{"matmul", "it only adds", 1, {1, 256, 1, 2}, {1, 256, 1, 2}}}}},
+                 {"matmul", "cpu", "it only adds", .operations = 9, .is_quoted = true},
+                 {{0, 0, "it only adds", false, true}, {1, 0, "about 2 us here", true, true}}};
+    static const rig_event events[] = {{RIG_EVENT_RUN, .start = 1, .seconds = 9},
+                                       {RIG_EVENT_SPLIT, .start = 1, .seconds = 5},
+                                       {RIG_EVENT_PREPARE, .start = 1, .seconds = 1},
+                                       {RIG_EVENT_COPY, 0, 0, 1, 2, 1, 512, .n_copies = 1},
+                                       {RIG_EVENT_KERNELS, 0, 0, 1, 3, .seconds = 2},
+                                       {RIG_EVENT_SPLIT, 3, .start = 7, .seconds = 2}};
     char *end = add_chunk(out, RIG_CHUNK_GRAPH, key, &seen, sizeof seen);
     if (key % 2 == 0)
         end = add_chunk(end, RIG_CHUNK_KERNELS, key, &kernels, sizeof kernels);
@@ -98,7 +108,7 @@ static void write_views(const rig_question *question, const char *node) {
 static bool take_record(const char *record, size_t size) {
     rig_observation observation = {0};
     REQUIRE(rig_observation_read(&observation, record, size), "");
-    rig_question question = {&observation, NULL, "+RMS_NORM,-MUL_MAT," RIG_HOST_BUFFERS};
+    rig_question question = {&observation, .changes = "+RMS_NORM,-MUL_MAT," RIG_HOST_BUFFERS};
     for (int i = 0; observation.n_graphs > 0 && i < 2; i++)
         write_views(&question, i ? "Qcur-0" : "norm-0");
     rig_arena_free(&observation.arena);
@@ -117,13 +127,15 @@ static bool take_question(const char *words, size_t size) {
     bool is_accepted = rig_check_changes(words, &why) == RIG_OK &&
                        rig_check_changed_ops(words, &observation, &why) == RIG_OK;
     REQUIRE(is_accepted || *why.text, "");
-    write_views(&(rig_question){&observation, size % 2 ? words : NULL, is_accepted ? words : NULL},
+    write_views(&(rig_question){&observation, size % 2 ? words : NULL,
+                                .changes = is_accepted ? words : NULL},
                 words);
     rig_arena_free(&observation.arena);
     return is_accepted;
 }
 
-const fuzz_target fuzz_question = {
-    "question", 1000, take_question,
-    FUZZ_LIST("+RMS_NORM", " -mul_mat , +MUL_MAT,", RIG_HOST_BUFFERS "," RIG_NO_PINS ",-ADD"),
-    .words = FUZZ_LIST("+", "VIEW", "cpu", "Qcur-0", "norm")};
+const fuzz_target fuzz_question = {"question", 1000, take_question,
+                                   FUZZ_LIST("+RMS_NORM", "+matmul:q6_k,-silu",
+                                             " -mul_mat , +MUL_MAT,",
+                                             RIG_HOST_BUFFERS "," RIG_NO_PINS ",-ADD"),
+                                   .words = FUZZ_LIST("+", "VIEW", "cpu", "Qcur-0", "norm")};

@@ -298,6 +298,12 @@ static void vary_stores(crossing *c) {
     offer(c, &s, "converted after an epilogue");
 }
 
+// Otherwise its name asks for samples that the op needs.
+static bool takes_any_data(const rig_operand *operand) {
+    return rig_is_float(operand->type) && strcmp(operand->name, "positive") != 0 &&
+           strcmp(operand->name, "shifted") != 0 && strcmp(operand->name, "mask") != 0;
+}
+
 static void vary_overwrites(crossing *c) {
     c->family = "in place";
     rig_sketch all = with_epilogue(c, "add @ arg");
@@ -306,8 +312,7 @@ static void vary_overwrites(crossing *c) {
         rig_operand *operand = &s.operands[i];
         operand->role = RIG_ROLE_STATE;
         snprintf(s.store, sizeof s.store, "into %s", all.operands[i].name);
-        if (memcmp(operand->shape, c->shape, sizeof c->shape) == 0 &&
-            strcmp(operand->name, "positive") != 0)
+        if (memcmp(operand->shape, c->shape, sizeof c->shape) == 0 && takes_any_data(operand))
             offer(c, &s, "over %s", operand->name);
     }
 }
@@ -319,8 +324,7 @@ static void vary_data(crossing *c) {
     for (int i = 0; i < c->base->n_operands && !rig_ops[c->base->op]->magnifies_errors; i++) {
         rig_sketch s = *c->base;
         rig_operand *operand = &s.operands[i];
-        if (!rig_is_float(operand->type) || strcmp(operand->name, "positive") == 0 ||
-            strcmp(operand->name, "mask") == 0)
+        if (!takes_any_data(operand))
             continue;
         for (size_t k = 0; k < RIG_COUNT_OF(kinds); k++) {
             operand->data = kinds[k];

@@ -48,6 +48,14 @@ void rig_put_heaviest_first(rig_tallies *all) {
     qsort(all->items, all->count, sizeof *all->items, heavier_first);
 }
 
+rig_tallies rig_tally_ops(const rig_graph_view *graph) {
+    rig_tallies ops = {0};
+    for (int i = 0; i < graph->scene.graph.n_nodes; i++)
+        if (rig_computes(&graph->scene.tensors[i]))
+            rig_count_in(&ops, graph->scene.tensors[i].op, "", 1);
+    return ops;
+}
+
 static bool is_supported(const finder *f, int node) {
     return rig_has_backend(f->g->scene.tensors[node].supporters, f->backend);
 }
@@ -197,7 +205,7 @@ static void add_remedy(const finder *f, const group *each, remedy r, bool is_fir
 }
 
 static const char *advice_for_stray(const rig_seen_kernel *kernel, const rig_node_view *node) {
-    if (strcmp(kernel->device, "host") == 0)
+    if (kernel->is_handed_back)
         return "Only a kernel in Outrigger for this op and type would change that.";
     if (!node->is_accepted)
         return "The device's driver would have to accept them.";
@@ -259,11 +267,10 @@ static const char *keep(rig_arena *arena, rig_text *text) {
 static rig_cause device_copies(const finder *f) {
     rig_cause cause = {.advice =
                            "If the device also ran the nodes between its own, these would go."};
-    double bytes = 0;
+    rig_estimate measured = rig_measured_on(f->g, RIG_NONE);
     int count = 0;
     for (int i = 0; i < f->g->n_kernels; i++) {
         cause.seconds += f->g->kernels[i].copy_seconds;
-        bytes += f->g->kernels[i].bytes_copied;
         count += f->g->kernels[i].bytes_copied > 0;
     }
     if (count == 0)
@@ -273,7 +280,7 @@ static rig_cause device_copies(const finder *f) {
     rig_text text = {0};
     rig_text_add(&text, "Copies to and from the device's own memory, at %d point%s: ", count,
                  rig_plural(count));
-    rig_add_bytes(&text, bytes);
+    rig_add_bytes(&text, measured.bytes_copied);
     rig_text_add(&text, " in ");
     rig_add_seconds(&text, cause.seconds);
     rig_text_add(&text, " a run.");

@@ -19,6 +19,8 @@ typedef struct rig_tallies {
 
 void rig_count_in(rig_tallies *all, const char *key, const char *detail, double weight);
 void rig_put_heaviest_first(rig_tallies *all);
+// The computing nodes, by op.
+rig_tallies rig_tally_ops(const rig_graph_view *graph);
 
 typedef struct rig_cause {
     const char *what, *advice; // sentences

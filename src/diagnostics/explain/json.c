@@ -133,9 +133,9 @@ static void add_kernels(rig_text *text, const rig_graph_view *g) {
         add_string(text, "held_back", k->seen.held_back);
         rig_text_add(text,
                      ", \"joined\": %s, \"folded\": %s, \"timed_alone\": %s, \"seconds\": %.4g, "
-                     "\"copy_seconds\": %.4g, \"bytes_copied\": %.0f}",
+                     "\"copy_seconds\": %.4g, \"copies\": %.0f, \"bytes_copied\": %.0f}",
                      truth(k->seen.is_joined), truth(k->seen.is_folded), truth(k->is_timed_alone),
-                     k->seconds, k->copy_seconds, k->bytes_copied);
+                     k->seconds, k->copy_seconds, k->n_copies, k->bytes_copied);
     }
     rig_text_add(text, "]");
 }
@@ -152,6 +152,43 @@ static void add_causes(rig_text *text, const rig_graph_view *g, int backend, rig
                      causes.items[i].seconds);
     }
     rig_text_add(text, "]");
+}
+
+static void add_estimate(rig_text *text, const char *key, rig_estimate e) {
+    rig_text_add(text,
+                 ", \"%s\": {\"copies\": %.0f, \"bytes_copied\": %.0f, \"launches\": %.0f, "
+                 "\"seconds\": %.4g}",
+                 key, e.n_copies, e.bytes_copied, e.n_launches, e.seconds);
+}
+
+static void add_device(rig_text *text, const rig_graph_view *g, int backend, bool has_changes) {
+    const rig_seen_plan *plan = backend == RIG_NONE ? NULL : rig_main_plan(g, backend);
+    if (!plan)
+        return;
+    const rig_forecast *f = &plan->forecast;
+    rig_text_add(text, ",\n \"device\": {\"speed_up\": %.4g", f->speed_up);
+    add_string(text, "name", plan->device.name);
+    rig_text sentence = {0};
+    rig_add_bad_quotes(&sentence, g);
+    add_sentence(text, "bad_quotes", &sentence);
+    add_estimate(text, "measured", rig_measured_on(g, backend));
+    rig_estimate now, changed;
+    bool is_made = rig_sum_forecasts(g, backend, &now, &changed);
+    if (is_made)
+        add_estimate(text, "estimated", now);
+    if (is_made && has_changes)
+        add_estimate(text, "what_if", changed);
+    rig_text_add(text, ", \"next\": [");
+    for (int i = 0; f->is_made && i < f->n_gaps; i++) {
+        start_item(text, i, i);
+        add_string(text, "add", f->gaps[i].name);
+        add_string(text, "reason", f->gaps[i].why);
+        rig_text_add(text, ", \"nodes\": %d", f->gaps[i].n_nodes);
+        add_estimate(text, "saves_alone", rig_saving_of(f, i, true));
+        add_estimate(text, "saves_in_order", rig_saving_of(f, i, false));
+        rig_text_add(text, "}");
+    }
+    rig_text_add(text, "]}");
 }
 
 static void add_what_if(rig_text *text, const rig_graph_view *g, int backend, const char *changes,
@@ -176,7 +213,11 @@ static void add_what_if(rig_text *text, const rig_graph_view *g, int backend, co
 void rig_write_json(rig_text *text, const rig_question *question) {
     const rig_observation *o = question->observation;
     rig_arena arena = {0};
-    rig_text_add(text, "{\"version\": 1, \"graphs\": [");
+    rig_text_add(text, "{\"version\": 1");
+    add_string(text, "command", question->command);
+    add_string(text, "model", question->model);
+    add_string(text, "machine", question->machine);
+    rig_text_add(text, ", \"graphs\": [");
     for (int i = 0; i < o->n_graphs; i++) {
         const rig_graph_view *g = o->graphs[i];
         int backend = rig_chosen_backend(question, g);
@@ -186,9 +227,11 @@ void rig_write_json(rig_text *text, const rig_question *question) {
             "\"seconds_preparing\": %.4g, \"bytes_copied\": %" PRIu64 ", \"unknown\": %d",
             i ? "," : "", g->number, g->n_runs, g->seconds, g->between_splits_seconds,
             g->prepare_seconds, g->schedule.bytes_copied, g->n_unknown);
+        rig_text_add(text, ", \"modelled\": %s", truth(g->is_modelled));
         add_backends(text, "backends", g, UINT32_MAX);
         add_string(text, "chosen_backend",
                    backend == RIG_NONE ? NULL : rig_backend_name(g, backend));
+        add_device(text, g, backend, question->changes != NULL);
         add_causes(text, g, backend, &arena);
         add_what_if(text, g, backend, question->changes, &arena);
         add_splits(text, g);
@@ -199,17 +242,4 @@ void rig_write_json(rig_text *text, const rig_question *question) {
     rig_text_add(text, "]}\n");
     text->failed |= arena.failed;
     rig_arena_free(&arena);
-}
-
-static const unsigned char page[] = {
-#include "page.html.inc"
-    0};
-
-// page.html with the JSON inside it. The page makes its elements from that, setting only text.
-void rig_write_html(rig_text *text, const rig_question *question) {
-    static const char marker[] = "EXPLANATION";
-    const char *start = (const char *)page, *place = strstr(start, marker);
-    rig_text_add(text, "%.*s", (int)(place - start), start);
-    rig_write_json(text, question);
-    rig_text_add(text, "%s", place + strlen(marker));
 }

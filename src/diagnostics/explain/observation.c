@@ -4,6 +4,7 @@
 #include "util/util.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,7 +71,15 @@ static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_p
     rig_split_view *split = &g->splits[g->schedule.decisions[plan->node].split];
     if (split->n_kernels > 0)
         return;
-    *split = (rig_split_view){split->seconds, g->n_kernels, plan->n_kernels};
+    rig_seen_plan *kept = rig_arena_copy(&o->arena, plan, sizeof *plan);
+    if (!kept)
+        return;
+    rig_make_printable(kept->device.name);
+    for (rig_gap *gap = kept->forecast.gaps; gap < kept->forecast.gaps + kept->forecast.n_gaps;
+         gap++)
+        rig_make_printable(gap->why);
+    *split = (rig_split_view){split->seconds, g->n_kernels, plan->n_kernels, kept};
+    g->is_modelled |= plan->device.is_simulated;
     for (int i = 0; i < plan->n_kernels; i++) {
         rig_kernel_view kernel = {.seen = seen[i], .node = RIG_NONE};
         rig_make_printable(kernel.seen.why_placed);
@@ -82,11 +91,41 @@ static void read_kernels(rig_observation *o, rig_graph_view *g, const rig_seen_p
         rig_node_view *node = &g->nodes[cover->node];
         node->kernel = split->first_kernel + cover->kernel;
         node->is_accepted = cover->is_accepted;
+        node->would_be_on_device = cover->would_be_on_device;
         memcpy(node->why_placed, cover->why_placed, sizeof node->why_placed);
         rig_make_printable(node->why_placed);
         g->kernels[node->kernel].node = cover->node;
         g->kernels[node->kernel].n_nodes++;
     }
+}
+
+static bool is_ours_on(const rig_graph_view *g, int split, int backend) {
+    return g->splits[split].plan &&
+           (backend == RIG_NONE || g->schedule.splits[split].backend == backend);
+}
+
+const rig_seen_plan *rig_main_plan(const rig_graph_view *graph, int backend) {
+    const rig_seen_plan *largest = NULL;
+    for (int i = 0; i < graph->schedule.n_splits; i++)
+        if (is_ours_on(graph, i, backend) &&
+            (!largest || graph->splits[i].plan->n_covers > largest->n_covers))
+            largest = graph->splits[i].plan;
+    return largest;
+}
+
+rig_estimate rig_measured_on(const rig_graph_view *graph, int backend) {
+    rig_estimate sum = {0};
+    for (int i = 0; i < graph->schedule.n_splits; i++) {
+        const rig_split_view *split = &graph->splits[i];
+        for (int k = 0; k < split->n_kernels && is_ours_on(graph, i, backend); k++) {
+            const rig_kernel_view *kernel = &graph->kernels[split->first_kernel + k];
+            sum.n_copies += kernel->n_copies;
+            sum.bytes_copied += kernel->bytes_copied;
+            sum.n_launches += kernel->seen.is_launch;
+            sum.seconds += kernel->seconds + kernel->copy_seconds;
+        }
+    }
+    return sum;
 }
 
 static rig_split_view *split_of(const rig_graph_view *graph, const rig_event *event) {
@@ -109,6 +148,7 @@ static void add_event(rig_graph_view *g, const rig_event *event) {
         g->prepare_seconds += event->seconds;
     } else if (event->kind == RIG_EVENT_COPY && kernel) {
         kernel->copy_seconds += event->seconds;
+        kernel->n_copies += (double)event->n_copies;
         kernel->bytes_copied += (double)event->bytes;
     }
     if (event->kind != RIG_EVENT_KERNELS || !kernel)
@@ -126,12 +166,15 @@ static void read_run(rig_observation *o, rig_graph_view *g, const rig_chunk *chu
     rig_run_view run = {chunk, g, (const void *)(chunk + 1),
                         (int)(chunk->size / sizeof(rig_event))};
     g->n_runs++;
-    g->total_seconds += run.events[0].seconds;
+    double seconds = fmax(run.events[0].seconds - run.events[0].own_seconds, 0);
+    g->total_seconds += seconds;
     if (run.n_events == 1)
         return;
     g->n_timed_runs++;
-    g->seconds += run.events[0].seconds;
-    g->between_splits_seconds += run.events[0].seconds;
+    g->seconds += seconds;
+    g->between_splits_seconds += seconds;
+    for (int i = 0; i < g->n_kernels; i++)
+        g->kernels[i].n_copies = g->kernels[i].bytes_copied = 0;
     for (int i = 1; i < run.n_events; i++)
         add_event(g, &run.events[i]);
     RIG_APPEND(&o->arena, o->runs, o->n_runs, run);
@@ -174,6 +217,23 @@ static void share_among_nodes(rig_observation *o, rig_graph_view *g) {
     }
 }
 
+// How long a simulator took says nothing of the hardware, and would dwarf everything else.
+static void take_times_from_model(rig_graph_view *g) {
+    g->seconds = g->prepare_seconds = g->between_splits_seconds = 0;
+    for (rig_split_view *split = g->splits; split < g->splits + g->schedule.n_splits; split++) {
+        split->seconds = split->plan ? 0 : split->seconds;
+        for (int i = 0; split->plan && i < split->n_kernels; i++) {
+            rig_kernel_view *kernel = &g->kernels[split->first_kernel + i];
+            kernel->seconds = kernel->seen.modelled_seconds;
+            kernel->copy_seconds = kernel->bytes_copied * split->plan->device.seconds_per_byte;
+            kernel->is_timed_alone = true;
+            split->seconds += kernel->seconds + kernel->copy_seconds;
+        }
+        g->seconds += split->seconds;
+    }
+    g->total_seconds = g->seconds * g->n_runs;
+}
+
 static void take_means(rig_observation *o, rig_graph_view *g) {
     double share = 1 / (double)rig_max(g->n_timed_runs, 1);
     g->seconds = g->n_timed_runs ? g->seconds * share : g->total_seconds / g->n_runs;
@@ -185,8 +245,9 @@ static void take_means(rig_observation *o, rig_graph_view *g) {
          kernel++) {
         kernel->seconds *= share;
         kernel->copy_seconds *= share;
-        kernel->bytes_copied *= share;
     }
+    if (g->is_modelled)
+        take_times_from_model(g);
     share_among_nodes(o, g);
 }
 

@@ -4,13 +4,14 @@
 
 #include "diagnostics/explain/scheduler.h"
 
-// All times and sizes are for one run of the graph, and times are means.
+// All times and sizes are for one run of the graph. Times are means, and a device's copies are
+// those of the last run, since the first also brings it the state.
 
 typedef struct rig_kernel_view {
     rig_seen_kernel seen;
     int node; // the last that it covers, or RIG_NONE
     int n_nodes;
-    double seconds, copy_seconds, bytes_copied;
+    double seconds, copy_seconds, n_copies, bytes_copied;
     bool is_timed_alone; // otherwise it shares the time of several, by their operations
 } rig_kernel_view;
 
@@ -21,12 +22,13 @@ typedef struct rig_node_view {
     double seconds; // its share of its kernel's time, or else of its split's
     // If it has a kernel:
     char why_placed[RIG_REASON_SIZE];
-    bool is_accepted;
+    bool is_accepted, would_be_on_device;
 } rig_node_view;
 
 typedef struct rig_split_view {
     double seconds;
     int first_kernel, n_kernels; // none unless Outrigger ran it
+    const rig_seen_plan *plan;   // NULL unless it did
 } rig_split_view;
 
 typedef struct rig_graph_view {
@@ -43,6 +45,7 @@ typedef struct rig_graph_view {
     rig_split_view *splits;
     rig_kernel_view *kernels;
     int n_kernels;
+    bool is_modelled; // it ran on a simulator, so Outrigger's times are the cost model's
 } rig_graph_view;
 
 typedef struct rig_run_view {
@@ -67,6 +70,13 @@ bool rig_observation_read(rig_observation *observation, const char *record, size
 static inline bool rig_computes(const rig_seen_tensor *node) {
     return !node->is_view && !node->is_skipped;
 }
+
+// Of the splits that Outrigger ran on a backend, or with RIG_NONE on any, the plan that covers most
+// nodes; or NULL.
+const rig_seen_plan *rig_main_plan(const rig_graph_view *graph, int backend);
+
+// The copies and launches that were counted on a backend's device, or with RIG_NONE on all.
+rig_estimate rig_measured_on(const rig_graph_view *graph, int backend);
 
 // An event's first kernel, or NULL.
 rig_kernel_view *rig_kernel_of(const rig_graph_view *graph, const rig_event *event);

@@ -1,8 +1,11 @@
 #include "diagnostics/explain/profiler.h"
 
+#include "diagnostics/explain/estimate.h"
+#include "diagnostics/explain/forecast.h"
 #include "ir/ops.h"
 #include "os/system.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void end_event(rig_profiler *self, rig_event event) {
@@ -17,16 +20,18 @@ static void see(rig_watcher *watcher, rig_moment moment, const rig_step *step, i
     if (!self->plan) // folding is part of preparing
         return;
     int first = (int)(step->region.nodes - self->plan->graph->nodes);
+    const rig_device *device = self->session->target.devices[RIG_ON_DEVICE];
     if (moment == RIG_BEFORE_COPIES) {
-        self->bytes_mark = self->session->target.devices[RIG_ON_DEVICE]->bytes_moved;
+        self->copies_mark = device->n_copies;
+        self->bytes_mark = device->bytes_moved;
         self->mark = rig_seconds_now();
         self->n_done = 0;
     } else if (moment == RIG_BEFORE_RUN) {
-        uint64_t bytes =
-            self->session->target.devices[RIG_ON_DEVICE]->bytes_moved - self->bytes_mark;
+        uint64_t bytes = device->bytes_moved - self->bytes_mark;
         if (bytes > 0)
             end_event(self, (rig_event){RIG_EVENT_COPY, .first_kernel = first, .n_kernels = 1,
-                                        .bytes = bytes});
+                                        .bytes = bytes,
+                                        .n_copies = device->n_copies - self->copies_mark});
     } else if (n_done > self->n_done && n_done <= step->region.n_nodes) {
         end_event(self, (rig_event){RIG_EVENT_KERNELS, .first_kernel = first + self->n_done,
                                     .n_kernels = n_done - self->n_done});
@@ -64,8 +69,9 @@ static void describe_cover(const rig_node_notes *notes, const rig_origin *origin
              has_moved ? notes->why_placed : origin->why_placed);
 }
 
-static void describe(const rig_profile *profile, rig_seen_kernel *kernels, rig_seen_cover *covers,
-                     int n_computing) {
+static void describe(const rig_profile *profile, const rig_seen_tensor *const *computing,
+                     int n_computing, rig_seen_plan *plan, rig_seen_kernel *kernels,
+                     rig_seen_cover *covers) {
     const rig_profiler *self = (const rig_profiler *)profile;
     const rig_target *target = &self->session->target;
     for (int i = 0; i < n_computing; i++)
@@ -77,7 +83,9 @@ static void describe(const rig_profile *profile, rig_seen_kernel *kernels, rig_s
         *seen = (rig_seen_kernel){.operations = 1 + rig_node_operations(node),
                                   .is_joined = node->joined,
                                   .is_on_chosen_device = place == RIG_ON_DEVICE,
-                                  .is_folded = place == RIG_AT_BIND};
+                                  .is_folded = place == RIG_AT_BIND,
+                                  .is_handed_back = place == RIG_ON_HOST};
+        seen->modelled_seconds = rig_modelled_seconds(target, node, &seen->is_quoted);
         snprintf(seen->op, sizeof seen->op, "%s", rig_ops[node->op]->name);
         snprintf(seen->device, sizeof seen->device, "%s", target->devices[place]->name);
         snprintf(seen->why_placed, sizeof seen->why_placed, "%s", node->notes->why_placed);
@@ -91,6 +99,21 @@ static void describe(const rig_profile *profile, rig_seen_kernel *kernels, rig_s
             if (origin->number < n_computing)
                 describe_cover(node->notes, origin, i, &covers[origin->number]);
     }
+    const rig_device *device = target->devices[RIG_ON_DEVICE];
+    for (const rig_step *step = self->plan->steps; step < self->plan->steps + self->plan->n_steps;
+         step++) {
+        rig_seen_kernel *first = &kernels[step->region.nodes - self->plan->graph->nodes];
+        first->is_launch = step->place == RIG_ON_DEVICE;
+        first->modelled_seconds +=
+            first->is_launch ? rig_sane_seconds(device->info.launch_seconds) : 0;
+    }
+    plan->device =
+        (rig_seen_device){.is_simulated = device->info.simulated,
+                          .seconds_per_byte = rig_sane_seconds(device->info.seconds_per_byte)};
+    snprintf(plan->device.name, sizeof plan->device.name, "%s", device->name);
+    if (self->graph)
+        rig_make_forecast(self->graph, target, getenv(RIG_WHAT_IF_VARIABLE),
+                          (rig_hosts_nodes){computing, covers, n_computing}, &plan->forecast);
 }
 
 void rig_profiler_attach(rig_profiler *profiler, rig_session *session) {
@@ -106,8 +129,9 @@ void rig_profiler_start(rig_profiler *profiler) {
     profiler->mark = rig_seconds_now();
 }
 
-void rig_profiler_prepared(rig_profiler *profiler, const rig_plan *plan) {
+void rig_profiler_prepared(rig_profiler *profiler, const rig_plan *plan, const rig_graph *graph) {
     profiler->plan = plan;
+    profiler->graph = graph;
     profiler->profile.n_kernels = plan->graph->n_nodes;
     end_event(profiler, (rig_event){.kind = RIG_EVENT_PREPARE});
 }

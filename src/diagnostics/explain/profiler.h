@@ -9,10 +9,11 @@ typedef struct rig_profiler {
     rig_profile profile; // first, so that its callback can find the whole
     rig_watcher watcher;
     const rig_session *session;
-    const rig_plan *plan; // NULL until the graph is prepared
+    const rig_plan *plan;   // NULL until the graph is prepared
+    const rig_graph *graph; // that it was bound to, if that is still at hand
     rig_arena arena;
     double mark; // when the last event ended
-    uint64_t bytes_mark;
+    uint64_t copies_mark, bytes_mark;
     int n_done; // of the running step's nodes
 } rig_profiler;
 
@@ -21,6 +22,6 @@ void rig_profiler_attach(rig_profiler *profiler, rig_session *session);
 
 // As a graph arrives, and once its plan is bound.
 void rig_profiler_start(rig_profiler *profiler);
-void rig_profiler_prepared(rig_profiler *profiler, const rig_plan *plan);
+void rig_profiler_prepared(rig_profiler *profiler, const rig_plan *plan, const rig_graph *graph);
 
 #endif

@@ -62,7 +62,27 @@ static bool is_sound_kernel(const rig_seen_kernel *k, bool is_first) {
            IS_STRING(k->choices.layout.text) && IS_STRING(k->choices.precision.text) &&
            k->operations >= 1 && k->operations < 1e30 && is_bool(&k->is_joined) &&
            is_bool(&k->is_on_chosen_device) && is_bool(&k->is_folded) &&
-           !(is_first && k->is_joined);
+           is_bool(&k->is_handed_back) && is_bool(&k->is_launch) && is_bool(&k->is_quoted) &&
+           is_time(k->modelled_seconds) && !(is_first && k->is_joined);
+}
+
+static bool is_amount(double amount) {
+    return amount >= 0 && amount < 1e18;
+}
+
+static bool is_sound_estimate(const rig_estimate *e) {
+    return is_amount(e->n_copies) && is_amount(e->bytes_copied) && is_amount(e->n_launches) &&
+           is_time(e->seconds);
+}
+
+static bool is_sound_forecast(const rig_forecast *f) {
+    bool is_sound = is_bool(&f->is_made) && is_below(f->n_gaps, RIG_MAX_GAPS + 1) &&
+                    is_amount(f->speed_up) && is_sound_estimate(&f->now) &&
+                    is_sound_estimate(&f->changed);
+    for (const rig_gap *gap = f->gaps; is_sound && gap < f->gaps + f->n_gaps; gap++)
+        is_sound = IS_STRING(gap->name) && IS_STRING(gap->why) && is_sound_estimate(&gap->alone) &&
+                   is_sound_estimate(&gap->in_order);
+    return is_sound;
 }
 
 static bool is_sound_plan(const rig_seen_plan *plan, size_t size, int n_nodes) {
@@ -73,12 +93,14 @@ static bool is_sound_plan(const rig_seen_plan *plan, size_t size, int n_nodes) {
         return false;
     const rig_seen_kernel *kernels = (const void *)(plan + 1);
     const rig_seen_cover *covers = (const void *)(kernels + plan->n_kernels);
-    bool is_sound = true;
+    bool is_sound = IS_STRING(plan->device.name) && is_bool(&plan->device.is_simulated) &&
+                    is_time(plan->device.seconds_per_byte) && is_sound_forecast(&plan->forecast);
     for (int i = 0; i < plan->n_kernels; i++)
         is_sound &= is_sound_kernel(&kernels[i], i == 0);
     for (const rig_seen_cover *c = covers; c < covers + plan->n_covers; c++)
         is_sound &= is_below(c->node, n_nodes) && is_below(c->kernel, plan->n_kernels) &&
-                    IS_STRING(c->why_placed) && is_bool(&c->is_accepted);
+                    IS_STRING(c->why_placed) && is_bool(&c->is_accepted) &&
+                    is_bool(&c->would_be_on_device);
     return is_sound;
 }
 
@@ -87,7 +109,7 @@ static bool is_sound_run(const rig_event *events, size_t size, int n_nodes) {
     for (const rig_event *e = events; is_sound && e < events + size / sizeof *e; e++)
         is_sound = is_below(e->kind, RIG_EVENT_KERNELS + 1) && is_below(e->node, n_nodes) &&
                    e->n_kernels >= 0 && is_below(e->first_kernel, INT32_MAX - e->n_kernels) &&
-                   is_time(e->start) && is_time(e->seconds);
+                   is_time(e->start) && is_time(e->seconds) && is_time(e->own_seconds);
     return is_sound;
 }
 

@@ -41,8 +41,9 @@ static void add_kernel(rig_text *text, const rig_graph_view *g, int node) {
 
     rig_add_seconds(&line, k->seconds);
     rig_text_add(&line, " a run%s",
-                 k->is_timed_alone ? ""
-                                   : ", as its share, by arithmetic, of what was timed together");
+                 g->is_modelled      ? ", by the cost model"
+                 : k->is_timed_alone ? ""
+                                     : ", as its share, by arithmetic, of what was timed together");
     if (k->bytes_copied > 0) {
         rig_text_add(&line, ", after copying ");
         rig_add_bytes(&line, k->bytes_copied);

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { WIDTH = 100, HEIGHT = 24, ITEMS_NAMED = 4 };
+enum { WIDTH = 100, HEIGHT = 24, ITEMS_NAMED = 4, GAPS_NAMED = 5 };
 
 // Many builds put BLAS first, and it is rarely what the user is asking about.
 int rig_chosen_backend(const rig_question *question, const rig_graph_view *graph) {
@@ -57,9 +57,10 @@ static void add_overview(rig_text *line, const rig_observation *o, const rig_gra
         n_unknown += o->graphs[i]->n_unknown;
         seconds += o->graphs[i]->total_seconds;
     }
-    rig_text_add(line, "%d run%s of %d graph%s took ", n_runs, rig_plural(n_runs), o->n_graphs,
-                 rig_plural(o->n_graphs));
+    rig_text_add(line, "%d run%s of %d graph%s %s ", n_runs, rig_plural(n_runs), o->n_graphs,
+                 rig_plural(o->n_graphs), g->is_modelled ? "would take" : "took");
     rig_add_seconds(line, seconds);
+    rig_text_add(line, "%s", g->is_modelled ? " by the cost model" : "");
     if (n_unknown)
         rig_text_add(line, ", with cause unknown for %d nodes and splits", n_unknown);
     if (o->n_graphs > 1)
@@ -67,7 +68,8 @@ static void add_overview(rig_text *line, const rig_observation *o, const rig_gra
                      percent(g->total_seconds, seconds));
     rig_text_add(line, ": %d nodes, %d split%s, ", rig_count_on(g, &g->schedule, RIG_NONE, NULL),
                  g->scene.graph.n_splits, rig_plural(g->scene.graph.n_splits));
-    rig_add_bytes(line, (double)g->schedule.bytes_copied);
+    rig_add_bytes(line,
+                  (double)g->schedule.bytes_copied + rig_measured_on(g, RIG_NONE).bytes_copied);
     rig_text_add(line, " copied and ");
     rig_add_seconds(line, g->seconds);
     rig_text_add(line, " a run.");
@@ -107,9 +109,11 @@ static void add_kernels(rig_text *line, const rig_graph_view *g) {
     rig_text_add(line, "Outrigger ran %d nodes as %d kernels: ", n_nodes, n_kernels);
     for (const struct rig_tally *t = ops.items; t < ops.items + rig_min(ops.count, ITEMS_NAMED);
          t++)
-        rig_text_add(line, "%s%s%s %.0f%%, ", t->key, t->detail ? " on " : "",
-                     t->detail ? t->detail : "", percent(t->weight, g->seconds));
-    rig_text_add(line, "preparing %.0f%%", percent(g->prepare_seconds, g->seconds));
+        rig_text_add(line, "%s%s%s%s %.0f%%", t > ops.items ? ", " : "", t->key,
+                     t->detail ? " on " : "", t->detail ? t->detail : "",
+                     percent(t->weight, g->seconds));
+    if (!g->is_modelled)
+        rig_text_add(line, ", preparing %.0f%%", percent(g->prepare_seconds, g->seconds));
 }
 
 // Returns how many fitted.
@@ -146,13 +150,17 @@ void rig_write_summary(rig_text *text, const rig_question *question) {
         add_kernels(&line, g);
         n_lines += rig_add_wrapped(text, "  ", &line);
     }
+    rig_add_bad_quotes(&line, g);
+    n_lines += rig_add_wrapped(text, "", &line);
+    const rig_seen_plan *plan = rig_main_plan(g, backend);
+    n_lines += plan ? rig_add_ranking(text, plan, GAPS_NAMED) : 0;
 
     rig_arena arena = {0};
     rig_causes causes = rig_find_causes(g, backend, &arena);
     rig_text_add(text,
                  causes.count ? "\nWhat keeps work off %s, costliest first:\n"
                               : "\nEvery node ran on %s.\n",
-                 rig_backend_name(g, backend));
+                 plan ? plan->device.name : rig_backend_name(g, backend));
     int n_left = causes.count - add_causes(text, g, causes, HEIGHT - FRAME - n_lines);
     if (n_left > 0)
         rig_text_add(text, "       and %d cheaper cause%s\n", n_left, rig_plural(n_left));
@@ -164,10 +172,7 @@ void rig_write_summary(rig_text *text, const rig_question *question) {
 
 static void add_changed_counts(rig_text *text, const rig_graph_view *g, int backend,
                                const rig_prediction *p) {
-    rig_tallies ops = {0};
-    for (int i = 0; i < g->scene.graph.n_nodes; i++)
-        if (rig_computes(&g->scene.tensors[i]))
-            rig_count_in(&ops, g->scene.tensors[i].op, "", 1);
+    rig_tallies ops = rig_tally_ops(g);
     rig_text_add(text, "  %-22s %10s %10s\n", "", "now", "then");
     for (const struct rig_tally *t = ops.items; t < ops.items + ops.count; t++) {
         int now = rig_count_on(g, &g->schedule, backend, t->key),
@@ -188,6 +193,9 @@ static void add_changed_counts(rig_text *text, const rig_graph_view *g, int back
 void rig_write_what_if(rig_text *text, const rig_question *question) {
     const rig_graph_view *g = main_graph(question);
     int backend = (int)rig_max(rig_chosen_backend(question, g), 0);
+    if (!rig_changes_scheduling(question->changes) &&
+        rig_add_device_what_if(text, g, backend, question->changes))
+        return;
     rig_arena arena = {0};
     rig_prediction p;
     rig_text_add(text, "Nodes of graph %d on %s, now and with %s:\n", g->number,

@@ -10,6 +10,7 @@ typedef struct rig_question {
     const rig_observation *observation;
     const char *backend; // the one that the user cares about, or NULL for the first
     const char *changes; // for a what-if, or NULL
+    const char *command, *model, *machine; // each may be NULL
 } rig_question;
 
 // RIG_NONE if this graph's scheduler has no such backend.
@@ -25,5 +26,21 @@ rig_status rig_write_story(rig_text *text, const rig_question *question, const c
 // Adds `paragraph`, which it empties, in lines that fit a terminal. The first starts with `lead`,
 // and the others are indented as far. Returns how many there are.
 int rig_add_wrapped(rig_text *text, const char *lead, rig_text *paragraph);
+
+// ---- For a backend that is Outrigger's --------------------------------------------------------
+
+// What closing a gap saves, alone or after the gaps before it.
+rig_estimate rig_saving_of(const rig_forecast *forecast, int gap, bool is_alone);
+// Over all of the backend's splits. False if it is not Outrigger's, or a forecast is missing.
+bool rig_sum_forecasts(const rig_graph_view *graph, int backend, rig_estimate *out_now,
+                       rig_estimate *out_changed);
+
+// Adds the table of gaps, if there are any, and returns how many lines that took.
+int rig_add_ranking(rig_text *text, const rig_seen_plan *plan, int most_rows);
+// Adds a sentence if a device's quotes are far from its times.
+void rig_add_bad_quotes(rig_text *text, const rig_graph_view *graph);
+// Adds nothing where rig_sum_forecasts() is false.
+bool rig_add_device_what_if(rig_text *text, const rig_graph_view *graph, int backend,
+                            const char *changes);
 
 #endif

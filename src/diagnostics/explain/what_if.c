@@ -3,6 +3,7 @@
 // would.
 #include "diagnostics/explain/what_if.h"
 
+#include "diagnostics/explain/features.h"
 #include "os/settings.h"
 
 #include <string.h>
@@ -29,10 +30,27 @@ rig_status rig_check_changes(const char *changes, rig_why *why) {
 }
 
 static bool has_op(const rig_observation *o, const char *op) {
-    for (int g = 0; g < o->n_graphs; g++)
+    for (int g = 0; g < o->n_graphs; g++) {
+        if (o->graphs[g]->n_kernels > 0 && rig_parse_feature(op, &(rig_feature){0}))
+            return true;
         for (int i = 0; i < o->graphs[g]->scene.graph.n_nodes; i++)
             if (is_op(&o->graphs[g]->scene.tensors[i], op))
                 return true;
+    }
+    return false;
+}
+
+bool rig_changes_name(const char *changes, const rig_seen_tensor *node) {
+    for (char change[WORD_SIZE]; rig_next_item(&changes, change, sizeof change);)
+        if (is_op(node, change + 1))
+            return true;
+    return false;
+}
+
+bool rig_changes_scheduling(const char *changes) {
+    for (char change[WORD_SIZE]; rig_next_item(&changes, change, sizeof change);)
+        if (is_special(change))
+            return true;
     return false;
 }
 

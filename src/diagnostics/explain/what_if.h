@@ -17,9 +17,12 @@ typedef struct rig_prediction {
 
 // Checks the form of a comma list such as "+MUL_MAT,-MUL".
 rig_status rig_check_changes(const char *changes, rig_why *why);
-// Checks that each op in the list is in one of the graphs.
+// Checks that each op in the list is in one of the graphs, or is a feature of a device's.
 rig_status rig_check_changed_ops(const char *changes, const rig_observation *observation,
                                  rig_why *why);
+// Whether the list names a node's op; and whether it holds one of the two above.
+bool rig_changes_name(const char *changes, const rig_seen_tensor *node);
+bool rig_changes_scheduling(const char *changes);
 
 // False if memory ran out, or `backend` is RIG_NONE.
 bool rig_what_if(const rig_graph_view *graph, int backend, const char *changes, rig_arena *arena,

@@ -155,7 +155,7 @@ static rig_status compute(backend *self, const ggml_graph *graph, rig_why *why) 
     if (plan->uses_host)
         RIG_TRY(rig_engines_start(&self->fallback.engines, session->context.n_threads, why));
     if (self->profiler.session)
-        rig_profiler_prepared(&self->profiler, plan);
+        rig_profiler_prepared(&self->profiler, plan, is_new ? self->import.graph : NULL);
     RIG_TRY(rig_host_pool_suits(plan, session)
                 ? rig_host_pool_execute(&self->fallback, plan, session, why)
                 : rig_plan_execute(plan, session, why));

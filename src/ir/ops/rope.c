@@ -123,6 +123,6 @@ const rig_op_info rig_op_rope = {
                               "y = rope x at dims=64 ratio=0.75"},
                    {"neox", "x = input f32 [64,3,5,2]\n"
                             "at = input i32 [5]\n"
-                            "positive = const f32 [24]\n"
-                            "y = rope x at positive kind=halves dims=48 ratio=0.7"}),
+                            "shifted = const f32 [24]\n"
+                            "y = rope x at shifted kind=halves dims=48 ratio=0.7"}),
 };

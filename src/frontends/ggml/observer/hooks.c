@@ -30,6 +30,7 @@ typedef struct watch {
     rig_arena arena;                               // lasts for one run
     rig_event *events;
     int n_events;
+    double own_seconds;
 } watch;
 
 // A backend may outlive its scheduler or serve several, so these are never removed.
@@ -117,22 +118,27 @@ static void record_kernels(watch *w, const rig_profile *profile, const ggml_grap
     size_t kernels_size = profile->n_kernels * sizeof(rig_seen_kernel);
     rig_seen_kernel *kernels =
         rig_arena_alloc(&w->arena, kernels_size + graph->n_nodes * sizeof(rig_seen_cover));
-    if (!kernels)
+    const rig_seen_tensor **computing = RIG_NEW(&w->arena, const rig_seen_tensor *, graph->n_nodes);
+    if (!kernels || !computing)
         return;
-    rig_seen_cover *covers = (void *)(kernels + profile->n_kernels);
-    profile->describe(profile, kernels, covers, graph->n_nodes);
-    rig_seen_plan plan = {.node = node, .n_kernels = profile->n_kernels};
-    for (int i = 0, n_computing = 0; i < graph->n_nodes; i++) {
+    double start = rig_seconds_now();
+    int n_computing = 0;
+    for (int i = 0; i < graph->n_nodes; i++) {
         int index = rig_snapshot_find(s, graph->nodes[i]);
-        if (index == RIG_NONE || s->tensors[index].is_view || s->tensors[index].is_skipped)
-            continue;
-        rig_seen_cover cover = covers[n_computing++];
-        cover.node = index;
-        if (cover.kernel != RIG_NONE)
-            covers[plan.n_covers++] = cover;
+        if (index != RIG_NONE && !s->tensors[index].is_view && !s->tensors[index].is_skipped)
+            computing[n_computing++] = &s->tensors[index];
+    }
+    rig_seen_cover *covers = (void *)(kernels + profile->n_kernels);
+    rig_seen_plan plan = {.node = node, .n_kernels = profile->n_kernels};
+    profile->describe(profile, computing, n_computing, &plan, kernels, covers);
+    for (int i = 0; i < n_computing; i++) {
+        covers[i].node = (int32_t)(computing[i] - s->tensors);
+        if (covers[i].kernel != RIG_NONE)
+            covers[plan.n_covers++] = covers[i];
     }
     rig_record(RIG_CHUNK_KERNELS, s->key, &plan, sizeof plan, kernels,
                kernels_size + plan.n_covers * sizeof *covers);
+    w->own_seconds += rig_seconds_now() - start;
 }
 
 static void note_split(watch *w, const ggml_backend *backend, const ggml_graph *graph,
@@ -245,10 +251,12 @@ static int compute_graph(watch *w, compute_fn *real, void *scheduler, ggml_graph
     rig_arena_reset(&w->arena);
     w->events = NULL;
     w->n_events = 0;
+    w->own_seconds = 0;
     running = w;
     rig_event run = {RIG_EVENT_RUN, .start = rig_seconds_now()};
     int status = real(scheduler, graph);
     run.seconds = rig_seconds_now() - run.start;
+    run.own_seconds = w->own_seconds;
     running = outer;
     if (w->snapshot.key && status == GGML_SUCCESS)
         rig_record(RIG_CHUNK_RUN, w->snapshot.key, &run, sizeof run, w->events,

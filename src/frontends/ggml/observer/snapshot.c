@@ -155,6 +155,7 @@ void rig_snapshot_finish(rig_snapshot *snapshot, const rig_setup *setup) {
         computed_bytes += seen->base == RIG_NONE && !seen->is_leaf ? seen->size : 0;
     }
     for (const rig_seen_tensor *seen = s->tensors; seen < s->tensors + s->graph.n_tensors; seen++) {
+        key = rig_mix(key, seen->size == 0); // as in a sequence's first token, which clears state
         key = rig_mix(key, rig_checksum(seen->op, sizeof seen->op));
         key = rig_mix(key, rig_checksum(seen->src, sizeof *seen - offsetof(rig_seen_tensor, src)));
     }

@@ -118,7 +118,8 @@ rig_status rig_arrange_plugin(const char *program, rig_why *why) {
         setenv("OLLAMA_FLASH_ATTENTION", "1", 0);
         setenv("OLLAMA_CONTEXT_LENGTH", "4096", 0);
     }
-    RIG_TRY(add_to_list("PYTHONPATH", "../share/outrigger/python", true, why));
+    // Someone may have copied only bin/ and lib/ to a board, which is enough for other programs.
+    add_to_list("PYTHONPATH", "../share/outrigger/python", true, NULL);
     return rig_preload("liboutrigger-preload.so", why);
 }
 

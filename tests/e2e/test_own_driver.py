@@ -137,14 +137,11 @@ def test_they_run_a_quantised_model(llama, tiny, matmul_driver):
 
 def test_it_gets_every_add_and_mul_of_a_model(llama, eight_layers, build_driver, monkeypatch):
     driver = build_driver()
-    result, (graph,) = explain(
-        "--device", driver, "--place", "all", command=bench(llama, eight_layers)
-    )
+    _, (graph,) = explain("--device", driver, "--place", "all", command=bench(llama, eight_layers))
     ours = nodes_of(graph, "ADD") + nodes_of(graph, "MUL")
     assert [graph["kernels"][node["kernel"]]["device"] for node in ours] == ["example"] * 33
-    assert re.search(
-        r"Copies to and from the device's own memory, at \d+ points: [\d.]+ KiB in", result.out
-    )
+    copies = r"Copies to and from the device's own memory, at \d+ points: [\d.]+ KiB in"
+    assert any(re.match(copies, cause["what"]) for cause in graph["causes"])
     assert sum(kernel["copy_seconds"] for kernel in graph["kernels"]) > 0
 
     monkeypatch.setenv("OUTRIGGER_PLACE", "all")

@@ -5,7 +5,6 @@ OUTRIGGER_DUMP, and the costs are from `bench --device rknpu-sim --save`.
 """
 
 import re
-import shutil
 
 import pytest
 
@@ -25,14 +24,29 @@ def test_a_case_replays_and_needs_its_last_byte(name, tmp_path):
     assert "its graph needs" in run(COMMAND, "check", cut, check=False).err
 
 
-def test_saved_costs_give_the_estimates_that_they_gave_then(tmp_path):
+def test_saved_costs_still_decide_the_estimates(tmp_path):
+    """The NPU's formula now counts binds, syncs and exact columns too, so only the CPU's is as it was."""
+    name = "rknpu-sim-RK3588-x3.txt"
     (tmp_path / "outrigger").mkdir()
-    shutil.copy(SAVED / "rknpu-sim-RK3588-x3.txt", tmp_path / "outrigger")
-    graph = "w = const q8_0 [2048,2048]\nx = input f32 [2048,512]\ny = matmul w x\noutput y"
-    env = {"XDG_CONFIG_HOME": str(tmp_path), "RKNPU_DEVICE": "RK3588"}
-    result = run(COMMAND, "compile", "--device", "rknpu-sim", "-", stdin=graph, env=env)
-    assert result.err == ""
-    assert "cpu: about 110010.3 us on the device and 63946.1 us on the CPU" in result.out
+
+    def estimates(costs, kind, n_tokens):
+        (tmp_path / "outrigger" / name).write_text(costs)
+        graph = (
+            f"w = const q8_0 [2048,2048]\nx = input f32 [2048,{n_tokens}]\ny = matmul w x\noutput y"
+        )
+        env = {"XDG_CONFIG_HOME": str(tmp_path), "RKNPU_DEVICE": "RK3588", "RKNPU_HYBRID": kind}
+        result = run(COMMAND, "compile", "--device", "rknpu-sim", "-", stdin=graph, env=env)
+        assert result.err == "" and (tmp_path / "outrigger" / name).read_text() == costs
+        return re.search(r"about (\S+) us on the device and (\S+) us", result.out).groups()
+
+    saved = (SAVED / name).read_text()
+    on_device, on_cpu = estimates(saved, "W8A8_STANDARD", 512)
+    arithmetic = 1e6 * 2 * 2048 * 2048 * 512 / 40490852449
+    assert on_cpu == "63946.1" and arithmetic < float(on_device) < 1.25 * arithmetic
+    for line in saved.splitlines()[1:]:
+        kind = {"f16_": "W16A16_STANDARD", "int4": "W4A4_HADAMARD"}.get(line[:4], "W8A8_STANDARD")
+        work = kind, 1 if line.startswith("cpu_bytes") else 512
+        assert estimates(saved.replace(line, line[:-3]), *work) != estimates(saved, *work), line
 
 
 def statements(path):

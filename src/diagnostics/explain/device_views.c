@@ -39,7 +39,10 @@ static void add_saving(rig_text *text, rig_estimate saved) {
 int rig_add_ranking(rig_text *text, const rig_seen_plan *plan, int most_rows) {
     const rig_forecast *f = &plan->forecast;
     int n_rows = f->is_made ? (int)rig_min(f->n_gaps, most_rows) : 0;
-    if (n_rows == 0)
+    bool has_effect = false; // it has none on a device that placement passes over
+    for (int i = 0; i < f->n_gaps; i++)
+        has_effect |= f->gaps[i].in_order.seconds != f->now.seconds;
+    if (n_rows == 0 || !has_effect)
         return 0;
     rig_text line = {0};
     rig_text_add(&line, "What %s should do next, if it does that at %.2g times the CPU's speed",

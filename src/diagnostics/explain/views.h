@@ -35,7 +35,8 @@ rig_estimate rig_saving_of(const rig_forecast *forecast, int gap, bool is_alone)
 bool rig_sum_forecasts(const rig_graph_view *graph, int backend, rig_estimate *out_now,
                        rig_estimate *out_changed);
 
-// Adds the table of gaps, if there are any, and returns how many lines that took.
+// Adds the table of gaps, if closing them would change anything, and returns how many lines that
+// took.
 int rig_add_ranking(rig_text *text, const rig_seen_plan *plan, int most_rows);
 // Adds a sentence if a device's quotes are far from its times.
 void rig_add_bad_quotes(rig_text *text, const rig_graph_view *graph);

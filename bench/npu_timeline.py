@@ -73,7 +73,7 @@ def board_seconds(model: Path, options: str) -> np.ndarray:
     bench = hosts.native_llama() / "llama-bench"
     quietly(*front, bench, "-m", model, "-fa", "1", "--no-warmup", *options.split())
     counters = json.loads(report.read_text())["counters"]
-    return 1e-9 * np.array([counters[name] for name in CLOCKS], float)
+    return np.asarray(1e-9 * np.array([counters[name] for name in CLOCKS], float))
 
 
 def estimate(shape: Decoder | Hybrid, workloads: list[str], folder: Path) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
-// A clock for the modelled board. Each strand of the program, the caller or one of its lanes, leaves
-// a list of priced steps, which are played against each other. So the time depends on neither this
-// machine's speed nor how its threads were scheduled.
+// A clock for the modelled board. Each strand of the program, the caller or one of its lanes,
+// leaves a list of priced steps, which are played against each other. So the time depends on
+// neither this machine's speed nor how its threads were scheduled.
 #include "model.h"
 
 #include <math.h>

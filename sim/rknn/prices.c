@@ -1,4 +1,4 @@
-// What each call takes on an RK3588, from its owners' measurements; docs/rknpu-timeline.md has them.
+// What each call takes on an RK3588, as its owners measured; docs/rknpu-timeline.md has them.
 #include "model.h"
 
 #include <math.h>

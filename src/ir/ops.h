@@ -80,7 +80,7 @@ typedef struct rig_op_info {
 
     void (*cases)(rig_suite *suite);
     const rig_op_form *forms; // one for each kernel that a driver is likely to have; ends with NULL
-    bool magnifies_errors; // so that its forms get neither hard data nor long axes
+    bool magnifies_errors;    // so that its forms get neither hard data nor long axes
 } rig_op_info;
 
 extern const rig_op_info *const rig_ops[RIG_OP_COUNT];

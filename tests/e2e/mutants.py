@@ -1,4 +1,4 @@
-"""Likely mistakes in a driver: for each, the cases that must catch it, and changes to an example."""
+"""Likely mistakes in a driver, each with the cases that must catch it and its changes."""
 
 from own_drivers import declining
 

@@ -25,7 +25,7 @@ def test_a_case_replays_and_needs_its_last_byte(name, tmp_path):
 
 
 def test_saved_costs_still_decide_the_estimates(tmp_path):
-    """The NPU's formula now counts binds, syncs and exact columns too, so only the CPU's is as it was."""
+    """The NPU's estimate also counts binds and syncs, so only the CPU's is 0.1.0's exactly."""
     name = "rknpu-sim-RK3588-x3.txt"
     (tmp_path / "outrigger").mkdir()
 

@@ -135,7 +135,7 @@ static bool take_question(const char *words, size_t size) {
 }
 
 const fuzz_target fuzz_question = {"question", 1000, take_question,
-                                   FUZZ_LIST("+RMS_NORM", "+matmul:q6_k,-silu",
+                                   FUZZ_LIST("+RMS_NORM,+matmul:q6_k,-silu",
                                              " -mul_mat , +MUL_MAT,",
                                              RIG_HOST_BUFFERS "," RIG_NO_PINS ",-ADD"),
                                    .words = FUZZ_LIST("+", "VIEW", "cpu", "Qcur-0", "norm")};

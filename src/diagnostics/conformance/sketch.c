@@ -90,7 +90,7 @@ static void add_declaration(rig_text *text, const rig_operand *operand) {
     int64_t all[RIG_RANK] = {ITEMS(operand->shape)}, stride[RIG_RANK] = {format->block_size};
     int swapped = how == RIG_TRANSPOSED ? 0 : how == RIG_PERMUTED ? 1 : -1;
     all[0] += how == RIG_PADDED_ROWS       ? rig_max(32, format->block_length)
-              : how == RIG_UNALIGNED_ROWS  ? 3 * format->block_length
+              : how == RIG_UNALIGNED_ROWS  ? 3L * format->block_length
               : how == RIG_SPACED_ELEMENTS ? all[0]
                                            : 0;
     all[1] += how == RIG_PADDED_MATRICES;

@@ -222,7 +222,7 @@ static void take_times_from_model(rig_graph_view *g) {
     g->seconds = g->prepare_seconds = g->between_splits_seconds = 0;
     for (rig_split_view *split = g->splits; split < g->splits + g->schedule.n_splits; split++) {
         split->seconds = split->plan ? 0 : split->seconds;
-        for (int i = 0; split->plan && i < split->n_kernels; i++) {
+        for (int i = 0; split->plan && g->kernels && i < split->n_kernels; i++) {
             rig_kernel_view *kernel = &g->kernels[split->first_kernel + i];
             kernel->seconds = kernel->seen.modelled_seconds;
             kernel->copy_seconds = kernel->bytes_copied * split->plan->device.seconds_per_byte;

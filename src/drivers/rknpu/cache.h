@@ -41,7 +41,7 @@ rig_status rig_npu_context_for(rig_npu_cache *cache, rig_npu_shape shape, int co
 // same buffers, which then need no binding.
 rig_status rig_npu_take_buffer(rig_npu_cache *cache, int domain, size_t size,
                                const rig_npu_memory **out_buffer, rig_why *why);
-void rig_npu_return_buffer(const rig_npu_memory *buffer); // which may be NULL
+void rig_npu_return_buffer(const rig_npu_memory *taken); // which may be NULL
 void rig_npu_return_all_buffers(rig_npu_cache *cache);
 
 void rig_npu_empty_cache(rig_npu_cache *cache);

@@ -41,7 +41,7 @@ void rig_npu_stop_lanes(rig_npu_lanes *lanes);
 
 // The task must stay in place until it has been awaited, or the lanes drained. If the system
 // refused the lane a thread, it is done at once.
-void rig_npu_give(rig_npu_lanes *lanes, int lane, rig_npu_task *task);
+void rig_npu_give(rig_npu_lanes *lanes, int index, rig_npu_task *task);
 void rig_npu_await_task(rig_npu_lanes *lanes, const rig_npu_task *task);
 void rig_npu_drain(rig_npu_lanes *lanes);
 

@@ -235,7 +235,7 @@ TEST(massive_activations_on_weights_that_all_rows_share_cost_nothing) {
 }
 
 static void attend(const float *q, const float *k, const float *v, float *y) {
-    enum { SIZE = 64 * 64 * sizeof(float) };
+    enum { SIZE = sizeof(float) * 64 * 64 };
     set_variables(" ");
     rig_program *program =
         npu_program("q = input f32 [64,64]\nk = state f32 [64,64]\nv = state f32 [64,64]\n"

@@ -41,6 +41,7 @@ typedef struct rig_context {
     // the whole result of step 1 in row-major order, or NULL for a map; it may be in the workspace.
     // arg, dst and rows are reached at their `host` addresses, so a device with its own memory
     // passes a copy of the node, whose tensors point to memory that it has mapped or downloaded.
+    // It fails for a dst that cannot be made from floats, which only a copy or a gather has.
     rig_status (*epilogue)(struct rig_context *context, const rig_node *node, const float *values,
                            rig_why *why);
 

@@ -18,7 +18,7 @@ typedef struct checker {
     rig_arena arena;
     rig_worker worker;
     rig_check_run runs[RIG_MAX_DEVICES], *run;
-    bool has_shrunk;
+    bool has_shrunk, cannot_ask; // for this device
 } checker;
 
 static const rig_result *note(checker *self, const char *name, const char *graph, rig_finding found,
@@ -33,10 +33,30 @@ static const rig_result *note(checker *self, const char *name, const char *graph
     return &self->run->results[self->run->count - 1];
 }
 
-// A case in which accept() crashes is kept, so that it is named.
-static bool accepts(void *worker, const char *text) {
-    return rig_ask_worker(worker, RIG_ASK, &(rig_test_case){"", .text = text}).verdict !=
-           RIG_DECLINED;
+// Once the driver has crashed or hung here it is asked no more, and the cases themselves name the
+// place.
+static bool accepts(void *data, const char *text) {
+    checker *self = data;
+    if (self->cannot_ask)
+        return true;
+    rig_finding found = rig_ask_worker(&self->worker, RIG_ASK, &(rig_test_case){"", .text = text});
+    self->cannot_ask = self->worker.is_lost;
+    if (self->cannot_ask)
+        rig_log("while it was asked what it accepts, %s", found.why.text);
+    return found.verdict != RIG_DECLINED;
+}
+
+// Gives a part of the filter that chooses nothing, if there is one.
+static bool find_idle_part(const char *filter, const rig_catalogue *catalogue, char *part,
+                           size_t size) {
+    while (filter && rig_next_item(&filter, part, size)) {
+        int at = 0;
+        while (at < catalogue->count && !strcasestr(catalogue->cases[at].name, part))
+            at++;
+        if (at == catalogue->count)
+            return true;
+    }
+    return false;
 }
 
 static bool is_chosen(const char *filter, const char *name) {
@@ -64,7 +84,8 @@ static void shrink_and_save(checker *self, const rig_test_case *failed) {
     if (!text)
         return;
     printf("It shrinks to:\n%s", text);
-    snprintf(path, sizeof path, "outrigger-%ld.case", (long)getpid());
+    snprintf(path, sizeof path, self->worker.index ? "outrigger-%ld-%d.case" : "outrigger-%ld.case",
+             (long)getpid(), self->worker.index);
     small.given.name = path;
     small.given.text = text;
     unlink(path);
@@ -98,6 +119,16 @@ static void run_case(checker *self, const rig_test_case *given) {
         printf("Later failures are only counted; --json and --junit have them all.\n");
 }
 
+static bool close_device(checker *self) {
+    rig_finding closing = {.verdict = RIG_FAILED};
+    double start = rig_seconds_now();
+    if (rig_stop_worker(&self->worker, &closing.why) == RIG_OK)
+        return true;
+    note(self, "close/", "", closing, start);
+    printf("FAILED: %s\n", closing.why.text);
+    return false;
+}
+
 static void run_cases(checker *self, const rig_catalogue *catalogue) {
     rig_ask_worker(&self->worker, RIG_INTRODUCE, NULL);
     for (int i = 0;
@@ -107,31 +138,32 @@ static void run_cases(checker *self, const rig_catalogue *catalogue) {
         run_case(self, &catalogue->cases[i]);
     }
     rig_show_progress(0, NULL, NULL);
-    rig_finding closing = {.verdict = RIG_FAILED};
-    double start = rig_seconds_now();
-    if (rig_stop_worker(&self->worker, &closing.why) != RIG_OK &&
-        note(self, "close/", "", closing, start))
-        printf("FAILED: %s\n", closing.why.text);
+    close_device(self);
     rig_print_tallies(self->run);
 }
 
 static int check_suite(checker *self) {
     const char *filter = self->arguments->filter;
-    rig_catalogue catalogue = {.accepts = accepts, .data = &self->worker};
+    rig_catalogue catalogue = {.accepts = accepts, .data = self};
+    self->has_shrunk = self->cannot_ask = false;
     rig_fill_catalogue(&catalogue);
     self->arena.failed |= catalogue.arena.failed;
+    char part[160];
+    bool is_idle = find_idle_part(filter, &catalogue, part, sizeof part);
     int n_chosen = 0;
-    for (int i = 0; i < catalogue.count && !catalogue.arena.failed; i++)
+    for (int i = 0; i < catalogue.count && !catalogue.arena.failed && !is_idle; i++)
         if (is_chosen(filter, catalogue.cases[i].name))
             catalogue.cases[n_chosen++] = catalogue.cases[i];
     catalogue.count = n_chosen;
+    if (self->arguments->list && self->worker.n_devices > 1)
+        printf("%s:\n", self->run->device);
     for (int i = 0; i < n_chosen && self->arguments->list; i++)
         puts(catalogue.cases[i].name);
     if (n_chosen > 0 && !self->arguments->list)
         run_cases(self, &catalogue);
     rig_arena_free(&catalogue.arena);
     if (n_chosen == 0 && filter && !self->arena.failed) {
-        rig_log("no case's name holds '%.100s'; --list gives the names", filter);
+        rig_log("no case's name holds '%.100s'; --list gives the names", is_idle ? part : filter);
         return RIG_EXIT_USAGE;
     }
     const int *counts = self->run->counts;
@@ -199,7 +231,7 @@ static int check_devices(checker *self) {
         int result = !self->run->device      ? RIG_EXIT_FAILED
                      : self->arguments->file ? check_saved_case(self)
                                              : check_suite(self);
-        if (!rig_holds(rig_stop_worker(&self->worker, &why), &why) && result == 0)
+        if (self->run->device && !close_device(self) && result == 0)
             result = RIG_EXIT_FAILED;
         worst = result > worst ? result : worst;
     } while (++self->worker.index < self->worker.n_devices &&

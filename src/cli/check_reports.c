@@ -7,18 +7,25 @@
 static void print_tally(const char *name, int length, const rig_result *results, int count,
                         bool has_details) {
     int counts[RIG_VERDICT_COUNT] = {0};
-    const char *first_declined = "";
+    const char *usual_reason = "";
+    int most = 0;
     double stated_error = 0;
     for (const rig_result *each = results; each < results + count; each++) {
-        if (counts[each->finding.verdict]++ == 0 && each->finding.verdict == RIG_DECLINED)
-            first_declined = each->finding.why.text;
+        counts[each->finding.verdict]++;
+        int n_alike = 0;
+        for (const rig_result *later = each;
+             has_details && each->finding.verdict == RIG_DECLINED && later < results + count;
+             later++)
+            n_alike += strcmp(later->finding.why.text, each->finding.why.text) == 0;
+        usual_reason = n_alike > most ? each->finding.why.text : usual_reason;
+        most = n_alike > most ? n_alike : most;
         stated_error = fmax(stated_error, each->finding.stated_error);
     }
     printf("  %-11.*s %4d passed, %d declined, %d failed", length, name, counts[RIG_PASSED],
            counts[RIG_DECLINED], counts[RIG_FAILED]);
     if (has_details && stated_error > 0)
         printf("; held to its stated error of %.3g%%", 100 * stated_error);
-    printf(has_details && *first_declined ? "; %s\n" : "%.0s\n", first_declined);
+    printf("%s%s\n", *usual_reason ? "; " : "", usual_reason);
 }
 
 void rig_print_tallies(const rig_check_run *run) {

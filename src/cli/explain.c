@@ -1,5 +1,6 @@
 // `outrigger explain`.
 #include "cli/cli.h"
+#include "cli/command_line.h"
 #include "cli/launch.h"
 #include "cli/machine.h"
 #include "diagnostics/explain/reasons.h"
@@ -16,7 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 static bool wants_plugin(void) {
     const char *devices = rig_variable("OUTRIGGER_DEVICE");
@@ -75,57 +75,12 @@ static bool write_view(const char *path, rig_view_fn *view, const rig_question *
     return rig_holds(rig_write_text(path, rig_text_finish(&text), &why), &why);
 }
 
-static bool ends_with(const char *word, int length, const char *end) {
-    return length >= (int)strlen(end) &&
-           strncasecmp(word + length - strlen(end), end, strlen(end)) == 0;
-}
-
-static bool names_a_secret(const char *word) {
-    int length = (int)strcspn(word, "=");
-    return (*word == '-' || word[length]) &&
-           (ends_with(word, length, "key") || ends_with(word, length, "token") ||
-            strcmp(word, "-hft") == 0);
-}
-
-// The page is made to be shared, so this leaves out folders, keys and tokens. For free().
-static char *describe_command(char *const *words) {
-    rig_text text = {0};
-    for (char *const *word = words; *word; word++) {
-        const char *equals = strchr(*word, '='), *value = equals ? equals + 1 : *word;
-        bool is_secret = equals
-                             ? names_a_secret(*word)
-                             : word > words && !strchr(word[-1], '=') && names_a_secret(word[-1]);
-        bool is_path = *value == '/' || access(value, F_OK) == 0;
-        rig_text_add(&text, "%s%.*s%.200s", word > words ? " " : "", (int)(value - *word), *word,
-                     is_secret ? "..."
-                     : is_path ? basename(value)
-                               : value);
-    }
-    return rig_text_finish(&text);
-}
-
-// From llama.cpp's and whisper.cpp's options, or else the first file that looks like one.
-static const char *find_model(char *const *words) {
-    const char *found = NULL;
-    for (; *words; words++) {
-        if (words[1] && (strcmp(*words, "-m") == 0 || strcmp(*words, "--model") == 0) &&
-            access(words[1], F_OK) == 0)
-            return basename(words[1]);
-        if (!found && words[1] && (strcmp(*words, "-hf") == 0 || strcmp(*words, "--hf-repo") == 0))
-            found = words[1];
-        if (!found && ends_with(*words, (int)strlen(*words), ".gguf"))
-            found = basename(*words);
-    }
-    const char *set = getenv("LLAMA_ARG_MODEL");
-    return found || !set ? found : basename(set);
-}
-
 // The run may have been long, so a mistake in one question loses none of the other answers.
 static bool answer(const rig_arguments *arguments, const rig_observation *observation) {
     rig_machine machine = rig_this_machine(NULL);
-    char *command = describe_command(arguments->rest);
-    rig_question question = {observation, arguments->backend,          arguments->what_if,
-                             command,     find_model(arguments->rest), machine.summary};
+    char *command = rig_describe_command(arguments->rest), *model = rig_find_model(arguments->rest);
+    rig_question question = {observation, arguments->backend, arguments->what_if, command,
+                             model,       machine.summary};
     rig_why why;
     bool is_well = rig_holds(settle_backend(&question, &why), &why);
     if (!is_well)
@@ -150,6 +105,7 @@ static bool answer(const rig_arguments *arguments, const rig_observation *observ
     is_well &= rig_print(rig_text_finish(&text));
     fflush(stdout); // since we may end by the command's signal
     free(command);
+    free(model);
     return is_well;
 }
 

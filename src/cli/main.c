@@ -88,7 +88,7 @@ static rig_status set_flag(const flag *f, const char *typed, rig_arguments *argu
                         f->value);
     else if (strcmp(f->value, "FILE") == 0 && strcmp(value, "-") == 0)
         return rig_fail(why, RIG_INVALID,
-                        "%s needs a file's name, since standard output is the command's", f->name);
+                        "%s needs a file's name, since standard output has other text", f->name);
     else if (strcmp(f->name, "--place") == 0)
         RIG_TRY(rig_choose(f->name, value, rig_placements, &(int){0}, why));
     if (!f->variable)

@@ -94,6 +94,7 @@ static int reap(rig_worker *self, bool kills) {
 
 // Call this just after receive() has failed. False if the worker ended well.
 static bool say_how_it_ended(rig_worker *self, const char *when, rig_why *why) {
+    self->is_lost = true;
     self->has_hung = errno == EAGAIN;
     int status = reap(self, self->has_hung);
     if (self->has_hung)
@@ -142,7 +143,7 @@ rig_status rig_start_worker(rig_worker *worker, rig_why *why) {
 
 rig_finding rig_ask_worker(rig_worker *worker, rig_request request, const rig_test_case *given) {
     rig_finding found = {.verdict = RIG_FAILED};
-    worker->has_hung = false;
+    worker->is_lost = worker->has_hung = false;
     if (!worker->pid && rig_start_worker(worker, &found.why) != RIG_OK)
         return found;
     message m = {.request = request};

@@ -16,7 +16,7 @@ typedef struct rig_worker {
 
     pid_t pid; // 0 unless it is running
     int socket;
-    bool has_hung; // in the latest request
+    bool is_lost, has_hung; // in the latest request, by a crash or a hang; and by the second
     int n_devices;
     char name[48];
 } rig_worker;

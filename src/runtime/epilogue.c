@@ -29,6 +29,9 @@ rig_status rig_session_epilogue(rig_context *context, const rig_node *node, cons
         return rig_fail(why, RIG_INVALID,
                         "the epilogue of %s needs its op's result, and plain tensors on the host",
                         node->name);
+    if (!rig_can_quantize(node->dst->type))
+        return rig_fail(why, RIG_UNSUPPORTED, "the epilogue of %s cannot store floats as %s",
+                        node->name, rig_formats[node->dst->type]->name);
     // The registers cannot be in the workspace, since `values` may be.
     rig_session *session = (rig_session *)context;
     if (!rig_scratch_reserve(&session->registers, RIG_REGISTERS_SIZE * context->n_threads))

@@ -88,6 +88,21 @@ def test_a_crash_outside_a_kernel_is_named_too(place, code, said, tmp_path):
     assert result.status == 1 and said in result.out + result.err
 
 
+def test_a_hang_in_accept_is_waited_for_once_while_cases_are_generated(tmp_path):
+    change = ACCEPT, ACCEPT + "while (node->op != RIG_OP_MAP) pause();"
+    driver = built(tmp_path, "driver.c", change, options=["-include", "unistd.h"])
+    result = check(driver, "--filter", "map/alone,rope/alone/neox", "--timeout", 1)
+    assert result.err.count("hung") == 1 and failures(result)[0].startswith(
+        "rope/alone/neox: the driver hung"
+    )
+
+
+def test_the_epilogue_refuses_a_type_that_it_cannot_make(tmp_path):
+    driver = built(tmp_path, "transformer.c", ("return would_change ?", "return false ?"))
+    result = check(driver, "--filter", "gather/fixed,copy/fixed")
+    assert "cannot store floats as i64" in result.out and "crashed" not in result.out
+
+
 @pytest.mark.sanitized
 def test_a_random_graph_shrinks_to_a_case_that_replays(tmp_path):
     driver = built(tmp_path, "transformer.c", ("*b = first * sine", "*b = *a * sine"))
@@ -156,6 +171,7 @@ def test_only_a_terminal_gets_progress():
     "options, status, said",
     [
         ("--filter nothing", 2, "no case's name holds 'nothing'"),
+        ("--filter map/alone,nope", 2, "no case's name holds 'nope'"),
         ("--filter rope/", 1, "declined every case"),
         ("--timeout soon", 2, "needs whole seconds"),
         ("--timeout 0", 2, "needs whole seconds"),

@@ -84,19 +84,17 @@ def test_the_page_colours_searches_and_gives_reasons(llama, eight_layers, tmp_pa
 
 
 def test_a_page_holds_no_key_or_token(llama, tiny, tmp_path):
-    secrets = ["--api-key", "s3cret", "--hf-token=s3cret", "--n-tokens", "7"]
-    command = [
-        "env",
-        "HF_TOKEN=s3cret",
-        "sh",
-        "-c",
-        '"$0" -m "$1" -p 8 -n 0 -r 1',
-        llama / "llama-bench",
-        tiny,
-    ]
-    explain("--html", tmp_path / "page.html", command=[*command, *secrets])
+    words = "--api-key s3cret== --hf-token=s3cret --n-tokens 7 --log-file s3cret/lr=0.1/a.log"
+    words += " --lora /s3cret/a.bin,s3cret/b.bin --model-url https://me:s3cret@localhost/x"
+    script = ': s3cret; "$0" -m "$1" -p 8 -n 0 -r 1'
+    command = ["env", "MINE=s3cret", "N=2", "sh", "-c", script, llama / "llama-bench", tiny]
+    explain("--html", tmp_path / "page.html", command=[*command, *words.split()])
     text = (tmp_path / "page.html").read_text()
-    assert "s3cret" not in text and "--n-tokens 7" in text and f'"model": "{tiny.name}"' in text
+    assert "s3cret" not in text and f'"model": "{tiny.name}"' in text
+    assert (
+        f"env MINE=... N=2 sh -c ... llama-bench {tiny.name} --api-key ... --hf-token=..." in text
+    )
+    assert "--n-tokens 7 --log-file a.log --lora a.bin,b.bin --model-url ..." in text
 
 
 def test_names_stay_text_everywhere(llama, tmp_path):

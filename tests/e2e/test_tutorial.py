@@ -129,6 +129,29 @@ def test_what_if_replays_our_own_placement(llama, eight_layers, tmp_path):
     assert counts(graph["device"]["what_if"]) == counts(shrunk["device"]["measured"])
 
 
+def test_what_if_grants_no_more_than_was_asked(llama, tiny, tmp_path):
+    command = [llama / "llama-bench", "-m", tiny, "-p", 0, "-n", 3, "-r", 1, "-fa", 0]
+
+    def device_of(driver, changes):
+        result, graphs = explain(
+            "--device", driver, "--place", "all", "--what-if", changes, command=command
+        )
+        return result.out, graphs[0]["device"]
+
+    _, before = device_of(FIRST, "+MUL_MAT")
+    _, then = device_of(lacking(tmp_path, *set(STEPS) - {"matmul"}), "+matmul")
+    assert counts(before["what_if"]) == counts(then["measured"])
+    out, _ = device_of(lacking(tmp_path, "matmul:f16"), "+matmul:f32")
+    assert out.endswith("Nothing would change.\n")
+
+
+def test_of_several_devices_the_advice_is_for_the_one_that_is_named(llama, eight_layers):
+    result, graph = generating(llama, eight_layers, f"cpu,{FIRST}", "--backend", "example")
+    assert "RIG1, which is example (" in result.out and "What example should do next" in result.out
+    _, graph = generating(llama, eight_layers, f"cpu,{FIRST}")
+    assert not any("Copies" in cause["what"] for cause in graph["causes"])
+
+
 def test_what_if_cannot_win_a_node_that_is_handed_back(llama, tiny):
     result, _ = generating(llama, tiny, FIRST, "--what-if", "+MUL_MAT_NEW", env=not_knowing("ROPE"))
     assert re.search(r"MUL_MAT_NEW +0 +0 +of 4\n.*hands 4 of those back", result.out, re.S)

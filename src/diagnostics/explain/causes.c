@@ -267,11 +267,15 @@ static const char *keep(rig_arena *arena, rig_text *text) {
 static rig_cause device_copies(const finder *f) {
     rig_cause cause = {.advice =
                            "If the device also ran the nodes between its own, these would go."};
-    rig_estimate measured = rig_measured_on(f->g, RIG_NONE);
+    rig_estimate measured = rig_measured_on(f->g, f->backend);
     int count = 0;
-    for (int i = 0; i < f->g->n_kernels; i++) {
-        cause.seconds += f->g->kernels[i].copy_seconds;
-        count += f->g->kernels[i].bytes_copied > 0;
+    for (int i = 0; i < f->g->schedule.n_splits; i++) {
+        const rig_split_view *split = &f->g->splits[i];
+        for (int k = 0; k < split->n_kernels && f->g->schedule.splits[i].backend == f->backend;
+             k++) {
+            cause.seconds += f->g->kernels[split->first_kernel + k].copy_seconds;
+            count += f->g->kernels[split->first_kernel + k].bytes_copied > 0;
+        }
     }
     if (count == 0)
         return cause;

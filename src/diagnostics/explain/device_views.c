@@ -158,6 +158,9 @@ bool rig_add_device_what_if(rig_text *text, const rig_graph_view *g, int backend
     add_column(text, rig_add_seconds, now.seconds, 10);
     add_column(text, rig_add_seconds, then.seconds, 10);
     rig_text_add(text, "\n");
+    if (now.seconds == then.seconds && now.n_copies == then.n_copies &&
+        now.n_launches == then.n_launches)
+        rig_text_add(text, "Nothing would change.\n");
     if (n_handed_back)
         rig_text_add(text,
                      "Outrigger hands %d of those back to ggml, and offers them to no driver.\n",

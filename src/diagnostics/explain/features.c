@@ -54,10 +54,17 @@ static bool is_call(const rig_term *term, rig_fn fn) {
     return term->kind == RIG_TERM_CALL && term->fn == fn;
 }
 
+// Nearly every node has some F32 operand, so for that type only the first counts.
+static bool has_type(rig_node *node, int n, rig_type type) {
+    const rig_tensor *operand = *operand_of(node, n);
+    return operand && operand->type == type &&
+           (type != RIG_TYPE_F32 || n == (node->src[0] ? 0 : RIG_MAX_SOURCES));
+}
+
 static bool uses(rig_node node, rig_feature feature) {
     bool is_used = node.op == feature.op && !feature.type;
     for (int n = 0; n < MAX_OPERANDS && node.op == feature.op; n++)
-        is_used |= *operand_of(&node, n) && (*operand_of(&node, n))->type == feature.type;
+        is_used |= has_type(&node, n, feature.type);
     for (int i = 0; i < node.n_terms; i++)
         is_used |= is_call(&node.terms[i], feature.fn);
     return is_used;
@@ -146,9 +153,9 @@ rig_feature rig_find_lack(const rig_supposed_device *device, const rig_node *nod
     for (int n = 0; n < MAX_OPERANDS; n++) {
         const rig_tensor *t = *operand_of(&copy, n);
         // Only a weight may be quantised.
-        size_t n_common = !t || rig_is_integer(t->type)              ? 0
-                          : rig_is_quantised(t->type) || t->constant ? 4
-                                                                     : 2;
+        size_t n_common = !t || rig_is_integer(t->type) || !has_type(&copy, n, t->type) ? 0
+                          : rig_is_quantised(t->type) || t->constant                    ? 4
+                                                                                        : 2;
         for (size_t i = 0; i < n_common; i++)
             if (common[i] != t->type && takes_retyped(device, *node, t->type, common[i]))
                 return op_feature(node->op, t->type);

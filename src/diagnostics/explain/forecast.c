@@ -17,13 +17,17 @@ typedef struct forecaster {
     bool has_failed;
 } forecaster;
 
-// Free it by its graph. Unfused, each node shows by itself what the device lacks.
-static rig_plan *compile(forecaster *f, const rig_supposed_device *device, bool fuses) {
+// Passes to leave out, so that each node shows by itself what the device lacks; and so that each
+// also stands for only one of the host's.
+static const char unfused[] = "fuse", unmerged[] = "fuse,raise,state";
+
+// Free it by its graph.
+static rig_plan *compile(forecaster *f, const rig_supposed_device *device, const char *left_out) {
     rig_target target = f->target;
     char skipped[256];
-    snprintf(skipped, sizeof skipped, "fuse,%s",
+    snprintf(skipped, sizeof skipped, "%s,%s", left_out,
              target.options.skipped ? target.options.skipped : "");
-    target.options.skipped = fuses ? target.options.skipped : skipped;
+    target.options.skipped = skipped;
     target.options.dump = NULL;
     target.supposition = &device->supposition;
     rig_plan *plan = NULL;
@@ -35,7 +39,7 @@ static rig_plan *compile(forecaster *f, const rig_supposed_device *device, bool 
 static rig_estimate estimate(forecaster *f, const rig_supposed_device *device,
                              rig_seen_cover *covers) {
     rig_estimate result = {0};
-    rig_plan *plan = compile(f, device, true);
+    rig_plan *plan = compile(f, device, "");
     if (!plan)
         return result;
     rig_target target = f->target;
@@ -58,7 +62,7 @@ static bool is_declined(const rig_node *node) {
 // How much faster than the CPU the device says that it is, on all that it accepts; or 0.
 static double find_speed_up(forecaster *f, const rig_supposed_device *device) {
     double on_cpu = 0, on_device = 0;
-    rig_plan *plan = compile(f, device, false);
+    rig_plan *plan = compile(f, device, unfused);
     for (int i = 0; plan && i < plan->graph->n_nodes; i++) {
         const rig_node *node = plan->graph->nodes[i];
         rig_offer offer;
@@ -76,7 +80,7 @@ static double find_speed_up(forecaster *f, const rig_supposed_device *device) {
 static void find_gaps(forecaster *f, const rig_supposed_device *device) {
     rig_forecast *out = f->out;
     int n_known = out->n_gaps;
-    rig_plan *plan = compile(f, device, false);
+    rig_plan *plan = compile(f, device, unfused);
     for (int i = 0; plan && i < plan->graph->n_nodes; i++) {
         const rig_node *node = plan->graph->nodes[i];
         if (!is_declined(node))
@@ -142,7 +146,7 @@ static bool change_hosts_op(forecaster *f, rig_supposed_device *device, const ch
                             bool gains) {
     bool has_changed = false;
     rig_supposed_device before = *device;
-    rig_plan *plan = compile(f, &before, false);
+    rig_plan *plan = compile(f, &before, unmerged);
     for (int i = 0; plan && i < plan->graph->n_nodes; i++) {
         const rig_node *node = plan->graph->nodes[i];
         if ((gains ? is_declined(node) : node->notes->device_accepts) && stands_for(f, node, op))

@@ -113,6 +113,13 @@ const rig_seen_plan *rig_main_plan(const rig_graph_view *graph, int backend) {
     return largest;
 }
 
+int rig_count_our_backends(const rig_graph_view *graph) {
+    int count = 0;
+    for (int i = 0; i < graph->scene.graph.n_backends; i++)
+        count += rig_main_plan(graph, i) != NULL;
+    return count;
+}
+
 rig_estimate rig_measured_on(const rig_graph_view *graph, int backend) {
     rig_estimate sum = {0};
     for (int i = 0; i < graph->schedule.n_splits; i++) {

@@ -75,6 +75,8 @@ static inline bool rig_computes(const rig_seen_tensor *node) {
 // nodes; or NULL.
 const rig_seen_plan *rig_main_plan(const rig_graph_view *graph, int backend);
 
+int rig_count_our_backends(const rig_graph_view *graph);
+
 // The copies and launches that were counted on a backend's device, or with RIG_NONE on all.
 rig_estimate rig_measured_on(const rig_graph_view *graph, int backend);
 

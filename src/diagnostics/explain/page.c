@@ -38,11 +38,8 @@ static rig_graph_view *renamed(rig_arena *arena, const rig_graph_view *real,
     for (int i = 0; g->kernels && i < g->n_kernels; i++)
         if (g->kernels[i].seen.is_handed_back)
             memcpy(g->kernels[i].seen.device, hosts_cpu, sizeof hosts_cpu);
-    int n_ours = 0;
     for (int i = 0; i < g->scene.graph.n_backends; i++)
-        n_ours += rig_main_plan(g, i) != NULL;
-    for (int i = 0; i < g->scene.graph.n_backends; i++)
-        rename_backend(g, i, question, n_ours > 1);
+        rename_backend(g, i, question, rig_count_our_backends(g) > 1);
     return g;
 }
 

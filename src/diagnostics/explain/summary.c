@@ -19,6 +19,10 @@ int rig_chosen_backend(const rig_question *question, const rig_graph_view *graph
     for (int i = 0; i < count; i++)
         if (strcasecmp(question->backend, rig_backend_name(graph, i)) == 0)
             return i;
+    for (int i = 0; i < count; i++)
+        if (rig_main_plan(graph, i) &&
+            strcasecmp(question->backend, rig_main_plan(graph, i)->device.name) == 0)
+            return i;
     return RIG_NONE;
 }
 
@@ -90,8 +94,11 @@ static void add_backend(rig_text *line, const rig_graph_view *g, int backend) {
     for (int i = 0; i < g->schedule.n_splits; i++)
         seconds += g->schedule.splits[i].backend == backend ? g->splits[i].seconds : 0;
     rig_put_heaviest_first(&rules);
-    rig_text_add(line, "%s (%.0f%% of the time): %s", rig_backend_name(g, backend),
-                 percent(seconds, g->seconds), rules.count ? "" : "no nodes");
+    rig_text_add(line, "%s", rig_backend_name(g, backend));
+    if (rig_count_our_backends(g) > 1 && rig_main_plan(g, backend))
+        rig_text_add(line, ", which is %s", rig_main_plan(g, backend)->device.name);
+    rig_text_add(line, " (%.0f%% of the time): %s", percent(seconds, g->seconds),
+                 rules.count ? "" : "no nodes");
     for (const struct rig_tally *t = rules.items; t < rules.items + rules.count; t++)
         rig_text_add(line, "%s%d %s%s%s", t > rules.items ? ", " : "", t->count,
                      t->detail ? t->detail : "", t->detail ? " " : "", t->key);
@@ -157,10 +164,10 @@ void rig_write_summary(rig_text *text, const rig_question *question) {
 
     rig_arena arena = {0};
     rig_causes causes = rig_find_causes(g, backend, &arena);
-    rig_text_add(text,
-                 causes.count ? "\nWhat keeps work off %s, costliest first:\n"
-                              : "\nEvery node ran on %s.\n",
-                 plan ? plan->device.name : rig_backend_name(g, backend));
+    rig_text_add(
+        text,
+        causes.count ? "\nWhat keeps work off %s, costliest first:\n" : "\nEvery node ran on %s.\n",
+        plan && rig_count_our_backends(g) == 1 ? plan->device.name : rig_backend_name(g, backend));
     int n_left = causes.count - add_causes(text, g, causes, HEIGHT - FRAME - n_lines);
     if (n_left > 0)
         rig_text_add(text, "       and %d cheaper cause%s\n", n_left, rig_plural(n_left));
@@ -193,8 +200,8 @@ static void add_changed_counts(rig_text *text, const rig_graph_view *g, int back
 void rig_write_what_if(rig_text *text, const rig_question *question) {
     const rig_graph_view *g = main_graph(question);
     int backend = (int)rig_max(rig_chosen_backend(question, g), 0);
-    if (!rig_changes_scheduling(question->changes) &&
-        rig_add_device_what_if(text, g, backend, question->changes))
+    if (rig_add_device_what_if(text, g, backend, question->changes) &&
+        !rig_changes_scheduling(question->changes))
         return;
     rig_arena arena = {0};
     rig_prediction p;

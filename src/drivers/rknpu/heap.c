@@ -81,9 +81,10 @@ static rig_status allocate_in(rig_npu_heap *heap, int domain, size_t share, size
 
 static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
                             rig_npu_chunk **out_chunk, rig_why *why) {
-    int n_chunks = 0;
+    int n_chunks = 0, n_last = 0;
     for (rig_npu_chunk *each = heap->chunks; each < heap->chunks + RIG_NPU_MOST_CHUNKS; each++) {
         n_chunks += each->size > 0;
+        n_last += each->was_last;
         *out_chunk = each->size ? *out_chunk : each;
     }
     // The NPU's memory is the host's and cannot be paged, so asking for too much kills a process.
@@ -97,8 +98,10 @@ static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
         return rig_fail(why, RIG_NO_MEMORY, "the %.0f MiB that the NPU may use are taken",
                         rig_mebibytes(heap->capacity));
 
-    // Weights that arrive one at a time must not use up the chunks.
-    if (n_chunks >= FEW_CHUNKS && expected < heap->held / 8)
+    // Weights that arrive a few at a time must not use up the chunks. A model that arrives whole
+    // gets no more than it needs.
+    size_t announced = expected;
+    if (n_chunks >= FEW_CHUNKS && n_last >= FEW_CHUNKS / 4 && expected < heap->held / 8)
         expected = heap->held / 8;
     size_t usual_chunk = heap->held / FEW_CHUNKS > small_chunk
                              ? least(heap->held / FEW_CHUNKS, large_chunk)
@@ -110,6 +113,7 @@ static rig_status add_chunk(rig_npu_heap *heap, size_t share, size_t expected,
     for (int domain = 0; domain < RIG_NPU_DOMAINS && status == RIG_NO_MEMORY; domain++)
         if (heap->domains >> domain & 1)
             status = allocate_in(heap, domain, share, wanted, expected, *out_chunk, why);
+    (*out_chunk)->was_last = status == RIG_OK && (*out_chunk)->size >= announced;
     return status;
 }
 
@@ -117,7 +121,8 @@ rig_status rig_npu_heap_take(rig_npu_heap *heap, size_t share, size_t expected,
                              rig_npu_chunk **out_chunk, size_t *out_offset, rig_why *why) {
     rig_npu_chunk *chunk = NULL;
     rig_range taken = {0};
-    for (int i = 0; i < RIG_NPU_MOST_CHUNKS && !chunk; i++)
+    // The oldest come last in the list. Trying them first lets small weights fill their tails.
+    for (int i = RIG_NPU_MOST_CHUNKS - 1; i >= 0 && !chunk; i--)
         chunk = rig_ranges_take(&heap->chunks[i].free, share, 1, &taken) ? &heap->chunks[i] : NULL;
     if (!chunk) {
         RIG_TRY(add_chunk(heap, share, expected, &chunk, why));

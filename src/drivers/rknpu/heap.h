@@ -13,6 +13,7 @@ typedef struct rig_npu_chunk {
     rig_ranges free;
     int n_weights;
     bool is_unsynced; // a sync covers the whole, so it waits until a run needs it
+    bool was_last;    // it had room for all the weights that were then expected
 } rig_npu_chunk;
 
 typedef struct rig_npu_heap {

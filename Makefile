@@ -45,7 +45,7 @@ demo: all python
 unit-test:
 	@tools/need-packages $(BUILD_PACKAGES) libcmocka-dev libsimde-dev gcc-riscv64-unknown-elf
 	@$(call build_with,-DRIG_TESTS=ON)
-	cd "$(BUILD)" && ctest --output-on-failure --parallel $$(nproc)
+	cd "$(BUILD)" && ctest --output-on-failure --parallel $$(nproc) $(CTEST_FLAGS)
 
 test: unit-test python
 	@tools/need-packages $(TEST_PACKAGES)

@@ -95,7 +95,8 @@ class Driver:
         """Fails unless the driver did the work, without a warning. `beside` is a second device."""
         devices = f"{self.name},{beside}" if beside else self.name
         result = rig(*command, device=devices, env=self.env | (env or {}))
-        gpus.expect_silence(result)
+        kept = result.report["counters"].get("weight_operations_kept_by_host", 0)
+        gpus.expect_silence(result, is_shared=kept > 0)
         self.expect_work(result.report, **exceptions)
         assert not beside or result.report["nodes"][beside] > 0
         return result

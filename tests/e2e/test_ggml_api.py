@@ -31,7 +31,7 @@ def run_programs(host, device, *names):
 @functools.cache
 def run_silently(*arguments):
     differences, result = run_programs(*arguments)
-    gpus.expect_silence(result)
+    gpus.expect_silence(result, is_shared=True)  # each program also runs on stock
     return differences, result.report
 
 

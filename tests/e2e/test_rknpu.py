@@ -235,7 +235,7 @@ def test_check_makes_one_page():
 
 @pytest.mark.parametrize(
     "cases",
-    ["epilogues,stores,strides,data,rebinding,random", pytest.param("/", marks=pytest.mark.slow)],
+    ["epilogues,stores,strides,data,random", pytest.param("/", marks=pytest.mark.slow)],
 )
 def test_generated_cases_pass(cases):
     page = run(COMMAND, "check", "--device", SIM, "--filter", cases).out

@@ -177,7 +177,9 @@ def test_ctrl_c_under_explain_still_explains(llama, tiny, tmp_path):
 def test_ctrl_c_stops_our_own_commands(tmp_path, words):
     homes = {name: str(tmp_path) for name in ("OUTRIGGER_CACHE", "XDG_CONFIG_HOME", "HOME")}
     with job(COMMAND, *words.split(), env=os.environ | homes) as process:
-        interrupt_when_busy(process, process.pid)
+        is_check = words.startswith("check")  # which works in a child
+        until(lambda: not is_check or children_of(process.pid))
+        interrupt_when_busy(process, children_of(process.pid)[0] if is_check else process.pid)
     assert files_in(tmp_path) == []
 
 

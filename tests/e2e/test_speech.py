@@ -12,7 +12,9 @@ from running import run
 
 
 @pytest.mark.quick_on("cpu")
-@pytest.mark.parametrize("attention", ["--flash-attn", "--no-flash-attn"])
+@pytest.mark.parametrize(
+    "attention", ["--flash-attn", pytest.param("--no-flash-attn", marks=pytest.mark.slow)]
+)
 def test_the_transcript_is_stocks(driver, tmp_path, attention):
     if not shutil.which("espeak-ng"):
         pytest.skip("speaking a sentence needs espeak-ng")

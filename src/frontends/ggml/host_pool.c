@@ -76,7 +76,7 @@ static rig_status queue_step(host_pool *self, const rig_host_fallback *fallback,
         self->steps[self->n_queued] = step;
         rig_stand_in *stand_in = &self->engines->stand_ins[self->n_queued++];
         if (is_ours)
-            stand_in->node = *self->engines->call_node;
+            rig_copy_tensor(&stand_in->node, self->engines->call_node);
         else
             rig_host_fallback_stand_in(fallback, step->region.nodes[i], stand_in);
     }

@@ -201,7 +201,7 @@ static rig_status read_options(const rig_arguments *arguments, int *out_timeout,
     if (arguments->list && (arguments->json || arguments->junit))
         return rig_fail(why, RIG_INVALID,
                         "--list runs nothing, so has nothing for --json or --junit");
-    if (arguments->json && arguments->junit && strcmp(arguments->json, arguments->junit) == 0)
+    if (arguments->json && arguments->junit && rig_is_same_file(arguments->json, arguments->junit))
         return rig_fail(why, RIG_INVALID, "--json and --junit need a file each");
     if (arguments->json)
         RIG_TRY(rig_check_writable(arguments->json, why));

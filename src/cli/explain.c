@@ -35,7 +35,7 @@ static rig_status prepare(const rig_arguments *arguments, rig_why *why) {
         RIG_TRY(rig_check_changes(arguments->what_if, why));
     for (size_t i = 0; i < RIG_COUNT_OF(files); i++) {
         const char *next = files[(i + 1) % RIG_COUNT_OF(files)];
-        if (files[i] && next && strcmp(files[i], next) == 0)
+        if (files[i] && next && rig_is_same_file(files[i], next))
             return rig_fail(why, RIG_INVALID, "--json, --html and --trace need a file each");
         if (files[i])
             RIG_TRY(rig_check_writable(files[i], why));

@@ -114,3 +114,20 @@ rig_status rig_check_writable(const char *path, rig_why *why) {
         error = replace_file(path, NULL, 0);
     return status_of_write(path, error, why);
 }
+
+static void resolve(const char *path, char *out_path) {
+    if (realpath(path, out_path))
+        return;
+    char folder[PATH_MAX];
+    const char *name = basename(path);
+    snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+    size_t length = realpath(folder, out_path) ? strlen(out_path) : 0;
+    snprintf(out_path + length, PATH_MAX - length, "/%s", length ? name : path);
+}
+
+bool rig_is_same_file(const char *a, const char *b) {
+    char first[PATH_MAX], second[PATH_MAX];
+    resolve(a, first);
+    resolve(b, second);
+    return strcmp(first, second) == 0;
+}

@@ -11,6 +11,8 @@ int rig_make_folders(const char *path);
 rig_status rig_write_file(const char *path, const void *bytes, size_t size, rig_why *why);
 // Checks that `path` could be written, and leaves any old contents alone.
 rig_status rig_check_writable(const char *path, rig_why *why);
+// Whether writing both would leave one file. Neither need exist yet.
+bool rig_is_same_file(const char *a, const char *b);
 // Writes and frees a string, which is NULL if memory ran out.
 rig_status rig_write_text(const char *path, char *text, rig_why *why);
 

@@ -177,6 +177,7 @@ def test_only_a_terminal_gets_progress():
         ("--timeout 0", 2, "needs whole seconds"),
         ("--json /no/such/folder/a.json", 2, "/no/such/folder"),
         ("--json a --junit a", 2, "a file each"),
+        ("--json a --junit ./a", 2, "a file each"),
         ("--list a.case", 2, "not for a saved case"),
     ],
 )

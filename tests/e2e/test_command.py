@@ -63,6 +63,7 @@ def test_check(device, cases):
         ("explain --what-if MUL -- echo started", 2, "needs changes such as +MUL_MAT"),
         ("explain --html /no/such/page.html -- echo started", 2, "page.html: No such file"),
         ("explain --json a --trace a -- echo started", 2, "need a file each"),
+        ("explain --html a --json ./a -- echo started", 2, "need a file each"),
         ("explain", 2, "needs a command"),
         ("run --device ./no-such.so -- echo started", 2, "cannot load a driver"),
         ("check -", 1, "not a case"),

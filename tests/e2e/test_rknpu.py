@@ -289,17 +289,19 @@ def test_divergence_of_each_pipeline_from_stock(native, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("attention", ["on", "off"])
-def test_smolvlm2(native, tmp_path, attention):
+@pytest.mark.parametrize("env, attends_on", [({}, "cpu"), (EVERYTHING, SIM)], ids=["cost", "all"])
+def test_smolvlm2(native, tmp_path, attention, env, attends_on):
+    """Its encoder's heads are too short for the cost model to give them to the NPU."""
     options = ["-fa", attention, "-p", "What shape is this?", "-n", "24", "-v"]
     result, encoding = describe(
-        native, *models.smolvlm2(), tmp_path, *options, n_floats=64 * 576, device=SIM
+        native, *models.smolvlm2(), tmp_path, *options, n_floats=64 * 576, device=SIM, env=env
     )
     print(f"{share_on_npu(result):.4f} of the weights' arithmetic")
     assert "circle" in result.out.lower()
     assert share_on_npu(result) >= 0.95 and most_splits(result) <= 2
-    products = [line for line in encoding.after if re.search(" = (attention|conv) ", line)]
-    assert len(products) == 13 and all(f"# {SIM}" in line for line in products)
-    assert result.report["counters"]["npu_attentions"] >= 12
+    products = re.findall(r" = (attention|conv) .*?# ([\w-]+)", "\n".join(encoding.after))
+    assert products == [("conv", SIM)] + 12 * [("attention", attends_on)]
+    assert (result.report["counters"].get("npu_attentions", 0) >= 12) == (attends_on == SIM)
 
 
 @pytest.mark.slow

@@ -107,10 +107,6 @@ static void print_attention(page *p, int head, int n_queries) {
     enum { HEADS = 32, KV_HEADS = 8 };
     long long token_size = 2 * rig_row_size(RIG_TYPE_F16, (int64_t)head * KV_HEADS);
     long long n_keys = n_queries == 1 ? (long long)p->streamed_size / token_size : 1024;
-    char name[64];
-    snprintf(name, sizeof name, "attention, %s, heads of %d in groups of %d",
-             n_queries == 1 ? "decoding" : "a prompt", head, HEADS / KV_HEADS);
-    start_line(p, name);
     print_share(p, n_queries > 1 && p->isa->i16 ? RIG_I16_PRODUCTS : RIG_F32_PRODUCTS,
                 4.0 * head * HEADS * n_queries * (double)n_keys,
                 "q = input f32 [%d,%d,%d]\n"
@@ -118,6 +114,13 @@ static void print_attention(page *p, int head, int n_queries) {
                 "values = state f16 [%d,%d,%lld]\nv = permute values [0,2,1]\n"
                 "y = attention q k v scale=0.1\noutput y\n",
                 head, n_queries, HEADS, head, KV_HEADS, n_keys, head, KV_HEADS, n_keys);
+}
+
+static void print_attentions(page *p, const char *name, int n_queries) {
+    if (p->status == RIG_OK)
+        printf("\n  %s, heads 64/128", name);
+    print_attention(p, 64, n_queries);
+    print_attention(p, 128, n_queries);
 }
 
 static void print_convolution(page *p, int window, int stride, int side, int n_in, int n_out) {
@@ -174,10 +177,8 @@ rig_status rig_bench_cpu(rig_device *cpu, rig_context *context, rig_why *why) {
     print_matmuls(&p);
     RIG_TRY(p.status);
     printf("  Other kernels, counting the bytes that they read and write:");
-    for (int head = 64; head <= 128; head *= 2) {
-        print_attention(&p, head, 1);
-        print_attention(&p, head, PROMPT);
-    }
+    print_attentions(&p, "attention, decoding", 1);
+    print_attentions(&p, "attention, a prompt", PROMPT);
     print_convolution(&p, 3, 1, 56, 128, 128);
     print_convolution(&p, 16, 16, 512, 3, 768);
     print_row_kernels(&p);

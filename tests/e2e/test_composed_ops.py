@@ -14,6 +14,8 @@ from running import libggml, packaged, rig
 
 ALL_VERIFIED = "outrigger: every region that the device ran was verified"
 
+GONE_FROM_THE_NEWEST = {"diag_mask_inf", "diag_mask_zero"}
+
 
 def expect_stock_results(host, driver, *options):
     """Gives the cases that the host can build."""
@@ -37,7 +39,7 @@ def strictness_for(driver):
 @pytest.mark.sanitized
 @pytest.mark.quick_on(*drivers.QUICK, "et-sim")
 def test_with_the_pinned_host(driver, llama):
-    expect_stock_results(llama, driver, *strictness_for(driver))
+    assert expect_stock_results(llama, driver, *strictness_for(driver)) >= GONE_FROM_THE_NEWEST
 
 
 @pytest.mark.parametrize("build", hosts.PACKAGED_BUILDS[:-1])
@@ -47,7 +49,8 @@ def test_with_older_hosts(build):
 
 @pytest.mark.slow
 def test_with_the_newest_host(driver, native):
-    assert expect_stock_results(native, driver, *strictness_for(driver)) == set(CASES)
+    ran = expect_stock_results(native, driver, *strictness_for(driver))
+    assert ran == set(CASES) - GONE_FROM_THE_NEWEST
 
 
 @pytest.mark.parametrize("driver", ["cpu"], indirect=True)

@@ -9,7 +9,7 @@ import pytest
 import gpus
 import models
 from outrigger import PLUGIN
-from running import libggml, rig
+from running import libggml, packaged, rig
 
 pytestmark = gpus.on("vulkan")
 
@@ -29,6 +29,23 @@ def test_a_graph_runs_in_the_buffers_that_the_host_made(gpu, llama):
     assert tight.report["compiles"] <= roomy.report["compiles"] + 2
 
 
+def expect_the_fit_to_be_named(result):
+    """Advice to offload every layer would run the device out of memory."""
+    result.err, said = result.err.rsplit("outrigger: ", 1)
+    assert re.match(r"ran \d+% .*--fit found too little free memory.*--fit-target\n", said)
+    gpus.expect_silence(result)
+
+
+@pytest.mark.parametrize(
+    "build", [9222, *(pytest.param(each, marks=pytest.mark.slow) for each in (7880, "native"))]
+)
+def test_the_last_line_says_when_a_model_did_not_fit(gpu, request, tiny, build):
+    host = request.getfixturevalue(build) if build == "native" else packaged(build)
+    command = [host / "llama-completion", "-m", tiny, "-c", 256, "-n", 1, "-p", "a", "-no-cnv"]
+    env = gpu.watched(MEMORY_MIB=200, SPARE_MIB=200).env
+    expect_the_fit_to_be_named(rig(*command, device=gpu.name, env=env))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["IQ4_NL", "Q4_K_M"])
 def test_a_model_that_was_fitted_takes_a_long_prompt(gpu, llama_9222, smollm2, kind):
@@ -40,4 +57,4 @@ def test_a_model_that_was_fitted_takes_a_long_prompt(gpu, llama_9222, smollm2, k
     result = rig(*command, device=gpu.name, env=env)
     n_layers = int(re.findall(r"offloaded (\d+)/31 layers", result.err)[-1])
     assert 0 < n_layers < 31 and result.report["nodes"][gpu.name] > 0
-    gpus.expect_silence(result)
+    expect_the_fit_to_be_named(result)

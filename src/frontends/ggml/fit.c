@@ -14,6 +14,7 @@
 #include "util/util.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 
 // The mangled types of the arguments that follow the path.
@@ -30,6 +31,8 @@ static const char *const fit_functions[] = {
 // The start of llama_model_params.
 typedef struct model_params {
     ggml_device **devices; // ends with NULL; or is NULL for every GPU that is listed
+    const void *overrides;
+    int32_t n_gpu_layers;
 } model_params;
 
 // The start of llama_context_params.
@@ -45,6 +48,7 @@ static fit_fn *real_fit;
 static bool has_margins; // a C name does not say, and the first releases passed one by value
 static rig_ggml_device *own_devices;
 static _Thread_local bool is_fitting;
+static atomic_bool has_placed_layers;
 
 static bool is_ours(const ggml_device *device) {
     return device->registry == own_devices->ggml.registry;
@@ -92,8 +96,12 @@ static int fit(const void *path, model_params *model, context_params *context, v
                void *overrides, size_t *margins, void *a, void *b, void *c, void *d) {
     enum { SUCCESS };
     ggml_device **devices = model->devices, *none = NULL;
-    if (!all_share_memory(devices))
-        return real_fit(path, model, context, shares, overrides, margins, a, b, c, d);
+    if (!all_share_memory(devices)) {
+        int32_t asked = model->n_gpu_layers;
+        int status = real_fit(path, model, context, shares, overrides, margins, a, b, c, d);
+        has_placed_layers |= model->n_gpu_layers != asked;
+        return status;
+    }
     if (context->size != 0) // which was all that it could have changed
         return SUCCESS;
     size_t margin = has_margins ? margin_within_limit(margins[0]) : 0;
@@ -108,6 +116,10 @@ static int fit(const void *path, model_params *model, context_params *context, v
 
 bool rig_is_fitting(void) {
     return is_fitting;
+}
+
+bool rig_fit_has_placed_layers(void) {
+    return has_placed_layers;
 }
 
 // A draft model is measured with a list of its own. If that names us, what it puts here must count
@@ -134,16 +146,12 @@ static void wrap_calls_in(const rig_object *object, const char *prefix) {
 }
 
 void rig_wrap_fit(rig_ggml_device *devices, int n_devices) {
-    bool is_needed = false;
     own_devices = devices;
-    for (int i = 0; i < n_devices; i++) {
-        if (!shares_memory(&devices[i].ggml))
-            continue;
-        devices[i].buffer_type[rig_host.layout.buffer_type_slots - 1].slot = (ggml_slot)is_host;
-        is_needed = true;
-    }
+    for (int i = 0; i < n_devices; i++)
+        if (shares_memory(&devices[i].ggml))
+            devices[i].buffer_type[rig_host.layout.buffer_type_slots - 1].slot = (ggml_slot)is_host;
     rig_object object;
-    for (int i = 0; is_needed && rig_object_at(i, &object); i++)
+    for (int i = 0; n_devices > 0 && rig_object_at(i, &object); i++)
         for (size_t f = 0; f < RIG_COUNT_OF(fit_functions); f++)
             wrap_calls_in(&object, fit_functions[f]);
 }

@@ -66,6 +66,11 @@ void rig_tell_why_kept(const char *device) {
         rig_say(&why,
                 "the program was given %.160s, and its %s backend got the work; leave that out",
                 given, device);
+    else if (rig_fit_has_placed_layers())
+        rig_say(&why,
+                "llama.cpp's --fit found too little free memory on the device, and its %s backend "
+                "got the rest; use a smaller model, -c or --fit-target",
+                device);
     else
         rig_say(&why,
                 "the program put those weights on its %s backend; have it offload every layer, as "

@@ -57,6 +57,9 @@ void rig_wrap_fit(rig_ggml_device *devices, int n_devices);
 // True while the calling thread is in such a fit, which should not choose our devices.
 bool rig_is_fitting(void);
 
+// True once a fit has chosen the number of layers, as it does when a device's own memory is short.
+bool rig_fit_has_placed_layers(void);
+
 // From now on, notes the thread pools that the host makes and gives to its CPU backend.
 void rig_watch_host_pools(void);
 

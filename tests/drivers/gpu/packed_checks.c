@@ -61,6 +61,8 @@ TEST(packed_weights_are_fetched_if_a_texture_can_cover_them) {
     for (size_t i = 0; i < RIG_COUNT_OF(reasons); i++) {
         rig_device *device = tested_gpu();
         limits_of(device)->fetched_quads = i ? 500 : 1000;
+        // Dot products would round the activations to 8 bits.
+        limits_of(device)->features &= ~(RIG_GPU_INTEGER_DOT | RIG_GPU_MIXED_DOT);
         rig_program *program = on_device(device, text);
         uint64_t n_before = counter("textures"); // new weights are about to be written
         expect_matches_reference(program, RIG_AS_F16);

@@ -46,14 +46,18 @@ def expect_conformance(gpu, folder):
     result = run(*gpu.front, COMMAND, *words, env=env, timeout=14400)
     (device,) = json.loads(report.read_text())["devices"]
     declined = [case for case in device["cases"] if case["verdict"] == "declined"]
-    assert all(
-        re.search("only as constant weights|only in a plain copy", c["reason"]) for c in declined
-    )
+    for_size = [
+        case["reason"]
+        for case in declined
+        if not re.search("only as constant weights|only in a plain copy", case["reason"])
+    ]
+    # The smallest devices have no room for heads of over 1,024.
+    assert all(re.match("heads of (1056|1088) .* do not fit a group", each) for each in for_size)
     assert sum("/fixed/" in case["name"] for case in declined) == 12
     passed = device["passed"]
     kernels = gpu.valid_kernels(folder)
     print(f"{passed} cases, {len(kernels)} kernels")
-    assert passed >= 3731
+    assert passed + len(for_size) >= 3731 and len(for_size) <= 2
     expect_silence(result)
     return kernels
 

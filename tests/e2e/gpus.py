@@ -121,7 +121,7 @@ def on(*setups):
 def expect_silence(result, is_shared=False):
     """If work `is_shared` with the host's own backends, the last line may say so."""
     assert "Validation" not in result.out + result.err, result.out[-3000:]
-    last_line = r"outrigger: ran \d+% of the arithmetic: the program .*\n\Z"
+    last_line = r"outrigger: ran \d+% of the arithmetic: (the program|llama.cpp's --fit) .*\n\Z"
     err = re.sub(last_line, "", result.err) if is_shared else result.err
     assert "outrigger:" not in err, err[-3000:]
 

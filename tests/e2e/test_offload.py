@@ -93,3 +93,4 @@ def test_fit_takes_layers_from_a_device_that_is_short_of_memory(driver, llama, e
     command = fitted(llama, eight_layers, "-ub", 64)
     result = driver.expect_stock_logits(*command, adding=["--fit-target", free - 16])
     assert 0 < layers_offloaded(result) < 9
+    assert "-ngl 999" not in result.err
